@@ -1,0 +1,77 @@
+# `make demo` and `make test` do all of their own set-up. docs/contributing.md lists the rest.
+
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+BIN := $(CURDIR)/.venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+export PATH := $(BIN):$(PATH)
+
+files_in = $(shell find $(wildcard $(1)) -type f -not -name '*.pyc')
+C_FILES := $(filter %.c %.h %.cpp,$(call files_in,include src cli python tests bench examples))
+PACKAGE_FILES := CMakeLists.txt pyproject.toml $(call files_in,cmake include src cli python)
+
+.PHONY: demo test test-c test-python lint format bench build clean
+.NOTPARALLEL:
+
+demo: build
+	$(BIN)/python examples/digits.py
+
+test: test-c test-python
+
+# $(call cmake_build,folder,options)
+cmake_build = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DTALLY_TESTS=ON \
+	-DTALLY_WERROR=ON $(2) >/dev/null && cmake --build build/$(1) -j $(JOBS)
+SANITIZED = -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DTALLY_SANITIZE
+
+test-c: .venv/dev.done
+	$(call cmake_build,asan,$(SANITIZED)='address$(comma)undefined')
+	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
+	$(call cmake_build,tsan,$(SANITIZED)=thread)
+	ctest --test-dir build/tsan -j $(JOBS) --output-on-failure
+comma := ,
+
+# The C examples and benchmarks, and the programs that the Python tests drive.
+.PHONY: native
+native: .venv/dev.done
+	$(call cmake_build,native,-DCMAKE_BUILD_TYPE=Release)
+
+test-python: build native
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadscope $(ARGS)
+
+bench: build native
+	$(BIN)/python bench/run.py $(ARGS)
+
+# Set TIDY to some C files to run clang-tidy on those alone.
+TIDY ?= $(filter %.c,$(C_FILES))
+lint: build native
+	@clang-format --dry-run --Werror $(C_FILES)
+	ruff format --check
+	ruff check
+	mypy
+	@echo $(TIDY) | xargs -r -n 4 -P $(JOBS) scripts/tidy
+
+format: .venv/dev.done
+	@clang-format -i $(C_FILES)
+	ruff check --fix-only --quiet
+	ruff format --quiet
+
+build: .venv/package.done
+
+.venv/package.done: .venv/demo.done $(PACKAGE_FILES)
+	$(PIP) --no-build-isolation --no-deps --editable . --config-settings build-dir=build/python
+	touch $@
+
+.venv/demo.done: requirements/debian-demo.txt requirements/torch.txt requirements/demo.txt
+	scripts/install-packages requirements/debian-demo.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) -r requirements/torch.txt
+	$(PIP) -r requirements/demo.txt
+	touch $@
+
+.venv/dev.done: .venv/demo.done requirements/debian-dev.txt requirements/dev.txt
+	scripts/install-packages requirements/debian-dev.txt
+	$(PIP) -r requirements/dev.txt
+	touch $@
+
+clean:
+	rm -rf build .venv/package.done

@@ -1,0 +1,247 @@
+/* Logging: open a run, define metrics, log values, commit rows.
+ *
+ * Threads. Calls on one run and its metrics must not overlap; separate runs share nothing. There
+ * is one exception, for language bindings: while a call is inside the transport's all_gather or
+ * between the two wait hooks, another thread may call tally_define and the calls that only read.
+ *
+ * Ranks. A call marked "collective" is made by all ranks. No other call communicates. When a
+ * collective call fails with anything but TALLY_INVALID or TALLY_NONFINITE, the run has failed:
+ * it keeps what it can, communicates no more, and needs only tally_run_free.
+ *
+ * Arguments are borrowed for the length of the call, unless their comment says otherwise. */
+#ifndef STEPTALLY_STEPTALLY_H
+#define STEPTALLY_STEPTALLY_H
+
+#include "steptally/types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tally_run tally_run;
+typedef struct tally_metric tally_metric;
+struct tally_sink;      /* steptally/sink.h */
+struct tally_transport; /* steptally/transport.h */
+
+/* ---- Opening and closing ---- */
+
+/* For sync_every: only tally_flush, tally_end_epoch and tally_close exchange. */
+#define TALLY_SYNC_NEVER 0
+
+typedef struct tally_run_options {
+    size_t size;
+    const char *dir; /* The run's folder, made if missing. NULL writes nothing to disk. */
+    bool resume;     /* false refuses a folder that holds a run. */
+
+    const char *const *sinks; /* "tensorboard", "csv", "jsonl", "mlflow", "mlflow:URI". */
+    size_t sink_count;
+    /* The run copies these structs and releases each, on every rank, also if opening fails. */
+    const struct tally_sink *const *custom_sinks;
+    size_t custom_sink_count;
+
+    const tally_setting *config;
+    size_t config_count;
+
+    /* NULL for one process. The run copies the struct and releases it, also if opening fails. */
+    const struct tally_transport *transport;
+    int writer_rank;
+    int64_t sync_every; /* Commits to an exchange, or TALLY_SYNC_NEVER. */
+    /* If not NULL, why this rank cannot open the run: opening then fails on every rank. */
+    const char *refusal;
+
+    /* Hooks, each optional, called with `context` on the thread that called the run. */
+    void *context;
+    void (*on_warning)(void *context, const char *message); /* NULL prints to standard error. */
+    void (*before_wait)(void *context); /* The run is about to wait for a disk or a sink. */
+    void (*after_wait)(void *context);
+} tally_run_options;
+
+/* One process, no folder, resume, and an exchange at every commit. */
+static inline tally_run_options tally_run_defaults(void) {
+    tally_run_options options = {sizeof options, NULL, true, NULL, 0,    NULL, 0,    NULL, 0,
+                                 NULL,           0,    1,    NULL, NULL, NULL, NULL, NULL};
+    return options;
+}
+
+/* Collective. On success the caller owns `*run`, and frees it with tally_run_free. */
+TALLY_API tally_status tally_run_open(const tally_run_options *options, tally_run **run,
+                                      tally_error *error);
+
+/* Collective. Writes what is still open, waits for the disk and the sinks, and releases the
+ * transport. Closing again, or in a forked child, does nothing. Results stay readable. */
+TALLY_API tally_status tally_close(tally_run *run, tally_error *error);
+
+/* Closes without communicating, as TALLY_FAILED or TALLY_EXITED. On one rank the open windows are
+ * written as usual; on several, the writer's are kept as an event. `reason` may be NULL. */
+TALLY_API void tally_abandon(tally_run *run, tally_outcome outcome, const char *reason);
+
+/* Frees the run and its metrics, abandoning it as TALLY_EXITED if it is open. Takes NULL. */
+TALLY_API void tally_run_free(tally_run *run);
+
+/* Adds to the config; a key that exists takes the new value. Only the writer rank's call counts. */
+TALLY_API tally_status tally_update_config(tally_run *run, const tally_setting *settings,
+                                           size_t count, tally_error *error);
+
+/* ---- Metrics ---- */
+
+/* Bits: a metric with several has the series "name/mean", "name/max" and so on. */
+typedef enum tally_reducer {
+    TALLY_MEAN = 1,
+    TALLY_SUM = 2,
+    TALLY_MIN = 4,
+    TALLY_MAX = 8,
+    TALLY_LAST = 16,
+    TALLY_STD = 32,   /* The weighted population standard deviation. */
+    TALLY_TOTAL = 64, /* The sum since the run began. */
+    TALLY_RATE = 128, /* The sum, over the seconds that the window was open on the writer rank. */
+    /* Samples that share an id, on any ranks, are the norms of the shards of one vector. The result
+     * is the mean, over ids, of the norm of the whole. It goes with no other reducer. */
+    TALLY_NORM = 256
+} tally_reducer;
+
+typedef enum tally_nonfinite {
+    TALLY_NONFINITE_KEEP = 0,
+    TALLY_NONFINITE_SKIP = 1,
+    TALLY_NONFINITE_RAISE = 2 /* Kept, and the next exchange gives TALLY_NONFINITE on all ranks. */
+} tally_nonfinite;
+
+typedef struct tally_metric_options {
+    size_t size;
+    unsigned reduce; /* tally_reducer bits. */
+    /* 0 pools the values of all ranks. TALLY_MEAN, _SUM, _MIN or _MAX combines their results. */
+    unsigned across;
+    tally_nonfinite nonfinite;
+    bool on_step;
+    bool on_epoch;
+    bool sync_dist;     /* false keeps the metric on its rank. */
+    bool logger;        /* false keeps it out of the run log and the sinks. */
+    bool prog_bar;      /* The one option that may differ between ranks. */
+    bool name_reducers; /* Name the series "name/mean" even with a single reducer. */
+    double norm_order;  /* For TALLY_NORM: above 0, or infinity. */
+} tally_metric_options;
+
+/* A mean over each step, on all ranks, written to the run log. */
+static inline tally_metric_options tally_metric_defaults(void) {
+    tally_metric_options options = {sizeof options, TALLY_MEAN, 0,    TALLY_NONFINITE_KEEP,
+                                    true,           false,      true, true,
+                                    false,          false,      0};
+    return options;
+}
+
+/* Finds or makes the metric `name`; NULL options are the defaults. The run owns the handle. A name
+ * keeps its options. "step", "epoch" and "wall_time" give handles that set that field of the next
+ * row, and ignore the options. */
+TALLY_API tally_status tally_define(tally_run *run, const char *name,
+                                    const tally_metric_options *options, tally_metric **metric,
+                                    tally_error *error);
+
+/* Forgets a metric that has never had a value, so that a refused first call leaves no trace. The
+ * handle is dead afterwards. Does nothing, and returns false, for any other metric. */
+TALLY_API bool tally_undefine(tally_metric *metric);
+
+/* Adds a value. It never communicates, and in steady state never allocates. A weight of 0 leaves
+ * the value out; a negative or non-finite one is TALLY_INVALID. A failure changes nothing. */
+TALLY_API tally_status tally_log(tally_metric *metric, tally_value value, tally_value weight,
+                                 tally_error *error);
+
+typedef enum tally_dtype {
+    TALLY_DTYPE_BOOL = 0, /* One byte each; any but 0 counts as 1. */
+    TALLY_DTYPE_INT32 = 1,
+    TALLY_DTYPE_INT64 = 2,
+    TALLY_DTYPE_FLOAT32 = 3,
+    TALLY_DTYPE_FLOAT64 = 4,
+    TALLY_DTYPE_VALUE = 5 /* tally_value */
+} tally_dtype;
+
+/* Contiguous, aligned arrays of `count` elements. */
+typedef struct tally_samples {
+    size_t size;
+    size_t count;
+    const void *values;
+    const void *weights; /* NULL gives each sample the `weight` of the call. */
+    const int64_t *ids; /* If not NULL, an id counts once a window: the lowest rank's first copy. */
+    tally_dtype value_dtype;
+    tally_dtype weight_dtype;
+} tally_samples;
+
+/* Adds each sample as tally_log would. A failure adds none of them. */
+TALLY_API tally_status tally_log_samples(tally_metric *metric, const tally_samples *samples,
+                                         tally_value weight, tally_error *error);
+
+/* Computes a derived value from its sources' results. It must not call the run. On failure the
+ * value is NaN, and the first such error's message becomes a warning. */
+typedef tally_status (*tally_derivation)(void *context, const tally_value *sources, size_t count,
+                                         tally_value *result, tally_error *error);
+
+/* Gives each row that has all of `sources` the series `name`. `context` must outlive the run. */
+TALLY_API tally_status tally_derive(tally_run *run, const char *name, tally_derivation function,
+                                    void *context, const char *const *sources, size_t count,
+                                    tally_error *error);
+
+/* ---- Rows ---- */
+
+/* Collective. Closes the step windows into a row. With a NULL `step`, the row is at the last value
+ * logged as "step", else at tally_run_step. */
+TALLY_API tally_status tally_commit(tally_run *run, const int64_t *step, tally_error *error);
+
+/* tally_commit, for a caller that replays a commit that it held back since `wall_time`. */
+TALLY_API tally_status tally_commit_at(tally_run *run, const int64_t *step, double wall_time,
+                                       tally_error *error);
+
+/* Collective. Commits any open step windows, writes the epoch row and starts the next epoch. */
+TALLY_API tally_status tally_end_epoch(tally_run *run, const int64_t *step, tally_error *error);
+
+/* Collective. Exchanges the commits so far, gathers the epoch windows for tally_save_state, and
+ * waits for the disk and the file sinks. It closes no window. */
+TALLY_API tally_status tally_flush(tally_run *run, tally_error *error);
+
+/* The step that `value` stands for: TALLY_INVALID unless it is a whole number within int64. */
+TALLY_API tally_status tally_step_from(tally_value value, int64_t *step, tally_error *error);
+
+/* ---- Looking at a run: none of these communicates ---- */
+
+TALLY_API int64_t tally_run_step(const tally_run *run);
+TALLY_API int64_t tally_run_epoch(const tally_run *run);
+TALLY_API int tally_run_rank(const tally_run *run);
+TALLY_API int tally_run_world_size(const tally_run *run);
+TALLY_API bool tally_run_is_writer(const tally_run *run);
+/* False once the run is closed or has failed. */
+TALLY_API bool tally_run_is_open(const tally_run *run);
+/* 1 if the next commit exchanges, 2 if the one after it does, and so on; else INT64_MAX. */
+TALLY_API int64_t tally_commits_to_exchange(const tally_run *run);
+
+/* The latest result of a series, or of the plain name of a _step/_epoch pair. False if none. */
+TALLY_API bool tally_latest(const tally_run *run, const char *series, tally_value *value);
+
+typedef struct tally_result {
+    size_t size;
+    const char *name; /* Lives as long as the run. */
+    uint32_t series;  /* As in tally_point. */
+    bool logger;      /* False for the plain name of a pair, as is `prog_bar`. */
+    bool prog_bar;
+    tally_value value;
+} tally_result;
+
+/* Fills `result`, whose size the caller has set, with the next series that has changed since it was
+ * last given. False when there are no more. */
+TALLY_API bool tally_next_change(tally_run *run, tally_result *result);
+
+/* ---- Resuming ---- */
+
+/* The run's state as ASCII text for a checkpoint. The run owns it, until the next such call. With
+ * several ranks, call tally_flush first. */
+TALLY_API tally_status tally_save_state(tally_run *run, const char **state, tally_error *error);
+
+/* Collective. Goes back to a saved state, at any world size, and supersedes the rows after it. */
+TALLY_API tally_status tally_load_state(tally_run *run, const char *state, tally_error *error);
+
+/* Collective. Supersedes the rows at or after `step`, and clears the open windows. With a NULL
+ * `epoch`, the run goes to the epoch of the first superseded row. */
+TALLY_API tally_status tally_rewind(tally_run *run, int64_t step, const int64_t *epoch,
+                                    tally_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

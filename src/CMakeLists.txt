@@ -1,0 +1,24 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/src/mpi/[^/]*$")
+
+add_library(steptally_objects OBJECT ${sources})
+target_include_directories(steptally_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(steptally_objects PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
+set(libraries Threads::Threads m ${CMAKE_DL_LIBS})
+
+function(add_steptally_library target kind)
+  add_library(${target} ${kind} $<TARGET_OBJECTS:steptally_objects>)
+  add_library(steptally::${target} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME steptally)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PRIVATE ${libraries})
+endfunction()
+
+add_steptally_library(steptally_static STATIC)
+if(SKBUILD)
+  target_compile_definitions(steptally_objects PRIVATE TALLY_HIDE_SYMBOLS)
+else()
+  add_steptally_library(steptally SHARED)
+  set_target_properties(steptally PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()

@@ -1,0 +1,40 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+void tally_buffer_free(tally_buffer *buffer) {
+    free(buffer->data);
+    *buffer = (tally_buffer){0};
+}
+
+bool tally_buffer_grow(tally_buffer *buffer, size_t extra) {
+    if (extra <= SIZE_MAX - buffer->length &&
+        TALLY_RESERVE(buffer->data, buffer->capacity, buffer->length + extra))
+        return true;
+    buffer->failed = true;
+    return false;
+}
+
+void tally_put_format(tally_buffer *buffer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (length < 0 || !tally_buffer_reserve(buffer, (size_t)length + 1))
+        return;
+    va_start(arguments, format);
+    vsnprintf((char *)buffer->data + buffer->length, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    buffer->length += (size_t)length;
+}
+
+const char *tally_buffer_text(tally_buffer *buffer) {
+    if (!tally_buffer_reserve(buffer, 1) || buffer->failed)
+        return NULL;
+    buffer->data[buffer->length] = 0;
+    return (const char *)buffer->data;
+}

@@ -1,0 +1,31 @@
+/* A set of names, numbered from 0 in the order that they were added. */
+#ifndef TALLY_BASE_NAMES_H
+#define TALLY_BASE_NAMES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TALLY_NO_NAME UINT32_MAX
+
+/* All zeros is an empty set. */
+typedef struct tally_names {
+    char **texts; /* By number. A text never moves. */
+    size_t count;
+    size_t capacity;
+    struct tally_name_slot *slots; /* Open addressing; a power of two, at most half full. */
+    size_t slot_count;
+} tally_names;
+
+void tally_names_free(tally_names *names);
+
+/* The name's number, or TALLY_NO_NAME. `text` need not end with a NUL, and must not hold one. */
+uint32_t tally_names_find(const tally_names *names, const char *text, size_t length);
+
+/* The name's number, after adding a copy if it is new. TALLY_NO_NAME if memory is short. */
+uint32_t tally_names_add(tally_names *names, const char *text, size_t length);
+
+/* Forgets the names from number `count` on. */
+void tally_names_truncate(tally_names *names, size_t count);
+
+#endif

@@ -1,0 +1,56 @@
+/* Gathers one frame of any length from every rank, over a transport that moves equal blocks.
+ *
+ * The ranks agree on the block size from the frames that they have all seen. A frame that does not
+ * fit costs a second collective. */
+#ifndef TALLY_EXCHANGE_GATHER_H
+#define TALLY_EXCHANGE_GATHER_H
+
+#include "base/buffer.h"
+#include "steptally/transport.h"
+
+/* What a rank is doing. The first four are ordered: in an exchange, the lowest completes. */
+typedef enum tally_call {
+    TALLY_CALL_COMMIT = 0,
+    TALLY_CALL_FLUSH = 1,
+    TALLY_CALL_END_EPOCH = 2,
+    TALLY_CALL_CLOSE = 3,
+    TALLY_CALL_OPEN = 4,
+    TALLY_CALL_LOAD_STATE = 5,
+    TALLY_CALL_REWIND = 6,
+    TALLY_CALL_COLLECTIVE = 7 /* One of the typed collectives; the body says which. */
+} tally_call;
+
+typedef struct tally_frame {
+    tally_call call;
+    tally_cursor body;
+    /* Travels only if no rank is in a commit, and arrives empty otherwise. A waiting rank's open
+     * windows go here, so that they never slow the commits that it answers. */
+    tally_cursor tail;
+} tally_frame;
+
+enum { TALLY_GATHER_MEMORY = 8 };
+
+typedef struct tally_gather {
+    tally_transport transport;
+    tally_frame *frames; /* By rank, until the next gather. */
+    tally_call lowest;   /* Of those frames. */
+
+    size_t block_size;
+    size_t recent_needs[TALLY_GATHER_MEMORY];
+    size_t gather_count;
+    tally_buffer sent, blocks, overflow, joined;
+} tally_gather;
+
+/* Takes over `transport`, also on failure; NULL is the serial transport. */
+tally_status tally_gather_init(tally_gather *gather, const tally_transport *transport,
+                               tally_error *error);
+/* Releases the transport. Rank and world size stay readable. It may be called again. */
+void tally_gather_disconnect(tally_gather *gather);
+/* Frees the memory, and leaves the transport alone. */
+void tally_gather_free(tally_gather *gather);
+
+/* Collective. A damaged frame, or one of another version, is TALLY_SYNC. On one rank, the frame
+ * that comes back points into `mine`'s own bytes. */
+tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine, tally_error *error);
+
+#endif

@@ -1,0 +1,53 @@
+/* A window: the exact, mergeable state of the values that a metric was given over some span.
+ *
+ * Functions that return bool give false when memory is short, and leave the window as it was. */
+#ifndef TALLY_REDUCE_WINDOW_H
+#define TALLY_REDUCE_WINDOW_H
+
+#include "base/buffer.h"
+#include "steptally/steptally.h"
+
+/* Most windows only ever hold one value, so that one lies here, and sums are allocated at the
+ * second. A window may be moved with memcpy. */
+typedef struct tally_window {
+    unsigned reducers; /* The tally_reducer bits whose results it can give. */
+    unsigned state;    /* 0 when empty. */
+    tally_value value;
+    tally_value weight;
+    struct tally_window_sums *sums;
+} tally_window;
+
+/* Never allocates. To a window, TALLY_TOTAL and TALLY_RATE mean TALLY_SUM. */
+void tally_window_init(tally_window *window, unsigned reducers);
+void tally_window_free(tally_window *window);
+/* Empties the window, and keeps its memory for the next values. */
+void tally_window_clear(tally_window *window);
+
+static inline bool tally_window_is_empty(const tally_window *window) { return !window->state; }
+
+/* `weight` is finite and above 0. `value` may be anything. */
+bool tally_window_add(tally_window *window, tally_value value, tally_value weight);
+
+/* Weights, which the caller has checked, are finite and not negative. `*met_nonfinite` is set if a
+ * sample with a weight above 0 was not finite, and is otherwise left alone. */
+bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
+                              tally_value weight, bool skip_nonfinite, bool *met_nonfinite);
+
+/* Adds what the same rank logged later: its last value wins, and its repeated ids lose. */
+bool tally_window_append(tally_window *window, const tally_window *later);
+
+/* Adds the sum of `part` to `total`, a window of TALLY_SUM, and keeps none of its ids. */
+bool tally_window_accumulate(tally_window *total, const tally_window *part);
+
+/* Writes a window that is not empty. The bytes delimit themselves, and are part of saved states. */
+void tally_window_encode(const tally_window *window, tally_buffer *out);
+
+/* Adds the encoded window of a higher rank, with the same reducers: its last value and its repeated
+ * ids lose. Gives TALLY_FORMAT for any nonsense, or TALLY_NO_MEMORY. */
+tally_status tally_window_merge(tally_window *window, tally_cursor *in);
+
+/* The result, rounded once, of a window that is not empty, under one of its reducers. */
+bool tally_window_result(tally_window *window, tally_reducer reducer, double norm_order,
+                         tally_value *result);
+
+#endif

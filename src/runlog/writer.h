@@ -1,0 +1,65 @@
+/* The run log's writer. Once it is open, nothing that it adds can fail or wait for long: what the
+ * disk does not take waits in memory for a background thread, with a warning. */
+#ifndef TALLY_RUNLOG_WRITER_H
+#define TALLY_RUNLOG_WRITER_H
+
+#include "base/warnings.h"
+
+typedef struct tally_writer tally_writer;
+
+/* Where a run stands. A row implies {its step + 1, its epoch, its step}. */
+typedef struct tally_counters {
+    int64_t step; /* Of the next commit. */
+    int64_t epoch;
+    int64_t last_step; /* Of the last commit; 0 if there was none. */
+} tally_counters;
+
+typedef struct tally_writer_start {
+    char run_id[TALLY_RUN_ID_SIZE];
+    double start_time; /* Of the first opening. */
+    bool resumed;
+    tally_counters counters;
+    /* Above any number that an earlier opening can have used, written or not: a saved state may
+     * point past the last row that reached the file. */
+    int64_t sequence;
+} tally_writer_start;
+
+/* Makes `dir` if need be, takes the lock, and continues the run there or starts one. */
+tally_status tally_writer_open(const char *dir, bool resume, tally_warnings *warnings,
+                               tally_writer **writer, tally_writer_start *start,
+                               tally_error *error);
+
+/* These four gather records for the next tally_writer_append. */
+void tally_writer_add_row(tally_writer *writer, const tally_row *row);
+void tally_writer_add_event(tally_writer *writer, const tally_event *event);
+void tally_writer_add_counters(tally_writer *writer, const tally_counters *counters);
+/* Each value that changes also becomes a "config" event at `step`. */
+void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,
+                             int64_t step);
+
+/* Hands the gathered records to the kernel in one write. */
+void tally_writer_append(tally_writer *writer);
+/* Whether tally_writer_append may wait for the background thread, as on a network file system. */
+bool tally_writer_append_waits(const tally_writer *writer);
+
+/* Supersedes the live rows at or after `step`, and sets `*epoch` to that of the first, if any.
+ * `sequence` is the rewind's own place among the rows. */
+tally_status tally_writer_rewind(tally_writer *writer, int64_t sequence, int64_t step,
+                                 int64_t *epoch, tally_error *error);
+/* Makes the rows that were live when the next sequence number was `place` the live ones again. */
+tally_status tally_writer_restore(tally_writer *writer, int64_t sequence, int64_t place,
+                                  tally_error *error);
+
+/* After an opening or a rewind: the last live point of each series with TALLY_POINT_TOTAL. The
+ * writer owns them until its next call. */
+tally_status tally_writer_totals(tally_writer *writer, const tally_point **points, size_t *count,
+                                 tally_error *error);
+
+/* Appends, then waits until all is on the disk, or warns after 30 s without progress. */
+void tally_writer_flush(tally_writer *writer);
+/* Records the end and flushes. The lock is kept, for the sinks, until tally_writer_free. */
+void tally_writer_end(tally_writer *writer, const tally_counters *counters, tally_outcome outcome);
+/* Takes NULL. It never waits for a write that hangs. Not for a forked child. */
+void tally_writer_free(tally_writer *writer);
+
+#endif

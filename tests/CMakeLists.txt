@@ -1,0 +1,27 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# Tests may include the library's private headers.
+add_library(test_settings INTERFACE)
+target_include_directories(test_settings INTERFACE ${PROJECT_SOURCE_DIR}/src c)
+target_compile_definitions(test_settings INTERFACE
+  _GNU_SOURCE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_settings INTERFACE steptally_static Threads::Threads m)
+
+file(GLOB support CONFIGURE_DEPENDS c/support/*.c)
+add_library(test_support STATIC ${support})
+target_link_libraries(test_support PUBLIC test_settings PkgConfig::cmocka)
+
+# Each c/test_*.c is a program. Those named *_threads also run under ThreadSanitizer.
+if(TALLY_SANITIZE STREQUAL "thread")
+  file(GLOB programs CONFIGURE_DEPENDS c/test_*_threads.c)
+else()
+  file(GLOB programs CONFIGURE_DEPENDS c/test_*.c)
+endif()
+foreach(program ${programs})
+  get_filename_component(name ${program} NAME_WE)
+  add_executable(${name} ${program})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
