@@ -29,6 +29,7 @@ endif()
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
+include(cmake/optional_libraries.cmake)
 add_subdirectory(src)
 if(SKBUILD)
   add_subdirectory(python)

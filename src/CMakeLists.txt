@@ -4,6 +4,7 @@ list(FILTER sources EXCLUDE REGEX "/src/mpi/[^/]*$")
 add_library(steptally_objects OBJECT ${sources})
 target_include_directories(steptally_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(steptally_objects PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
+target_link_libraries(steptally_objects PRIVATE steptally_optional)
 set(libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 function(add_steptally_library target kind)

@@ -6,7 +6,7 @@ add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE ${PROJECT_SOURCE_DIR}/src c)
 target_compile_definitions(test_settings INTERFACE
   _GNU_SOURCE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(test_settings INTERFACE steptally_static Threads::Threads m)
+target_link_libraries(test_settings INTERFACE steptally_static steptally_optional Threads::Threads m)
 
 file(GLOB support CONFIGURE_DEPENDS c/support/*.c)
 add_library(test_support STATIC ${support})
