@@ -69,6 +69,12 @@ static inline double tally_to_double(tally_value value) {
     return value.kind == TALLY_INT ? (double)value.as_int : value.as_float;
 }
 
+#define TALLY_VALUE_TEXT_SIZE 32
+
+/* Writes the shortest text that reads back as `value`, in any locale, spelled as Python's repr
+ * spells it: 3, 3.0, 1e-05, nan, -inf. Returns its length; a NUL follows it. */
+TALLY_API size_t tally_value_text(tally_value value, char text[TALLY_VALUE_TEXT_SIZE]);
+
 /* The series is a running total, which a reopened run continues. */
 #define TALLY_POINT_TOTAL 1U
 

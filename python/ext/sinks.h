@@ -1,0 +1,30 @@
+/* Run's `sinks` argument, as the names and custom sinks of tally_run_options. */
+#ifndef EXT_SINKS_H
+#define EXT_SINKS_H
+
+#include "module.h"
+
+#include "steptally/steptally.h"
+
+/* All zeros is an empty list. */
+typedef struct ext_sinks {
+    PyObject *items; /* Keeps the names alive. */
+    const char **names;
+    size_t name_count;
+    struct tally_sink **custom;
+    size_t custom_count;
+} ext_sinks;
+
+/* Takes NULL or None, one sink, or an iterable of sinks. `global_rank` is this process's rank in
+ * the whole job: if it is the writer and that is not 0, a Lightning logger fails the opening.
+ * Returns 0, or -1 with an exception set and nothing to free. */
+int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank);
+
+/* Points `options` at the sinks. tally_run_open must follow, since it takes over the custom ones.
+ * Their threads take the GIL, so the run's wait hooks must release it. */
+void ext_sinks_hand_over(ext_sinks *sinks, tally_run_options *options);
+
+/* After tally_run_open, or in its place. */
+void ext_sinks_free(ext_sinks *sinks);
+
+#endif
