@@ -1,0 +1,105 @@
+"""Chooses the engine that a run rides on. Each module named after one adapts it to a Channel.
+
+Every run comes through here, so this imports no adapter that the program has no use for.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from steptally._core import Error
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from steptally._backends.channel import Channel
+
+DEFAULT_TIMEOUT = 1800.0
+_LONGEST_TIMEOUT = 1e9  # Engines count nanoseconds in 64 bits.
+
+# In the order that "auto" tries them, each with the module that a program on it has imported.
+_ENGINES = {
+    "torch": "torch.distributed",
+}
+
+# What launchers set to the number of ranks. SLURM_NTASKS is not among them, because a batch script
+# has it even when it runs a single process.
+_SIZE_VARIABLES = (
+    "WORLD_SIZE",
+    "HOROVOD_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+)
+
+
+def connect(
+    backend: str = "auto", group: object = None, timeout: float = DEFAULT_TIMEOUT
+) -> Channel | None:
+    """Collective. A new channel between the ranks of `group`; None for the serial back end."""
+    seconds = _seconds(timeout)
+    name = choose(backend)
+    if name != "serial":
+        return adapter(name).connect(group, seconds)
+    if group is not None:
+        from steptally._backends.channel import members_of
+
+        members_of(group, rank=0, job_size=1, backend=name)
+    return None
+
+
+def choose(backend: str) -> str:
+    """The name of the back end that `backend` stands for now. It never communicates."""
+    if not isinstance(backend, str):
+        raise TypeError(f"backend must be a str, not {type(backend).__name__}")
+    if backend == "auto":
+        return _first_running()
+    if backend != "serial" and backend not in _ENGINES:
+        hint = '; use "torch" for torch.distributed' if backend in ("gloo", "nccl") else ""
+        known = ", ".join(["auto", "serial", *sorted(_ENGINES)])
+        raise ValueError(f"backend must be one of {known}, not {backend!r}{hint}")
+    return backend
+
+
+def adapter(name: str) -> type[Channel]:
+    module = f"{__name__}.{name}"
+    if module not in sys.modules:
+        try:
+            __import__(module)
+        except ModuleNotFoundError as error:
+            package = _ENGINES[name].partition(".")[0]
+            raise Error(f'backend="{name}" needs the package {package}: {error}') from error
+    channel: type[Channel] = sys.modules[module].CHANNEL
+    return channel
+
+
+def _first_running() -> str:
+    alone = None
+    for name, module in _ENGINES.items():
+        size = adapter(name).job_size() if sys.modules.get(module) else 0
+        if size > 1:
+            return name
+        if size == 1:  # Merely importing mpi4py starts such an engine, in a job of any size.
+            alone = alone or name
+    for variable in _SIZE_VARIABLES:
+        count = os.environ.get(variable, "")
+        if count.isdecimal() and int(count) > 1:
+            raise Error(
+                f"{variable}={count} shows several ranks, but no engine connects them, so each "
+                "would take itself for the whole job. Initialise the engine first, as with "
+                'torch.distributed.init_process_group, or pass backend="serial" for this process '
+                "alone"
+            )
+    return alone or "serial"
+
+
+def _seconds(timeout: object) -> float:
+    if hasattr(timeout, "total_seconds"):
+        timeout = timeout.total_seconds()
+    if not hasattr(timeout, "__float__"):
+        raise TypeError(f"timeout must be a number of seconds, not {type(timeout).__name__}")
+    seconds = float(timeout)
+    if not seconds > 0:
+        raise ValueError(f"timeout must be above 0 seconds, not {seconds:g}")
+    return min(seconds, _LONGEST_TIMEOUT)

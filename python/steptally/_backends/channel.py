@@ -1,0 +1,139 @@
+"""What an adapter to an engine provides, and what the adapters share."""
+
+from __future__ import annotations
+
+import operator
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from steptally._core import SyncError
+
+# How long a blocking wait may keep Python from running its signal handlers.
+WAIT_SLICE = 0.2
+
+
+class Channel(ABC):
+    """A line between some ranks, kept apart from the job's own collectives where the engine can.
+
+    Its collectives raise SyncError when the ranks fail them. After any exception, only `release`
+    may be called.
+    """
+
+    name: str
+
+    def __init__(self, members: Sequence[int], job_rank: int, timeout: float) -> None:
+        self.members = members
+        self.rank = members.index(job_rank)
+        self.world_size = len(members)
+        self.timeout = timeout
+
+    @staticmethod
+    @abstractmethod
+    def job_size() -> int:
+        """The number of ranks in the job, or 0 if the program has not initialised the engine."""
+
+    @staticmethod
+    @abstractmethod
+    def job_rank() -> int: ...
+
+    @staticmethod
+    def job_identity() -> object:
+        """Something that changes when the engine is shut down and initialised again."""
+        return None
+
+    @classmethod
+    @abstractmethod
+    def connect(cls, group: object, timeout: float) -> Channel:
+        """Collective, for the members of `group` alone."""
+
+    @abstractmethod
+    def all_gather(self, block: bytes) -> bytes | bytearray:
+        """Every rank's block, joined. They are of one size, above 0. Valid until the next call."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Frees what the channel holds, without waiting for other ranks."""
+
+    # The engine's own collectives, for large arrays on which the ranks are known to agree. Each
+    # gives None, on all ranks, for what the engine cannot do; the array then travels as bytes.
+
+    def reduce_array(self, array: Any, op: str) -> Any:
+        """May overwrite `array`, which is contiguous. `op` is any but "mean"."""
+        return None
+
+    def gather_array(self, array: Any) -> Any:
+        """The ranks' arrays, which are of one shape, joined along dimension 0."""
+        return None
+
+    def broadcast_array(self, array: Any, source: int) -> Any:
+        """May overwrite `array`, which is contiguous."""
+        return None
+
+    def late(self, absent: Sequence[int] = ()) -> SyncError:
+        who = name_ranks(absent) if absent else "another rank"
+        return SyncError(
+            f"rank {self.rank} waited {self.timeout:g} s for {who}, which is stuck, gone or in "
+            "another call; if it is only slow, raise `timeout`"
+        )
+
+    def never_came(self, absent: Sequence[int] = ()) -> SyncError:
+        who = name_ranks(absent) if absent else "the other ranks"
+        return SyncError(
+            f"rank {self.rank} waited {self.timeout:g} s for {who} to connect. Every rank must "
+            'make this call; in code for one rank, as under `if rank == 0:`, pass backend="serial"'
+        )
+
+    def lost(self, cause: object) -> SyncError:
+        detail = str(cause).strip().partition("\n")[0]
+        return SyncError(f"rank {self.rank} lost the other ranks ({self.name}: {detail})")
+
+
+def name_ranks(ranks: Sequence[int], most: int = 8) -> str:
+    listed = ", ".join(map(str, ranks[:most]))
+    more = f" and {len(ranks) - most} more" if len(ranks) > most else ""
+    return f"rank{'s' * (len(ranks) > 1)} {listed}{more}"
+
+
+def members_of(group: object, rank: int, job_size: int, backend: str) -> Sequence[int]:
+    """The ranks of a group that is given as None or as a list, in order. `rank` must be one."""
+    if group is None:
+        return range(job_size)
+    try:
+        if not isinstance(group, Iterable) or isinstance(group, (str, bytes)):
+            raise TypeError
+        members = sorted(map(operator.index, group))
+    except TypeError:
+        raise TypeError(
+            f"group must be a list of ranks or a group of the {backend} back end, not {group!r}"
+        ) from None
+    if len(set(members)) < len(members) or not all(0 <= each < job_size for each in members):
+        raise ValueError(f"group must hold distinct ranks from 0 to {job_size - 1}, not {members}")
+    if rank not in members:
+        raise outsider(rank)
+    return members
+
+
+def outsider(rank: int) -> ValueError:
+    return ValueError(f"rank {rank} is not in the group; only its members make this call")
+
+
+def group_key(members: Sequence[int]) -> str:
+    """A short name that the members of a group arrive at without communicating."""
+    import hashlib
+
+    return hashlib.sha256(repr(list(members)).encode()).hexdigest()[:16]
+
+
+def poll(is_done: Callable[[], object], timeout: float, spin: float = 0.0) -> bool:
+    """Whether `is_done` came true in time. After `spin` seconds it sleeps between tries, for a
+    tenth of the time waited so far, so that a long wait is cheap and a short one ends promptly."""
+    start = time.monotonic()
+    while not is_done():
+        waited = time.monotonic() - start
+        if waited > timeout:
+            return False
+        if waited >= spin:
+            time.sleep(min(waited / 10, 0.05))
+    return True
