@@ -3,7 +3,9 @@
 #ifndef TALLY_RUNLOG_WRITER_H
 #define TALLY_RUNLOG_WRITER_H
 
+#include "base/config.h"
 #include "base/warnings.h"
+#include "runlog/feed.h"
 
 typedef struct tally_writer tally_writer;
 
@@ -22,6 +24,7 @@ typedef struct tally_writer_start {
     /* Above any number that an earlier opening can have used, written or not: a saved state may
      * point past the last row that reached the file. */
     int64_t sequence;
+    uint64_t position; /* Of this opening in the file, for tally_reader_seek. */
 } tally_writer_start;
 
 /* Makes `dir` if need be, takes the lock, and continues the run there or starts one. */
@@ -33,7 +36,8 @@ tally_status tally_writer_open(const char *dir, bool resume, tally_warnings *war
 void tally_writer_add_row(tally_writer *writer, const tally_row *row);
 void tally_writer_add_event(tally_writer *writer, const tally_event *event);
 void tally_writer_add_counters(tally_writer *writer, const tally_counters *counters);
-/* Each value that changes also becomes a "config" event at `step`. */
+/* The settings have passed tally_config_check. Each value that changes also becomes a "config"
+ * event at `step`. */
 void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,
                              int64_t step);
 
@@ -61,5 +65,19 @@ void tally_writer_flush(tally_writer *writer);
 void tally_writer_end(tally_writer *writer, const tally_counters *counters, tally_outcome outcome);
 /* Takes NULL. It never waits for a write that hangs. Not for a forked child. */
 void tally_writer_free(tally_writer *writer);
+
+/* Borrowed: a follower retains it. */
+tally_feed *tally_writer_feed(const tally_writer *writer);
+
+/* ---- Importing a run that happened elsewhere ---- */
+
+/* Starts a run at `start_time` in a folder that holds none. Its rows' sequence numbers start at 0.
+ * Appending waits for the disk however slow it is, and the config and the end are stamped with the
+ * time of the last row or event. */
+tally_status tally_writer_open_import(const char *dir, double start_time, tally_warnings *warnings,
+                                      tally_writer **writer, tally_error *error);
+/* Fails if a write has failed and is not yet made good, or if anything was dropped. An import asks
+ * after each append and after the end. */
+tally_status tally_writer_check(tally_writer *writer, tally_error *error);
 
 #endif

@@ -1,0 +1,203 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+char *tally_path_join(const char *dir, const char *name) {
+    size_t length = strlen(dir);
+    size_t size = length + strlen(name) + 2;
+    char *path = malloc(size);
+    if (path)
+        snprintf(path, size, "%s%s%s", dir, !length || dir[length - 1] == '/' ? "" : "/", name);
+    return path;
+}
+
+/* 0 if `path` is a folder afterwards, else why not. */
+static int make_folder(const char *path) {
+    if (mkdir(path, 0777) == 0)
+        return 0;
+    int cause = errno;
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return cause;
+    return S_ISDIR(info.st_mode) ? 0 : ENOTDIR;
+}
+
+tally_status tally_make_folders(const char *dir, tally_error *error) {
+    int cause = make_folder(dir);
+    if (cause == ENOENT && *dir) {
+        char *path = tally_path_join(dir, "");
+        if (!path)
+            return tally_fail_memory(error);
+        cause = 0;
+        for (char *slash = path; !cause && (slash = strchr(slash + 1, '/'));) {
+            *slash = 0;
+            cause = make_folder(path);
+            *slash = '/';
+        }
+        free(path);
+    }
+    return cause ? tally_fail_errno(error, cause, "cannot make the folder \"%s\"", dir) : TALLY_OK;
+}
+
+int tally_open_file(const char *path, int flags) {
+    int fd;
+    do
+        fd = open(path, flags | O_CLOEXEC, 0666);
+    while (fd < 0 && errno == EINTR);
+    return fd;
+}
+
+/* Whether to go on after a write that took nothing. */
+static bool was_interrupted(ssize_t result) {
+    if (result == 0)
+        errno = ENOSPC;
+    return errno == EINTR;
+}
+
+bool tally_write_all(int fd, const void *bytes, size_t count) {
+    for (size_t done = 0; done < count;) {
+        ssize_t result = write(fd, (const char *)bytes + done, count - done);
+        if (result > 0)
+            done += (size_t)result;
+        else if (!was_interrupted(result))
+            return false;
+    }
+    return true;
+}
+
+size_t tally_write_at(int fd, const void *bytes, size_t count, uint64_t offset) {
+    size_t done = 0;
+    while (done < count) {
+        ssize_t result =
+            pwrite(fd, (const char *)bytes + done, count - done, (off_t)(offset + done));
+        if (result > 0)
+            done += (size_t)result;
+        else if (!was_interrupted(result))
+            break;
+    }
+    return done;
+}
+
+int64_t tally_read_at(int fd, void *bytes, size_t count, uint64_t offset) {
+    size_t done = 0;
+    while (done < count) {
+        ssize_t result = pread(fd, (char *)bytes + done, count - done, (off_t)(offset + done));
+        if (result > 0)
+            done += (size_t)result;
+        else if (result == 0)
+            break;
+        else if (errno != EINTR)
+            return -1;
+    }
+    return (int64_t)done;
+}
+
+bool tally_sync_file(int fd) {
+    while (fsync(fd) != 0)
+        if (errno != EINTR)
+            return errno == EINVAL || errno == ENOSYS || errno == ENOTSUP;
+    return true;
+}
+
+static tally_status read_rest(int fd, const char *path, size_t limit, tally_buffer *content,
+                              tally_error *error) {
+    enum { PIECE = 16384 };
+    for (size_t done = 0;;) {
+        if (!tally_buffer_reserve(content, PIECE))
+            return tally_fail_memory(error);
+        int64_t count = tally_read_at(fd, content->data + content->length, PIECE, done);
+        if (count < 0)
+            return tally_fail_errno(error, errno, "cannot read \"%s\"", path);
+        content->length += (size_t)count;
+        done += (size_t)count;
+        if (done > limit)
+            return tally_fail(error, TALLY_FORMAT, "\"%s\" is larger than %zu bytes", path, limit);
+        if (count < PIECE)
+            return TALLY_OK;
+    }
+}
+
+tally_status tally_read_file(const char *path, size_t limit, tally_buffer *content, bool *found,
+                             tally_error *error) {
+    int fd = tally_open_file(path, O_RDONLY | O_NONBLOCK);
+    if (found)
+        *found = fd >= 0;
+    if (fd < 0 && found && errno == ENOENT)
+        return TALLY_OK;
+    if (fd < 0)
+        return tally_fail_errno(error, errno, "cannot open \"%s\"", path);
+    tally_status status = read_rest(fd, path, limit, content, error);
+    close(fd);
+    return status;
+}
+
+static void forget_temp(tally_temp_file *file) {
+    free(file->temp_path);
+    free(file->path);
+    *file = (tally_temp_file){0};
+}
+
+tally_status tally_temp_open(tally_temp_file *file, const char *path, tally_error *error) {
+    size_t size = strlen(path) + 48;
+    *file = (tally_temp_file){-1, malloc(size), strdup(path)};
+    if (!file->temp_path || !file->path) {
+        forget_temp(file);
+        return tally_fail_memory(error);
+    }
+    /* The name leaves out the target's, which may be too long, or one that other tools look for.
+     * mkstemp would ignore the umask. */
+    const char *slash = strrchr(path, '/');
+    int dir_length = slash ? (int)(slash + 1 - path) : 0;
+    unsigned attempt = 0;
+    do {
+        snprintf(file->temp_path, size, "%.*s.steptally-%ld-%u.tmp", dir_length, path,
+                 (long)getpid(), attempt++);
+        file->fd = tally_open_file(file->temp_path, O_RDWR | O_CREAT | O_EXCL);
+    } while (file->fd < 0 && errno == EEXIST);
+    if (file->fd >= 0)
+        return TALLY_OK;
+    int cause = errno;
+    forget_temp(file);
+    return tally_fail_errno(error, cause, "cannot write \"%s\"", path);
+}
+
+static tally_status fail_temp(tally_temp_file *file, tally_error *error) {
+    tally_status status = tally_fail_errno(error, errno, "cannot write \"%s\"", file->path);
+    tally_temp_discard(file);
+    return status;
+}
+
+tally_status tally_temp_commit(tally_temp_file *file, bool durable, tally_error *error) {
+    if (durable && !tally_sync_file(file->fd))
+        return fail_temp(file, error);
+    /* A network file system may report a failed write only now. */
+    bool closed = close(file->fd) == 0 || errno == EINTR;
+    file->fd = -1;
+    if (!closed || rename(file->temp_path, file->path) != 0)
+        return fail_temp(file, error);
+    forget_temp(file);
+    return TALLY_OK;
+}
+
+void tally_temp_discard(tally_temp_file *file) {
+    if (!file->temp_path)
+        return;
+    if (file->fd >= 0)
+        close(file->fd);
+    unlink(file->temp_path);
+    forget_temp(file);
+}
+
+tally_status tally_replace_file(const char *path, const void *bytes, size_t count, bool durable,
+                                tally_error *error) {
+    tally_temp_file file;
+    TALLY_TRY(tally_temp_open(&file, path, error));
+    if (!tally_write_all(file.fd, bytes, count))
+        return fail_temp(&file, error);
+    return tally_temp_commit(&file, durable, error);
+}

@@ -1,0 +1,47 @@
+/* Files and folders. Every descriptor is opened close-on-exec, and every call outlasts EINTR. */
+#ifndef TALLY_BASE_FILE_H
+#define TALLY_BASE_FILE_H
+
+#include "base/buffer.h"
+
+/* "dir/name", which the caller frees. NULL if memory is short. */
+char *tally_path_join(const char *dir, const char *name);
+
+/* Makes `dir` and its missing parents. */
+tally_status tally_make_folders(const char *dir, tally_error *error);
+
+/* open(2), with mode 0666. Like the next three, it sets errno on failure. */
+int tally_open_file(const char *path, int flags);
+bool tally_write_all(int fd, const void *bytes, size_t count);
+/* How many bytes were written: fewer than `count` on failure. */
+size_t tally_write_at(int fd, const void *bytes, size_t count, uint64_t offset);
+/* How many bytes were read, which is fewer than `count` only at the file's end; -1 on failure. */
+int64_t tally_read_at(int fd, void *bytes, size_t count, uint64_t offset);
+
+/* Waits until the file's content is on the disk. True also where files cannot be synced. */
+bool tally_sync_file(int fd);
+
+/* Appends a whole file of at most `limit` bytes to `content`. With `found`, a missing file is no
+ * failure. */
+tally_status tally_read_file(const char *path, size_t limit, tally_buffer *content, bool *found,
+                             tally_error *error);
+
+/* A hidden file beside `path`, which takes that name once it is complete. All zeros is none. */
+typedef struct tally_temp_file {
+    int fd; /* Open for reading and writing. */
+    char *temp_path;
+    char *path;
+} tally_temp_file;
+
+tally_status tally_temp_open(tally_temp_file *file, const char *path, tally_error *error);
+/* Renames it to its path and closes it; on failure, discards it. With `durable` the content reaches
+ * the disk first, so that a power cut too leaves either the old file or the new. */
+tally_status tally_temp_commit(tally_temp_file *file, bool durable, tally_error *error);
+/* Closes and removes it. Does nothing after a commit or a failed opening. */
+void tally_temp_discard(tally_temp_file *file);
+
+/* Gives `path` this content, atomically. */
+tally_status tally_replace_file(const char *path, const void *bytes, size_t count, bool durable,
+                                tally_error *error);
+
+#endif

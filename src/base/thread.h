@@ -1,0 +1,21 @@
+/* What the library's background threads share: starting, and waiting with a deadline. */
+#ifndef TALLY_BASE_THREAD_H
+#define TALLY_BASE_THREAD_H
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/* Starts a joinable thread that blocks every signal, so that the program's handlers run on its own
+ * threads. `name` has at most 15 characters. Gives 0 or an errno value. */
+int tally_thread_start(pthread_t *thread, const char *name, void *(*work)(void *), void *argument);
+
+/* A condition variable for tally_wait_until. */
+void tally_condition_init(pthread_cond_t *condition);
+/* `deadline` is a tally_steady_time. False if it has passed. */
+bool tally_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline);
+
+/* What to multiply the long waits by: 1, but for tests that set _STEPTALLY_WAIT_SCALE. It reads the
+ * environment, so ask before starting a thread. */
+double tally_wait_scale(void);
+
+#endif

@@ -1,0 +1,25 @@
+/* The lock that gives a run one writer. It ends with its process, and a forked child has none. */
+#ifndef TALLY_RUNLOG_LOCK_H
+#define TALLY_RUNLOG_LOCK_H
+
+#include "base/warnings.h"
+
+typedef struct tally_lock tally_lock;
+
+typedef enum tally_lock_purpose {
+    TALLY_LOCK_TO_SYNC, /* To bring sinks up to date. The run does not count as running. */
+    TALLY_LOCK_TO_WRITE
+} tally_lock_purpose;
+
+/* Locks the run log in `dir`, which must exist, and adds nothing to it. TALLY_BUSY if another has
+ * it: at once on this host, after two minutes on another. Where the file system has no locks it
+ * succeeds, with a warning. */
+tally_status tally_lock_take(const char *dir, tally_lock_purpose purpose, tally_warnings *warnings,
+                             tally_lock **lock, tally_error *error);
+/* Takes NULL. Not for a forked child. */
+void tally_lock_release(tally_lock *lock);
+
+/* For the run log that is open as `fd`; see tally_reader_has_writer. */
+bool tally_lock_has_writer(int fd);
+
+#endif
