@@ -1,7 +1,8 @@
 /* Writing rows as CSV (RFC 4180): step, epoch and wall_time, then a column a series.
  *
  * A name that a spreadsheet would take for a formula gets an apostrophe in front. So does one that
- * already looks guarded, which lets tally_csv_unguard undo it. When memory is short, `out` fails. */
+ * already looks guarded, which lets tally_csv_unguard undo it. When memory is short, `out` fails.
+ */
 #ifndef TALLY_FORMATS_CSV_WRITER_H
 #define TALLY_FORMATS_CSV_WRITER_H
 

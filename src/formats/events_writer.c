@@ -1,0 +1,183 @@
+/* An event file is a series of protocol buffers, each framed by its length and two checksums. The
+ * field numbers are those of TensorBoard's event.proto, summary.proto and hparams plugin. */
+#include "formats/events_writer.h"
+
+#include <math.h>
+
+#include "base/number.h"
+
+enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
+#define FIELD(number, type) ((number) << 3 | (type))
+
+enum {
+    EVENT_WALL_TIME = FIELD(1, FIXED64),
+    EVENT_STEP = FIELD(2, VARINT),
+    EVENT_FILE_VERSION = FIELD(3, SIZED),
+    EVENT_SUMMARY = FIELD(5, SIZED),
+    EVENT_SESSION_LOG = FIELD(7, SIZED),
+    SESSION_LOG_STATUS = FIELD(1, VARINT),
+    SUMMARY_VALUE = FIELD(1, SIZED),
+    VALUE_TAG = FIELD(1, SIZED),
+    VALUE_SIMPLE = FIELD(2, FIXED32),
+    VALUE_METADATA = FIELD(9, SIZED),
+    METADATA_PLUGIN_DATA = FIELD(1, SIZED),
+    PLUGIN_NAME = FIELD(1, SIZED),
+    PLUGIN_CONTENT = FIELD(2, SIZED),
+    HPARAMS_SESSION_START = FIELD(3, SIZED),
+    SESSION_START_HPARAM = FIELD(1, SIZED),
+    SESSION_START_TIME = FIELD(5, FIXED64),
+    HPARAM_KEY = FIELD(1, SIZED),
+    HPARAM_VALUE = FIELD(2, SIZED),
+    HPARAM_NUMBER = FIELD(2, FIXED64),
+    HPARAM_STRING = FIELD(3, SIZED),
+    HPARAM_BOOL = FIELD(4, VARINT)
+};
+
+enum { STATUS_START = 1, FRAME_HEAD_BYTES = 12 };
+
+/* Returns where the nested message starts, for end_message. */
+static size_t begin_message(tally_buffer *out, uint8_t field) {
+    tally_put_u8(out, field);
+    return out->length;
+}
+
+/* Puts the message's length in front of it. */
+static void end_message(tally_buffer *out, size_t start) {
+    size_t length = out->length - start;
+    tally_put_varint(out, length);
+    if (out->failed)
+        return;
+    uint8_t prefix[TALLY_VARINT_MAX], *message = out->data + start;
+    size_t width = out->length - start - length;
+    memcpy(prefix, message + length, width);
+    memmove(message + width, message, length);
+    memcpy(message, prefix, width);
+}
+
+static void put_string(tally_buffer *out, uint8_t field, const char *text) {
+    tally_put_u8(out, field);
+    tally_put_sized(out, text, strlen(text));
+}
+
+/* Returns where the record starts, for end_event. */
+static size_t begin_event(tally_buffer *out, double wall_time, int64_t step) {
+    size_t start = out->length;
+    tally_put_bytes(out, (uint8_t[FRAME_HEAD_BYTES]){0}, FRAME_HEAD_BYTES);
+    tally_put_u8(out, EVENT_WALL_TIME);
+    /* TensorBoard's data server stops reading a file at a wall time that is not finite. */
+    tally_put_f64(out, isfinite(wall_time) ? wall_time : 0);
+    if (step) {
+        tally_put_u8(out, EVENT_STEP);
+        tally_put_varint(out, (uint64_t)step);
+    }
+    return start;
+}
+
+static void end_event(tally_buffer *out, size_t start) {
+    if (out->failed)
+        return;
+    uint8_t *head = out->data + start;
+    uint64_t length = out->length - start - FRAME_HEAD_BYTES;
+    uint32_t checksum = tally_events_checksum(&length, sizeof length);
+    memcpy(head, &length, sizeof length);
+    memcpy(head + sizeof length, &checksum, sizeof checksum);
+    tally_put_u32(out, tally_events_checksum(head + FRAME_HEAD_BYTES, length));
+}
+
+void tally_events_put_version(tally_buffer *out, double wall_time) {
+    size_t event = begin_event(out, wall_time, 0);
+    put_string(out, EVENT_FILE_VERSION, "brain.Event:2");
+    end_event(out, event);
+}
+
+/* All of a Summary.Value but the four bytes of its number. */
+static void put_scalar_label(tally_buffer *out, const char *name) {
+    size_t value = begin_message(out, SUMMARY_VALUE);
+    put_string(out, VALUE_TAG, name);
+    tally_put_u8(out, VALUE_SIMPLE);
+    tally_put_f32(out, 0);
+    end_message(out, value);
+    if (!out->failed)
+        out->length -= sizeof(float);
+}
+
+void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_row *row) {
+    size_t event = begin_event(out, row->wall_time, row->step);
+    size_t summary = begin_message(out, EVENT_SUMMARY);
+    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+        tally_value value = point->value;
+        tally_put_label(out, labels, point, put_scalar_label);
+        tally_put_f32(out, value.kind == TALLY_INT ? (float)value.as_int : (float)value.as_float);
+    }
+    put_scalar_label(out, "epoch");
+    tally_put_f32(out, (float)row->epoch);
+    end_message(out, summary);
+    end_event(out, event);
+}
+
+/* The dashboard sends its numbers as JSON doubles, so any other is shown as text. */
+static void put_number_hparam(tally_buffer *out, tally_value number) {
+    const int64_t exact = INT64_C(1) << 53;
+    if (number.kind == TALLY_INT ? number.as_int >= -exact && number.as_int <= exact
+                                 : isfinite(number.as_float)) {
+        tally_put_u8(out, HPARAM_NUMBER);
+        tally_put_f64(out, tally_to_double(number));
+    } else {
+        char text[TALLY_VALUE_TEXT_SIZE];
+        tally_value_text(number, text);
+        put_string(out, HPARAM_STRING, text);
+    }
+}
+
+static void put_hparam(tally_buffer *out, const tally_setting *setting) {
+    size_t entry = begin_message(out, SESSION_START_HPARAM);
+    put_string(out, HPARAM_KEY, setting->key);
+    size_t value = begin_message(out, HPARAM_VALUE);
+    if (setting->kind == TALLY_SETTING_BOOL) {
+        tally_put_u8(out, HPARAM_BOOL);
+        tally_put_u8(out, setting->number.as_int != 0);
+    } else if (setting->kind == TALLY_SETTING_NUMBER) {
+        put_number_hparam(out, setting->number);
+    } else {
+        put_string(out, HPARAM_STRING,
+                   setting->kind == TALLY_SETTING_NULL ? "None" : setting->text);
+    }
+    end_message(out, value);
+    end_message(out, entry);
+}
+
+void tally_events_put_config(tally_buffer *out, const tally_setting *settings, size_t count,
+                             double wall_time) {
+    size_t event = begin_event(out, wall_time, 0);
+    size_t summary = begin_message(out, EVENT_SUMMARY);
+    size_t value = begin_message(out, SUMMARY_VALUE);
+    put_string(out, VALUE_TAG, "_hparams_/session_start_info");
+    size_t metadata = begin_message(out, VALUE_METADATA);
+    size_t plugin = begin_message(out, METADATA_PLUGIN_DATA);
+    put_string(out, PLUGIN_NAME, "hparams");
+    size_t content = begin_message(out, PLUGIN_CONTENT);
+    size_t session = begin_message(out, HPARAMS_SESSION_START);
+    for (size_t index = 0; index < count; index++)
+        put_hparam(out, &settings[index]);
+    tally_put_u8(out, SESSION_START_TIME);
+    tally_put_f64(out, isfinite(wall_time) ? wall_time : 0);
+    end_message(out, session);
+    end_message(out, content);
+    end_message(out, plugin);
+    end_message(out, metadata);
+    end_message(out, value);
+    end_message(out, summary);
+    end_event(out, event);
+}
+
+void tally_events_put_purge(tally_buffer *out, int64_t step, double wall_time) {
+    /* Twice, since the reader of the Python server ignores the first START of a run. */
+    for (int copy = 0; copy < 2; copy++) {
+        size_t event = begin_event(out, wall_time, step);
+        size_t log = begin_message(out, EVENT_SESSION_LOG);
+        tally_put_u8(out, SESSION_LOG_STATUS);
+        tally_put_u8(out, STATUS_START);
+        end_message(out, log);
+        end_event(out, event);
+    }
+}
