@@ -21,7 +21,7 @@ static PyObject *exception_for(tally_status status) {
     }
 }
 
-static PyObject *take_exception(void) {
+PyObject *ext_take_exception(void) {
     PyObject *type, *exception, *traceback;
     PyErr_Fetch(&type, &exception, &traceback);
     PyErr_NormalizeException(&type, &exception, &traceback);
@@ -32,13 +32,36 @@ static PyObject *take_exception(void) {
     return exception;
 }
 
+void ext_restore_exception(PyObject *exception) {
+    if (!exception)
+        return;
+    Py_INCREF(Py_TYPE(exception));
+    PyErr_Restore((PyObject *)Py_TYPE(exception), exception, PyException_GetTraceback(exception));
+}
+
+int ext_explain(const char *format, ...) {
+    PyObject *type = PyErr_ExceptionMatches(PyExc_TypeError) ? PyExc_TypeError : PyExc_ValueError;
+    if (!PyErr_ExceptionMatches(type))
+        return -1;
+    PyObject *reason = ext_take_exception();
+    va_list arguments;
+    va_start(arguments, format);
+    PyObject *context = PyUnicode_FromFormatV(format, arguments);
+    va_end(arguments);
+    if (context)
+        PyErr_Format(type, "%U: %S", context, reason);
+    Py_XDECREF(context);
+    Py_DECREF(reason);
+    return -1;
+}
+
 PyObject *ext_raise(const tally_error *error) {
     if (error->status == TALLY_INTERRUPTED && PyErr_Occurred())
         return NULL;
-    PyObject *cause = take_exception();
+    PyObject *cause = ext_take_exception();
     PyErr_Format(exception_for(error->status), "%s", error->message);
     if (cause) {
-        PyObject *exception = take_exception();
+        PyObject *exception = ext_take_exception();
         PyException_SetCause(exception, cause);
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
         Py_DECREF(exception);

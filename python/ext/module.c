@@ -10,6 +10,12 @@ PyObject *ext_import(const char *module, const char *attribute) {
     return found;
 }
 
+PyObject *ext_call(ext_function *function, PyObject *const *arguments, size_t count) {
+    if (!function->found && !(function->found = ext_import(function->module, function->name)))
+        return NULL;
+    return PyObject_Vectorcall(function->found, arguments, count, NULL);
+}
+
 static int (*const parts[])(PyObject *) = {
     ext_add_errors,
 };

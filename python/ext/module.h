@@ -16,8 +16,27 @@ extern PyObject *ext_Warning;
  * by a callback, is kept if the status is TALLY_INTERRUPTED, and becomes the cause otherwise. */
 PyObject *ext_raise(const tally_error *error);
 
+/* Puts "<context>: " in front of the message of the TypeError or ValueError that is set, and leaves
+ * any other exception as it is. The format is PyUnicode_FromFormat's. Returns -1. */
+int ext_explain(const char *format, ...);
+
+/* Clears the exception that is set and returns it, or NULL if there is none. */
+PyObject *ext_take_exception(void);
+
+/* Sets an exception again, and takes the reference. Does nothing with NULL. */
+void ext_restore_exception(PyObject *exception);
+
 /* A new reference to an attribute of a module, which is imported at first use. */
 PyObject *ext_import(const char *module, const char *attribute);
+
+/* A Python function whose module is imported at the first call. Keep one in a static variable. */
+typedef struct ext_function {
+    const char *module;
+    const char *name;
+    PyObject *found;
+} ext_function;
+
+PyObject *ext_call(ext_function *function, PyObject *const *arguments, size_t count);
 
 /* Each returns 0, or -1 with an exception set. */
 int ext_add_errors(PyObject *module);

@@ -1,0 +1,240 @@
+/* Reading the memory of numpy's and torch's objects, without linking either. */
+#include "elements.h"
+
+#include <math.h>
+
+#include "dlpack.h"
+
+/* Filled when the first tensor arrives, and kept for the life of the process. */
+static struct {
+    PyObject *tensor, *parameter;
+    PyObject *is_neg, *item, *is_cpu;
+    const dlpack_exchange *exchange; /* NULL before torch 2.10. */
+} torch;
+
+/* 0 for a failure that the slow route will explain or avoid; -1 for one such as Ctrl-C. */
+static int forgive(void) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+        return -1;
+    PyErr_Clear();
+    return 0;
+}
+
+static const dlpack_exchange *exchange_of(PyObject *type) {
+    PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
+    const dlpack_exchange *exchange =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule);
+    return exchange && exchange->major == DLPACK_MAJOR && exchange->borrow ? exchange : NULL;
+}
+
+static void find_torch(void) {
+    PyObject *tensor = NULL;
+    if (PyDict_GetItemString(PyImport_GetModuleDict(), "torch") &&
+        (tensor = ext_import("torch", "Tensor")) &&
+        (torch.parameter = ext_import("torch.nn", "Parameter")) &&
+        (torch.is_neg = PyObject_GetAttrString(tensor, "is_neg")) &&
+        (torch.item = PyObject_GetAttrString(tensor, "item")) &&
+        (torch.is_cpu = PyUnicode_InternFromString("is_cpu"))) {
+        torch.exchange = exchange_of(tensor);
+        torch.tensor = tensor;
+    }
+    PyErr_Clear();
+}
+
+/* A subclass is never plain: DTensor, for one, exports an address that holds nothing. */
+static bool is_plain_tensor(PyObject *object) {
+    PyTypeObject *type = Py_TYPE(object);
+    if (!torch.tensor && (!strcmp(type->tp_name, "Tensor") || !strcmp(type->tp_name, "Parameter")))
+        find_torch();
+    return torch.tensor &&
+           ((PyObject *)type == torch.tensor || (PyObject *)type == torch.parameter);
+}
+
+/* Takes the reference to `answer`, which may be NULL. */
+static bool answer_is(PyObject *answer, PyObject *expected) {
+    bool same = answer == expected;
+    Py_XDECREF(answer);
+    return same;
+}
+
+static bool is_on_cpu(PyObject *tensor) {
+    return answer_is(PyObject_GetAttr(tensor, torch.is_cpu), Py_True);
+}
+
+static bool count_contiguous(const dlpack_tensor *tensor, size_t *count) {
+    int64_t stride = 1;
+    for (int32_t axis = tensor->ndim - 1; axis >= 0; axis--) {
+        if (tensor->strides && tensor->shape[axis] != 1 && tensor->strides[axis] != stride)
+            return false;
+        stride *= tensor->shape[axis];
+    }
+    *count = (size_t)stride;
+    return true;
+}
+
+static bool kind_of_code(uint8_t code, ext_element_kind *kind) {
+    switch (code) {
+    case DLPACK_INT:
+        *kind = EXT_SIGNED;
+        return true;
+    case DLPACK_UINT:
+        *kind = EXT_UNSIGNED;
+        return true;
+    case DLPACK_FLOAT:
+        *kind = EXT_FLOAT;
+        return true;
+    case DLPACK_BFLOAT:
+        *kind = EXT_BFLOAT;
+        return true;
+    case DLPACK_BOOL:
+        *kind = EXT_BOOL;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool is_known_width(size_t width) {
+    return width == 1 || width == 2 || width == 4 || width == 8;
+}
+
+static int elements_of_tensor(PyObject *object, ext_elements *elements) {
+    /* A negative view is exported with the wrong sign. Asking may let other threads run, so it
+     * comes before the loan, which lasts only until they do. */
+    if (!torch.exchange || !answer_is(PyObject_CallOneArg(torch.is_neg, object), Py_False))
+        return forgive();
+    const dlpack_exchange *exchange = torch.exchange;
+    dlpack_tensor tensor;
+    if (!exchange)
+        return 0;
+    if (exchange->borrow(object, &tensor) != 0) {
+        /* A refusal costs a C++ stack trace. On a device that DLPack lacks, every call pays it. */
+        if (forgive() == 0 && answer_is(PyObject_GetAttrString(object, "is_xla"), Py_True))
+            torch.exchange = NULL;
+        return forgive();
+    }
+    if (tensor.device_type != DLPACK_CPU || !tensor.data || tensor.lanes != 1)
+        return 0;
+    elements->data = tensor.data + tensor.byte_offset;
+    elements->width = tensor.bits / 8U;
+    return is_known_width(elements->width) && kind_of_code(tensor.code, &elements->kind) &&
+           count_contiguous(&tensor, &elements->count);
+}
+
+/* The width of a letter such as "l" depends on the platform, so only its kind is used. */
+static bool kind_of_format(const char *format, ext_element_kind *kind) {
+    if (format[0] == '=' || format[0] == '@')
+        format++;
+    if (!format[0] || format[1])
+        return false;
+    if (strchr("fde", format[0]))
+        *kind = EXT_FLOAT;
+    else if (strchr("lqihb", format[0]))
+        *kind = EXT_SIGNED;
+    else if (strchr("LQIHB", format[0]))
+        *kind = EXT_UNSIGNED;
+    else
+        *kind = EXT_BOOL;
+    return *kind != EXT_BOOL || format[0] == '?';
+}
+
+static int elements_of_numpy(PyObject *object, ext_elements *elements) {
+    Py_buffer *buffer = &elements->buffer;
+    if (PyObject_GetBuffer(object, buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
+        buffer->obj = NULL;
+        return forgive();
+    }
+    /* Scalars that are not numbers, such as dates, show themselves as a row of bytes. */
+    bool is_bytes = buffer->ndim > 0 && strcmp(Py_TYPE(object)->tp_name, "numpy.ndarray") != 0;
+    elements->width = (size_t)buffer->itemsize;
+    if (is_bytes || !buffer->format || !is_known_width(elements->width) ||
+        !kind_of_format(buffer->format, &elements->kind)) {
+        PyBuffer_Release(buffer);
+        return 0;
+    }
+    elements->data = buffer->buf;
+    elements->count = (size_t)buffer->len / elements->width;
+    return 1;
+}
+
+int ext_elements_of(PyObject *object, ext_elements *elements) {
+    elements->buffer.obj = NULL;
+    if (is_plain_tensor(object))
+        return elements_of_tensor(object, elements);
+    /* Subclasses, such as masked arrays, have names of their own. */
+    if (strncmp(Py_TYPE(object)->tp_name, "numpy.", strlen("numpy.")) == 0)
+        return elements_of_numpy(object, elements);
+    return 0;
+}
+
+PyObject *ext_item_on_cpu(PyObject *object) {
+    if (!is_plain_tensor(object))
+        return NULL;
+    PyObject *item = is_on_cpu(object) ? PyObject_CallOneArg(torch.item, object) : NULL;
+    if (!item)
+        forgive();
+    return item;
+}
+
+static uint64_t load(const char *at, size_t width) {
+    union {
+        uint16_t two;
+        uint32_t four;
+        uint64_t eight;
+    } bits;
+    switch (width) {
+    case 1:
+        return (uint8_t)*at;
+    case 2:
+        memcpy(&bits.two, at, 2);
+        return bits.two;
+    case 4:
+        memcpy(&bits.four, at, 4);
+        return bits.four;
+    default:
+        memcpy(&bits.eight, at, 8);
+        return bits.eight;
+    }
+}
+
+static double from_binary16(uint64_t bits) {
+    int exponent = (int)(bits >> 10 & 31);
+    double fraction = (double)(bits & 1023);
+    double size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
+                  : exponent == 0 ? fraction * 0x1p-24
+                                  : (fraction + 1024) * 0x1p-25 * (double)(1U << exponent);
+    return bits >> 15 ? -size : size;
+}
+
+static double from_binary32(uint32_t bits) {
+    float number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+static double from_binary64(uint64_t bits) {
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+tally_value ext_element(const ext_elements *elements, size_t index) {
+    size_t width = elements->width;
+    uint64_t bits = load(elements->data + index * width, width);
+    uint64_t sign = UINT64_C(1) << (8 * width - 1);
+    switch (elements->kind) {
+    case EXT_FLOAT:
+        return tally_float(width == 4   ? from_binary32((uint32_t)bits)
+                           : width == 8 ? from_binary64(bits)
+                                        : from_binary16(bits));
+    case EXT_BFLOAT:
+        return tally_float(from_binary32((uint32_t)bits << 16));
+    case EXT_SIGNED:
+        return tally_int((int64_t)((bits ^ sign) - sign));
+    case EXT_UNSIGNED:
+        return bits <= INT64_MAX ? tally_int((int64_t)bits) : tally_float((double)bits);
+    default:
+        return tally_int(bits != 0);
+    }
+}

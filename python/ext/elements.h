@@ -1,0 +1,38 @@
+/* The elements of a numpy array or scalar, or of a torch tensor, read in place. */
+#ifndef EXT_ELEMENTS_H
+#define EXT_ELEMENTS_H
+
+#include "module.h"
+
+typedef enum ext_element_kind {
+    EXT_BOOL,
+    EXT_SIGNED,
+    EXT_UNSIGNED,
+    EXT_FLOAT,
+    EXT_BFLOAT
+} ext_element_kind;
+
+/* Contiguous, in the machine's byte order, and not always aligned. */
+typedef struct ext_elements {
+    const char *data;
+    size_t count;
+    ext_element_kind kind;
+    size_t width;     /* Bytes: 1, 2, 4 or 8. */
+    Py_buffer buffer; /* Held if `buffer.obj` is set. */
+} ext_elements;
+
+/* 1 if the memory of `object` is certain to hold its values, 0 if only its library can tell them,
+ * and -1 with an exception set. After 1, keep `object` alive until ext_elements_release. */
+int ext_elements_of(PyObject *object, ext_elements *elements);
+
+static inline void ext_elements_release(ext_elements *elements) {
+    if (elements->buffer.obj)
+        PyBuffer_Release(&elements->buffer);
+}
+
+tally_value ext_element(const ext_elements *elements, size_t index);
+
+/* The item() of a plain torch tensor on the CPU. NULL with no exception set for anything else. */
+PyObject *ext_item_on_cpu(PyObject *object);
+
+#endif

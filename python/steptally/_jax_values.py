@@ -1,0 +1,70 @@
+"""JAX arrays as values: which can be read, and how those in flight wait for an exchange."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from steptally._values import require_one_element
+
+
+def _readable(array: Any) -> Any:
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError("a tracer has no value; return it from the traced function and log that")
+    if jnp.iscomplexobj(array) or jnp.issubdtype(array.dtype, jax.dtypes.extended):
+        raise TypeError(f"its dtype is {array.dtype}, which is not a real number")
+    if array.is_deleted():
+        raise ValueError("the array has been deleted or donated; log it before that")
+    if len(array.sharding.device_set) > 1 and array.is_fully_replicated:
+        return array.addressable_data(0)
+    if not array.is_fully_addressable:
+        raise ValueError(
+            "the array is sharded over several processes; use its .addressable_shards, or gather it"
+        )
+    return array
+
+
+def _is_at_hand(array: Any) -> bool:
+    # JAX runs ahead of its CPU devices too.
+    return all(device.platform == "cpu" for device in array.devices()) and bool(array.is_ready())
+
+
+def _snapshot(array: Any, shape: tuple[int, ...]) -> Any:
+    # An array never changes, but its memory can be donated. Joining snapshots on the device would
+    # compile a program for each new set of them, so each travels as soon as it is computed.
+    snapshot = array.copy().reshape(shape)
+    snapshot.copy_to_host_async()
+    return snapshot
+
+
+def scalar(array: Any, wait: bool) -> Any:
+    array = _readable(array)
+    require_one_element(array.size, "array")
+    return np.asarray(array).item() if wait or _is_at_hand(array) else _snapshot(array, ())
+
+
+def vector(array: Any) -> Any:
+    array = _readable(array)
+    return np.asarray(array) if _is_at_hand(array) else (_snapshot(array, (-1,)), array.size)
+
+
+def stack(items: list[Any]) -> Any | None:
+    """One array from scalars of one dtype that are in flight, or None if they are not such."""
+    first = items[0]
+    if all(
+        isinstance(item, jax.Array) and (item.dtype, item.size) == (first.dtype, 1)
+        for item in items
+    ) and not all(_is_at_hand(_readable(item)) for item in items):
+        return jnp.stack([item.reshape(()) for item in items])
+    return None
+
+
+def with_graph(array: Any) -> None:
+    """JAX arrays carry no graph."""
+
+
+def fetch(snapshots: list[Any]) -> list[Any]:
+    return [array if array.ndim else array.item() for array in jax.device_get(snapshots)]

@@ -1,0 +1,135 @@
+"""Torch tensors as values: which can be read, and how those on a device wait for an exchange."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+
+from steptally._values import require_one_element
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
+
+
+def _unwrapped(tensor: Any) -> Any:
+    if hasattr(tensor, "placements") and hasattr(tensor, "to_local"):
+        if not all(placement.is_replicate() for placement in tensor.placements):
+            raise ValueError(
+                f"the DTensor has the placements {tensor.placements}, so this rank holds only a "
+                "part of it; use its .full_tensor()"
+            )
+        tensor = tensor.to_local()
+    if hasattr(tensor, "fake_mode"):
+        raise ValueError("a fake tensor has no values")
+    return tensor
+
+
+def _readable(tensor: torch.Tensor) -> torch.Tensor:
+    """The dense, real tensor that holds the values, without a gradient."""
+    tensor = tensor.detach()
+    if type(tensor) not in _PLAIN:
+        tensor = _unwrapped(tensor)
+    if tensor.dtype.is_complex:
+        raise TypeError(f"its dtype is {tensor.dtype}, which is not a real number")
+    if tensor.is_meta:
+        raise ValueError("a tensor on the meta device has no values")
+    if tensor.layout is not torch.strided:
+        return tensor.to_dense()
+    return tensor.dequantize() if tensor.is_quantized else tensor
+
+
+def _unreadable(error: RuntimeError) -> ValueError:
+    reason = str(error).partition("\n")[0]
+    return ValueError(f"torch cannot read the tensor: {reason}")
+
+
+def scalar(tensor: torch.Tensor, wait: bool) -> Any:
+    tensor = _readable(tensor)
+    require_one_element(tensor.numel(), "tensor")
+    if not wait and tensor.device.type != "cpu":
+        return (tensor.reshape(()) if tensor.ndim else tensor).clone()
+    try:
+        return tensor.item()
+    except RuntimeError as error:
+        raise _unreadable(error) from None
+
+
+def vector(tensor: torch.Tensor) -> Any:
+    tensor = _readable(tensor)
+    if tensor.device.type != "cpu":
+        return tensor.clone(memory_format=torch.contiguous_format).reshape(-1), tensor.numel()
+    try:
+        if tensor.is_floating_point() and tensor.dtype not in _NUMPY_FLOATS:
+            tensor = tensor.float()
+        if type(tensor) not in _PLAIN or tensor._is_zerotensor():
+            tensor = tensor.clone()
+        try:
+            return tensor.resolve_neg().numpy()
+        except RuntimeError:  # There is no numpy, or the tensor has no memory of its own.
+            return tensor.reshape(-1).tolist()
+    except RuntimeError as error:
+        raise _unreadable(error) from None
+
+
+def stack(items: list[Any]) -> torch.Tensor | None:
+    """One tensor from scalars of one dtype on one device, or None if they are not such."""
+    first = items[0]
+    if first.device.type != "cpu" and all(
+        isinstance(item, torch.Tensor)
+        and (item.device, item.dtype, item.numel()) == (first.device, first.dtype, 1)
+        for item in items
+    ):
+        return torch.stack([_readable(item).reshape(()) for item in items])
+    return None
+
+
+def with_graph(tensor: torch.Tensor) -> torch.Tensor:
+    with torch.enable_grad():
+        return tensor.clone()
+
+
+def _to_host(device: torch.device, parts: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Moves flat tensors, widest dtype first so that each stays aligned, in one transfer."""
+    # XLA cannot view a tensor as a dtype of another width.
+    if len(parts) == 1 or device.type == "xla":
+        return [part.cpu() for part in parts]
+    raw = [part.view(torch.uint8) for part in parts]
+    pieces = torch.cat(raw).cpu().split([piece.numel() for piece in raw])
+    return [piece.view(part.dtype) for piece, part in zip(pieces, parts)]
+
+
+def _fetch_from(device: torch.device, snapshots: dict[int, torch.Tensor]) -> dict[int, Any]:
+    # The snapshots may have been taken on streams other than the current one.
+    runtime = getattr(torch, device.type, None)
+    if runtime and hasattr(runtime, "is_initialized") and runtime.is_initialized():
+        runtime.synchronize(device)
+
+    groups: dict[tuple[torch.dtype, int], list[int]] = defaultdict(list)
+    for place, snapshot in snapshots.items():
+        groups[snapshot.dtype, snapshot.ndim].append(place)
+    alike = sorted(groups.values(), key=lambda places: -snapshots[places[0]].element_size())
+    members = [[snapshots[place] for place in places] for places in alike]
+    parts = [torch.cat(group) if group[0].ndim else torch.stack(group) for group in members]
+
+    results: dict[int, Any] = {}
+    for places, group, part in zip(alike, members, _to_host(device, parts)):
+        if group[0].ndim:
+            results.update(zip(places, part.split([member.numel() for member in group])))
+        else:
+            results.update(zip(places, part.tolist()))
+    return results
+
+
+def fetch(snapshots: list[torch.Tensor]) -> list[Any]:
+    by_device: dict[torch.device, dict[int, torch.Tensor]] = defaultdict(dict)
+    results: dict[int, Any] = {}
+    for place, snapshot in enumerate(snapshots):
+        if snapshot.numel():
+            by_device[snapshot.device][place] = snapshot
+        else:
+            results[place] = []
+    for device, on_device in by_device.items():
+        results.update(_fetch_from(device, on_device))
+    return [results[place] for place in range(len(snapshots))]

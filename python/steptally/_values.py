@@ -1,0 +1,134 @@
+"""Values that the extension cannot read by itself, and their way from a device to the host.
+
+A refusal's message is only the reason: the extension puts the metric's name in front of it.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+
+@cache
+def _module(name: str) -> Any:
+    return import_module(f"steptally.{name}")
+
+
+def _adapter(value: object) -> Any:
+    """The module that handles the framework of `value`, or None. It imports no framework."""
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return _module("_torch_values")
+    jax = sys.modules.get("jax")
+    if jax and isinstance(value, (jax.Array, jax.core.Tracer)):
+        return _module("_jax_values")
+    return None
+
+
+def _is_numpy(value: object) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
+
+
+def require_one_element(count: int, noun: str) -> None:
+    if count != 1:
+        advice = "; log its .mean(), or use log_samples" if count else ""
+        raise ValueError(f"the {noun} has {count} elements{advice}")
+
+
+def _require_real(array: Any) -> None:
+    # The small types of ml_dtypes, such as bfloat16, have kinds of their own but cast to a double.
+    numpy = sys.modules["numpy"]
+    if array.dtype.kind not in "biufO" and not numpy.can_cast(array.dtype, numpy.float64):
+        raise TypeError(f"its dtype is {array.dtype}, which is not a real number")
+    if numpy.any(getattr(array, "mask", False)):
+        raise ValueError("it has masked elements; use its .compressed() or .filled()")
+
+
+def _nearest_double(value: Any) -> float:
+    if hasattr(value, "is_snan") and value.is_snan():
+        return math.nan
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def _number(value: Any) -> int | float:
+    kind = type(value)
+    is_complex = isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
+    if not is_complex and not isinstance(value, (str, bytes)):
+        if hasattr(kind, "__index__"):
+            return operator.index(value)
+        if hasattr(kind, "__float__"):
+            return _nearest_double(value)
+    if isinstance(value, Mapping):
+        advice = "; use log_dict for a mapping"
+    elif isinstance(value, (list, tuple)):
+        advice = "; use log_samples for a sequence"
+    else:
+        advice = ""
+    found = "None" if value is None else f"a value of type {kind.__name__}"
+    raise TypeError(f"{found} is not a real number{advice}")
+
+
+def scalar(value: Any, wait: bool) -> Any:
+    """A Python number; or, unless `wait`, a 0-d snapshot if the value is on a device."""
+    if adapter := _adapter(value):
+        return adapter.scalar(value, wait)
+    if _is_numpy(value):
+        _require_real(value)
+    if hasattr(value, "shape") and hasattr(value, "item"):
+        require_one_element(math.prod(value.shape), "array")
+        value = value.item()
+    return _number(value)
+
+
+def _flat(array: Any) -> Any:
+    _require_real(array)
+    numpy = sys.modules["numpy"]
+    array = numpy.asarray(array).ravel()
+    if array.dtype.kind == "O":
+        return array.tolist()
+    if array.dtype.kind in "biu" or array.dtype.char in "efd":
+        return array.astype(array.dtype.newbyteorder("="), copy=False).view(array.dtype.str[1:])
+    return array.astype(numpy.int64 if "int" in array.dtype.name else numpy.float64)
+
+
+def vector(values: Any) -> Any:
+    """A list or a flat, plain numpy array; on a device, a 1-d snapshot and its length."""
+    if adapter := _adapter(values):
+        values = adapter.vector(values)
+        if isinstance(values, (list, tuple)):
+            return values
+    if hasattr(values, "__array__") and "numpy" in sys.modules:
+        return _flat(sys.modules["numpy"].asanyarray(values))
+    if isinstance(values, (str, bytes, Mapping)) or not isinstance(values, Iterable):
+        raise TypeError(f"a value of type {type(values).__name__} is not a sequence of numbers")
+    items = list(values)
+    # Reading these one by one would wait for their device.
+    if items and (adapter := _adapter(items[0])) and (joined := adapter.stack(items)) is not None:
+        return vector(joined)
+    return items
+
+
+def with_graph(value: object) -> object | None:
+    """A copy of a tensor that shares its graph, or None for anything else."""
+    adapter = _adapter(value)
+    return adapter.with_graph(value) if adapter else None
+
+
+def fetch(snapshots: list[Any]) -> list[Any]:
+    """Waits for snapshots: a number for each 0-d one, and what `vector` gives for the others."""
+    adapters = {kind: _adapter(one) for kind, one in {type(s): s for s in snapshots}.items()}
+    fetched = {
+        adapter: iter(adapter.fetch([s for s in snapshots if adapters[type(s)] is adapter]))
+        for adapter in set(adapters.values())
+    }
+    results = [next(fetched[adapters[type(snapshot)]]) for snapshot in snapshots]
+    return [result if isinstance(result, (int, float)) else vector(result) for result in results]
