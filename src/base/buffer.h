@@ -105,6 +105,13 @@ static inline tally_cursor tally_cursor_over(const void *bytes, size_t count) {
     return (tally_cursor){start, start + count, false};
 }
 
+/* Failed if the buffer has. */
+static inline tally_cursor tally_cursor_of(const tally_buffer *buffer) {
+    tally_cursor cursor = tally_cursor_over(buffer->data, buffer->length);
+    cursor.failed = buffer->failed;
+    return cursor;
+}
+
 static inline size_t tally_cursor_left(const tally_cursor *cursor) {
     return (size_t)(cursor->end - cursor->at);
 }

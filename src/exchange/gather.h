@@ -20,6 +20,10 @@ typedef enum tally_call {
     TALLY_CALL_COLLECTIVE = 7 /* One of the typed collectives; the body says which. */
 } tally_call;
 
+/* As a Python user would write the call. */
+const char *tally_call_name(tally_call call);
+
+/* A cursor that has failed stands for a frame that there was no memory to write. */
 typedef struct tally_frame {
     tally_call call;
     tally_cursor body;
@@ -52,5 +56,8 @@ void tally_gather_free(tally_gather *gather);
 /* Collective. A damaged frame, or one of another version, is TALLY_SYNC. On one rank, the frame
  * that comes back points into `mine`'s own bytes. */
 tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine, tally_error *error);
+
+/* Fills `error` for a frame that makes no sense, and returns TALLY_SYNC. */
+tally_status tally_fail_frame(tally_error *error, int rank);
 
 #endif
