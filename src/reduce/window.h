@@ -7,26 +7,42 @@
 #include "base/buffer.h"
 #include "steptally/steptally.h"
 
-/* Most windows only ever hold one value, so that one lies here, and sums are allocated at the
+/* What a window holds: for values without ids at most one of the first two. */
+enum { TALLY_HOLDS_ONE = 1, TALLY_HOLDS_SUMMARY = 2, TALLY_HOLDS_IDS = 4 };
+
+/* Most windows only ever hold one value, so that one lies here, and a summary is allocated at the
  * second. A window may be moved with memcpy. */
 typedef struct tally_window {
     unsigned reducers; /* The tally_reducer bits whose results it can give. */
-    unsigned state;    /* 0 when empty. */
+    unsigned state;    /* TALLY_HOLDS_ bits; 0 when empty. */
     tally_value value;
     tally_value weight;
-    struct tally_window_sums *sums;
+    struct tally_summary *summary; /* Stale without TALLY_HOLDS_SUMMARY. */
+    struct tally_ids *ids;         /* Stale without TALLY_HOLDS_IDS. */
 } tally_window;
 
 /* Never allocates. To a window, TALLY_TOTAL and TALLY_RATE mean TALLY_SUM. */
 void tally_window_init(tally_window *window, unsigned reducers);
+/* Leaves the window empty and usable. */
 void tally_window_free(tally_window *window);
+
 /* Empties the window, and keeps its memory for the next values. */
-void tally_window_clear(tally_window *window);
+static inline void tally_window_clear(tally_window *window) { window->state = 0; }
 
 static inline bool tally_window_is_empty(const tally_window *window) { return !window->state; }
 
+/* tally_window_add, for a window that is not empty. */
+bool tally_window_add_another(tally_window *window, tally_value value, tally_value weight);
+
 /* `weight` is finite and above 0. `value` may be anything. */
-bool tally_window_add(tally_window *window, tally_value value, tally_value weight);
+static inline bool tally_window_add(tally_window *window, tally_value value, tally_value weight) {
+    if (window->state)
+        return tally_window_add_another(window, value, weight);
+    window->state = TALLY_HOLDS_ONE;
+    window->value = value;
+    window->weight = weight;
+    return true;
+}
 
 /* Weights, which the caller has checked, are finite and not negative. `*met_nonfinite` is set if a
  * sample with a weight above 0 was not finite, and is otherwise left alone. */
@@ -36,6 +52,10 @@ bool tally_window_add_samples(tally_window *window, const tally_samples *samples
 /* Adds what the same rank logged later: its last value wins, and its repeated ids lose. */
 bool tally_window_append(tally_window *window, const tally_window *later);
 
+/* Whether the latest call that brought ids failed because they would pass TALLY_MAX_WINDOW_IDS.
+ * Such a failure is otherwise reported as a lack of memory. */
+bool tally_window_hit_id_limit(const tally_window *window);
+
 /* Adds the sum of `part` to `total`, a window of TALLY_SUM, and keeps none of its ids. */
 bool tally_window_accumulate(tally_window *total, const tally_window *part);
 
@@ -43,10 +63,11 @@ bool tally_window_accumulate(tally_window *total, const tally_window *part);
 void tally_window_encode(const tally_window *window, tally_buffer *out);
 
 /* Adds the encoded window of a higher rank, with the same reducers: its last value and its repeated
- * ids lose. Gives TALLY_FORMAT for any nonsense, or TALLY_NO_MEMORY. */
+ * ids lose. Gives TALLY_FORMAT for any nonsense, or TALLY_NO_MEMORY, and then changes nothing. */
 tally_status tally_window_merge(tally_window *window, tally_cursor *in);
 
-/* The result, rounded once, of a window that is not empty, under one of its reducers. */
+/* The result, rounded once, of a window that is not empty, under one of its reducers. It needs no
+ * memory, and so is always true. */
 bool tally_window_result(tally_window *window, tally_reducer reducer, double norm_order,
                          tally_value *result);
 

@@ -1,0 +1,118 @@
+/* Adding a vector of samples to a window: all of them or, on failure, none. */
+#include "reduce/window_parts.h"
+
+/* A cast would give 0 for a subnormal in a process that flushes them. */
+TALLY_INLINE double widen(float number) {
+    uint32_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    if (bits & 0x7F800000)
+        return number;
+    return (double)(bits & 0x7FFFFF) * (bits >> 31 ? -0x1p-149 : 0x1p-149);
+}
+
+TALLY_INLINE tally_value element(const void *array, tally_dtype dtype, size_t index) {
+    switch (dtype) {
+    case TALLY_DTYPE_BOOL:
+        return tally_int(((const uint8_t *)array)[index] != 0);
+    case TALLY_DTYPE_INT32:
+        return tally_int(((const int32_t *)array)[index]);
+    case TALLY_DTYPE_INT64:
+        return tally_int(((const int64_t *)array)[index]);
+    case TALLY_DTYPE_FLOAT32:
+        return tally_float(widen(((const float *)array)[index]));
+    case TALLY_DTYPE_FLOAT64:
+        return tally_float(((const double *)array)[index]);
+    default:
+        return ((const tally_value *)array)[index];
+    }
+}
+
+static bool is_zero(tally_value weight) { return !tally_factor_of(weight).magnitude; }
+
+/* One call's samples. */
+typedef struct batch {
+    const tally_samples *samples;
+    tally_value weight; /* For samples without their own. */
+    bool skip_nonfinite;
+    bool met_nonfinite;
+} batch;
+
+/* False if the sample is left out. */
+TALLY_INLINE bool take(batch *from, size_t index, tally_value *value, tally_value *weight) {
+    const tally_samples *samples = from->samples;
+    *weight =
+        samples->weights ? element(samples->weights, samples->weight_dtype, index) : from->weight;
+    *value = element(samples->values, samples->value_dtype, index);
+    if (is_zero(*weight))
+        return false;
+    if (tally_value_is_finite(*value))
+        return true;
+    from->met_nonfinite = true;
+    return !from->skip_nonfinite;
+}
+
+static bool add_with_ids(tally_window *window, batch *from) {
+    tally_ids_change change;
+    if (!tally_window_begin_ids(window, &change))
+        return false;
+    bool added = true;
+    for (size_t i = 0; added && i < from->samples->count; i++) {
+        tally_value value;
+        tally_value weight;
+        if (take(from, i, &value, &weight))
+            added = tally_ids_insert(change.ids, from->samples->ids[i], value, weight, true);
+    }
+    return tally_window_end_ids(window, &change, added);
+}
+
+static void add_one_by_one(tally_summary *draft, batch *from, size_t first, size_t end) {
+    for (size_t i = first; i < end; i++) {
+        tally_value value;
+        tally_value weight;
+        if (take(from, i, &value, &weight))
+            tally_summary_add(draft, value, weight);
+    }
+}
+
+static void scale_moments(tally_digest *digest, tally_value weight) {
+    tally_big factor;
+    tally_big_set(&factor, tally_factor_of(weight));
+    for (int i = 0; i < tally_moment_count(digest->marks.reducers); i++) {
+        tally_big product;
+        tally_big_multiply(&product, &factor, &digest->sums[i]);
+        tally_big_copy(&digest->sums[i], &product);
+    }
+}
+
+static bool add_without_ids(tally_window *window, batch *from) {
+    /* A weight that all samples share multiplies the sums once, at the end. */
+    tally_value shared_weight = from->weight;
+    from->weight = tally_int(1);
+    tally_draft draft;
+    tally_summary *summary = tally_draft_init(&draft, window->reducers);
+    add_one_by_one(summary, from, 0, from->samples->count);
+    if (!summary->marks.seen)
+        return true;
+
+    tally_digest digest;
+    tally_summary_read(summary, &digest);
+    if (!from->samples->weights)
+        scale_moments(&digest, shared_weight);
+    if (!tally_window_add_digest(window, &digest, true))
+        return false;
+    if (window->state & TALLY_HOLDS_IDS)
+        window->ids->extent.recent = 0;
+    return true;
+}
+
+bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
+                              tally_value weight, bool skip_nonfinite, bool *met_nonfinite) {
+    if (!samples->weights && is_zero(weight))
+        return true;
+    batch from = {samples, weight, skip_nonfinite, false};
+    if (!(samples->ids ? add_with_ids(window, &from) : add_without_ids(window, &from)))
+        return false;
+    if (from.met_nonfinite)
+        *met_nonfinite = true;
+    return true;
+}

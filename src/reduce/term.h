@@ -1,0 +1,99 @@
+/* Terms: finite values and their exact products, as integers times a power of two.
+ *
+ * Values are taken apart by their bits, so a process that flushes subnormals gets the same results.
+ */
+#ifndef TALLY_REDUCE_TERM_H
+#define TALLY_REDUCE_TERM_H
+
+#include <string.h>
+
+#include "steptally/types.h"
+
+#define TALLY_INLINE static inline __attribute__((always_inline))
+
+#define TALLY_SIGN_BIT (UINT64_C(1) << 63)
+#define TALLY_INFINITY_BITS (UINT64_C(0x7FF) << 52)
+
+typedef unsigned __int128 tally_u128;
+
+TALLY_INLINE uint64_t tally_bits_of(double number) {
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
+
+TALLY_INLINE double tally_double_of(uint64_t bits) {
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+TALLY_INLINE bool tally_value_is_finite(tally_value value) {
+    return value.kind == TALLY_INT ||
+           (tally_bits_of(value.as_float) & ~TALLY_SIGN_BIT) < TALLY_INFINITY_BITS;
+}
+
+/* ±magnitude × 2^exponent */
+typedef struct tally_factor {
+    uint64_t magnitude;
+    int exponent;
+    bool negative;
+} tally_factor;
+
+TALLY_INLINE tally_factor tally_factor_of(tally_value finite) {
+    uint64_t bits = (uint64_t)finite.as_int;
+    bool negative = bits >> 63;
+    if (finite.kind == TALLY_INT)
+        return (tally_factor){negative ? 0 - bits : bits, 0, negative};
+    int biased = (int)(bits >> 52 & 0x7FF);
+    uint64_t fraction = bits & ((UINT64_C(1) << 52) - 1);
+    if (__builtin_expect(!biased, 0))
+        return (tally_factor){fraction, fraction ? -1074 : 0, negative};
+    return (tally_factor){fraction | UINT64_C(1) << 52, biased - 1075, negative};
+}
+
+/* ±Σ words[i] × 2^(64 × (low + i)). Once inlined, `count` is a constant and the loops unroll. */
+typedef struct tally_term {
+    uint64_t words[4];
+    int low;
+    int count;
+    bool negative;
+} tally_term;
+
+/* The upper word of high:low × 2^shift, for a shift from 0 to 63. */
+TALLY_INLINE uint64_t tally_shift_in(uint64_t high, uint64_t low, unsigned shift) {
+    return (uint64_t)(((tally_u128)high << 64 | low) << (shift & 63) >> 64);
+}
+
+TALLY_INLINE tally_term tally_term_from(uint64_t first, uint64_t second, uint64_t third, int count,
+                                        int exponent, bool negative) {
+    unsigned shift = (unsigned)exponent & 63;
+    return (tally_term){{first << shift, tally_shift_in(second, first, shift),
+                         tally_shift_in(third, second, shift), tally_shift_in(0, third, shift)},
+                        exponent >> 6,
+                        count + 1,
+                        negative};
+}
+
+TALLY_INLINE tally_term tally_term_of(tally_factor a) {
+    return tally_term_from(a.magnitude, 0, 0, 1, a.exponent, a.negative);
+}
+
+/* a × b */
+TALLY_INLINE tally_term tally_term_product(tally_factor a, tally_factor b) {
+    tally_u128 product = (tally_u128)a.magnitude * b.magnitude;
+    return tally_term_from((uint64_t)product, (uint64_t)(product >> 64), 0, 2,
+                           a.exponent + b.exponent, a.negative != b.negative);
+}
+
+/* weight × a², for a weight that is not negative. */
+TALLY_INLINE tally_term tally_term_square(tally_factor weight, tally_factor a) {
+    tally_u128 product = (tally_u128)weight.magnitude * a.magnitude;
+    tally_u128 lower = (tally_u128)(uint64_t)product * a.magnitude;
+    tally_u128 upper =
+        (tally_u128)(uint64_t)(product >> 64) * a.magnitude + (uint64_t)(lower >> 64);
+    return tally_term_from((uint64_t)lower, (uint64_t)upper, (uint64_t)(upper >> 64), 3,
+                           weight.exponent + 2 * a.exponent, false);
+}
+
+#endif

@@ -1,0 +1,169 @@
+#include "reduce/window.h"
+
+#include "reduce/norm.h"
+#include "reduce/window_parts.h"
+
+void tally_window_init(tally_window *window, unsigned reducers) {
+    if (reducers & (TALLY_TOTAL | TALLY_RATE))
+        reducers = (reducers & ~(unsigned)(TALLY_TOTAL | TALLY_RATE)) | TALLY_SUM;
+    if (reducers & TALLY_NORM)
+        reducers |= TALLY_MEAN;
+    *window = (tally_window){.reducers = reducers};
+}
+
+void tally_window_free(tally_window *window) {
+    tally_summary_free(window->summary);
+    tally_ids_free(window->ids);
+    *window = (tally_window){.reducers = window->reducers};
+}
+
+/* Makes the first part a summary, which is empty if that part was. */
+static bool start_summary(tally_window *window) {
+    if (window->summary)
+        tally_summary_clear(window->summary);
+    else
+        window->summary = tally_summary_new(window->reducers);
+    if (!window->summary)
+        return false;
+    if (window->state & TALLY_HOLDS_ONE) {
+        if (!tally_summary_add(window->summary, window->value, window->weight))
+            return false;
+        window->state ^= TALLY_HOLDS_PLAIN;
+    }
+    return true;
+}
+
+bool tally_window_add_plain(tally_window *window, tally_value value, tally_value weight,
+                            bool its_last_wins) {
+    if (!(window->state & TALLY_HOLDS_PLAIN)) {
+        window->state |= TALLY_HOLDS_ONE;
+        window->value = value;
+        window->weight = weight;
+        return true;
+    }
+    if (!(window->state & TALLY_HOLDS_SUMMARY) && !start_summary(window))
+        return false;
+    if (its_last_wins || !(window->reducers & TALLY_LAST))
+        return tally_summary_add(window->summary, value, weight);
+    tally_value last = window->summary->marks.last;
+    bool added = tally_summary_add(window->summary, value, weight);
+    window->summary->marks.last = last;
+    return added;
+}
+
+bool tally_window_add_digest(tally_window *window, const tally_digest *digest, bool its_last_wins) {
+    if (!(window->state & TALLY_HOLDS_SUMMARY) && !start_summary(window))
+        return false;
+    if (!tally_summary_absorb(window->summary, digest, its_last_wins))
+        return false;
+    window->state |= TALLY_HOLDS_SUMMARY;
+    return true;
+}
+
+static __attribute__((noinline)) bool add_latest(tally_window *window, tally_value value,
+                                                 tally_value weight) {
+    if (!tally_window_add_plain(window, value, weight, true))
+        return false;
+    if (window->state & TALLY_HOLDS_IDS)
+        window->ids->extent.recent = 0;
+    return true;
+}
+
+bool tally_window_add_another(tally_window *window, tally_value value, tally_value weight) {
+    if (window->state == TALLY_HOLDS_SUMMARY)
+        return tally_summary_add(window->summary, value, weight);
+    return add_latest(window, value, weight);
+}
+
+bool tally_window_begin_ids(tally_window *window, tally_ids_change *change) {
+    if (!window->ids)
+        window->ids = tally_ids_new(window->reducers & TALLY_NORM);
+    if (!window->ids)
+        return false;
+    if (!(window->state & TALLY_HOLDS_IDS))
+        tally_ids_restore(window->ids, (tally_ids_extent){0});
+    *change = (tally_ids_change){window->ids, window->ids->extent};
+    return true;
+}
+
+bool tally_window_end_ids(tally_window *window, const tally_ids_change *change, bool keep) {
+    if (!keep)
+        tally_ids_restore(change->ids, change->before);
+    else if (change->ids->extent.count)
+        window->state |= TALLY_HOLDS_IDS;
+    return keep;
+}
+
+bool tally_window_hit_id_limit(const tally_window *window) {
+    return window->ids && window->ids->hit_limit;
+}
+
+static bool append_plain(tally_window *window, const tally_window *later) {
+    if (later->state & TALLY_HOLDS_ONE)
+        return tally_window_add_plain(window, later->value, later->weight, true);
+    if (!(later->state & TALLY_HOLDS_SUMMARY))
+        return true;
+    tally_digest digest;
+    tally_summary_read(later->summary, &digest);
+    return tally_window_add_digest(window, &digest, true);
+}
+
+bool tally_window_append(tally_window *window, const tally_window *later) {
+    if (!((window->state | later->state) & TALLY_HOLDS_IDS))
+        return append_plain(window, later);
+    tally_ids_change change;
+    if (!tally_window_begin_ids(window, &change))
+        return false;
+    if (later->state & TALLY_HOLDS_PLAIN)
+        change.ids->extent.recent = 0;
+    size_t count = later->state & TALLY_HOLDS_IDS ? later->ids->extent.count : 0;
+    bool added = true;
+    for (size_t i = 0; added && i < count; i++) {
+        const tally_id_sample *sample = &later->ids->samples[i];
+        added =
+            tally_ids_insert(change.ids, sample->id, tally_id_value(sample),
+                             tally_id_weight(sample), tally_ids_is_recent(later->ids->extent, i));
+    }
+    return tally_window_end_ids(window, &change, added && append_plain(window, later));
+}
+
+void tally_window_digest(const tally_window *window, double norm_order, tally_digest *digest) {
+    if (window->state & TALLY_HOLDS_SUMMARY)
+        tally_summary_read(window->summary, digest);
+    if (window->state == TALLY_HOLDS_SUMMARY)
+        return;
+
+    tally_draft draft;
+    tally_summary *whole = tally_draft_init(&draft, window->reducers);
+    if (window->state & TALLY_HOLDS_SUMMARY)
+        tally_summary_absorb(whole, digest, true);
+    if (window->state & TALLY_HOLDS_ONE)
+        tally_summary_add(whole, window->value, window->weight);
+    tally_ids *ids = window->ids;
+    if (window->state & TALLY_HOLDS_IDS && window->reducers & TALLY_NORM) {
+        tally_add_whole_norms(whole, ids, norm_order);
+    } else if (window->state & TALLY_HOLDS_IDS) {
+        tally_value last = ids->extent.recent
+                               ? tally_id_value(&ids->samples[ids->extent.recent_end - 1])
+                               : whole->marks.last;
+        for (size_t i = 0; i < ids->extent.count; i++)
+            tally_summary_add(whole, tally_id_value(&ids->samples[i]),
+                              tally_id_weight(&ids->samples[i]));
+        whole->marks.last = last;
+    }
+    tally_summary_read(whole, digest);
+}
+
+bool tally_window_accumulate(tally_window *total, const tally_window *part) {
+    if (!part->state)
+        return true;
+    if (part->state == TALLY_HOLDS_ONE)
+        return tally_window_add(total, part->value, tally_int(1));
+    tally_digest digest;
+    tally_window_digest(part, 1, &digest);
+    int moments = tally_moment_count(part->reducers);
+    if (moments)
+        tally_big_copy(&digest.sums[0], &digest.sums[moments]);
+    digest.marks.reducers = total->reducers;
+    return tally_window_add_digest(total, &digest, true);
+}

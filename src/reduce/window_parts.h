@@ -1,0 +1,30 @@
+/* What the files that make up a window share. A window has two parts: its values without ids, as
+ * one value or a summary, and its samples with ids. */
+#ifndef TALLY_REDUCE_WINDOW_PARTS_H
+#define TALLY_REDUCE_WINDOW_PARTS_H
+
+#include "reduce/ids.h"
+#include "reduce/summary.h"
+#include "reduce/window.h"
+
+enum { TALLY_HOLDS_PLAIN = TALLY_HOLDS_ONE | TALLY_HOLDS_SUMMARY };
+
+/* These two add to the first part, and leave the ids alone. */
+bool tally_window_add_plain(tally_window *window, tally_value value, tally_value weight,
+                            bool its_last_wins);
+bool tally_window_add_digest(tally_window *window, const tally_digest *digest, bool its_last_wins);
+
+/* A change of the second part, which can be undone until it ends. */
+typedef struct tally_ids_change {
+    tally_ids *ids;
+    tally_ids_extent before;
+} tally_ids_change;
+
+bool tally_window_begin_ids(tally_window *window, tally_ids_change *change);
+/* Keeps the change or undoes it, and returns `keep`. */
+bool tally_window_end_ids(tally_window *window, const tally_ids_change *change, bool keep);
+
+/* Both parts as one digest. Under TALLY_NORM it sorts the shards. */
+void tally_window_digest(const tally_window *window, double norm_order, tally_digest *digest);
+
+#endif
