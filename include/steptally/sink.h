@@ -54,8 +54,8 @@ typedef struct tally_sink {
      * It may call tally_sink_start_over; otherwise it keeps them, and the later rows follow. */
     tally_status (*supersede)(void *self, tally_error *error);
     /* Deliver all that was written. Called when the sink has caught up, and after
-     * tally_sink_save_soon. `*note` is the last note, and may be set to text that the sink owns,
-     * which is copied and saved together with the new position. */
+     * tally_sink_save_soon. `*note` may be set to text that the sink owns, which replaces the last
+     * note, and is saved together with the new position. */
     tally_status (*save)(void *self, const char **note, tally_error *error);
     /* The sink has caught up with a run that has ended. */
     tally_status (*finish)(void *self, tally_outcome outcome, tally_error *error);

@@ -1,0 +1,13 @@
+/* The sinks that are built in, by name. */
+#ifndef TALLY_SINKS_CATALOG_H
+#define TALLY_SINKS_CATALOG_H
+
+#include "steptally/sink.h"
+
+/* Each fills `sink`, which the caller releases, and touches no folder or server. */
+tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *error);
+tally_status tally_tensorboard_sink(tally_sink *sink, tally_error *error);
+tally_status tally_csv_sink(tally_sink *sink, tally_error *error);
+tally_status tally_jsonl_sink(tally_sink *sink, tally_error *error);
+
+#endif

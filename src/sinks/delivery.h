@@ -1,0 +1,55 @@
+/* A delivery: giving one sink the rows after its position. It belongs to the sink's thread. */
+#ifndef TALLY_SINKS_DELIVERY_H
+#define TALLY_SINKS_DELIVERY_H
+
+#include "sinks/follower.h"
+#include "sinks/position.h"
+#include "sinks/queue.h"
+
+typedef struct tally_delivery {
+    tally_sink_context context; /* First, so that the sink's requests find the rest. */
+    tally_sink sink;
+    tally_followed run;
+    tally_queue *queue; /* In place of the reader, for a run with no folder. */
+
+    /* Shared with the run's thread. */
+    atomic_bool abandoned;
+    _Atomic double progress_time;
+    _Atomic int64_t rows;
+
+    /* What the sink has asked for. */
+    double retry_after;
+    bool given_up;
+    bool save_soon;
+    bool start_over;
+
+    int failures;        /* Since the last delivery that went through. Counted by the follower. */
+    double save_seconds; /* How long the last `save` took. */
+
+    tally_reader *reader;
+    tally_entry entry;
+    bool entry_waits; /* The entry is a row that the sink has not taken yet. */
+    bool started;
+    bool unsaved;    /* The sink has been given something since `save`. */
+    bool config_due; /* The config may differ from the one with `config_checksum`. */
+    uint32_t config_checksum;
+    bool warned_of_damage;
+    int64_t announced_cut; /* The newest that the writer had told of when the reader opened. */
+    int64_t furthest;      /* The highest sequence number that the sink has ever taken. */
+
+    bool loaded; /* `saved` and `note` have been read from the folder. */
+    tally_position saved;
+    char *note;
+    bool disowned; /* The sink has started over since those two were saved. */
+    tally_position given;
+} tally_delivery;
+
+/* Reads a durable sink's position, or saves its first, so that the folder knows of the sink. */
+tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error);
+
+/* Gives the sink the rows written so far, saves, and with an `outcome` finishes it. After a failure
+ * it may be called again. */
+tally_status tally_deliver(tally_delivery *delivery, const tally_outcome *outcome,
+                           tally_error *error);
+
+#endif

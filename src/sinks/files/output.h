@@ -1,0 +1,54 @@
+/* The file of a file sink. It only ever gains whole rows, or is replaced by a finished draft.
+ *
+ * Its note holds its length and a checksum of its end. So a later process can cut off what was
+ * written after the last save, and can tell when the file must be made again from the run log. */
+#ifndef TALLY_SINKS_FILES_OUTPUT_H
+#define TALLY_SINKS_FILES_OUTPUT_H
+
+#include "base/buffer.h"
+#include "steptally/sink.h"
+
+enum { TALLY_OUTPUT_PIECE = 128 << 10 };
+
+typedef struct tally_output {
+    tally_sink_context *context;
+    const char *sink_name;
+    char *path;
+    char *draft_path;
+    int fd; /* Of the draft if `drafting`, else of `path`; or -1. */
+    bool drafting;
+    bool claimed;    /* Whatever is at `path` is this run's. */
+    uint64_t length; /* Of what has been written to `fd`. */
+    uint64_t mark;   /* A number of the format's own, which travels in the note. */
+    tally_buffer pending;
+    char note[64];
+} tally_output;
+
+/* Makes a sink whose `self` is `size` zeroed bytes that start with a tally_output. It gets the
+ * functions that the formats share, and keeps those of `format`. */
+tally_status tally_output_sink(const tally_sink *format, size_t size, tally_sink *sink,
+                               tally_error *error);
+/* Frees all but `output` itself. */
+void tally_output_free(tally_output *output);
+
+/* For `start`: takes the file `name` in the run's folder as the note left it. Without a note it
+ * begins a draft. If the file no longer matches the note, the sink starts over and `fd` is -1. */
+tally_status tally_output_start(tally_output *output, const char *name, const char *note,
+                                tally_error *error);
+
+/* Begins an empty draft, and hands the caller the descriptor that was written until now. On failure
+ * nothing is changed. */
+tally_status tally_output_redraft(tally_output *output, int *former, tally_error *error);
+
+tally_status tally_output_write(tally_output *output, tally_error *error);
+
+/* Writes `pending` once it is worth a system call. */
+static inline tally_status tally_output_spill(tally_output *output, tally_error *error) {
+    bool is_due = output->pending.length >= TALLY_OUTPUT_PIECE || output->pending.failed;
+    return is_due ? tally_output_write(output, error) : TALLY_OK;
+}
+
+/* For `save`: writes `pending`, and puts a draft in the file's place. */
+tally_status tally_output_save(tally_output *output, const char **note, tally_error *error);
+
+#endif

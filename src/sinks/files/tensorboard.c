@@ -1,0 +1,184 @@
+/* The sink "tensorboard": an event file in <dir>, which a resumed run continues.
+ *
+ * TensorBoard's three readers disagree on how to take points back, and all heed only the first
+ * hyperparameters. So when either must change, the live history goes into a new file, and the old
+ * one is emptied. It is not removed, because a reader that follows it would never move on.
+ * The output's mark is the checksum of the hyperparameters in the file, or 0. */
+#include <dirent.h>
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "formats/events_writer.h"
+#include "sinks/catalog.h"
+#include "sinks/files/output.h"
+
+#define PREFIX "events.out.tfevents."
+#define NAME_FORMAT PREFIX "%010llu.steptally.%.8s.%06llu"
+
+enum { NAME_SIZE = 96, VERSION_RECORD_BYTES = 40 };
+
+typedef struct tensorboard_sink {
+    tally_output output;
+    tally_labels labels;
+    char name[NAME_SIZE];
+    uint64_t config_checksum; /* Of the newest hyperparameters, or 0. */
+    bool has_elders;          /* Earlier files of this run may still hold points. */
+} tensorboard_sink;
+
+/* Readers go through a folder's files in order of name, and these two numbers decide it. */
+typedef struct file_name {
+    unsigned long long seconds;
+    unsigned long long generation; /* From 1. */
+} file_name;
+
+typedef struct survey {
+    file_name newest; /* Of this run's event files; zeros if it has none. */
+    bool has_strangers;
+} survey;
+
+static void spell(const tensorboard_sink *sink, file_name name, char text[NAME_SIZE]) {
+    snprintf(text, NAME_SIZE, NAME_FORMAT, name.seconds, sink->output.context->run_id,
+             name.generation);
+}
+
+static bool is_own(const tensorboard_sink *sink, const char *text, file_name *name) {
+    if (strncmp(text, PREFIX, strlen(PREFIX)) != 0)
+        return false;
+    name->seconds = strtoull(text + strlen(PREFIX), NULL, 10);
+    name->generation = strtoull(strrchr(text, '.') + 1, NULL, 10);
+    char spelled[NAME_SIZE];
+    spell(sink, *name, spelled);
+    return !strcmp(text, spelled);
+}
+
+static tally_status empty_file(const char *dir, const char *name, tally_error *error) {
+    char *path = tally_path_join(dir, name);
+    if (!path)
+        return tally_fail_memory(error);
+    struct stat info;
+    bool is_empty = lstat(path, &info) != 0 || !S_ISREG(info.st_mode) ||
+                    info.st_size <= VERSION_RECORD_BYTES ||
+                    truncate(path, VERSION_RECORD_BYTES) == 0;
+    tally_status status =
+        is_empty ? TALLY_OK : tally_fail_errno(error, errno, "cannot empty \"%s\"", path);
+    free(path);
+    return status;
+}
+
+/* With `emptying`, also empties all of the run's event files but the one that is being written. */
+static tally_status survey_folder(const tensorboard_sink *sink, bool emptying, survey *found,
+                                  tally_error *error) {
+    const char *dir = sink->output.context->dir;
+    DIR *listing = opendir(dir);
+    if (!listing)
+        return tally_fail_errno(error, errno, "cannot list \"%s\"", dir);
+    *found = (survey){0};
+    tally_status status = TALLY_OK;
+    for (struct dirent *entry; status == TALLY_OK && (entry = readdir(listing));) {
+        file_name name;
+        if (!is_own(sink, entry->d_name, &name)) {
+            found->has_strangers |= strstr(entry->d_name, "tfevents") != NULL;
+            continue;
+        }
+        if (name.generation > found->newest.generation)
+            found->newest = name;
+        if (emptying && strcmp(entry->d_name, sink->name) != 0)
+            status = empty_file(dir, entry->d_name, error);
+    }
+    closedir(listing);
+    return status;
+}
+
+static tally_status start(void *self, const char *note, tally_error *error) {
+    tensorboard_sink *sink = self;
+    tally_labels_free(&sink->labels);
+    survey found;
+    TALLY_TRY(survey_folder(sink, false, &found, error));
+    file_name name = found.newest;
+    double now = tally_wall_time();
+    if (!note)
+        name =
+            (file_name){(unsigned long long)fmax(now, (double)name.seconds), name.generation + 1};
+    spell(sink, name, sink->name);
+    sink->has_elders = name.generation > 1;
+    sink->config_checksum = 0;
+    TALLY_TRY(tally_output_start(&sink->output, sink->name, note, error));
+    if (!sink->output.drafting)
+        return TALLY_OK;
+
+    double start_time = sink->output.context->start_time;
+    tally_events_put_version(&sink->output.pending, start_time);
+    /* For a TensorBoard that is running. It would hide the points of other writers too. */
+    if (sink->has_elders && !found.has_strangers)
+        tally_events_put_purge(&sink->output.pending, INT64_MIN, start_time);
+    return TALLY_OK;
+}
+
+static tally_status write_config(void *self, const tally_setting *settings, size_t count,
+                                 tally_error *error) {
+    tensorboard_sink *sink = self;
+    tally_buffer *out = &sink->output.pending;
+    size_t before = out->length;
+    tally_events_put_config(out, settings, count, sink->output.context->start_time);
+    if (out->failed)
+        return tally_fail_memory(error);
+    /* A record ends with the checksum of its content. */
+    uint32_t checksum;
+    memcpy(&checksum, out->data + out->length - sizeof checksum, sizeof checksum);
+    sink->config_checksum = (uint64_t)checksum + 1;
+    if (sink->output.mark)
+        out->length = before;
+    else
+        sink->output.mark = sink->config_checksum;
+    return TALLY_OK;
+}
+
+static tally_status write_row(void *self, const tally_row *row, tally_error *error) {
+    tensorboard_sink *sink = self;
+    tally_events_put_row(&sink->output.pending, &sink->labels, row);
+    return tally_output_spill(&sink->output, error);
+}
+
+static tally_status save(void *self, const char **note, tally_error *error) {
+    tensorboard_sink *sink = self;
+    TALLY_TRY(tally_output_save(&sink->output, note, error));
+    survey found;
+    if (sink->has_elders)
+        TALLY_TRY(survey_folder(sink, true, &found, error));
+    sink->has_elders = false;
+    return TALLY_OK;
+}
+
+/* However often the config has changed, the file is made again only once. */
+static tally_status finish(void *self, tally_outcome outcome, tally_error *error) {
+    (void)outcome;
+    (void)error;
+    tensorboard_sink *sink = self;
+    if (sink->output.mark != sink->config_checksum)
+        tally_sink_start_over(sink->output.context);
+    return TALLY_OK;
+}
+
+static void release(void *self) {
+    tensorboard_sink *sink = self;
+    tally_output_free(&sink->output);
+    tally_labels_free(&sink->labels);
+    free(sink);
+}
+
+tally_status tally_tensorboard_sink(tally_sink *sink, tally_error *error) {
+    const tally_sink format = {.name = "tensorboard",
+                               .start = start,
+                               .write_config = write_config,
+                               .write_row = write_row,
+                               .save = save,
+                               .finish = finish,
+                               .release = release};
+    return tally_output_sink(&format, sizeof(tensorboard_sink), sink, error);
+}

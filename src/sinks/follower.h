@@ -1,0 +1,50 @@
+/* A follower: one sink, and the thread that feeds it. This is what the run's thread sees of it. */
+#ifndef TALLY_SINKS_FOLLOWER_H
+#define TALLY_SINKS_FOLLOWER_H
+
+#include "base/warnings.h"
+#include "runlog/feed.h"
+#include "steptally/sink.h"
+
+typedef struct tally_follower tally_follower;
+
+/* The run that is followed. A follower copies or retains all of it. */
+typedef struct tally_followed {
+    const char *dir; /* NULL: rows and settings are offered in memory. */
+    const char *run_id;
+    double start_time;
+    bool live;
+    tally_feed *feed;        /* NULL unless this process writes the run log. */
+    uint64_t opening_offset; /* Where this process's rows start in it. */
+    tally_warnings *warnings;
+} tally_followed;
+
+/* Takes over the sink, also on failure, and opens it. */
+tally_status tally_follower_new(const tally_sink *sink, const tally_followed *run,
+                                tally_follower **follower, tally_error *error);
+tally_status tally_follower_start(tally_follower *follower, tally_error *error);
+
+const char *tally_follower_name(const tally_follower *follower);
+/* How many rows the sink has been given. */
+int64_t tally_follower_rows(const tally_follower *follower);
+
+void tally_follower_offer_row(tally_follower *follower, const tally_row *row);
+void tally_follower_offer_config(tally_follower *follower, const tally_setting *settings,
+                                 size_t count);
+
+/* Each asks and returns at once, so that all of a run's sinks work side by side. Only a local sink
+ * is asked to flush. */
+void tally_follower_ask_flush(tally_follower *follower);
+void tally_follower_ask_finish(tally_follower *follower, tally_outcome outcome, double end_time);
+
+/* Waits for what was asked, or until the sink has used up its patience, which gives a warning.
+ * False if `deadline`, a tally_steady_time or INFINITY, came first. */
+bool tally_follower_wait(tally_follower *follower, double deadline);
+
+/* Whether the sink has all rows, and was finished. */
+bool tally_follower_is_finished(tally_follower *follower);
+
+/* A thread that hangs in a call is left behind, and frees what remains if that ever returns. */
+void tally_follower_free(tally_follower *follower);
+
+#endif

@@ -1,0 +1,181 @@
+#include "sinks/position.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/crc32c.h"
+#include "base/file.h"
+
+#define MAGIC "steptally position 1\n"
+#define SUFFIX ".position"
+
+enum { FILE_LIMIT = TALLY_MAX_NOTE_BYTES + 2 * TALLY_MAX_SINK_NAME_BYTES, STEM_BYTES = 16 };
+
+typedef struct record {
+    tally_position position;
+    tally_cursor sink;
+    bool has_note;
+    tally_cursor note;
+} record;
+
+/* The name's first letters, for people, and its checksum. The caller frees it. */
+static char *path_of(tally_position_key key) {
+    int stem = 0;
+    while (stem < STEM_BYTES && key.sink[stem] > 0 && isalnum((unsigned char)key.sink[stem]))
+        stem++;
+    char name[64];
+    snprintf(name, sizeof name, TALLY_SINKS_FOLDER "/%.*s-%08x" SUFFIX, stem, key.sink,
+             tally_crc32c(0, key.sink, strlen(key.sink)));
+    return tally_path_join(key.dir, name);
+}
+
+static bool holds(tally_cursor cursor, const char *text) {
+    return tally_cursor_left(&cursor) == strlen(text) && !memcmp(cursor.at, text, strlen(text));
+}
+
+static bool decode(const tally_buffer *file, const char *run_id, record *saved) {
+    size_t head = strlen(MAGIC) + sizeof(uint32_t);
+    if (file->length < head || memcmp(file->data, MAGIC, strlen(MAGIC)) != 0)
+        return false;
+    tally_cursor in = tally_cursor_over(file->data + strlen(MAGIC), file->length - strlen(MAGIC));
+    if (tally_get_u32(&in) != tally_crc32c(0, file->data + head, file->length - head) ||
+        !holds(tally_get_sized(&in), run_id))
+        return false;
+    saved->sink = tally_get_sized(&in);
+    saved->position.sequence = tally_get_signed(&in);
+    saved->position.offset = tally_get_varint(&in);
+    saved->position.last_cut = tally_get_signed(&in);
+    saved->position.finished_at = tally_get_varint(&in);
+    saved->has_note = tally_get_u8(&in);
+    saved->note = tally_get_sized(&in);
+    return !in.failed && !memchr(saved->sink.at, 0, tally_cursor_left(&saved->sink));
+}
+
+/* Takes over `path`, which is NULL if memory was short. */
+static tally_status read_position(char *path, tally_buffer *file, tally_error *error) {
+    bool found;
+    tally_status status =
+        path ? tally_read_file(path, FILE_LIMIT, file, &found, error) : tally_fail_memory(error);
+    free(path);
+    return status;
+}
+
+tally_status tally_position_load(tally_position_key key, tally_position *position, char **note,
+                                 bool *found, tally_error *error) {
+    tally_buffer file = {0};
+    record saved;
+    tally_status status = read_position(path_of(key), &file, error);
+    *found = status == TALLY_OK && decode(&file, key.run_id, &saved) && holds(saved.sink, key.sink);
+    *position = *found ? saved.position : TALLY_FIRST_POSITION;
+    *note = NULL;
+    if (*found && saved.has_note) {
+        *note = strndup((const char *)saved.note.at, tally_cursor_left(&saved.note));
+        status = *note ? TALLY_OK : tally_fail_memory(error);
+    }
+    tally_buffer_free(&file);
+    return status;
+}
+
+static void encode(tally_buffer *out, tally_position_key key, const tally_position *position,
+                   const char *note) {
+    tally_put_text(out, MAGIC);
+    tally_put_u32(out, 0);
+    size_t head = out->length;
+    tally_put_sized(out, key.run_id, strlen(key.run_id));
+    tally_put_sized(out, key.sink, strlen(key.sink));
+    tally_put_signed(out, position->sequence);
+    tally_put_varint(out, position->offset);
+    tally_put_signed(out, position->last_cut);
+    tally_put_varint(out, position->finished_at);
+    tally_put_u8(out, note != NULL);
+    tally_put_sized(out, note, note ? strlen(note) : 0);
+    if (!out->failed) {
+        uint32_t checksum = tally_crc32c(0, out->data + head, out->length - head);
+        memcpy(out->data + strlen(MAGIC), &checksum, sizeof checksum);
+    }
+}
+
+tally_status tally_position_save(tally_position_key key, const tally_position *position,
+                                 const char *note, bool durable, tally_error *error) {
+    if (note && strlen(note) > TALLY_MAX_NOTE_BYTES)
+        return tally_fail(error, TALLY_INVALID, "its note is longer than %d bytes",
+                          TALLY_MAX_NOTE_BYTES);
+    tally_buffer file = {0};
+    encode(&file, key, position, note);
+    char *folder = tally_path_join(key.dir, TALLY_SINKS_FOLDER), *path = path_of(key);
+    tally_status status = folder && path && !file.failed ? tally_make_folders(folder, error)
+                                                         : tally_fail_memory(error);
+    if (status == TALLY_OK)
+        status = tally_replace_file(path, file.data, file.length, durable, error);
+    free(folder);
+    free(path);
+    tally_buffer_free(&file);
+    return status;
+}
+
+static tally_status add_sink_of(char *path, const char *run_id, tally_names *names,
+                                tally_error *error) {
+    tally_buffer file = {0};
+    record saved;
+    tally_status status = read_position(path, &file, error);
+    if (status == TALLY_OK && decode(&file, run_id, &saved) &&
+        tally_names_add(names, (const char *)saved.sink.at, tally_cursor_left(&saved.sink)) ==
+            TALLY_NO_NAME)
+        status = tally_fail_memory(error);
+    tally_buffer_free(&file);
+    return status;
+}
+
+static tally_status scan_folder(const char *folder, const char *run_id, tally_names *names,
+                                tally_error *error) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return errno == ENOENT ? TALLY_OK
+                               : tally_fail_errno(error, errno, "cannot list \"%s\"", folder);
+    tally_status status = TALLY_OK;
+    for (struct dirent *entry; status == TALLY_OK && (entry = readdir(listing));) {
+        const char *suffix = strrchr(entry->d_name, '.');
+        if (suffix && !strcmp(suffix, SUFFIX))
+            status = add_sink_of(tally_path_join(folder, entry->d_name), run_id, names, error);
+    }
+    closedir(listing);
+    return status;
+}
+
+static int compare_texts(const void *left, const void *right) {
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+tally_status tally_position_list(const char *dir, const char *run_id, tally_names *names,
+                                 tally_error *error) {
+    char *folder = tally_path_join(dir, TALLY_SINKS_FOLDER);
+    if (!folder)
+        return tally_fail_memory(error);
+    tally_names found = {0};
+    tally_status status = scan_folder(folder, run_id, &found, error);
+    if (found.count)
+        qsort((void *)found.texts, found.count, sizeof(char *), compare_texts);
+    for (size_t index = 0; status == TALLY_OK && index < found.count; index++)
+        if (tally_names_add(names, found.texts[index], strlen(found.texts[index])) == TALLY_NO_NAME)
+            status = tally_fail_memory(error);
+    tally_names_free(&found);
+    free(folder);
+    return status;
+}
+
+tally_status tally_position_seek(const tally_position *position, tally_reader *reader,
+                                 bool *superseded, tally_error *error) {
+    tally_entry entry = {.kind = TALLY_ENTRY_NONE};
+    if (position->sequence >= 0 && tally_reader_seek(reader, position->offset))
+        TALLY_TRY(tally_reader_next(reader, &entry, error));
+    /* No sequence number is used twice, so this cannot be a row that was written in its place. */
+    bool intact = entry.kind == TALLY_ENTRY_ROW && entry.row.sequence == position->sequence;
+    if (!intact)
+        tally_reader_seek(reader, 0);
+    *superseded =
+        position->sequence >= 0 && (!intact || position->last_cut != tally_reader_last_cut(reader));
+    return TALLY_OK;
+}

@@ -1,0 +1,43 @@
+/* How far a durable sink has got, kept in one small file for each sink in <dir>/.sinks. */
+#ifndef TALLY_SINKS_POSITION_H
+#define TALLY_SINKS_POSITION_H
+
+#include "runlog/reader.h"
+
+#define TALLY_SINKS_FOLDER ".sinks"
+
+enum { TALLY_MAX_SINK_NAME_BYTES = 4096, TALLY_MAX_NOTE_BYTES = 64 << 20 };
+
+typedef struct tally_position {
+    int64_t sequence;     /* Of the last row given; -1 before the first. */
+    uint64_t offset;      /* Where a reader finds that row. */
+    int64_t last_cut;     /* The run log's newest cut when the rows were read. */
+    uint64_t finished_at; /* The run log's size when the sink was last finished. */
+} tally_position;
+
+#define TALLY_FIRST_POSITION ((tally_position){.sequence = -1, .last_cut = -1})
+
+/* Whose position it is. */
+typedef struct tally_position_key {
+    const char *dir;
+    const char *run_id;
+    const char *sink;
+} tally_position_key;
+
+/* A file that is missing, damaged or another run's is not `*found`, and gives the first position.
+ * The caller frees `*note`, which may be NULL. */
+tally_status tally_position_load(tally_position_key key, tally_position *position, char **note,
+                                 bool *found, tally_error *error);
+tally_status tally_position_save(tally_position_key key, const tally_position *position,
+                                 const char *note, bool durable, tally_error *error);
+
+/* Adds the sinks that have a position in this run to `names`, in order of name. */
+tally_status tally_position_list(const char *dir, const char *run_id, tally_names *names,
+                                 tally_error *error);
+
+/* Moves a reader with TALLY_READ_SUPERSEDED to the position or before it. `*superseded` is set if
+ * the rows up to it may have changed: by a cut, or because a power cut took the log's tail. */
+tally_status tally_position_seek(const tally_position *position, tally_reader *reader,
+                                 bool *superseded, tally_error *error);
+
+#endif

@@ -1,0 +1,180 @@
+#include "sinks/queue.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+
+struct tally_queue {
+    pthread_mutex_t lock; /* Guards `offered`, and is never held for longer than one row. */
+    tally_buffer offered;
+
+    /* The offering thread's. The names are copies, since a sink that hangs outlives the run. */
+    tally_names names;
+    const char **by_series; /* NULL until the series is met. */
+    size_t series_count, series_capacity;
+
+    /* The taking thread's. */
+    tally_buffer taken;
+    tally_cursor unread;
+    tally_point *points;
+    size_t point_capacity;
+    tally_setting *settings;
+    size_t setting_capacity;
+    tally_config config;
+};
+
+tally_queue *tally_queue_new(void) {
+    tally_queue *queue = calloc(1, sizeof *queue);
+    if (queue) {
+        pthread_mutex_init(&queue->lock, NULL);
+        queue->unread = tally_cursor_over(NULL, 0);
+    }
+    return queue;
+}
+
+void tally_queue_free(tally_queue *queue) {
+    if (!queue)
+        return;
+    pthread_mutex_destroy(&queue->lock);
+    tally_buffer_free(&queue->offered);
+    tally_buffer_free(&queue->taken);
+    tally_names_free(&queue->names);
+    tally_config_free(&queue->config);
+    free((void *)queue->by_series);
+    free(queue->points);
+    free(queue->settings);
+    free(queue);
+}
+
+/* Returns where the entry starts, for end_entry. */
+static size_t begin_entry(tally_queue *queue, tally_entry_kind kind, size_t count) {
+    pthread_mutex_lock(&queue->lock);
+    size_t start = queue->offered.length;
+    tally_put_u8(&queue->offered, (uint8_t)kind);
+    tally_put_varint(&queue->offered, count);
+    return start;
+}
+
+static bool end_entry(tally_queue *queue, size_t start, bool fits) {
+    bool kept = fits && !queue->offered.failed;
+    if (!kept) {
+        queue->offered.length = start;
+        queue->offered.failed = false;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return kept;
+}
+
+/* The queue's own copy of the name, or NULL. */
+static const char *name_of(tally_queue *queue, const tally_point *point) {
+    if (!TALLY_RESERVE(queue->by_series, queue->series_capacity, (size_t)point->series + 1))
+        return NULL;
+    while (queue->series_count <= point->series)
+        queue->by_series[queue->series_count++] = NULL;
+    if (!queue->by_series[point->series]) {
+        uint32_t number = tally_names_add(&queue->names, point->name, strlen(point->name));
+        if (number != TALLY_NO_NAME)
+            queue->by_series[point->series] = queue->names.texts[number];
+    }
+    return queue->by_series[point->series];
+}
+
+bool tally_queue_offer_row(tally_queue *queue, const tally_row *row) {
+    size_t start = begin_entry(queue, TALLY_ENTRY_ROW, row->count);
+    tally_buffer *out = &queue->offered;
+    tally_put_signed(out, row->sequence);
+    tally_put_signed(out, row->step);
+    tally_put_signed(out, row->epoch);
+    tally_put_f64(out, row->wall_time);
+    bool fits = start < TALLY_QUEUE_BYTES;
+    for (size_t index = 0; fits && index < row->count; index++) {
+        const tally_point *point = &row->points[index];
+        const char *name = name_of(queue, point);
+        fits = name != NULL;
+        tally_put_bytes(out, (const void *)&name, sizeof name);
+        tally_put_varint(out, point->series);
+        tally_put_varint(out, (uint64_t)point->flags << 1 | (point->value.kind == TALLY_FLOAT));
+        tally_put_u64(out, (uint64_t)point->value.as_int);
+    }
+    return end_entry(queue, start, fits);
+}
+
+static void put_string(tally_buffer *out, const char *text) {
+    tally_put_sized(out, text, strlen(text) + 1);
+}
+
+bool tally_queue_offer_config(tally_queue *queue, const tally_setting *settings, size_t count) {
+    size_t start = begin_entry(queue, TALLY_ENTRY_CONFIG, count);
+    tally_buffer *out = &queue->offered;
+    for (size_t index = 0; index < count; index++) {
+        const tally_setting *setting = &settings[index];
+        put_string(out, setting->key);
+        put_string(out, tally_setting_has_text(setting) ? setting->text : "");
+        tally_put_u8(out, (uint8_t)setting->kind);
+        tally_put_bytes(out, &setting->number, sizeof setting->number);
+    }
+    return end_entry(queue, start, start < 2 * (size_t)TALLY_QUEUE_BYTES);
+}
+
+void tally_queue_refill(tally_queue *queue) {
+    tally_buffer spent = queue->taken;
+    tally_buffer_clear(&spent);
+    pthread_mutex_lock(&queue->lock);
+    queue->taken = queue->offered;
+    queue->offered = spent;
+    pthread_mutex_unlock(&queue->lock);
+    queue->unread = tally_cursor_over(queue->taken.data, queue->taken.length);
+}
+
+static tally_status take_row(tally_queue *queue, tally_cursor *in, size_t count, tally_row *row,
+                             tally_error *error) {
+    if (!TALLY_RESERVE(queue->points, queue->point_capacity, count))
+        return tally_fail_memory(error);
+    *row = (tally_row){.size = sizeof *row, .count = count, .points = queue->points};
+    row->sequence = tally_get_signed(in);
+    row->step = tally_get_signed(in);
+    row->epoch = tally_get_signed(in);
+    row->wall_time = tally_get_f64(in);
+    for (size_t index = 0; index < count; index++) {
+        tally_point *point = &queue->points[index];
+        tally_get_into(in, (void *)&point->name, sizeof point->name);
+        point->series = (uint32_t)tally_get_varint(in);
+        uint64_t bits = tally_get_varint(in);
+        point->flags = (uint32_t)(bits >> 1);
+        point->value.kind = bits & 1 ? TALLY_FLOAT : TALLY_INT;
+        point->value.as_int = (int64_t)tally_get_u64(in);
+    }
+    return TALLY_OK;
+}
+
+static tally_status take_config(tally_queue *queue, tally_cursor *in, size_t count,
+                                tally_error *error) {
+    if (!TALLY_RESERVE(queue->settings, queue->setting_capacity, count))
+        return tally_fail_memory(error);
+    for (size_t index = 0; index < count; index++) {
+        tally_setting *setting = &queue->settings[index];
+        setting->key = (const char *)tally_get_sized(in).at;
+        setting->text = (const char *)tally_get_sized(in).at;
+        setting->kind = (tally_setting_kind)tally_get_u8(in);
+        tally_get_into(in, &setting->number, sizeof setting->number);
+    }
+    return tally_config_merge(&queue->config, queue->settings, count, error);
+}
+
+tally_status tally_queue_next(tally_queue *queue, tally_entry *entry, tally_error *error) {
+    tally_cursor in = queue->unread;
+    *entry = (tally_entry){.kind = TALLY_ENTRY_NONE};
+    if (!tally_cursor_left(&in))
+        return TALLY_OK;
+    tally_entry_kind kind = (tally_entry_kind)tally_get_u8(&in);
+    size_t count = tally_get_varint(&in);
+    TALLY_TRY(kind == TALLY_ENTRY_ROW ? take_row(queue, &in, count, &entry->row, error)
+                                      : take_config(queue, &in, count, error));
+    entry->kind = kind;
+    queue->unread = in;
+    return TALLY_OK;
+}
+
+const tally_config *tally_queue_config(const tally_queue *queue) { return &queue->config; }

@@ -1,0 +1,181 @@
+#include "sinks/set.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "sinks/catalog.h"
+#include "sinks/position.h"
+
+/* The caller's table, which may come from an older or a newer header. */
+static tally_sink copy_of(const tally_sink *custom) {
+    tally_sink sink = {0};
+    if (custom)
+        memcpy(&sink, custom, custom->size < sizeof sink ? custom->size : sizeof sink);
+    return sink;
+}
+
+static void release(const tally_sink *sink) {
+    if (sink->release)
+        sink->release(sink->self);
+}
+
+static void decline_from(const tally_sink_list *list, size_t first) {
+    for (size_t index = first; list->custom && index < list->custom_count; index++) {
+        tally_sink sink = copy_of(list->custom[index]);
+        release(&sink);
+    }
+}
+
+void tally_sinks_decline(const tally_sink_list *list) { decline_from(list, 0); }
+
+/* `durable` gathers the names that have a position, which two sinks cannot share. */
+static tally_status check_sink(const tally_sink *sink, const char *dir, tally_names *durable,
+                               tally_error *error) {
+    if (!sink->name || !*sink->name || !sink->write_row)
+        return tally_fail(error, TALLY_INVALID, "a sink needs its size, a name and write_row");
+    size_t length = strlen(sink->name), known = durable->count;
+    if (length > TALLY_MAX_SINK_NAME_BYTES)
+        return tally_fail(error, TALLY_INVALID,
+                          "the name of the sink \"%.40s...\" is over %d bytes", sink->name,
+                          TALLY_MAX_SINK_NAME_BYTES);
+    if (!sink->durable)
+        return TALLY_OK;
+    if (!dir)
+        return tally_fail(error, TALLY_INVALID,
+                          "the sink \"%s\" follows the run log, so give the run a folder",
+                          sink->name);
+    if (tally_names_add(durable, sink->name, length) == TALLY_NO_NAME)
+        return tally_fail_memory(error);
+    if (durable->count == known)
+        return tally_fail(error, TALLY_INVALID, "the sink \"%s\" is given twice", sink->name);
+    return TALLY_OK;
+}
+
+static tally_status check_each(const tally_sink_list *list, const char *dir, tally_names *durable,
+                               tally_error *error) {
+    for (size_t index = 0; index < list->name_count; index++) {
+        tally_sink sink;
+        TALLY_TRY(tally_sink_named(list->names[index] ? list->names[index] : "", &sink, error));
+        tally_status status = check_sink(&sink, dir, durable, error);
+        release(&sink);
+        TALLY_TRY(status);
+    }
+    for (size_t index = 0; index < list->custom_count; index++) {
+        tally_sink sink = copy_of(list->custom[index]);
+        TALLY_TRY(check_sink(&sink, dir, durable, error));
+    }
+    return TALLY_OK;
+}
+
+tally_status tally_sinks_check(const tally_sink_list *list, const char *dir, tally_error *error) {
+    if ((list->name_count && !list->names) || (list->custom_count && !list->custom))
+        return tally_fail(error, TALLY_INVALID, "a list of sinks is NULL, but its count is not 0");
+    if (list->name_count > TALLY_MAX_SINKS ||
+        list->custom_count > TALLY_MAX_SINKS - list->name_count)
+        return tally_fail(error, TALLY_INVALID, "a run takes at most %d sinks", TALLY_MAX_SINKS);
+    tally_names durable = {0};
+    tally_status status = check_each(list, dir, &durable, error);
+    tally_names_free(&durable);
+    return status;
+}
+
+static tally_status add(tally_sinks *sinks, const tally_sink *sink, const tally_followed *run,
+                        tally_error *error) {
+    TALLY_TRY(tally_follower_new(sink, run, &sinks->followers[sinks->count], error));
+    sinks->count++;
+    return TALLY_OK;
+}
+
+/* Counts in `*taken` the custom sinks that are no longer the caller's to release. */
+static tally_status add_all(tally_sinks *sinks, const tally_sink_list *list,
+                            const tally_followed *run, size_t *taken, tally_error *error) {
+    tally_sink sink;
+    for (size_t index = 0; index < list->name_count; index++) {
+        TALLY_TRY(tally_sink_named(list->names[index], &sink, error));
+        TALLY_TRY(add(sinks, &sink, run, error));
+    }
+    while (*taken < list->custom_count) {
+        sink = copy_of(list->custom[(*taken)++]);
+        TALLY_TRY(add(sinks, &sink, run, error));
+    }
+    for (size_t index = 0; index < sinks->count; index++)
+        TALLY_TRY(tally_follower_start(sinks->followers[index], error));
+    return TALLY_OK;
+}
+
+tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followed *run,
+                                tally_sinks **made, tally_error *error) {
+    size_t count = list->name_count + list->custom_count, taken = 0;
+    tally_sinks *sinks = calloc(1, sizeof *sinks + count * sizeof(tally_follower *));
+    /* The job may change its working directory later. */
+    char *dir = run->dir && sinks ? realpath(run->dir, NULL) : NULL;
+    tally_followed resolved = *run;
+    resolved.dir = dir;
+    tally_status status;
+    if (!sinks)
+        status = tally_fail_memory(error);
+    else if (run->dir && !dir)
+        status = tally_fail_errno(error, errno, "cannot find the folder \"%s\"", run->dir);
+    else
+        status = add_all(sinks, list, &resolved, &taken, error);
+    free(dir);
+    if (status == TALLY_OK) {
+        *made = sinks;
+    } else {
+        decline_from(list, taken);
+        tally_sinks_free(sinks);
+    }
+    return status;
+}
+
+tally_status tally_sinks_open(const tally_sink_list *list, const char *dir, tally_writer *writer,
+                              const tally_writer_start *start, tally_warnings *warnings,
+                              tally_sinks **sinks, tally_error *error) {
+    tally_followed run = {.dir = dir,
+                          .run_id = start->run_id,
+                          .start_time = start->start_time,
+                          .live = true,
+                          .feed = writer ? tally_writer_feed(writer) : NULL,
+                          .opening_offset = start->position,
+                          .warnings = warnings};
+    return tally_sinks_follow(list, &run, sinks, error);
+}
+
+void tally_sinks_offer_row(tally_sinks *sinks, const tally_row *row) {
+    for (size_t index = 0; index < sinks->count; index++)
+        tally_follower_offer_row(sinks->followers[index], row);
+}
+
+void tally_sinks_offer_config(tally_sinks *sinks, const tally_setting *settings, size_t count) {
+    for (size_t index = 0; index < sinks->count; index++)
+        tally_follower_offer_config(sinks->followers[index], settings, count);
+}
+
+static void wait_for_all(tally_sinks *sinks) {
+    for (size_t index = 0; index < sinks->count; index++)
+        tally_follower_wait(sinks->followers[index], INFINITY);
+}
+
+void tally_sinks_flush(tally_sinks *sinks) {
+    for (size_t index = 0; index < sinks->count; index++)
+        tally_follower_ask_flush(sinks->followers[index]);
+    wait_for_all(sinks);
+}
+
+void tally_sinks_free(tally_sinks *sinks) {
+    for (size_t index = 0; sinks && index < sinks->count; index++)
+        tally_follower_free(sinks->followers[index]);
+    free(sinks);
+}
+
+void tally_sinks_close(tally_sinks *sinks, tally_outcome outcome) {
+    if (!sinks)
+        return;
+    double now = tally_wall_time();
+    for (size_t index = 0; index < sinks->count; index++)
+        tally_follower_ask_finish(sinks->followers[index], outcome, now);
+    wait_for_all(sinks);
+    tally_sinks_free(sinks);
+}

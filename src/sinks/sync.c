@@ -1,0 +1,158 @@
+/* The sinks of a folder, seen from outside its job: how far behind they are, and catching up. */
+#include "base/clock.h"
+#include "runlog/lock.h"
+#include "sinks/catalog.h"
+#include "sinks/position.h"
+#include "sinks/set.h"
+
+#include <string.h>
+
+#define PROGRESS_INTERVAL 0.2
+
+static tally_status find_state(const char *dir, const char *name, tally_reader *reader,
+                               tally_sink_state *state, tally_error *error) {
+    tally_position position;
+    char *note;
+    bool found;
+    tally_position_key key = {dir, tally_reader_run_id(reader), name};
+    TALLY_TRY(tally_position_load(key, &position, &note, &found, error));
+    free(note);
+    *state = (tally_sink_state){.size = sizeof *state, .name = name};
+    state->finished = position.finished_at == tally_reader_size(reader);
+    /* The sink of a live run may have got past where the log ended when the reader opened. */
+    if (position.offset >= tally_reader_size(reader) && tally_reader_has_writer(reader))
+        return TALLY_OK;
+    TALLY_TRY(tally_position_seek(&position, reader, &state->superseded, error));
+    tally_entry entry;
+    do {
+        TALLY_TRY(tally_reader_next(reader, &entry, error));
+        state->rows_behind += entry.kind == TALLY_ENTRY_ROW && !entry.superseded &&
+                              entry.row.sequence > position.sequence;
+    } while (entry.kind != TALLY_ENTRY_NONE);
+    return TALLY_OK;
+}
+
+tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *context,
+                              tally_error *error) {
+    if (!dir || !visit)
+        return tally_fail(error, TALLY_INVALID, "tally_list_sinks needs a folder and a visitor");
+    tally_reader *reader;
+    TALLY_TRY(tally_reader_open(dir, TALLY_READ_SUPERSEDED, &reader, error));
+    tally_names names = {0};
+    tally_status status = tally_position_list(dir, tally_reader_run_id(reader), &names, error);
+    for (size_t index = 0; status == TALLY_OK && index < names.count; index++) {
+        tally_sink_state state;
+        status = find_state(dir, names.texts[index], reader, &state, error);
+        if (status == TALLY_OK)
+            visit(context, &state);
+    }
+    tally_names_free(&names);
+    tally_reader_free(reader);
+    return status;
+}
+
+typedef struct sync_job {
+    const char *dir;
+    tally_sync_options options;
+    tally_sink_list list; /* Its custom sinks are released by whoever still finds them here. */
+    tally_warnings *warnings;
+    tally_lock *lock;
+    tally_reader *reader;
+    tally_names known;
+    const char *chosen[TALLY_MAX_SINKS];
+    size_t left_behind;
+} sync_job;
+
+/* Leaves out the sinks that only their own program can make, with a warning if they are behind. */
+static tally_status choose_known_sinks(sync_job *job, tally_error *error) {
+    TALLY_TRY(tally_position_list(job->dir, tally_reader_run_id(job->reader), &job->known, error));
+    job->list.names = job->chosen;
+    for (size_t index = 0; index < job->known.count; index++) {
+        const char *name = job->known.texts[index];
+        tally_sink sink;
+        tally_error why = {TALLY_INVALID, "there are too many sinks"};
+        if (job->list.name_count < TALLY_MAX_SINKS &&
+            tally_sink_named(name, &sink, &why) == TALLY_OK) {
+            sink.release(sink.self);
+            job->chosen[job->list.name_count++] = name;
+            continue;
+        }
+        tally_sink_state state;
+        TALLY_TRY(find_state(job->dir, name, job->reader, &state, error));
+        if (!state.finished) {
+            tally_warn(job->warnings, "the sink \"%s\" stays behind: %s", name, why.message);
+            job->left_behind++;
+        }
+    }
+    return TALLY_OK;
+}
+
+static void report(const sync_job *job, const tally_follower *follower, bool done) {
+    tally_warnings_deliver(job->warnings, job->options.on_warning, job->options.context);
+    if (job->options.on_progress)
+        job->options.on_progress(job->options.context, tally_follower_name(follower),
+                                 tally_follower_rows(follower), done);
+}
+
+static void finish_all(sync_job *job, tally_sinks *sinks, const tally_log_summary *summary) {
+    tally_outcome outcome = summary->state == TALLY_LOG_FINISHED ? TALLY_FINISHED
+                            : summary->state == TALLY_LOG_FAILED ? TALLY_FAILED
+                                                                 : TALLY_EXITED;
+    for (size_t index = 0; index < sinks->count; index++)
+        tally_follower_ask_finish(sinks->followers[index], outcome, summary->last_time);
+    for (size_t index = 0; index < sinks->count; index++) {
+        tally_follower *follower = sinks->followers[index];
+        while (!tally_follower_wait(follower, tally_steady_time() + PROGRESS_INTERVAL))
+            report(job, follower, false);
+        bool finished = tally_follower_is_finished(follower);
+        job->left_behind += !finished;
+        report(job, follower, finished);
+    }
+}
+
+static tally_status run_job(sync_job *job, tally_error *error) {
+    if (!job->dir)
+        return tally_fail(error, TALLY_INVALID, "tally_sync needs a folder");
+    if (!job->warnings)
+        return tally_fail_memory(error);
+    TALLY_TRY(tally_sinks_check(&job->list, job->dir, error));
+    TALLY_TRY(tally_lock_take(job->dir, TALLY_LOCK_TO_SYNC, job->warnings, &job->lock, error));
+    TALLY_TRY(tally_reader_open(job->dir, TALLY_READ_SUPERSEDED, &job->reader, error));
+    tally_log_summary summary;
+    TALLY_TRY(tally_reader_summary(job->reader, &summary, error));
+    if (!job->list.name_count && !job->list.custom_count)
+        TALLY_TRY(choose_known_sinks(job, error));
+
+    tally_followed run = {.dir = job->dir,
+                          .run_id = tally_reader_run_id(job->reader),
+                          .start_time = tally_reader_start_time(job->reader),
+                          .warnings = job->warnings};
+    tally_sink_list list = job->list;
+    job->list.custom_count = 0;
+    tally_sinks *sinks;
+    TALLY_TRY(tally_sinks_follow(&list, &run, &sinks, error));
+    finish_all(job, sinks, &summary);
+    tally_sinks_free(sinks);
+    if (job->left_behind)
+        return tally_fail(error, TALLY_IO, "%zu %s of \"%s\" could not be brought up to date",
+                          job->left_behind, job->left_behind == 1 ? "sink" : "sinks", job->dir);
+    return TALLY_OK;
+}
+
+tally_status tally_sync(const char *dir, const tally_sync_options *options, tally_error *error) {
+    sync_job job = {.dir = dir, .warnings = tally_warnings_new()};
+    if (options)
+        memcpy(&job.options, options,
+               options->size < sizeof job.options ? options->size : sizeof job.options);
+    job.list = (tally_sink_list){job.options.sinks, job.options.sink_count,
+                                 job.options.custom_sinks, job.options.custom_sink_count};
+    tally_status status = run_job(&job, error);
+    tally_sinks_decline(&job.list);
+    if (job.warnings)
+        tally_warnings_deliver(job.warnings, job.options.on_warning, job.options.context);
+    tally_names_free(&job.known);
+    tally_reader_free(job.reader);
+    tally_lock_release(job.lock);
+    tally_warnings_release(job.warnings);
+    return status;
+}
