@@ -42,8 +42,9 @@ typedef struct tally_sink {
 
     /* On the caller's thread, as the run opens; a failure fails the opening. It must be quick. */
     tally_status (*open)(void *self, tally_sink_context *context, tally_error *error);
-    /* Forget what was not saved, and get ready to continue from `note`; NULL if there is none. The
-     * points' names and series numbers hold until the next `start`. */
+    /* Get ready to continue from `note`; NULL if there is none. A durable sink forgets what it has
+     * not saved, and the points' names and series numbers, which for others hold until `release`.
+     */
     tally_status (*start)(void *self, const char *note, tally_error *error);
     /* The whole config, unless it is empty: before the first row, and after a change. A durable
      * sink gets it again after each `start`. */

@@ -1,6 +1,7 @@
 #include "sinks/follower.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
