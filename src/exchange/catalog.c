@@ -1,0 +1,115 @@
+#include "exchange/catalog.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "reduce/table.h"
+
+void tally_catalog_free(tally_catalog *catalog) {
+    for (size_t number = 0; number < catalog->names.count; number++) {
+        tally_shared_metric *metric = &catalog->metrics[number];
+        for (size_t i = 0; i < metric->output_count; i++) {
+            if (metric->outputs[i].ranks)
+                tally_window_free(metric->outputs[i].ranks);
+            free(metric->outputs[i].ranks);
+        }
+        free(metric->outputs);
+        tally_window_free(&metric->merged);
+    }
+    free(catalog->metrics);
+    tally_names_free(&catalog->names);
+    tally_series_free(&catalog->series);
+}
+
+static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_output *output,
+                                 tally_scope scope, tally_error *error) {
+    const tally_shared_metric *metric = &catalog->metrics[owner];
+    tally_series_name name;
+    tally_name_series(metric->name, &metric->options, output->reducer, scope, &name);
+    if (name.length > TALLY_MAX_SERIES_BYTES || catalog->series.names.count >= TALLY_MAX_SERIES)
+        return tally_fail(error, TALLY_SYNC,
+                          "\"%.200s\" of rank %d goes past the limits on the run's series; log "
+                          "fewer names",
+                          metric->name, metric->declared_by);
+    uint32_t number = tally_series_enter(&catalog->series, name.text, name.length);
+    if (number == TALLY_NO_NAME)
+        return tally_fail_memory(error);
+
+    tally_series *series = &catalog->series.items[number];
+    if (series->owner != TALLY_NO_OWNER && series->owner != owner) {
+        const tally_shared_metric *other = &catalog->metrics[series->owner];
+        return tally_fail(error, TALLY_SYNC,
+                          "\"%.200s\" on rank %d and \"%.200s\" on rank %d both give the series "
+                          "\"%.200s\"; rename one of them",
+                          other->name, other->declared_by, metric->name, metric->declared_by,
+                          name.text);
+    }
+    series->owner = owner;
+    series->plain = scope == TALLY_SCOPE_PLAIN && tally_is_pair(&metric->options);
+    series->logger = metric->options.logger && !series->plain;
+    series->prog_bar = false;
+    series->total_is_local = !metric->options.sync_dist;
+    output->series[scope] = number;
+    return TALLY_OK;
+}
+
+static tally_status add_outputs(tally_catalog *catalog, uint32_t number, tally_error *error) {
+    tally_shared_metric *metric = &catalog->metrics[number];
+    unsigned reducers = tally_own_reducers(&metric->options);
+    metric->outputs = calloc((size_t)__builtin_popcount(reducers), sizeof *metric->outputs);
+    if (!metric->outputs)
+        return tally_fail_memory(error);
+    while (reducers) {
+        tally_output *output = &metric->outputs[metric->output_count++];
+        output->reducer = tally_next_reducer(&reducers);
+        for (tally_scope scope = 0; scope < TALLY_SCOPE_COUNT; scope++)
+            TALLY_TRY(claim_series(catalog, number, output, scope, error));
+        if (metric->options.across) {
+            if (!(output->ranks = malloc(sizeof *output->ranks)))
+                return tally_fail_memory(error);
+            tally_window_init(output->ranks, metric->options.across);
+        }
+    }
+    return TALLY_OK;
+}
+
+tally_status tally_catalog_enter(tally_catalog *catalog, const tally_declaration *declaration,
+                                 int rank, uint32_t *number, tally_error *error) {
+    size_t count = catalog->names.count;
+    if (count >= TALLY_MAX_METRICS)
+        return tally_fail(error, TALLY_SYNC,
+                          "the ranks have logged over %d names in all; log fewer",
+                          TALLY_MAX_METRICS);
+    if (!TALLY_RESERVE(catalog->metrics, catalog->capacity, count + 1))
+        return tally_fail_memory(error);
+    *number = tally_names_add(&catalog->names, declaration->name, strlen(declaration->name));
+    if (*number == TALLY_NO_NAME)
+        return tally_fail_memory(error);
+
+    tally_shared_metric *metric = &catalog->metrics[*number];
+    if (*number < count) {
+        tally_option_text first, second;
+        if (!tally_options_differ(&metric->options, &declaration->options, &first, &second))
+            return TALLY_OK;
+        return tally_fail(error, TALLY_SYNC,
+                          "\"%.200s\" is logged with %s on rank %d and with %s on rank %d; give it "
+                          "the same options on all ranks",
+                          metric->name, first.text, metric->declared_by, second.text, rank);
+    }
+    *metric = (tally_shared_metric){.options = declaration->options,
+                                    .declared_by = rank,
+                                    .name = catalog->names.texts[*number]};
+    tally_window_init(&metric->merged, tally_own_reducers(&metric->options));
+    catalog->has_local_total |= metric->options.reduce & TALLY_TOTAL && !metric->options.sync_dist;
+    return add_outputs(catalog, *number, error);
+}
+
+void tally_catalog_link(tally_catalog *catalog, uint32_t number, tally_metric *local) {
+    tally_shared_metric *metric = &catalog->metrics[number];
+    metric->local = local;
+    local->reference = number;
+    tally_series *series = catalog->series.items;
+    for (size_t i = 0; i < metric->output_count; i++)
+        for (tally_scope scope = 0; scope < TALLY_SCOPE_COUNT; scope++)
+            series[metric->outputs[i].series[scope]].prog_bar = local->options.prog_bar;
+}

@@ -1,0 +1,46 @@
+/* The metrics that the ranks have agreed on. Every rank enters the same ones in the same order, so
+ * a frame needs only a metric's number. */
+#ifndef TALLY_EXCHANGE_CATALOG_H
+#define TALLY_EXCHANGE_CATALOG_H
+
+#include "reduce/options.h"
+#include "reduce/series.h"
+
+/* One reducer of one metric. */
+typedef struct tally_output {
+    tally_reducer reducer;
+    uint32_t series[TALLY_SCOPE_COUNT]; /* All the same, unless the metric is a pair. */
+    tally_window *ranks;                /* With `across`: the results of the ranks. */
+} tally_output;
+
+typedef struct tally_shared_metric {
+    tally_window merged; /* Empty between sections. */
+    tally_metric_options options;
+    tally_output *outputs;
+    uint8_t output_count;
+    bool in_section; /* The merge has it in its list. */
+    bool oddity_told;
+    int declared_by;
+    const char *name;
+    struct tally_metric *local; /* NULL until this rank has declared it too. */
+} tally_shared_metric;
+
+/* All zeros is an empty catalog. */
+typedef struct tally_catalog {
+    tally_names names;
+    tally_shared_metric *metrics;
+    size_t capacity;
+    tally_series_set series;
+    bool has_local_total;
+} tally_catalog;
+
+void tally_catalog_free(tally_catalog *catalog);
+
+/* Finds or enters what `rank` has declared. TALLY_SYNC if it goes against another declaration. */
+tally_status tally_catalog_enter(tally_catalog *catalog, const tally_declaration *declaration,
+                                 int rank, uint32_t *number, tally_error *error);
+
+/* Ties this rank's own metric to its entry, and takes its `prog_bar`. */
+void tally_catalog_link(tally_catalog *catalog, uint32_t number, struct tally_metric *local);
+
+#endif

@@ -1,0 +1,195 @@
+#include "reduce/options.h"
+
+#include <stdio.h>
+
+#include "base/utf8.h"
+
+static const char *const reducer_names[] = {"mean", "sum",   "min",  "max", "last",
+                                            "std",  "total", "rate", "norm"};
+enum { REDUCER_COUNT = sizeof reducer_names / sizeof *reducer_names };
+
+static const char *reducer_name(unsigned reducer) { return reducer_names[__builtin_ctz(reducer)]; }
+
+static bool is_one_bit(unsigned bits) { return bits && !(bits & (bits - 1)); }
+
+tally_status tally_check_name(const char *verb, const char *name, size_t length,
+                              tally_error *error) {
+    if (!length)
+        return tally_fail(error, TALLY_INVALID, "cannot %s \"\": a name must not be empty", verb);
+    if (length > TALLY_MAX_NAME_BYTES)
+        return tally_fail(error, TALLY_INVALID,
+                          "cannot %s \"%.60s...\": the name is over %d bytes long; shorten it",
+                          verb, name, TALLY_MAX_NAME_BYTES);
+    if (!tally_utf8_is_valid(name, length))
+        return tally_fail(error, TALLY_INVALID, "cannot %s \"%.200s\": the name is not UTF-8", verb,
+                          name);
+    return TALLY_OK;
+}
+
+static const char *objection_to(const tally_metric_options *options) {
+    const unsigned across_choices = TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX;
+    if (!options->reduce || options->reduce >> REDUCER_COUNT)
+        return "reduce must be one or more of mean, sum, min, max, last, std, total and rate";
+    if (options->across && !(is_one_bit(options->across) && options->across & across_choices))
+        return "across must be one of mean, sum, min and max";
+    if (options->across && options->reduce & TALLY_TOTAL)
+        return "a total is the sum over all ranks, and takes no across";
+    if (options->reduce & TALLY_NORM && options->reduce != TALLY_NORM)
+        return "a norm goes with no other reducer";
+    if (options->reduce == TALLY_NORM && !(options->norm_order > 0))
+        return "the order of a norm must be above 0";
+    if ((unsigned)options->nonfinite > TALLY_NONFINITE_RAISE)
+        return "nonfinite must be one of keep, skip and raise";
+    if (!options->on_step && !options->on_epoch)
+        return "on_step and on_epoch are both off; turn one on";
+    return NULL;
+}
+
+tally_status tally_options_settle(tally_metric_options *options, const char *name,
+                                  tally_error *error) {
+    const char *objection = objection_to(options);
+    if (objection)
+        return tally_fail(error, TALLY_INVALID, "cannot log \"%.200s\": %s", name, objection);
+    options->size = sizeof *options;
+    options->name_reducers |= !is_one_bit(options->reduce);
+    if (options->reduce != TALLY_NORM)
+        options->norm_order = 0;
+    return TALLY_OK;
+}
+
+static void spell_reducers(const tally_metric_options *options, tally_option_text *out) {
+    char *at = stpcpy(out->text, options->name_reducers ? "reduce=(" : "reduce=");
+    for (unsigned left = options->reduce; left;) {
+        at = stpcpy(stpcpy(at, "\""), reducer_name(tally_next_reducer(&left)));
+        at = stpcpy(at, left ? "\", " : "\"");
+    }
+    if (options->name_reducers)
+        stpcpy(at, is_one_bit(options->reduce) ? ",)" : ")");
+}
+
+typedef enum option {
+    REDUCE,
+    ACROSS,
+    NONFINITE,
+    NORM_ORDER,
+    ON_STEP,
+    ON_EPOCH,
+    SYNC_DIST,
+    LOGGER,
+    NO_OPTION
+} option;
+
+static option first_difference(const tally_metric_options *a, const tally_metric_options *b) {
+    const bool differs[] = {
+        [REDUCE] = a->reduce != b->reduce || a->name_reducers != b->name_reducers,
+        [ACROSS] = a->across != b->across,
+        [NONFINITE] = a->nonfinite != b->nonfinite,
+        [NORM_ORDER] = a->norm_order != b->norm_order,
+        [ON_STEP] = a->on_step != b->on_step,
+        [ON_EPOCH] = a->on_epoch != b->on_epoch,
+        [SYNC_DIST] = a->sync_dist != b->sync_dist,
+        [LOGGER] = a->logger != b->logger,
+        [NO_OPTION] = true,
+    };
+    option which = REDUCE;
+    while (!differs[which])
+        which++;
+    return which;
+}
+
+static void spell(const tally_metric_options *options, option which, tally_option_text *out) {
+    static const char *const policies[] = {"keep", "skip", "raise"};
+    static const char *const switches[] = {"on_step", "on_epoch", "sync_dist", "logger"};
+    const bool is_on[] = {options->on_step, options->on_epoch, options->sync_dist, options->logger};
+    const size_t size = sizeof out->text;
+    if (which == REDUCE)
+        spell_reducers(options, out);
+    else if (which == ACROSS && !options->across)
+        snprintf(out->text, size, "across=None");
+    else if (which == ACROSS)
+        snprintf(out->text, size, "across=\"%s\"", reducer_name(options->across));
+    else if (which == NONFINITE)
+        snprintf(out->text, size, "nonfinite=\"%s\"", policies[options->nonfinite]);
+    else if (which == NORM_ORDER)
+        snprintf(out->text, size, "p=%g", options->norm_order);
+    else
+        snprintf(out->text, size, "%s=%s", switches[which - ON_STEP],
+                 is_on[which - ON_STEP] ? "True" : "False");
+}
+
+bool tally_options_differ(const tally_metric_options *a, const tally_metric_options *b,
+                          tally_option_text *a_text, tally_option_text *b_text) {
+    option which = first_difference(a, b);
+    if (which == NO_OPTION)
+        return false;
+    spell(a, which, a_text);
+    spell(b, which, b_text);
+    return true;
+}
+
+void tally_put_declaration(tally_buffer *out, const char *name,
+                           const tally_metric_options *options) {
+    tally_put_sized(out, name, strlen(name));
+    tally_put_varint(out, options->reduce);
+    tally_put_u8(out, (uint8_t)options->across);
+    tally_put_u8(out, (uint8_t)(options->on_step | options->on_epoch << 1 |
+                                options->sync_dist << 2 | options->logger << 3 |
+                                options->name_reducers << 4 | options->nonfinite << 5));
+    if (options->reduce == TALLY_NORM)
+        tally_put_f64(out, options->norm_order);
+}
+
+bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
+    tally_cursor name = tally_get_sized(in);
+    size_t length = tally_cursor_left(&name);
+    uint64_t reduce = tally_get_varint(in);
+    unsigned across = tally_get_u8(in);
+    unsigned flags = tally_get_u8(in);
+    double norm_order = reduce == TALLY_NORM ? tally_get_f64(in) : 0;
+    size_t longest = TALLY_MAX_NAME_BYTES + (reduce == TALLY_RATE ? strlen("/rate") : 0);
+    if (in->failed || !length || length > longest || reduce > UINT16_MAX ||
+        !tally_utf8_is_valid((const char *)name.at, length))
+        return false;
+    memcpy(declaration->name, name.at, length);
+    declaration->name[length] = '\0';
+    declaration->options = (tally_metric_options){
+        .reduce = (unsigned)reduce,
+        .across = across,
+        .nonfinite = (tally_nonfinite)(flags >> 5),
+        .on_step = flags & 1,
+        .on_epoch = flags & 2,
+        .sync_dist = flags & 4,
+        .logger = flags & 8,
+        .name_reducers = flags & 16,
+        .norm_order = norm_order,
+    };
+    return tally_options_settle(&declaration->options, declaration->name, NULL) == TALLY_OK;
+}
+
+const char *tally_scope_suffix(tally_scope scope) {
+    static const char *const suffixes[] = {"_step", "_epoch", ""};
+    return suffixes[scope];
+}
+
+void tally_name_series(const char *name, const tally_metric_options *options, tally_reducer reducer,
+                       tally_scope scope, tally_series_name *series) {
+    char *end = stpcpy(series->text, name);
+    if (options->name_reducers)
+        end = stpcpy(stpcpy(end, "/"), reducer_name(reducer));
+    if (tally_is_pair(options))
+        end = stpcpy(end, tally_scope_suffix(scope));
+    series->length = (size_t)(end - series->text);
+}
+
+bool tally_next_series_name(const char *name, const tally_metric_options *options,
+                            unsigned *position, tally_series_name *series) {
+    unsigned scope_count = tally_is_pair(options) ? TALLY_SCOPE_COUNT : 1;
+    unsigned left = options->reduce;
+    for (unsigned done = *position / scope_count; done && left; done--)
+        tally_next_reducer(&left);
+    if (!left)
+        return false;
+    tally_name_series(name, options, tally_next_reducer(&left),
+                      (tally_scope)((*position)++ % scope_count), series);
+    return true;
+}

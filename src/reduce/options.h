@@ -1,0 +1,76 @@
+/* A metric's options: checking them, comparing them, and the names of the series that they give. */
+#ifndef TALLY_REDUCE_OPTIONS_H
+#define TALLY_REDUCE_OPTIONS_H
+
+#include "base/buffer.h"
+#include "base/limits.h"
+#include "steptally/steptally.h"
+
+/* A metric on both step and epoch has a series for each, and its plain name shows the later. */
+typedef enum tally_scope {
+    TALLY_SCOPE_STEP = 0,
+    TALLY_SCOPE_EPOCH = 1,
+    TALLY_SCOPE_PLAIN = 2,
+    TALLY_SCOPE_COUNT = 3
+} tally_scope;
+
+/* `verb` is what was to be done with the name, such as "log". */
+tally_status tally_check_name(const char *verb, const char *name, size_t length,
+                              tally_error *error);
+
+/* Refuses options that make no sense, and gives equal options equal fields. */
+tally_status tally_options_settle(tally_metric_options *options, const char *name,
+                                  tally_error *error);
+
+typedef struct tally_option_text {
+    char text[96];
+} tally_option_text;
+
+/* Whether settled options differ, `prog_bar` aside. If so, spells each side of one difference. */
+bool tally_options_differ(const tally_metric_options *a, const tally_metric_options *b,
+                          tally_option_text *a_text, tally_option_text *b_text);
+
+/* A metric's name and options, `prog_bar` aside, as frames and saved states hold them. */
+typedef struct tally_declaration {
+    char name[TALLY_MAX_SERIES_BYTES + 1];
+    tally_metric_options options;
+} tally_declaration;
+
+void tally_put_declaration(tally_buffer *out, const char *name,
+                           const tally_metric_options *options);
+/* False for nonsense. The options come back settled. */
+bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration);
+
+static inline bool tally_is_pair(const tally_metric_options *options) {
+    return options->on_step && options->on_epoch;
+}
+
+/* The reducers of the metric's own windows. A rate has other windows than the reducers beside it,
+ * so the table gives it a metric of its own. */
+static inline unsigned tally_own_reducers(const tally_metric_options *options) {
+    return options->reduce == TALLY_RATE ? TALLY_RATE : options->reduce & ~(unsigned)TALLY_RATE;
+}
+
+/* Takes the lowest bit out of `*reducers`, which is not 0. */
+static inline tally_reducer tally_next_reducer(unsigned *reducers) {
+    unsigned lowest = *reducers & (0 - *reducers);
+    *reducers ^= lowest;
+    return (tally_reducer)lowest;
+}
+
+const char *tally_scope_suffix(tally_scope scope);
+
+typedef struct tally_series_name {
+    char text[TALLY_MAX_SERIES_BYTES + 32];
+    size_t length;
+} tally_series_name;
+
+/* Unless the metric is a pair, every scope gives the same name. */
+void tally_name_series(const char *name, const tally_metric_options *options, tally_reducer reducer,
+                       tally_scope scope, tally_series_name *series);
+
+/* Steps through all the names that a metric takes. `*position` starts at 0. */
+bool tally_next_series_name(const char *name, const tally_metric_options *options,
+                            unsigned *position, tally_series_name *series);
+
+#endif

@@ -1,0 +1,108 @@
+/* The metrics that this rank logs, each with its open windows. */
+#ifndef TALLY_REDUCE_TABLE_H
+#define TALLY_REDUCE_TABLE_H
+
+#include "base/names.h"
+#include "reduce/options.h"
+#include "reduce/window.h"
+
+/* The fields of a row that a caller may set, as bits. */
+typedef enum tally_field {
+    TALLY_FIELD_STEP = 1,
+    TALLY_FIELD_EPOCH = 2,
+    TALLY_FIELD_WALL_TIME = 4
+} tally_field;
+
+typedef struct tally_fields {
+    unsigned given; /* tally_field bits. */
+    int64_t step;
+    int64_t epoch;
+    double wall_time;
+} tally_fields;
+
+typedef enum tally_oddity {
+    TALLY_ALL_FINITE = 0,
+    TALLY_MET_NAN = 1,
+    TALLY_MET_INFINITY = 2
+} tally_oddity;
+
+#define TALLY_UNDECLARED UINT32_MAX
+
+typedef struct tally_table tally_table;
+
+/* A value goes into one window: `step` if the metric is on_step, else `epoch`. A pair's `step` is
+ * appended to its `epoch` when it is committed. */
+struct tally_metric {
+    tally_table *table;
+    tally_window step;
+    tally_window epoch;
+    tally_window *uncounted; /* A step rate's values from the commits since the last exchange. */
+    tally_metric *rate;      /* Gets each value too, if the metric has a rate among others. */
+    const char *name;
+    tally_metric_options options;
+    uint32_t number;    /* In the table's names. */
+    uint32_t reference; /* How frames refer to it, or TALLY_UNDECLARED. */
+    uint8_t field;      /* A tally_field if it stands for one, else 0. */
+    uint8_t oddity;     /* The first non-finite value since the last commit, if it is to be told. */
+    bool oddity_told;   /* One is enough, unless the metric raises. */
+    bool used;          /* It has had a value. */
+    bool is_rate_of_other;
+    bool restored; /* A saved state made it, so the first definition sets `prog_bar`. */
+};
+
+/* Each has room for all metrics, so that logging never allocates. */
+typedef struct tally_metric_list {
+    tally_metric **items;
+    size_t count;
+    size_t capacity;
+} tally_metric_list;
+
+struct tally_table {
+    tally_names names;
+    tally_metric_list all;            /* By number; NULL where one was undefined. */
+    tally_metric_list open_steps;     /* Those whose `step` is not empty. */
+    tally_metric_list open_epochs;    /* Likewise `epoch`. */
+    tally_metric_list open_uncounted; /* Likewise `uncounted`. */
+    tally_metric_list odd;            /* Those with an oddity. */
+    tally_fields fields;              /* Logged since the last commit. */
+    tally_metric field_metrics[3];
+    const tally_metric *overfull; /* One whose ids passed the limit at a commit, or NULL. */
+    bool closed;
+};
+
+/* The table must not move afterwards. */
+void tally_table_init(tally_table *table);
+void tally_table_free(tally_table *table);
+
+/* The metric of that name, which may stand for a field, or NULL. */
+tally_metric *tally_table_find(tally_table *table, const char *name);
+
+/* The metric that takes the name `series`, or NULL. */
+const tally_metric *tally_table_owner(const tally_table *table, const char *series, size_t length);
+
+/* Whether the name may be logged with these settled options, `prog_bar` aside. */
+tally_status tally_table_check(tally_table *table, const char *name,
+                               const tally_metric_options *options, tally_error *error);
+
+/* Adds a name that is new and has been checked. */
+tally_status tally_table_add(tally_table *table, const char *name,
+                             const tally_metric_options *options, tally_metric **metric,
+                             tally_error *error);
+
+/* Fills `error` for a window that would have too many ids, and returns `status`. */
+tally_status tally_fail_ids(tally_error *error, tally_status status, const char *name);
+
+/* The functions below keep the lists true. */
+
+static inline void tally_list_push(tally_metric_list *list, tally_metric *metric) {
+    list->items[list->count++] = metric;
+}
+
+/* Moves the step windows' values on to the epoch windows and the rates, and forgets the fields and
+ * oddities. False if memory is short. */
+bool tally_table_end_step(tally_table *table);
+void tally_table_clear_uncounted(tally_table *table);
+/* Forgets every value, field and oddity. */
+void tally_table_clear(tally_table *table);
+
+#endif

@@ -1,0 +1,44 @@
+/* Looking at a run. */
+#include "run/run.h"
+
+int64_t tally_run_step(const tally_run *run) { return run->next_step; }
+
+int64_t tally_run_epoch(const tally_run *run) { return run->counters.epoch; }
+
+int tally_run_rank(const tally_run *run) { return run->gather.transport.rank; }
+
+int tally_run_world_size(const tally_run *run) { return run->gather.transport.world_size; }
+
+bool tally_run_is_writer(const tally_run *run) {
+    return tally_run_rank(run) == run->options.writer_rank;
+}
+
+bool tally_run_is_open(const tally_run *run) { return !run->table.closed; }
+
+int64_t tally_commits_to_exchange(const tally_run *run) {
+    int64_t every = run->options.sync_every;
+    return every == TALLY_SYNC_NEVER ? INT64_MAX : every - run->outbox.commit_count;
+}
+
+bool tally_latest(const tally_run *run, const char *series, tally_value *value) {
+    const tally_series_set *set = &run->merge.catalog.series;
+    uint32_t number = tally_names_find(&set->names, series, strlen(series));
+    if (number == TALLY_NO_NAME || !set->items[number].row)
+        return false;
+    *value = set->items[number].latest;
+    return true;
+}
+
+bool tally_next_change(tally_run *run, tally_result *result) {
+    tally_series_set *set = tally_run_series(run);
+    uint32_t number = tally_series_take_change(set);
+    if (number == TALLY_NO_NAME)
+        return false;
+    const tally_series *series = &set->items[number];
+    result->name = set->names.texts[number];
+    result->series = number;
+    result->logger = series->logger;
+    result->prog_bar = series->prog_bar && !series->plain;
+    result->value = series->latest;
+    return true;
+}

@@ -1,0 +1,29 @@
+/* A snapshot: what one rank alone knows, as a saved state holds it. That is its open windows and
+ * the totals that stay on it. Rates are left out, so that one never spans a restart.
+ * docs/format.md gives the layout. */
+#ifndef TALLY_RUN_SNAPSHOT_H
+#define TALLY_RUN_SNAPSHOT_H
+
+#include "run/run.h"
+
+void tally_put_snapshot(tally_buffer *out, const tally_table *table, const tally_series_set *set);
+
+/* The totals that are local, or those that are not, as entries of a snapshot. */
+void tally_put_totals(tally_buffer *out, const tally_series_set *set, bool local);
+
+typedef struct tally_restoring {
+    tally_run *run;
+    bool apply;      /* false only checks that it could be done. */
+    bool local;      /* Whether the totals in the snapshot are one rank's own. */
+    bool same_ranks; /* Otherwise what only makes sense for one rank is dropped. */
+    bool dropped;    /* Set if something was. */
+} tally_restoring;
+
+/* Adds a snapshot to the run, as that of a higher rank than those before it. Nonsense, and options
+ * that go against the run's, are TALLY_INVALID. */
+tally_status tally_restore_snapshot(tally_restoring *restoring, tally_cursor in,
+                                    tally_error *error);
+
+tally_status tally_fail_state(tally_error *error);
+
+#endif
