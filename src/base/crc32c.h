@@ -8,4 +8,7 @@
 /* Continues `crc`, which is 0 at the start, over `count` more bytes. */
 uint32_t tally_crc32c(uint32_t crc, const void *bytes, size_t count);
 
+/* The same, without that instruction. */
+uint32_t tally_crc32c_portable(uint32_t crc, const void *bytes, size_t count);
+
 #endif
