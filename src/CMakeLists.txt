@@ -23,3 +23,8 @@ else()
   add_steptally_library(steptally SHARED)
   set_target_properties(steptally PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 endif()
+
+# The vector paths are loops for the compiler to vectorise, which GCC does in full only at -O3.
+if(NOT TALLY_SANITIZE)
+  set_source_files_properties(reduce/vector.c PROPERTIES COMPILE_OPTIONS -O3)
+endif()

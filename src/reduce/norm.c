@@ -29,8 +29,8 @@ static double exact_norm(const tally_id_sample *shards, size_t count, bool squar
     for (size_t i = 0; i < count; i++) {
         tally_factor shard = tally_factor_of(tally_float(magnitude_of(&shards[i])));
         tally_term term = tally_term_product(shard, squared ? shard : one);
-        if (tally_sum_reserve_term(&sum, term))
-            tally_sum_add_term(&sum, term);
+        if (tally_sum_reserve(&sum, term.low, term.count))
+            tally_sum_add(&sum, term.words, term.low, term.count, term.negative);
     }
     tally_big total;
     tally_big divisor;

@@ -65,8 +65,13 @@ double tally_round_quotient(const tally_big *dividend, const tally_big *divisor)
      * by less than 1, so the true quotient lies strictly between q - 1 and q + 1. */
     leading above = leading_bits(dividend);
     leading below = leading_bits(divisor);
-    tally_factor quotient = {(uint64_t)((above.bits >> 2) / (uint64_t)(below.bits >> 64)),
+    uint64_t short_divisor = (uint64_t)(below.bits >> 64);
+    tally_factor quotient = {(uint64_t)((above.bits >> 2) / short_divisor),
                              above.exponent + 2 - below.exponent - 64, dividend->negative};
+    if (!below.inexact && !(uint64_t)below.bits) {
+        tally_u128 back = (tally_u128)quotient.magnitude * short_divisor << 2;
+        return round_factor(quotient, above.inexact || back != above.bits);
+    }
     /* Rounding changes only at multiples of 2^8, so elsewhere the side of q does not matter. */
     if (quotient.magnitude & 0xFF)
         return round_factor(quotient, true);

@@ -1,6 +1,8 @@
 /* Adding a vector of samples to a window: all of them or, on failure, none. */
 #include "reduce/window_parts.h"
 
+enum { FEWEST_FOR_VECTORS = 8 };
+
 /* A cast would give 0 for a subnormal in a process that flushes them. */
 TALLY_INLINE double widen(float number) {
     uint32_t bits;
@@ -74,6 +76,19 @@ static void add_one_by_one(tally_summary *draft, batch *from, size_t first, size
     }
 }
 
+static void add_blocks(tally_summary *draft, batch *from, tally_vector_path path) {
+    size_t count = from->samples->count;
+    for (size_t first = 0; first < count; first += TALLY_BLOCK_SAMPLES) {
+        size_t length = count - first < TALLY_BLOCK_SAMPLES ? count - first : TALLY_BLOCK_SAMPLES;
+        if (length < FEWEST_FOR_VECTORS || !path(draft, from->samples, first, length))
+            add_one_by_one(draft, from, first, first + length);
+    }
+    tally_value weight;
+    while (draft->marks.reducers & TALLY_LAST && count--)
+        if (take(from, count, &draft->marks.last, &weight))
+            break;
+}
+
 static void scale_moments(tally_digest *digest, tally_value weight) {
     tally_big factor;
     tally_big_set(&factor, tally_factor_of(weight));
@@ -84,13 +99,13 @@ static void scale_moments(tally_digest *digest, tally_value weight) {
     }
 }
 
-static bool add_without_ids(tally_window *window, batch *from) {
+static bool add_without_ids(tally_window *window, batch *from, tally_vector_path path) {
     /* A weight that all samples share multiplies the sums once, at the end. */
     tally_value shared_weight = from->weight;
     from->weight = tally_int(1);
     tally_draft draft;
     tally_summary *summary = tally_draft_init(&draft, window->reducers);
-    add_one_by_one(summary, from, 0, from->samples->count);
+    add_blocks(summary, from, path);
     if (!summary->marks.seen)
         return true;
 
@@ -105,14 +120,21 @@ static bool add_without_ids(tally_window *window, batch *from) {
     return true;
 }
 
-bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
-                              tally_value weight, bool skip_nonfinite, bool *met_nonfinite) {
+bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
+                                 const tally_samples *samples, tally_value weight,
+                                 bool skip_nonfinite, bool *met_nonfinite) {
     if (!samples->weights && is_zero(weight))
         return true;
     batch from = {samples, weight, skip_nonfinite, false};
-    if (!(samples->ids ? add_with_ids(window, &from) : add_without_ids(window, &from)))
+    if (!(samples->ids ? add_with_ids(window, &from) : add_without_ids(window, &from, path)))
         return false;
     if (from.met_nonfinite)
         *met_nonfinite = true;
     return true;
+}
+
+bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
+                              tally_value weight, bool skip_nonfinite, bool *met_nonfinite) {
+    return tally_window_add_samples_by(tally_vector_fastest(), window, samples, weight,
+                                       skip_nonfinite, met_nonfinite);
 }

@@ -2,38 +2,31 @@
 
 #include <stdlib.h>
 
-/* Words from 2^-256 to 2^192 hold what training usually logs, and its squares. */
-enum { USUAL_LOW = -4 };
-
 void tally_sum_init(tally_sum *sum, uint64_t *wide) {
-    *sum = (tally_sum){.low = USUAL_LOW, .count = TALLY_NEAR_WORDS, .wide = wide};
+    sum->low = TALLY_USUAL_LOW;
+    sum->wide = wide;
+    tally_sum_clear(sum);
 }
 
 void tally_sum_free(tally_sum *sum) { free(sum->wide); }
 
-void tally_sum_clear(tally_sum *sum) {
-    if (sum->count != TALLY_NEAR_WORDS)
-        sum->low = USUAL_LOW;
-    sum->count = TALLY_NEAR_WORDS;
-    memset(sum->near, 0, sizeof sum->near);
-}
-
 void tally_sum_read(const tally_sum *sum, tally_big *number) {
-    const uint64_t *words = sum->count == TALLY_NEAR_WORDS ? sum->near : sum->wide;
+    bool spilled = sum->low == TALLY_SPILLED;
+    const uint64_t *words = spilled ? sum->wide : sum->near;
+    int end = spilled ? TALLY_RANGE_WORDS : TALLY_NEAR_WORDS;
     int first = 0;
-    while (first < sum->count && !words[first])
+    while (first < end && !words[first])
         first++;
-    if (first == sum->count) {
+    if (first == end) {
         number->low = number->count = 0;
         number->negative = false;
         return;
     }
-    int end = sum->count;
     number->negative = words[end - 1] >> 63;
     uint64_t flip = 0 - (uint64_t)number->negative;
     while (end > first + 1 && words[end - 1] == flip)
         end--;
-    number->low = sum->low + first;
+    number->low = (spilled ? TALLY_LOWEST_WORD : sum->low) + first;
     number->count = end - first;
     /* The 1 that follows the complement stops in the first word that is not 0. */
     number->words[0] = (words[first] ^ flip) + number->negative;
@@ -41,8 +34,8 @@ void tally_sum_read(const tally_sum *sum, tally_big *number) {
         number->words[i] = words[first + i] ^ flip;
 }
 
-bool tally_sum_make_room(tally_sum *sum, int low, int count) {
-    if (sum->count == TALLY_RANGE_WORDS)
+bool tally_sum_reserve(tally_sum *sum, int low, int count) {
+    if (sum->low == TALLY_SPILLED || tally_sum_is_near(sum, low, count))
         return true;
     tally_big held;
     tally_sum_read(sum, &held);
@@ -63,23 +56,23 @@ bool tally_sum_make_room(tally_sum *sum, int low, int count) {
         if (!sum->wide)
             return false;
         memset(sum->wide, 0, TALLY_RANGE_WORDS * sizeof *sum->wide);
-        sum->low = TALLY_LOWEST_WORD;
-        sum->count = TALLY_RANGE_WORDS;
+        sum->low = TALLY_SPILLED;
     }
     if (held.count)
-        tally_sum_add_words(sum, held.words, held.low, held.count, held.negative);
+        tally_sum_add(sum, held.words, held.low, held.count, held.negative);
     return true;
 }
 
-void tally_sum_carry(tally_sum *sum, int index, bool negative) {
-    uint64_t *words = sum->count == TALLY_NEAR_WORDS ? sum->near : sum->wide;
-    for (; index < sum->count; index++)
-        if (negative ? words[index]-- : ++words[index])
-            return;
+void tally_sum_add(tally_sum *sum, const uint64_t *words, int low, int count, bool negative) {
+    if (sum->low == TALLY_SPILLED)
+        tally_add_words(sum->wide + (low - TALLY_LOWEST_WORD), sum->wide + TALLY_RANGE_WORDS, words,
+                        count, negative);
+    else
+        tally_sum_add_near(sum, words, low, count, negative);
 }
 
 void tally_sum_add_factor(tally_sum *sum, tally_factor factor) {
     tally_term term = tally_term_of(factor);
-    if (tally_sum_reserve_term(sum, term))
-        tally_sum_add_term(sum, term);
+    if (tally_sum_reserve(sum, term.low, term.count))
+        tally_sum_add(sum, term.words, term.low, term.count, term.negative);
 }

@@ -8,13 +8,20 @@
 
 #include "reduce/big.h"
 
-enum { TALLY_NEAR_WORDS = 8 };
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+enum {
+    TALLY_NEAR_WORDS = 8,
+    TALLY_USUAL_LOW = -4,   /* 2^-256 to 2^192 holds what training logs, and its squares. */
+    TALLY_SPILLED = 1 << 20 /* As a position, it leaves no term room in the near words. */
+};
 
 /* No term reaches the top word, which leaves room for the carries of 2^63 of them. */
 typedef struct tally_sum {
-    int low;        /* The position of the first word. */
-    int count;      /* TALLY_NEAR_WORDS, or TALLY_RANGE_WORDS once spilled. */
-    uint64_t *wide; /* NULL until the first spill, then kept. */
+    int low;        /* The position of the first near word, or TALLY_SPILLED. */
+    uint64_t *wide; /* TALLY_RANGE_WORDS words. NULL until the first spill, then kept. */
     uint64_t near[TALLY_NEAR_WORDS];
 } tally_sum;
 
@@ -22,49 +29,56 @@ typedef struct tally_sum {
  */
 void tally_sum_init(tally_sum *sum, uint64_t *wide);
 void tally_sum_free(tally_sum *sum);
-void tally_sum_clear(tally_sum *sum);
 void tally_sum_read(const tally_sum *sum, tally_big *number);
 
-/* The slow halves of the functions below. */
-bool tally_sum_make_room(tally_sum *sum, int low, int count);
-void tally_sum_carry(tally_sum *sum, int index, bool negative);
-
-TALLY_INLINE bool tally_sum_has_room(const tally_sum *sum, int low, int count) {
-    return low >= sum->low && low + count < sum->low + sum->count;
-}
-
 /* Makes room for one term of `count` words from position `low`. False if memory is short. */
-TALLY_INLINE bool tally_sum_reserve(tally_sum *sum, int low, int count) {
-    return __builtin_expect(tally_sum_has_room(sum, low, count), 1) ||
-           tally_sum_make_room(sum, low, count);
-}
-
-/* A negative term goes in as its complement plus one, so that its sign costs no branch. */
-TALLY_INLINE void tally_sum_add_words(tally_sum *sum, const uint64_t *words, int low, int count,
-                                      bool negative) {
-    int index = low - sum->low;
-    uint64_t *target = (sum->count == TALLY_NEAR_WORDS ? sum->near : sum->wide) + index;
-    uint64_t flip = 0 - (uint64_t)negative;
-    uint64_t carry = negative;
-    for (int i = 0; i < count; i++) {
-        uint64_t word;
-        uint64_t overflow = __builtin_add_overflow(target[i], words[i] ^ flip, &word);
-        carry = overflow + __builtin_add_overflow(word, carry, &word);
-        target[i] = word;
-    }
-    if (__builtin_expect(carry != negative, 0))
-        tally_sum_carry(sum, index + count, negative);
-}
-
-TALLY_INLINE bool tally_sum_reserve_term(tally_sum *sum, tally_term term) {
-    return tally_sum_reserve(sum, term.low, term.count);
-}
-
-TALLY_INLINE void tally_sum_add_term(tally_sum *sum, tally_term term) {
-    tally_sum_add_words(sum, term.words, term.low, term.count, term.negative);
-}
+bool tally_sum_reserve(tally_sum *sum, int low, int count);
+void tally_sum_add(tally_sum *sum, const uint64_t *words, int low, int count, bool negative);
 
 /* Both steps, for a sum that was given its `wide` words and so cannot fail. */
 void tally_sum_add_factor(tally_sum *sum, tally_factor factor);
+
+TALLY_INLINE void tally_sum_clear(tally_sum *sum) {
+    if (sum->low == TALLY_SPILLED)
+        sum->low = TALLY_USUAL_LOW;
+    memset(sum->near, 0, sizeof sum->near);
+}
+
+/* ---- The fast path: a term that the near words have room for as they lie ---- */
+
+TALLY_INLINE bool tally_sum_is_near(const tally_sum *sum, int low, int count) {
+    return count < TALLY_NEAR_WORDS &&
+           (unsigned)(low - sum->low) < (unsigned)(TALLY_NEAR_WORDS - count);
+}
+
+TALLY_INLINE bool tally_add_with_carry(uint64_t *target, uint64_t word, bool carry) {
+#ifdef __x86_64__
+    unsigned long long total;
+    carry = _addcarry_u64(carry, *target, word, &total);
+#else
+    uint64_t total;
+    bool overflow = __builtin_add_overflow(*target, word, &total);
+    carry = overflow | __builtin_add_overflow(total, (uint64_t)carry, &total);
+#endif
+    *target = total;
+    return carry;
+}
+
+/* A negative term goes in as its complement plus one, so that its sign costs no branch. */
+TALLY_INLINE void tally_add_words(uint64_t *target, const uint64_t *end, const uint64_t *words,
+                                  int count, bool negative) {
+    uint64_t flip = 0 - (uint64_t)negative;
+    bool carry = negative;
+    for (int i = 0; i < count; i++)
+        carry = tally_add_with_carry(target++, words[i] ^ flip, carry);
+    for (; __builtin_expect(carry != negative, 0) && target < end; target++)
+        carry = tally_add_with_carry(target, flip, carry);
+}
+
+TALLY_INLINE void tally_sum_add_near(tally_sum *sum, const uint64_t *words, int low, int count,
+                                     bool negative) {
+    tally_add_words(sum->near + (low - sum->low), sum->near + TALLY_NEAR_WORDS, words, count,
+                    negative);
+}
 
 #endif

@@ -34,7 +34,8 @@ void tally_summary_clear(tally_summary *summary) {
 
 /* An integer that sorts as the value does among values of its kind. */
 TALLY_INLINE int64_t sort_key(tally_value value) {
-    return value.kind == TALLY_FLOAT && value.as_int < 0 ? value.as_int ^ INT64_MAX : value.as_int;
+    int64_t flip = value.kind == TALLY_FLOAT ? INT64_MAX : 0;
+    return value.as_int ^ (value.as_int >> 63 & flip);
 }
 
 /* Beside a float, an int is rounded at once: the result will be a float, and rounding keeps order.
@@ -58,8 +59,10 @@ TALLY_INLINE unsigned seen_in(tally_value value) {
 
 TALLY_INLINE void note(tally_marks *marks, unsigned reducers, tally_value value) {
     if (reducers & (TALLY_MIN | TALLY_MAX)) {
-        if (!marks->seen)
-            marks->least = marks->greatest = value;
+        if (!marks->seen) {
+            marks->least = value;
+            marks->greatest = value;
+        }
         if (reducers & TALLY_MIN)
             keep_extreme(&marks->least, value, false);
         if (reducers & TALLY_MAX)
@@ -74,38 +77,88 @@ void tally_marks_note(tally_marks *marks, tally_value value) {
     note(marks, marks->reducers, value);
 }
 
-TALLY_INLINE bool add(tally_summary *summary, unsigned reducers, tally_value value,
-                      tally_value weight_value) {
-    tally_sum *sums = summary->sums;
-    int moments = tally_moment_count(reducers);
+/* Any value, any weight, and sums in any state. */
+static __attribute__((noinline)) bool add_generally(tally_summary *summary, tally_value value,
+                                                    tally_value weight_value) {
+    unsigned reducers = summary->marks.reducers;
     tally_factor number = tally_factor_of(tally_value_is_finite(value) ? value : tally_int(0));
     tally_factor weight = tally_factor_of(weight_value);
-    weight.negative = false;
-    tally_term weight_term = tally_term_of(weight);
-    tally_term product = tally_term_product(weight, number);
-    tally_term square = tally_term_square(weight, number);
-    tally_term plain = tally_term_of(number);
-
-    if ((moments && !(tally_sum_reserve_term(&sums[TALLY_WEIGHTS], weight_term) &&
-                      tally_sum_reserve_term(&sums[TALLY_PRODUCTS], product))) ||
-        (reducers & TALLY_STD && !tally_sum_reserve_term(&sums[TALLY_SQUARES], square)) ||
-        (reducers & TALLY_SUM && !tally_sum_reserve_term(&sums[moments], plain)))
-        return false;
-
+    tally_term terms[TALLY_MAX_SUMS];
+    terms[TALLY_WEIGHTS] = tally_term_of(weight);
+    terms[TALLY_PRODUCTS] = tally_term_product(weight, number);
+    terms[TALLY_SQUARES] = tally_term_square(weight, number);
+    terms[tally_moment_count(reducers)] = tally_term_of(number);
+    for (int i = 0; i < tally_sum_count(reducers); i++)
+        if (!tally_sum_reserve(&summary->sums[i], terms[i].low, terms[i].count))
+            return false;
+    for (int i = 0; i < tally_sum_count(reducers); i++)
+        tally_sum_add(&summary->sums[i], terms[i].words, terms[i].low, terms[i].count,
+                      terms[i].negative);
     note(&summary->marks, reducers, value);
-    if (moments) {
-        tally_sum_add_term(&sums[TALLY_WEIGHTS], weight_term);
-        tally_sum_add_term(&sums[TALLY_PRODUCTS], product);
-    }
-    if (reducers & TALLY_STD)
-        tally_sum_add_term(&sums[TALLY_SQUARES], square);
-    if (reducers & TALLY_SUM)
-        tally_sum_add_term(&sums[moments], plain);
     return true;
 }
 
+TALLY_INLINE bool is_near(const tally_sum *sum, tally_term term) {
+    return __builtin_expect(tally_sum_is_near(sum, term.low, term.count), 1);
+}
+
+TALLY_INLINE void add_near(tally_sum *sum, tally_term term) {
+    tally_sum_add_near(sum, term.words, term.low, term.count, term.negative);
+}
+
+/* A finite value whose terms the near words have room for; else false, with nothing added. */
+TALLY_INLINE bool add_quickly(tally_summary *summary, unsigned reducers, tally_value value,
+                              tally_factor weight) {
+    if (__builtin_expect(!tally_value_is_finite(value), 0))
+        return false;
+    tally_sum *sums = summary->sums;
+    int moments = tally_moment_count(reducers);
+    tally_factor number = tally_factor_of(value);
+    if ((moments && !(is_near(&sums[TALLY_WEIGHTS], tally_term_of(weight)) &&
+                      is_near(&sums[TALLY_PRODUCTS], tally_term_product(weight, number)))) ||
+        (reducers & TALLY_STD &&
+         !is_near(&sums[TALLY_SQUARES], tally_term_square(weight, number))) ||
+        (reducers & TALLY_SUM && !is_near(&sums[moments], tally_term_of(number))))
+        return false;
+    note(&summary->marks, reducers, value);
+    if (moments) {
+        add_near(&sums[TALLY_WEIGHTS], tally_term_of(weight));
+        add_near(&sums[TALLY_PRODUCTS], tally_term_product(weight, number));
+    }
+    if (reducers & TALLY_STD)
+        add_near(&sums[TALLY_SQUARES], tally_term_square(weight, number));
+    if (reducers & TALLY_SUM)
+        add_near(&sums[moments], tally_term_of(number));
+    return true;
+}
+
+/* The usual reducers have copies of their own, in which the other reducers' work folds away. */
+#define DEFINE_ADD(name, reducers)                                                                 \
+    static __attribute__((noinline)) bool name(tally_summary *summary, tally_value value,          \
+                                               tally_value weight) {                               \
+        bool added = __builtin_expect(weight.kind == TALLY_INT, 1)                                 \
+                         ? add_quickly(summary, reducers, value,                                   \
+                                       (tally_factor){(uint64_t)weight.as_int, 0, false})          \
+                         : add_quickly(summary, reducers, value, tally_factor_of(weight));         \
+        return added || add_generally(summary, value, weight);                                     \
+    }
+DEFINE_ADD(add_to_mean, TALLY_MEAN)
+DEFINE_ADD(add_to_sum, TALLY_SUM)
+DEFINE_ADD(add_to_std, TALLY_STD)
+DEFINE_ADD(add_to_marks, summary->marks.reducers &(TALLY_MIN | TALLY_MAX | TALLY_LAST))
+DEFINE_ADD(add_to_any, summary->marks.reducers)
+
 bool tally_summary_add(tally_summary *summary, tally_value value, tally_value weight) {
-    return add(summary, summary->marks.reducers, value, weight);
+    unsigned reducers = summary->marks.reducers;
+    if (reducers == TALLY_MEAN)
+        return add_to_mean(summary, value, weight);
+    if (reducers == TALLY_SUM)
+        return add_to_sum(summary, value, weight);
+    if ((reducers & ~(unsigned)TALLY_MEAN) == TALLY_STD)
+        return add_to_std(summary, value, weight);
+    if (!tally_sum_count(reducers))
+        return add_to_marks(summary, value, weight);
+    return add_to_any(summary, value, weight);
 }
 
 void tally_summary_read(const tally_summary *summary, tally_digest *digest) {
@@ -132,14 +185,14 @@ bool tally_summary_absorb(tally_summary *summary, const tally_digest *digest, bo
     int count = tally_sum_count(summary->marks.reducers);
     for (int i = 0; i < count; i++) {
         const tally_big *part = &digest->sums[i];
-        if (part->count && !tally_sum_reserve(&summary->sums[i], part->low, part->count))
+        if (part->count && !tally_sum_is_near(&summary->sums[i], part->low, part->count) &&
+            !tally_sum_reserve(&summary->sums[i], part->low, part->count))
             return false;
     }
     for (int i = 0; i < count; i++) {
         const tally_big *part = &digest->sums[i];
         if (part->count)
-            tally_sum_add_words(&summary->sums[i], part->words, part->low, part->count,
-                                part->negative);
+            tally_sum_add(&summary->sums[i], part->words, part->low, part->count, part->negative);
     }
     absorb_marks(&summary->marks, &digest->marks, its_last_wins);
     return true;

@@ -62,7 +62,7 @@ typedef struct tally_term {
 
 /* The upper word of high:low × 2^shift, for a shift from 0 to 63. */
 TALLY_INLINE uint64_t tally_shift_in(uint64_t high, uint64_t low, unsigned shift) {
-    return (uint64_t)(((tally_u128)high << 64 | low) << (shift & 63) >> 64);
+    return high << shift | low >> 1 >> (63 - shift);
 }
 
 TALLY_INLINE tally_term tally_term_from(uint64_t first, uint64_t second, uint64_t third, int count,
@@ -76,6 +76,8 @@ TALLY_INLINE tally_term tally_term_from(uint64_t first, uint64_t second, uint64_
 }
 
 TALLY_INLINE tally_term tally_term_of(tally_factor a) {
+    if (__builtin_constant_p(a.exponent) && !a.exponent)
+        return (tally_term){{a.magnitude}, 0, 1, a.negative};
     return tally_term_from(a.magnitude, 0, 0, 1, a.exponent, a.negative);
 }
 

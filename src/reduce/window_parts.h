@@ -4,7 +4,7 @@
 #define TALLY_REDUCE_WINDOW_PARTS_H
 
 #include "reduce/ids.h"
-#include "reduce/summary.h"
+#include "reduce/vector.h"
 #include "reduce/window.h"
 
 enum { TALLY_HOLDS_PLAIN = TALLY_HOLDS_ONE | TALLY_HOLDS_SUMMARY };
@@ -23,6 +23,11 @@ typedef struct tally_ids_change {
 bool tally_window_begin_ids(tally_window *window, tally_ids_change *change);
 /* Keeps the change or undoes it, and returns `keep`. */
 bool tally_window_end_ids(tally_window *window, const tally_ids_change *change, bool keep);
+
+/* tally_window_add_samples, by a path of the caller's choice. */
+bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
+                                 const tally_samples *samples, tally_value weight,
+                                 bool skip_nonfinite, bool *met_nonfinite);
 
 /* Both parts as one digest. Under TALLY_NORM it sorts the shards. */
 void tally_window_digest(const tally_window *window, double norm_order, tally_digest *digest);

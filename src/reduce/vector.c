@@ -1,0 +1,232 @@
+#include "reduce/vector.h"
+
+#include "reduce/lanes.h"
+
+/* Beyond this many slices, adding one by one is faster. */
+enum { MAX_SLICES = 12 };
+
+/* Within 2^±SAFE_EXPONENT, no anchor overflows and nothing is subnormal. */
+enum { SAFE_EXPONENT = 960 };
+
+typedef struct block {
+    const void *numbers;
+    tally_dtype dtype;
+    size_t count;
+} block;
+
+/* The sums that a block's total goes to. Either may be NULL. */
+typedef struct targets {
+    tally_sum *first;
+    tally_sum *second;
+} targets;
+
+static block block_of(const void *array, tally_dtype dtype, size_t first, size_t count) {
+    size_t size = dtype == TALLY_DTYPE_BOOL                                    ? 1
+                  : dtype == TALLY_DTYPE_INT32 || dtype == TALLY_DTYPE_FLOAT32 ? 4
+                                                                               : 8;
+    return (block){(const char *)array + first * size, dtype, count};
+}
+
+static tally_sum *moment(tally_summary *draft, int index) {
+    return index < tally_moment_count(draft->marks.reducers) ? &draft->sums[index] : NULL;
+}
+
+static tally_sum *plain_sum(tally_summary *draft) {
+    unsigned reducers = draft->marks.reducers;
+    return reducers & TALLY_SUM ? &draft->sums[tally_moment_count(reducers)] : NULL;
+}
+
+/* Adds multiple × 2^unit. */
+static void deposit(targets to, int64_t multiple, int unit) {
+    tally_factor factor = tally_factor_of(tally_int(multiple));
+    factor.exponent = unit;
+    if (to.first)
+        tally_sum_add_factor(to.first, factor);
+    if (to.second)
+        tally_sum_add_factor(to.second, factor);
+}
+
+static bool can_slice(tally_span span) {
+    return span.digits <= 53 && span.top <= SAFE_EXPONENT && span.low >= -SAFE_EXPONENT &&
+           span.top - span.low <= MAX_SLICES * TALLY_SLICE_BITS;
+}
+
+static tally_span span_of_products(tally_span a, tally_span b) {
+    /* A power of two adds no digits. */
+    int digits = a.digits + b.digits - (a.digits == 1 || b.digits == 1);
+    return (tally_span){a.top + b.top, a.low + b.low, digits};
+}
+
+/* Takes slices off the top of the numbers until nothing is left. */
+TALLY_INLINE void sum_doubles(targets to, const double *numbers, size_t count, tally_span span) {
+    if (!to.first && !to.second)
+        return;
+    double rests[TALLY_BLOCK_SAMPLES];
+    int unit = span.top - TALLY_SLICE_BITS;
+    if (unit > span.low) {
+        deposit(to, tally_lanes_slice_float64(numbers, count, unit, rests), unit);
+        for (unit -= TALLY_SLICE_BITS; unit > span.low; unit -= TALLY_SLICE_BITS)
+            deposit(to, tally_lanes_slice_float64(rests, count, unit, rests), unit);
+        numbers = rests;
+    }
+    deposit(to, tally_lanes_slice_float64(numbers, count, span.low, NULL), span.low);
+}
+
+TALLY_INLINE bool widen(block from, double *wide) {
+    switch (from.dtype) {
+    case TALLY_DTYPE_BOOL:
+        tally_lanes_widen_bool(from.numbers, from.count, wide);
+        return true;
+    case TALLY_DTYPE_INT32:
+        tally_lanes_widen_int32(from.numbers, from.count, wide);
+        return true;
+    case TALLY_DTYPE_INT64:
+        return tally_lanes_widen_int64(from.numbers, from.count, wide);
+    case TALLY_DTYPE_FLOAT32:
+        return tally_lanes_widen_float32(from.numbers, from.count, wide);
+    default:
+        memcpy(wide, from.numbers, from.count * sizeof *wide);
+        return true;
+    }
+}
+
+TALLY_INLINE bool sum_float32(targets to, block values) {
+    tally_span span = tally_lanes_span_float32(values.numbers, values.count);
+    if (!can_slice(span))
+        return false;
+    if (span.top - span.low <= TALLY_SLICE_BITS) {
+        deposit(to, tally_lanes_slice_float32(values.numbers, values.count, span.low), span.low);
+        return true;
+    }
+    double wide[TALLY_BLOCK_SAMPLES];
+    widen(values, wide);
+    sum_doubles(to, wide, values.count, span);
+    return true;
+}
+
+/* Without weights or squares, one sum of the values serves the mean and the sum alike. */
+TALLY_INLINE bool sum_values(tally_summary *draft, block values) {
+    targets to = {moment(draft, TALLY_PRODUCTS), plain_sum(draft)};
+    if (values.dtype == TALLY_DTYPE_BOOL) {
+        deposit(to, tally_lanes_count_true(values.numbers, values.count), 0);
+    } else if (values.dtype == TALLY_DTYPE_INT32) {
+        deposit(to, tally_lanes_sum_int32(values.numbers, values.count), 0);
+    } else if (values.dtype == TALLY_DTYPE_INT64) {
+        int64_t upper;
+        int64_t lower;
+        tally_lanes_sum_int64(values.numbers, values.count, &upper, &lower);
+        deposit(to, upper, 32);
+        deposit(to, lower, 0);
+    } else if (values.dtype == TALLY_DTYPE_FLOAT32) {
+        return sum_float32(to, values);
+    } else {
+        tally_span span = tally_lanes_span_float64(values.numbers, values.count);
+        if (!can_slice(span))
+            return false;
+        sum_doubles(to, values.numbers, values.count, span);
+    }
+    return true;
+}
+
+/* Weighted values and squares, where each product fits a double: masks, counts, float32. */
+TALLY_INLINE bool sum_products(tally_summary *draft, block value_block, const block *weight_block) {
+    unsigned reducers = draft->marks.reducers;
+    size_t count = value_block.count;
+    double values[TALLY_BLOCK_SAMPLES];
+    double products[TALLY_BLOCK_SAMPLES]; /* The weights, then times the values, and again. */
+    if (!widen(value_block, values) || (weight_block && !widen(*weight_block, products)))
+        return false;
+    size_t masked = weight_block ? tally_lanes_mask(values, products, count) : 0;
+    if (masked == count || (masked && reducers & (TALLY_MIN | TALLY_MAX)))
+        return false;
+
+    tally_span value_span = tally_lanes_span_float64(values, count);
+    tally_span spans[3] = {{1, 0, 1}, value_span};
+    if (weight_block) {
+        spans[TALLY_WEIGHTS] = tally_lanes_span_float64(products, count);
+        spans[TALLY_PRODUCTS] = span_of_products(spans[TALLY_WEIGHTS], value_span);
+    }
+    spans[TALLY_SQUARES] = span_of_products(spans[TALLY_PRODUCTS], value_span);
+    int moments = tally_moment_count(reducers);
+    for (int i = 0; i < moments; i++)
+        if (!can_slice(spans[i]))
+            return false;
+    if (!can_slice(value_span))
+        return false;
+
+    sum_doubles((targets){plain_sum(draft), NULL}, values, count, value_span);
+    for (int i = weight_block ? TALLY_WEIGHTS : TALLY_PRODUCTS; i < moments; i++) {
+        if (i == TALLY_PRODUCTS && !weight_block)
+            memcpy(products, values, count * sizeof *values);
+        else if (i != TALLY_WEIGHTS)
+            tally_lanes_multiply(products, values, count);
+        sum_doubles((targets){&draft->sums[i], NULL}, products, count, spans[i]);
+    }
+    return true;
+}
+
+TALLY_INLINE void note_extremes(tally_marks *marks, block values, bool floats) {
+    tally_value extremes[2];
+    if (values.dtype == TALLY_DTYPE_BOOL) {
+        int64_t trues = tally_lanes_count_true(values.numbers, values.count);
+        extremes[0] = tally_int(trues == (int64_t)values.count);
+        extremes[1] = tally_int(trues > 0);
+    } else if (values.dtype == TALLY_DTYPE_INT32 || values.dtype == TALLY_DTYPE_FLOAT32) {
+        int32_t bits[2];
+        float numbers[2];
+        tally_lanes_extremes32(values.numbers, values.count, floats, bits);
+        memcpy(numbers, bits, sizeof numbers);
+        for (int i = 0; i < 2; i++)
+            extremes[i] = floats ? tally_float(numbers[i]) : tally_int(bits[i]);
+    } else {
+        int64_t bits[2];
+        tally_lanes_extremes64(values.numbers, values.count, floats, bits);
+        for (int i = 0; i < 2; i++)
+            extremes[i] = (tally_value){floats ? TALLY_FLOAT : TALLY_INT, .as_int = bits[i]};
+    }
+    tally_marks_note(marks, extremes[0]);
+    tally_marks_note(marks, extremes[1]);
+}
+
+TALLY_INLINE bool add_block(tally_summary *draft, const tally_samples *samples, size_t first,
+                            size_t count) {
+    bool weighted = samples->weights;
+    if (samples->value_dtype == TALLY_DTYPE_VALUE ||
+        (weighted && samples->weight_dtype == TALLY_DTYPE_VALUE))
+        return false;
+    block values = block_of(samples->values, samples->value_dtype, first, count);
+    block weights =
+        weighted ? block_of(samples->weights, samples->weight_dtype, first, count) : values;
+    unsigned reducers = draft->marks.reducers;
+    if (!(weighted || reducers & TALLY_STD ? sum_products(draft, values, weighted ? &weights : NULL)
+                                           : sum_values(draft, values)))
+        return false;
+    if (!weighted)
+        deposit((targets){moment(draft, TALLY_WEIGHTS), NULL}, (int64_t)count, 0);
+
+    bool floats = values.dtype == TALLY_DTYPE_FLOAT32 || values.dtype == TALLY_DTYPE_FLOAT64;
+    if (reducers & (TALLY_MIN | TALLY_MAX))
+        note_extremes(&draft->marks, values, floats);
+    draft->marks.seen |= TALLY_SEEN_VALUE | (floats ? TALLY_SEEN_FLOAT : 0);
+    return true;
+}
+
+bool tally_vector_portable(tally_summary *draft, const tally_samples *samples, size_t first,
+                           size_t count) {
+    return add_block(draft, samples, first, count);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static bool
+add_block_avx2(tally_summary *draft, const tally_samples *samples, size_t first, size_t count) {
+    return add_block(draft, samples, first, count);
+}
+#endif
+
+tally_vector_path tally_vector_fastest(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return add_block_avx2;
+#endif
+    return tally_vector_portable;
+}
