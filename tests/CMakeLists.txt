@@ -25,3 +25,13 @@ foreach(program ${programs})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# Each c/drivers/*.c is a program that Python tests talk to.
+if(NOT TALLY_SANITIZE STREQUAL "thread")
+  file(GLOB drivers CONFIGURE_DEPENDS c/drivers/*.c)
+  foreach(driver ${drivers})
+    get_filename_component(name ${driver} NAME_WE)
+    add_executable(${name} ${driver})
+    target_link_libraries(${name} PRIVATE test_settings)
+  endforeach()
+endif()
