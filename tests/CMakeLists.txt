@@ -35,3 +35,12 @@ if(NOT TALLY_SANITIZE STREQUAL "thread")
     target_link_libraries(${name} PRIVATE test_settings)
   endforeach()
 endif()
+
+# A disk that misbehaves: linked into the run log's tests, and preloaded by Python's.
+add_library(disk_faults MODULE faults/disk.c)
+target_compile_definitions(disk_faults PRIVATE _GNU_SOURCE)
+foreach(name test_runlog test_runlog_damage test_runlog_faults_threads)
+  if(TARGET ${name})
+    target_sources(${name} PRIVATE faults/disk.c)
+  endif()
+endforeach()

@@ -23,8 +23,8 @@ static inline uint64_t tally_feed_written(const tally_feed *feed) {
     return atomic_load_explicit(&feed->written, memory_order_acquire);
 }
 
-/* What tally_reader_last_cut will be once a reader has caught up. While they differ, the rows that
- * it gives may be superseded already. */
+/* What tally_log_reader_last_cut will be once a reader has caught up. While they differ, the rows
+ * that it gives may be superseded already. */
 static inline int64_t tally_feed_last_cut(const tally_feed *feed) {
     return atomic_load_explicit(&feed->last_cut, memory_order_acquire);
 }

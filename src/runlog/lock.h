@@ -19,7 +19,7 @@ tally_status tally_lock_take(const char *dir, tally_lock_purpose purpose, tally_
 /* Takes NULL. Not for a forked child. */
 void tally_lock_release(tally_lock *lock);
 
-/* For the run log that is open as `fd`; see tally_reader_has_writer. */
+/* For the run log that is open as `fd`; see tally_log_reader_has_writer. */
 bool tally_lock_has_writer(int fd);
 
 #endif

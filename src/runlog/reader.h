@@ -9,13 +9,13 @@
 
 #define TALLY_RUN_LOG_NAME "run.tally"
 
-typedef struct tally_reader tally_reader;
+typedef struct tally_log_reader tally_log_reader;
 
 typedef enum tally_entry_kind {
     TALLY_ENTRY_NONE, /* The end, for now: a follower may ask again later. */
     TALLY_ENTRY_ROW,
     TALLY_ENTRY_EVENT,
-    TALLY_ENTRY_CONFIG,  /* The config changed here; see tally_reader_config. */
+    TALLY_ENTRY_CONFIG,  /* The config changed here; see tally_log_reader_config. */
     TALLY_ENTRY_OPENING, /* A writer opened the run. */
     TALLY_ENTRY_END,     /* That writer ended it. Another opening may follow. */
     TALLY_ENTRY_CUT,     /* Rows before this entry were superseded, or made live again. */
@@ -58,37 +58,38 @@ bool tally_is_run_log(const void *bytes, size_t count);
 
 /* `path` is a run log or its folder. TALLY_FORMAT if it is something else, or of a newer version.
  * A file that ends within its header is a run log with no entries. */
-tally_status tally_reader_open(const char *path, unsigned flags, tally_reader **reader,
-                               tally_error *error);
+tally_status tally_log_reader_open(const char *path, unsigned flags, tally_log_reader **reader,
+                                   tally_error *error);
 /* Takes NULL. */
-void tally_reader_free(tally_reader *reader);
+void tally_log_reader_free(tally_log_reader *reader);
 
 /* Fails only for want of memory or on an I/O error, and may then be called again. */
-tally_status tally_reader_next(tally_reader *reader, tally_entry *entry, tally_error *error);
+tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
+                                   tally_error *error);
 
 /* The offset just after the last entry given. It holds for good in the log of this run id. */
-uint64_t tally_reader_position(const tally_reader *reader);
+uint64_t tally_log_reader_position(const tally_log_reader *reader);
 /* Goes to a position, or to the start with 0. False, with nothing changed, if that is past the
  * end, as when a power cut has taken the file's tail. */
-bool tally_reader_seek(tally_reader *reader, uint64_t position);
+bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position);
 /* Goes to the first entry that starts at or after any offset: for reading the last rows. */
-void tally_reader_seek_near(tally_reader *reader, uint64_t offset);
+void tally_log_reader_seek_near(tally_log_reader *reader, uint64_t offset);
 
 /* The rest tell of the whole log, as far as the opening or later reading has seen it. */
 
 /* Where the last whole record ends. */
-uint64_t tally_reader_size(const tally_reader *reader);
+uint64_t tally_log_reader_size(const tally_log_reader *reader);
 /* Bytes after that when the reader opened: a record that was cut short or is being written. */
-uint64_t tally_reader_torn_bytes(const tally_reader *reader);
+uint64_t tally_log_reader_torn_bytes(const tally_log_reader *reader);
 /* Empty if the file ends within its header. */
-const char *tally_reader_run_id(const tally_reader *reader);
-double tally_reader_start_time(const tally_reader *reader);
-const tally_config *tally_reader_config(const tally_reader *reader);
+const char *tally_log_reader_run_id(const tally_log_reader *reader);
+double tally_log_reader_start_time(const tally_log_reader *reader);
+const tally_config *tally_log_reader_config(const tally_log_reader *reader);
 /* Points' series are below this count. A name is NULL if lost; a series may have no live point. */
-size_t tally_reader_series_count(const tally_reader *reader);
-const char *tally_reader_series_name(const tally_reader *reader, uint32_t series);
+size_t tally_log_reader_series_count(const tally_log_reader *reader);
+const char *tally_log_reader_series_name(const tally_log_reader *reader, uint32_t series);
 /* The sequence number of the newest cut, or -1. Rows that were read under another may be stale. */
-int64_t tally_reader_last_cut(const tally_reader *reader);
+int64_t tally_log_reader_last_cut(const tally_log_reader *reader);
 
 /* ---- A summary, which takes a time that does not depend on the log's length ---- */
 
@@ -111,10 +112,10 @@ typedef struct tally_log_summary {
     const tally_point *points; /* The last live point of each series. The reader owns them. */
 } tally_log_summary;
 
-tally_status tally_reader_summary(tally_reader *reader, tally_log_summary *summary,
-                                  tally_error *error);
+tally_status tally_log_reader_summary(tally_log_reader *reader, tally_log_summary *summary,
+                                      tally_error *error);
 /* Whether a writer has the run now. Asking takes no lock. Where the file system has no locks, this
  * is whether the file changed in the last ten minutes. */
-bool tally_reader_has_writer(const tally_reader *reader);
+bool tally_log_reader_has_writer(const tally_log_reader *reader);
 
 #endif

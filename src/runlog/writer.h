@@ -24,7 +24,7 @@ typedef struct tally_writer_start {
     /* Above any number that an earlier opening can have used, written or not: a saved state may
      * point past the last row that reached the file. */
     int64_t sequence;
-    uint64_t position; /* Of this opening in the file, for tally_reader_seek. */
+    uint64_t position; /* Of this opening in the file, for tally_log_reader_seek. */
 } tally_writer_start;
 
 /* Makes `dir` if need be, takes the lock, and continues the run there or starts one. */

@@ -1,0 +1,422 @@
+#include "runlog/appender.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/thread.h"
+#include "runlog/disk.h"
+
+/* Seconds. */
+#define HANDOVER_WAIT 0.1
+#define STALL 1.0
+#define CAREFUL_SPELL 30.0 /* After a slow write. */
+#define SYNC_INTERVAL 2.0
+#define PATIENCE 30.0
+#define SECOND_CHANCE 0.5
+#define RETRY_INTERVAL 0.25
+
+enum {
+    WRITE_PIECE = 1 << 20, /* So that a slow disk still shows progress. */
+    KEPT_UNSYNCED = 8 << 20
+};
+
+typedef enum trouble { TROUBLE_NONE, TROUBLE_SLOW, TROUBLE_FAILED } trouble;
+
+struct tally_appender {
+    int fd;
+    tally_lock *lock;
+    char *dir;
+    tally_feed *feed;
+    tally_warnings *warnings;
+    double scale;
+    bool always_direct;
+    /* A network file system may report a failed write only at the sync. So there the backlog is
+     * kept until then, and is written again. */
+    bool remote;
+    bool never_direct;
+    pthread_t write_thread, sync_thread;
+
+    /* The caller's own. */
+    uint64_t end;         /* Of all that was put. */
+    double careful_until; /* 0 unless a write was slow. */
+    bool behind;          /* A handover timed out, and the thread has not caught up. */
+    uint64_t gave_up_at;  /* `progress` when a long wait last timed out. */
+
+    /* The next byte to write. The caller moves it while there is no backlog; else the thread. */
+    _Atomic uint64_t cursor;
+    atomic_bool has_backlog;
+
+    pthread_mutex_t mutex; /* For the rest. It is never held during a call on the file. */
+    pthread_cond_t write_due, sync_due, moved;
+    tally_backlog backlog;
+    uint64_t synced;
+    uint64_t sync_goal; /* The caller waits for this. */
+    uint64_t progress;  /* Counts the writes and syncs that got further. */
+    int write_failure, sync_failure;
+    trouble warned;
+    bool rewrite_due, pinned, stopping, stopped, abandoned;
+};
+
+static void destroy(tally_appender *self) {
+    tally_backlog_trim(&self->backlog, UINT64_MAX);
+    pthread_mutex_destroy(&self->mutex);
+    pthread_cond_destroy(&self->write_due);
+    pthread_cond_destroy(&self->sync_due);
+    pthread_cond_destroy(&self->moved);
+    tally_feed_release(self->feed);
+    tally_warnings_release(self->warnings);
+    free(self->dir);
+    free(self);
+}
+
+/* ---- With the mutex held ---- */
+
+/* `cause` is 0 for a disk that is only slow. */
+static void warn_once(tally_appender *self, int cause) {
+    trouble level = cause ? TROUBLE_FAILED : TROUBLE_SLOW;
+    if (level <= self->warned || self->always_direct)
+        return;
+    self->warned = level;
+    tally_error text;
+    tally_set_error(&text, TALLY_IO, cause,
+                    cause ? "cannot write the run log in \"%s\""
+                          : "the disk of the run log in \"%s\" is slow",
+                    self->dir);
+    tally_warn(self->warnings,
+               "%s; training goes on, and up to 64 MiB of rows wait in memory for the disk",
+               text.message);
+}
+
+static void trim(tally_appender *self) {
+    if (self->pinned)
+        return;
+    uint64_t done = self->cursor;
+    if (self->remote) {
+        bool is_far_ahead = !self->sync_failure && done > self->synced + KEPT_UNSYNCED;
+        done = is_far_ahead ? done - KEPT_UNSYNCED : self->synced;
+    }
+    tally_backlog_trim(&self->backlog, done);
+    self->has_backlog = self->backlog.first != NULL;
+}
+
+static void write_piece(tally_appender *self, const tally_chunk *chunk) {
+    uint64_t offset = self->cursor;
+    size_t skip = offset - chunk->offset;
+    size_t count = chunk->length - skip < WRITE_PIECE ? chunk->length - skip : WRITE_PIECE;
+    pthread_mutex_unlock(&self->mutex);
+    size_t done = tally_write_at(self->fd, chunk->bytes + skip, count, offset);
+    int cause = done < count ? errno : 0;
+    pthread_mutex_lock(&self->mutex);
+
+    self->cursor = offset + done;
+    self->write_failure = cause;
+    if (cause)
+        warn_once(self, cause);
+    if (offset + done > self->feed->written) {
+        self->feed->written = offset + done;
+        self->progress += !self->sync_failure;
+    }
+    trim(self);
+    pthread_cond_signal(&self->moved);
+    if (self->sync_goal > self->synced && self->cursor >= self->sync_goal)
+        pthread_cond_signal(&self->sync_due);
+}
+
+static void sync_written(tally_appender *self) {
+    uint64_t target = self->cursor;
+    pthread_mutex_unlock(&self->mutex);
+    int cause = tally_sync_file(self->fd) ? 0 : errno;
+    pthread_mutex_lock(&self->mutex);
+
+    if (cause)
+        warn_once(self, cause);
+    if (cause && self->remote && self->backlog.first) {
+        self->sync_failure = cause;
+        self->rewrite_due = true;
+        pthread_cond_signal(&self->write_due);
+        return;
+    }
+    self->sync_failure = cause; /* With nothing kept to write again, waiting would not help. */
+    self->synced = target;
+    self->progress++;
+    trim(self);
+    pthread_cond_signal(&self->moved);
+}
+
+/* ---- The threads ---- */
+
+static bool is_sync_wanted(const tally_appender *self) {
+    return self->sync_goal > self->synced && self->cursor >= self->sync_goal && !self->sync_failure;
+}
+
+static void *sync_loop(void *argument) {
+    tally_appender *self = argument;
+    tally_sync_folder(self->dir);
+    pthread_mutex_lock(&self->mutex);
+    while (!self->stopping) {
+        if (self->cursor > self->synced && !self->rewrite_due)
+            sync_written(self);
+        double interval = self->sync_failure ? RETRY_INTERVAL : SYNC_INTERVAL;
+        double deadline = tally_steady_time() + interval * self->scale;
+        while (!self->stopping && !is_sync_wanted(self) &&
+               tally_wait_until(&self->sync_due, &self->mutex, deadline)) {
+        }
+    }
+    pthread_mutex_unlock(&self->mutex);
+    return NULL;
+}
+
+static void write_until_stopped(tally_appender *self) {
+    while (!self->stopping) {
+        if (self->rewrite_due) {
+            uint64_t kept = self->backlog.first->offset;
+            self->cursor = kept > self->synced ? kept : self->synced;
+            self->rewrite_due = false;
+        }
+        const tally_chunk *chunk = tally_backlog_find(&self->backlog, self->cursor);
+        if (!chunk) {
+            pthread_cond_wait(&self->write_due, &self->mutex);
+            continue;
+        }
+        write_piece(self, chunk);
+        if (self->write_failure && !self->stopping)
+            tally_wait_until(&self->write_due, &self->mutex,
+                             tally_steady_time() + RETRY_INTERVAL * self->scale);
+    }
+}
+
+/* Closing can hang as a write can, so it is this thread's job too. */
+static void *write_loop(void *argument) {
+    tally_appender *self = argument;
+    pthread_mutex_lock(&self->mutex);
+    write_until_stopped(self);
+    pthread_mutex_unlock(&self->mutex);
+    pthread_join(self->sync_thread, NULL);
+    close(self->fd);
+    tally_lock_release(self->lock);
+
+    pthread_mutex_lock(&self->mutex);
+    self->stopped = true;
+    bool abandoned = self->abandoned;
+    pthread_cond_signal(&self->moved);
+    pthread_mutex_unlock(&self->mutex);
+    if (abandoned)
+        destroy(self);
+    return NULL;
+}
+
+static void ask_to_stop(tally_appender *self) {
+    pthread_mutex_lock(&self->mutex);
+    self->stopping = true;
+    pthread_cond_signal(&self->write_due);
+    pthread_cond_signal(&self->sync_due);
+    pthread_mutex_unlock(&self->mutex);
+}
+
+static int start_threads(tally_appender *self) {
+    int cause = tally_thread_start(&self->sync_thread, "tally-sync", sync_loop, self);
+    if (cause)
+        return cause;
+    cause = tally_thread_start(&self->write_thread, "tally-write", write_loop, self);
+    if (cause) {
+        ask_to_stop(self);
+        pthread_join(self->sync_thread, NULL);
+    }
+    return cause;
+}
+
+/* ---- The caller's side ---- */
+
+tally_status tally_appender_start(const tally_appender_file *file, tally_feed *feed,
+                                  tally_warnings *warnings, tally_appender **appender,
+                                  tally_error *error) {
+    tally_appender *self = malloc(sizeof *self);
+    if (!self)
+        return tally_fail_memory(error);
+    bool remote = !file->always_direct && !tally_is_local_file(file->fd);
+    *self = (tally_appender){
+        .fd = file->fd,
+        .lock = file->lock,
+        .dir = strdup(file->dir),
+        .feed = tally_feed_retain(feed),
+        .warnings = tally_warnings_retain(warnings),
+        .scale = tally_wait_scale(),
+        .always_direct = file->always_direct,
+        .remote = remote,
+        /* Passing that limit raises SIGXFSZ, which is harmless only on our own threads. */
+        .never_direct = remote || (!file->always_direct && tally_has_file_size_limit()),
+        .end = file->size,
+        .gave_up_at = UINT64_MAX,
+        .cursor = file->size,
+    };
+    feed->written = file->size;
+    pthread_mutex_init(&self->mutex, NULL);
+    tally_condition_init(&self->write_due);
+    tally_condition_init(&self->sync_due);
+    tally_condition_init(&self->moved);
+    int cause = self->dir ? start_threads(self) : ENOMEM;
+    if (!cause) {
+        *appender = self;
+        return TALLY_OK;
+    }
+    destroy(self);
+    return cause == ENOMEM ? tally_fail_memory(error)
+                           : tally_fail_errno(error, cause, "cannot start the run log's threads");
+}
+
+static double patience(const tally_appender *self) {
+    double seconds = PATIENCE * self->scale;
+    return self->gave_up_at == self->progress && seconds > SECOND_CHANCE ? SECOND_CHANCE : seconds;
+}
+
+void tally_appender_stop(tally_appender *self) {
+    ask_to_stop(self);
+    pthread_t thread = self->write_thread;
+    pthread_mutex_lock(&self->mutex);
+    double deadline = tally_steady_time() + patience(self);
+    while (!self->stopped && tally_wait_until(&self->moved, &self->mutex, deadline)) {
+    }
+    bool abandoned = self->abandoned = !self->stopped;
+    pthread_mutex_unlock(&self->mutex);
+    if (abandoned) {
+        pthread_detach(thread);
+    } else {
+        pthread_join(thread, NULL);
+        destroy(self);
+    }
+}
+
+bool tally_appender_is_queueing(const tally_appender *self) {
+    return self->never_direct || self->careful_until > 0 || self->has_backlog;
+}
+
+static void await_handover(tally_appender *self) {
+    double deadline = tally_steady_time() + HANDOVER_WAIT;
+    while (self->cursor < self->end && !self->write_failure && !self->behind)
+        self->behind = !tally_wait_until(&self->moved, &self->mutex, deadline);
+    self->behind = self->cursor < self->end;
+    if (self->behind)
+        warn_once(self, self->write_failure);
+}
+
+/* `cause` is why the caller's own write failed, or 0 if it made none. */
+static bool queue(tally_appender *self, const void *records, size_t count, int cause) {
+    pthread_mutex_lock(&self->mutex);
+    if (self->cursor == self->end)
+        self->behind = false;
+    bool added = tally_backlog_add(&self->backlog, records, count, self->end);
+    if (cause)
+        warn_once(self, cause);
+    if (added) {
+        self->has_backlog = true;
+        self->end += count;
+        if (!self->write_failure)
+            pthread_cond_signal(&self->write_due);
+        if (cause)
+            self->write_failure = cause;
+        await_handover(self);
+    }
+    pthread_mutex_unlock(&self->mutex);
+    return added;
+}
+
+static void note_slow_write(tally_appender *self, double seconds) {
+    self->careful_until = tally_rough_time() + CAREFUL_SPELL * self->scale;
+    if (seconds < STALL) /* This much may be the scheduler's doing. */
+        return;
+    pthread_mutex_lock(&self->mutex);
+    warn_once(self, 0);
+    pthread_mutex_unlock(&self->mutex);
+}
+
+bool tally_appender_put(tally_appender *self, const void *records, size_t count) {
+    double start = tally_rough_time();
+    if (tally_appender_is_queueing(self)) {
+        if (start > self->careful_until && !self->behind)
+            self->careful_until = 0;
+        return queue(self, records, count, 0);
+    }
+    if (tally_write_at(self->fd, records, count, self->end) < count)
+        return queue(self, records, count, errno);
+    self->end += count;
+    atomic_store_explicit(&self->cursor, self->end, memory_order_release);
+    atomic_store_explicit(&self->feed->written, self->end, memory_order_release);
+    double seconds = tally_rough_time() - start;
+    if (seconds > HANDOVER_WAIT && !self->always_direct)
+        note_slow_write(self, seconds);
+    return true;
+}
+
+/* Where the bytes start that only the backlog is sure to have. */
+static uint64_t safe_end(const tally_appender *self) {
+    if (!self->sync_failure || !self->remote || !self->backlog.first)
+        return self->cursor;
+    return self->backlog.first->offset > self->synced ? self->backlog.first->offset : self->synced;
+}
+
+uint64_t tally_appender_waiting(tally_appender *self) {
+    if (!self->has_backlog)
+        return 0;
+    pthread_mutex_lock(&self->mutex);
+    uint64_t waiting = self->end - safe_end(self);
+    pthread_mutex_unlock(&self->mutex);
+    return waiting;
+}
+
+int tally_appender_failure(tally_appender *self) {
+    pthread_mutex_lock(&self->mutex);
+    int cause = self->write_failure ? self->write_failure : self->sync_failure;
+    pthread_mutex_unlock(&self->mutex);
+    return cause;
+}
+
+static bool is_done(const tally_appender *self, bool to_disk) {
+    if (self->write_failure && (!to_disk || self->always_direct))
+        return true;
+    return (to_disk ? self->synced : self->cursor) >= self->end;
+}
+
+static bool await_progress(tally_appender *self, bool to_disk) {
+    pthread_mutex_lock(&self->mutex);
+    if (to_disk) {
+        self->sync_goal = self->end;
+        pthread_cond_signal(&self->sync_due);
+    }
+    pthread_cond_signal(&self->write_due);
+    bool moving = true;
+    while (moving && !is_done(self, to_disk)) {
+        uint64_t progress = self->progress;
+        double deadline = tally_steady_time() + patience(self);
+        while (self->progress == progress && !is_done(self, to_disk) &&
+               tally_wait_until(&self->moved, &self->mutex, deadline)) {
+        }
+        moving = self->progress != progress;
+    }
+    bool done = is_done(self, to_disk);
+    if (!done)
+        self->gave_up_at = self->progress;
+    pthread_mutex_unlock(&self->mutex);
+    return done;
+}
+
+bool tally_appender_sync(tally_appender *self) { return await_progress(self, true); }
+
+bool tally_appender_settle(tally_appender *self) { return await_progress(self, false); }
+
+const tally_chunk *tally_appender_pin(tally_appender *self, uint64_t *safe) {
+    pthread_mutex_lock(&self->mutex);
+    self->pinned = true;
+    *safe = safe_end(self);
+    const tally_chunk *first = self->backlog.first;
+    pthread_mutex_unlock(&self->mutex);
+    return first;
+}
+
+void tally_appender_unpin(tally_appender *self) {
+    pthread_mutex_lock(&self->mutex);
+    self->pinned = false;
+    trim(self);
+    pthread_mutex_unlock(&self->mutex);
+}

@@ -1,0 +1,51 @@
+/* Getting records into the file and onto the disk, whatever the disk does.
+ *
+ * On a healthy local disk the caller writes them itself. Otherwise they join a backlog, which a
+ * thread writes. A second thread syncs, so that a slow sync never holds up a write. All calls are
+ * from the writer's thread. */
+#ifndef TALLY_RUNLOG_APPENDER_H
+#define TALLY_RUNLOG_APPENDER_H
+
+#include "runlog/backlog.h"
+#include "runlog/feed.h"
+#include "runlog/lock.h"
+
+typedef struct tally_appender tally_appender;
+
+typedef struct tally_appender_file {
+    int fd;
+    tally_lock *lock;
+    const char *dir;
+    uint64_t size;
+    bool always_direct; /* The caller would rather wait for the disk. */
+} tally_appender_file;
+
+/* On success it owns the descriptor and the lock. */
+tally_status tally_appender_start(const tally_appender_file *file, tally_feed *feed,
+                                  tally_warnings *warnings, tally_appender **appender,
+                                  tally_error *error);
+/* Drops the backlog. If a write hangs, its thread is left to close the file and release the lock,
+ * so that the write cannot land on a later writer's records. */
+void tally_appender_stop(tally_appender *appender);
+
+/* Takes whole records, or none of them if they must wait and memory is short. */
+bool tally_appender_put(tally_appender *appender, const void *records, size_t count);
+/* Whether the next put goes through the backlog. */
+bool tally_appender_is_queueing(const tally_appender *appender);
+/* The bytes that the file has yet to take. */
+uint64_t tally_appender_waiting(tally_appender *appender);
+/* The errno value of a failure that is not yet made good, or 0. */
+int tally_appender_failure(tally_appender *appender);
+
+/* Each is false after 30 s without progress, or after a moment if it has been so before and nothing
+ * has moved since. The first waits until all is on the disk; the second only until all is written
+ * or a write has failed, which shows that the file system answers. */
+bool tally_appender_sync(tally_appender *appender);
+bool tally_appender_settle(tally_appender *appender);
+
+/* Keeps the backlog from being freed, and gives its first chunk: the file has all before that.
+ * `*safe` is where the bytes start that may never reach the file. */
+const tally_chunk *tally_appender_pin(tally_appender *appender, uint64_t *safe);
+void tally_appender_unpin(tally_appender *appender);
+
+#endif

@@ -1,0 +1,80 @@
+/* All that a run log's records add up to. The writer keeps one, and restates it in the file from
+ * time to time, so that whoever opens the log needs only its tail. */
+#ifndef TALLY_RUNLOG_DIGEST_H
+#define TALLY_RUNLOG_DIGEST_H
+
+#include "runlog/cuts.h"
+#include "runlog/format.h"
+#include "runlog/series.h"
+#include "runlog/writer.h"
+
+/* The live rows in brief. With the series' last points, this is what a cut makes stale. */
+typedef struct tally_live_rows {
+    int64_t count;
+    int64_t last_step;
+    int64_t last_epoch;
+    int64_t top_step;
+} tally_live_rows;
+
+/* All zeros is that of an empty log. */
+typedef struct tally_digest {
+    tally_identity identity;
+    int64_t sequence; /* The highest so far. */
+    tally_counters counters;
+    double last_time;
+    bool ended; /* Since the last opening. */
+    tally_outcome outcome;
+    bool stale;
+    tally_live_rows live;
+    tally_cuts cuts;
+    tally_config config;
+    tally_series_table series;
+} tally_digest;
+
+void tally_digest_free(tally_digest *digest);
+
+static inline void tally_digest_note_sequence(tally_digest *digest, int64_t sequence) {
+    if (sequence > digest->sequence)
+        digest->sequence = sequence;
+}
+
+/* Counts a live row, apart from its points. */
+static inline void tally_digest_count_row(tally_digest *digest, const tally_row *row) {
+    tally_live_rows *live = &digest->live;
+    if (!live->count || row->step > live->top_step)
+        live->top_step = row->step;
+    live->count++;
+    live->last_step = row->step;
+    live->last_epoch = row->epoch;
+}
+
+/* Takes in the newest row, apart from its points. */
+static inline void tally_digest_note_row(tally_digest *digest, const tally_row *row) {
+    tally_digest_count_row(digest, row);
+    tally_digest_note_sequence(digest, row->sequence);
+    int64_t next_step = row->step < INT64_MAX ? row->step + 1 : INT64_MAX;
+    digest->counters = (tally_counters){next_step, row->epoch, row->step};
+    digest->last_time = row->wall_time;
+}
+
+static inline void tally_digest_note_point(tally_digest *digest, uint32_t number,
+                                           const tally_point *point) {
+    tally_log_series *series = &digest->series.items[number];
+    series->last = point->value;
+    series->flags = point->flags & TALLY_POINT_TOTAL;
+    series->has_last = true;
+}
+
+void tally_put_log_counters(tally_buffer *buffer, const tally_counters *counters);
+tally_counters tally_get_log_counters(tally_cursor *cursor);
+
+/* What an opening record and a digest start with: the version, the identity, a sequence number and
+ * a time. They stand in for a damaged header. */
+void tally_put_opening(tally_buffer *buffer, const tally_digest *digest);
+tally_status tally_get_opening(tally_cursor *cursor, tally_digest *digest);
+
+void tally_put_digest(tally_buffer *buffer, const tally_digest *digest);
+/* Brings `digest` up to that one. Names that it has given out stay valid. */
+tally_status tally_get_digest(tally_cursor *cursor, tally_digest *digest);
+
+#endif

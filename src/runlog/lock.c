@@ -1,0 +1,175 @@
+/* The lock is an open-file-description lock on the run log, far past any data. Unlike a process's
+ * lock, it keeps out a second writer in the same process, and survives a reader there closing the
+ * file. But a forked child would share it through its copy of the descriptor. So the descriptor is
+ * closed, and only a mapping that forks leave out keeps the description open.
+ *
+ * Every holder's range covers ANCHOR. How far it reaches below and above says who holds it, which
+ * is thus never out of date, and can be asked without taking the lock. */
+#include "runlog/lock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/crc32c.h"
+#include "base/file.h"
+#include "base/thread.h"
+#include "runlog/reader.h"
+
+#define ANCHOR ((off_t)1 << 62)
+
+enum { OTHER_HOST_SECONDS = 120, RECENT_SECONDS = 600 };
+
+struct tally_lock {
+    void *mapping; /* Holds the lock; or, if NULL, `fd` does; or, if that is -1, nothing does. */
+    int fd;
+};
+
+typedef struct holder {
+    uint32_t host;
+    long process;
+    tally_lock_purpose purpose;
+} holder;
+
+/* Stands for the running kernel, which frees a dead process's locks at once. */
+static uint32_t this_host(void) {
+    char text[256] = {0};
+    int fd = tally_open_file("/proc/sys/kernel/random/boot_id", O_RDONLY);
+    if (fd < 0 || tally_read_at(fd, text, sizeof text - 1, 0) <= 0)
+        gethostname(text, sizeof text - 1);
+    if (fd >= 0)
+        close(fd);
+    return tally_crc32c(0, text, strlen(text));
+}
+
+static struct flock range_of(holder who) {
+    off_t above = (off_t)who.process * 2 + who.purpose;
+    return (struct flock){.l_type = F_WRLCK,
+                          .l_whence = SEEK_SET,
+                          .l_start = ANCHOR - who.host,
+                          .l_len = (off_t)who.host + 1 + above};
+}
+
+/* 1 if the lock is held, 0 if not, -1 if the file system cannot say. */
+static int find_holder(int fd, holder *who) {
+    struct flock range = range_of((holder){0});
+    if (fcntl(fd, F_OFD_GETLK, &range) != 0)
+        return -1;
+    if (range.l_type == F_UNLCK)
+        return 0;
+    *who = (holder){0, 0, TALLY_LOCK_TO_WRITE}; /* Some servers lock whole files. */
+    if (range.l_len > 0 && range.l_start >= ANCHOR - UINT32_MAX) {
+        off_t above = range.l_start - ANCHOR + range.l_len - 1;
+        *who = (holder){(uint32_t)(ANCHOR - range.l_start), (long)(above / 2),
+                        above % 2 ? TALLY_LOCK_TO_WRITE : TALLY_LOCK_TO_SYNC};
+    }
+    return 1;
+}
+
+bool tally_lock_has_writer(int fd) {
+    holder who;
+    int held = find_holder(fd, &who);
+    if (held >= 0)
+        return held && who.purpose == TALLY_LOCK_TO_WRITE;
+    struct stat info;
+    return fstat(fd, &info) == 0 && tally_wall_time() - (double)info.st_mtime < RECENT_SECONDS;
+}
+
+static void keep_from_children(tally_lock *lock) {
+#ifdef MADV_DONTFORK
+    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, lock->fd, 0);
+    if (mapping == MAP_FAILED)
+        return;
+    if (madvise(mapping, 1, MADV_DONTFORK) != 0) {
+        munmap(mapping, 1);
+        return;
+    }
+    close(lock->fd);
+    *lock = (tally_lock){mapping, -1};
+#else
+    (void)lock;
+#endif
+}
+
+static tally_status refuse(const char *dir, holder other, bool is_here, tally_error *error) {
+    if (!is_here)
+        return tally_fail(error, TALLY_BUSY,
+                          "the run in \"%s\" has another writer, on another host, which has kept "
+                          "its lock for two minutes; stop that job, or use another folder",
+                          dir);
+    if (other.purpose == TALLY_LOCK_TO_SYNC)
+        return tally_fail(error, TALLY_BUSY,
+                          "the run in \"%s\" is being synced by process %ld; wait for it to end",
+                          dir, other.process);
+    if (other.process == getpid())
+        return tally_fail(error, TALLY_BUSY,
+                          "the run in \"%s\" has another writer, in this process; close that run "
+                          "first, or use another folder",
+                          dir);
+    return tally_fail(error, TALLY_BUSY,
+                      "the run in \"%s\" has another writer, process %ld; stop that job, or use "
+                      "another folder",
+                      dir, other.process);
+}
+
+static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpose purpose,
+                            tally_warnings *warnings, tally_error *error) {
+    holder self = {this_host(), getpid(), purpose};
+    double scale = tally_wait_scale(), deadline = tally_steady_time() + OTHER_HOST_SECONDS * scale;
+    for (;;) {
+        struct flock range = range_of(self);
+        if (fcntl(lock->fd, F_OFD_SETLK, &range) == 0) {
+            keep_from_children(lock);
+            return TALLY_OK;
+        }
+        if (errno != EAGAIN && errno != EACCES && errno != EINTR) {
+            tally_warn(warnings,
+                       "the file system of \"%s\" has no locks, so nothing keeps a second job from "
+                       "writing to this run",
+                       dir);
+            return TALLY_OK;
+        }
+        holder other = {0};
+        bool is_here = find_holder(lock->fd, &other) == 1 && other.host == self.host;
+        if (is_here || tally_steady_time() > deadline)
+            return refuse(dir, other, is_here, error);
+        nanosleep(&(struct timespec){.tv_nsec = (long)(250e6 * scale)}, NULL);
+    }
+}
+
+tally_status tally_lock_take(const char *dir, tally_lock_purpose purpose, tally_warnings *warnings,
+                             tally_lock **lock, tally_error *error) {
+    *lock = NULL;
+    tally_lock *taken = malloc(sizeof *taken);
+    char *path = tally_path_join(dir, TALLY_RUN_LOG_NAME);
+    if (!taken || !path) {
+        free(taken);
+        free(path);
+        return tally_fail_memory(error);
+    }
+    *taken = (tally_lock){NULL, tally_open_file(path, O_RDWR)};
+    tally_status status = taken->fd < 0 ? tally_fail_errno(error, errno, "cannot open \"%s\"", path)
+                                        : acquire(taken, dir, purpose, warnings, error);
+    free(path);
+    if (status == TALLY_OK)
+        *lock = taken;
+    else
+        tally_lock_release(taken);
+    return status;
+}
+
+void tally_lock_release(tally_lock *lock) {
+    if (!lock)
+        return;
+    if (lock->mapping)
+        munmap(lock->mapping, 1);
+    if (lock->fd >= 0) { /* Closing would not be enough while a child has a copy. */
+        fcntl(lock->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+        close(lock->fd);
+    }
+    free(lock);
+}

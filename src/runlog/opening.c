@@ -1,0 +1,175 @@
+/* Opening a run log for writing, and letting go of it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "runlog/writer_state.h"
+
+/* Room for the small records, so that the end is recorded even when memory is short. */
+enum { FIRST_CAPACITY = 4096 };
+
+typedef struct request {
+    const char *dir;
+    bool resume;
+    bool importing;
+    double time;
+} request;
+
+static tally_status make_identity(tally_identity *identity, double time, tally_error *error) {
+    uint8_t bytes[TALLY_RUN_ID_SIZE / 2];
+    if (getentropy(bytes, sizeof bytes) != 0)
+        return tally_fail_errno(error, errno, "cannot make a run id");
+    for (size_t i = 0; i < sizeof bytes; i++)
+        snprintf(identity->run_id + 2 * i, 3, "%02x", bytes[i]);
+    identity->version = TALLY_LOG_VERSION;
+    identity->start_time = time;
+    return TALLY_OK;
+}
+
+static tally_status load(tally_writer *writer, const request *asked, tally_error *error) {
+    tally_replay *replay = &writer->replay;
+    tally_scanner scanner = tally_scanner_over(writer->fd, writer->path, 0);
+    tally_status status = tally_replay_load(replay, &scanner, error);
+    tally_scanner_free(&scanner);
+    TALLY_TRY(status);
+    if (replay->end && !asked->resume)
+        return tally_fail(error, TALLY_IO, "\"%s\" already holds a run; use another folder%s",
+                          asked->dir, asked->importing ? "" : ", or turn resume on to continue it");
+    writer->end = replay->end;
+    writer->digest_end = replay->digest_offset;
+    writer->named = replay->digest.series.count;
+    return TALLY_OK;
+}
+
+static tally_status gather_opening(tally_writer *writer, double time, tally_error *error) {
+    tally_digest *digest = &writer->replay.digest;
+    if (!digest->identity.run_id[0])
+        TALLY_TRY(make_identity(&digest->identity, time, error));
+    if (writer->end)
+        digest->sequence = ((digest->sequence >> TALLY_OPENING_BITS) + 1) << TALLY_OPENING_BITS;
+    if (digest->sequence >= TALLY_SEQUENCE_END)
+        return tally_fail(error, TALLY_FORMAT,
+                          "\"%s\" has used up its sequence numbers; use another folder",
+                          writer->path);
+    digest->last_time = time;
+    digest->ended = false;
+
+    tally_buffer *gathered = &writer->gathered;
+    if (!tally_buffer_reserve(gathered, FIRST_CAPACITY))
+        return tally_fail_memory(error);
+    if (!writer->end)
+        tally_put_header(gathered, &digest->identity);
+    size_t start = tally_record_begin(gathered);
+    tally_put_opening(gathered, digest);
+    tally_record_end_twice(gathered, start, TALLY_RECORD_OPENING);
+    return TALLY_OK;
+}
+
+/* Unlike later writes, this one may fail the call. */
+static tally_status write_opening(tally_writer *writer, tally_error *error) {
+    tally_buffer *gathered = &writer->gathered;
+    off_t end = (off_t)writer->end;
+    if (writer->replay.file_size > writer->end && ftruncate(writer->fd, end) != 0)
+        return tally_fail_errno(error, errno, "cannot cut the torn tail off \"%s\"", writer->path);
+    if (tally_write_at(writer->fd, gathered->data, gathered->length, writer->end) <
+        gathered->length) {
+        tally_status status = tally_fail_errno(error, errno, "cannot write \"%s\"", writer->path);
+        if (ftruncate(writer->fd, end) != 0) { /* The next opening cuts it off. */
+        }
+        return status;
+    }
+    writer->end += gathered->length;
+    gathered->length = 0;
+    return TALLY_OK;
+}
+
+static tally_status open_locked(tally_writer *writer, const request *asked, tally_lock *lock,
+                                tally_writer_start *start, tally_error *error) {
+    TALLY_TRY(load(writer, asked, error));
+    TALLY_TRY(gather_opening(writer, asked->time, error));
+    const tally_digest *digest = &writer->replay.digest;
+    *start = (tally_writer_start){.start_time = digest->identity.start_time,
+                                  .resumed = writer->end != 0,
+                                  .counters = digest->counters,
+                                  .sequence = digest->sequence,
+                                  .position = writer->end};
+    memcpy(start->run_id, digest->identity.run_id, sizeof start->run_id);
+    TALLY_TRY(write_opening(writer, error));
+    writer->feed->last_cut = tally_cuts_last(&digest->cuts);
+    tally_appender_file file = {writer->fd, lock, asked->dir, writer->end, asked->importing};
+    return tally_appender_start(&file, writer->feed, writer->warnings, &writer->appender, error);
+}
+
+static tally_status open_file(tally_writer *writer, const request *asked, tally_writer_start *start,
+                              tally_error *error) {
+    TALLY_TRY(tally_make_folders(asked->dir, error));
+    writer->fd = tally_open_file(writer->path, O_RDWR | O_CREAT);
+    if (writer->fd < 0)
+        return tally_fail_errno(error, errno, "cannot open \"%s\" for writing", writer->path);
+    tally_lock *lock;
+    tally_status status =
+        tally_lock_take(asked->dir, TALLY_LOCK_TO_WRITE, writer->warnings, &lock, error);
+    if (status == TALLY_OK)
+        status = open_locked(writer, asked, lock, start, error);
+    if (status != TALLY_OK) {
+        tally_lock_release(lock);
+        close(writer->fd);
+    }
+    return status;
+}
+
+static tally_status open_writer(const request *asked, tally_warnings *warnings,
+                                tally_writer **writer, tally_writer_start *start,
+                                tally_error *error) {
+    *writer = NULL;
+    tally_writer *opened = malloc(sizeof *opened);
+    if (!opened)
+        return tally_fail_memory(error);
+    *opened = (tally_writer){.path = tally_path_join(asked->dir, TALLY_RUN_LOG_NAME),
+                             .importing = asked->importing,
+                             .feed = calloc(1, sizeof(tally_feed)),
+                             .warnings = tally_warnings_retain(warnings)};
+    if (opened->feed)
+        tally_feed_retain(opened->feed);
+    tally_status status = opened->path && opened->feed ? open_file(opened, asked, start, error)
+                                                       : tally_fail_memory(error);
+    if (status == TALLY_OK)
+        *writer = opened;
+    else
+        tally_writer_free(opened);
+    return status;
+}
+
+tally_status tally_writer_open(const char *dir, bool resume, tally_warnings *warnings,
+                               tally_writer **writer, tally_writer_start *start,
+                               tally_error *error) {
+    request asked = {dir, resume, false, tally_wall_time()};
+    return open_writer(&asked, warnings, writer, start, error);
+}
+
+tally_status tally_writer_open_import(const char *dir, double start_time, tally_warnings *warnings,
+                                      tally_writer **writer, tally_error *error) {
+    request asked = {dir, false, true, start_time};
+    tally_writer_start start;
+    return open_writer(&asked, warnings, writer, &start, error);
+}
+
+void tally_writer_free(tally_writer *writer) {
+    if (!writer)
+        return;
+    if (writer->appender)
+        tally_appender_stop(writer->appender);
+    tally_feed_release(writer->feed);
+    tally_warnings_release(writer->warnings);
+    tally_replay_free(&writer->replay);
+    tally_buffer_free(&writer->gathered);
+    free(writer->known);
+    free(writer->numbers);
+    free(writer->totals.items);
+    free(writer->path);
+    free(writer);
+}

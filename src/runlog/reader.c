@@ -1,0 +1,282 @@
+#include "runlog/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "runlog/lock.h"
+#include "runlog/replay.h"
+
+struct tally_log_reader {
+    char *path;
+    unsigned flags;
+    tally_scanner scanner;
+    tally_replay replay;
+    tally_liveness liveness;
+    size_t cuts_applied;  /* To `liveness`. */
+    int64_t foreseen_cut; /* The newest at the opening. */
+    uint64_t torn_bytes;
+    bool had_writer; /* Just before the opening read the tail. */
+    bool at_start;   /* Before the header. */
+    bool seeking;    /* The scanner may be inside a record, which is no damage. */
+    tally_point_array last_points;
+};
+
+static tally_status open_file(tally_log_reader *reader, const char *path, tally_error *error) {
+    struct stat info;
+    bool is_folder = stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    reader->path = is_folder ? tally_path_join(path, TALLY_RUN_LOG_NAME) : strdup(path);
+    if (!reader->path)
+        return tally_fail_memory(error);
+    int fd = tally_open_file(reader->path, O_RDONLY | O_NONBLOCK);
+    if (fd < 0)
+        return tally_fail_errno(error, errno, "cannot open \"%s\"", reader->path);
+    reader->scanner = tally_scanner_over(fd, reader->path, 0);
+    return TALLY_OK;
+}
+
+static tally_status load(tally_log_reader *reader, tally_error *error) {
+    tally_replay *replay = &reader->replay;
+    reader->had_writer = tally_log_reader_has_writer(reader);
+    tally_status status = tally_replay_load(replay, &reader->scanner, error);
+    if (status != TALLY_OK) {
+        tally_replay_free(replay);
+        *replay = (tally_replay){0};
+        reader->scanner.end = 0;
+        return status;
+    }
+    reader->foreseen_cut = tally_log_reader_last_cut(reader);
+    reader->torn_bytes = replay->file_size > replay->end ? replay->file_size - replay->end : 0;
+    reader->cuts_applied = SIZE_MAX;
+    tally_log_reader_seek(reader, 0);
+    return TALLY_OK;
+}
+
+tally_status tally_log_reader_open(const char *path, unsigned flags, tally_log_reader **reader,
+                                   tally_error *error) {
+    *reader = NULL;
+    tally_log_reader *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return tally_fail_memory(error);
+    opened->flags = flags;
+    opened->scanner.fd = -1;
+    tally_status status = open_file(opened, path, error);
+    if (status == TALLY_OK)
+        status = load(opened, error);
+    if (status == TALLY_OK)
+        *reader = opened;
+    else
+        tally_log_reader_free(opened);
+    return status;
+}
+
+void tally_log_reader_free(tally_log_reader *reader) {
+    if (!reader)
+        return;
+    if (reader->scanner.fd >= 0)
+        close(reader->scanner.fd);
+    tally_scanner_free(&reader->scanner);
+    tally_replay_free(&reader->replay);
+    tally_liveness_free(&reader->liveness);
+    free(reader->last_points.items);
+    free(reader->path);
+    free(reader);
+}
+
+static tally_status next_record(tally_log_reader *reader, tally_record *record,
+                                tally_error *error) {
+    tally_scanner *scanner = &reader->scanner;
+    TALLY_TRY(tally_scanner_next(scanner, record, error));
+    if (record->type != TALLY_RECORD_NONE || !(reader->flags & TALLY_READ_FOLLOW))
+        return TALLY_OK;
+    struct stat info;
+    if (fstat(scanner->fd, &info) != 0)
+        return tally_fail_errno(error, errno, "cannot read \"%s\"", reader->path);
+    scanner->end = (uint64_t)info.st_size;
+    return tally_scanner_next(scanner, record, error);
+}
+
+/* So that the next call meets the record again. It counts then even if it is a copy. */
+static void put_back(tally_log_reader *reader, const tally_record *record) {
+    reader->scanner.position = record->offset;
+    reader->scanner.after_damage = true;
+}
+
+/* Leaves out the points whose names are lost. The first time that it meets one of those series, it
+ * gives a damage entry instead, and the row comes next. */
+static void leave_out_nameless(tally_log_reader *reader, const tally_record *record,
+                               tally_entry *entry) {
+    tally_point *points = reader->replay.points.items;
+    size_t kept = 0;
+    bool is_news = false;
+    for (size_t i = 0; i < entry->row.count; i++) {
+        tally_log_series *series = &reader->replay.digest.series.items[points[i].series];
+        if (series->name) {
+            points[kept++] = points[i];
+        } else {
+            is_news |= !series->reported;
+            series->reported = true;
+        }
+    }
+    entry->row.count = kept;
+    if (is_news) {
+        put_back(reader, record);
+        *entry = (tally_entry){.kind = TALLY_ENTRY_DAMAGE, .offset = record->offset};
+        entry->damaged_bytes = 0;
+    } else if (!kept) {
+        entry->kind = TALLY_ENTRY_NONE;
+    }
+}
+
+static void sift_row(tally_log_reader *reader, const tally_record *record, tally_entry *entry) {
+    const tally_series_table *table = &reader->replay.digest.series;
+    entry->superseded = !tally_is_live(&reader->liveness, &entry->row);
+    if (entry->superseded && !(reader->flags & TALLY_READ_SUPERSEDED))
+        entry->kind = TALLY_ENTRY_NONE;
+    else if (table->names.count < table->count)
+        leave_out_nameless(reader, record, entry);
+}
+
+static bool apply_cuts(tally_log_reader *reader) {
+    const tally_cuts *cuts = &reader->replay.digest.cuts;
+    if (reader->cuts_applied != cuts->count &&
+        !tally_liveness_build(&reader->liveness, cuts->items, cuts->count))
+        return false;
+    reader->cuts_applied = cuts->count;
+    return true;
+}
+
+static tally_status pass_header(tally_log_reader *reader, tally_entry *entry, tally_error *error) {
+    if (!reader->replay.end && reader->flags & TALLY_READ_FOLLOW)
+        TALLY_TRY(load(reader, error));
+    *entry = (tally_entry){.kind = TALLY_ENTRY_NONE};
+    reader->at_start = !reader->replay.end;
+    if (reader->replay.header_damaged) {
+        entry->kind = TALLY_ENTRY_DAMAGE;
+        entry->damaged_bytes = TALLY_HEADER_BYTES;
+    }
+    return TALLY_OK;
+}
+
+tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
+                                   tally_error *error) {
+    if (reader->at_start) {
+        TALLY_TRY(pass_header(reader, entry, error));
+        if (reader->at_start || entry->kind != TALLY_ENTRY_NONE)
+            return TALLY_OK;
+    }
+    tally_record record;
+    do {
+        if (!apply_cuts(reader))
+            return tally_fail_memory(error);
+        TALLY_TRY(next_record(reader, &record, error));
+        if (reader->seeking && record.type == TALLY_RECORD_DAMAGE) {
+            tally_scanner_seek(&reader->scanner, reader->scanner.position);
+            TALLY_TRY(next_record(reader, &record, error));
+        } else if (reader->seeking && record.type == TALLY_RECORD_NONE &&
+                   record.offset < reader->replay.end) {
+            tally_scanner_seek(&reader->scanner, reader->replay.end);
+            TALLY_TRY(next_record(reader, &record, error));
+        }
+        reader->seeking = false;
+        tally_status status = tally_replay_record(&reader->replay, &record, entry, error);
+        if (status != TALLY_OK) {
+            put_back(reader, &record);
+            return status;
+        }
+        if (entry->kind == TALLY_ENTRY_ROW)
+            sift_row(reader, &record, entry);
+        else if (entry->kind == TALLY_ENTRY_CUT)
+            entry->cut.foreseen = entry->cut.sequence <= reader->foreseen_cut;
+    } while (entry->kind == TALLY_ENTRY_NONE && record.type != TALLY_RECORD_NONE);
+    return TALLY_OK;
+}
+
+uint64_t tally_log_reader_position(const tally_log_reader *reader) {
+    return reader->at_start ? 0 : reader->scanner.position;
+}
+
+bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position) {
+    if (position > reader->replay.end)
+        return false;
+    reader->at_start = position < TALLY_HEADER_BYTES;
+    reader->seeking = false;
+    tally_scanner_seek(&reader->scanner, reader->at_start ? TALLY_HEADER_BYTES : position);
+    return true;
+}
+
+void tally_log_reader_seek_near(tally_log_reader *reader, uint64_t offset) {
+    uint64_t end = reader->replay.end;
+    tally_log_reader_seek(reader, offset < end ? offset : end);
+    reader->seeking = !reader->at_start && offset < end;
+}
+
+uint64_t tally_log_reader_size(const tally_log_reader *reader) { return reader->replay.end; }
+
+uint64_t tally_log_reader_torn_bytes(const tally_log_reader *reader) { return reader->torn_bytes; }
+
+const char *tally_log_reader_run_id(const tally_log_reader *reader) {
+    return reader->replay.digest.identity.run_id;
+}
+
+double tally_log_reader_start_time(const tally_log_reader *reader) {
+    return reader->replay.digest.identity.start_time;
+}
+
+const tally_config *tally_log_reader_config(const tally_log_reader *reader) {
+    return &reader->replay.digest.config;
+}
+
+size_t tally_log_reader_series_count(const tally_log_reader *reader) {
+    return reader->replay.digest.series.count;
+}
+
+const char *tally_log_reader_series_name(const tally_log_reader *reader, uint32_t series) {
+    return reader->replay.digest.series.items[series].name;
+}
+
+int64_t tally_log_reader_last_cut(const tally_log_reader *reader) {
+    return tally_cuts_last(&reader->replay.digest.cuts);
+}
+
+bool tally_log_reader_has_writer(const tally_log_reader *reader) {
+    return tally_lock_has_writer(reader->scanner.fd);
+}
+
+/* The lock is asked about on both sides of reading the tail, so that a run which opens or closes
+ * just then is not taken for a killed one. */
+static tally_log_state find_state(const tally_log_reader *reader) {
+    const tally_digest *digest = &reader->replay.digest;
+    if (!digest->ended)
+        return reader->had_writer || tally_log_reader_has_writer(reader) ? TALLY_LOG_RUNNING
+                                                                         : TALLY_LOG_KILLED;
+    if (digest->outcome == TALLY_FINISHED)
+        return TALLY_LOG_FINISHED;
+    return digest->outcome == TALLY_FAILED ? TALLY_LOG_FAILED : TALLY_LOG_EXITED;
+}
+
+tally_status tally_log_reader_summary(tally_log_reader *reader, tally_log_summary *summary,
+                                      tally_error *error) {
+    tally_replay *replay = &reader->replay;
+    const tally_digest *digest = &replay->digest;
+    if (digest->stale) { /* The digest that follows each cut is torn or damaged. */
+        tally_recount recount;
+        tally_status status = tally_recount_file(&recount, replay, reader->scanner.fd, reader->path,
+                                                 replay->end, error);
+        tally_recount_free(&recount);
+        TALLY_TRY(status);
+    }
+    if (!tally_series_last_points(&digest->series, 0, &reader->last_points))
+        return tally_fail_memory(error);
+    *summary = (tally_log_summary){.state = find_state(reader),
+                                   .rows = digest->live.count,
+                                   .last_step = digest->live.last_step,
+                                   .last_epoch = digest->live.last_epoch,
+                                   .last_time = digest->last_time,
+                                   .count = reader->last_points.count,
+                                   .points = reader->last_points.items};
+    return TALLY_OK;
+}

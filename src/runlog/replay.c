@@ -1,0 +1,316 @@
+#include "runlog/replay.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/utf8.h"
+#include "runlog/rows.h"
+#include "runlog/settings.h"
+
+void tally_replay_free(tally_replay *replay) {
+    tally_digest_free(&replay->digest);
+    free(replay->points.items);
+    tally_buffer_free(&replay->text);
+}
+
+/* ---- One record. `is_new` says that the digest has yet to take it in. ---- */
+
+static void note_points(tally_replay *replay) {
+    for (size_t i = 0; i < replay->points.count; i++) {
+        const tally_point *point = &replay->points.items[i];
+        tally_digest_note_point(&replay->digest, point->series, point);
+    }
+}
+
+static tally_status replay_row(tally_replay *replay, tally_record *record, bool is_new,
+                               tally_entry *entry) {
+    if (!tally_get_row_head(&record->payload, &entry->row))
+        return TALLY_FORMAT;
+    TALLY_TRY(tally_get_points(&record->payload, record->offset, &replay->digest.series,
+                               &replay->points));
+    entry->kind = TALLY_ENTRY_ROW;
+    entry->wall_time = entry->row.wall_time;
+    entry->row.count = replay->points.count;
+    entry->row.points = replay->points.items;
+    if (is_new) {
+        tally_digest_note_row(&replay->digest, &entry->row);
+        note_points(replay);
+    }
+    return TALLY_OK;
+}
+
+/* Copies the text, with a NUL. */
+static bool get_text(tally_cursor *cursor, tally_buffer *copy) {
+    tally_cursor text = tally_get_sized(cursor);
+    tally_put_bytes(copy, text.at, tally_cursor_left(&text));
+    tally_put_u8(copy, 0);
+    return !text.failed && tally_utf8_is_valid((const char *)text.at, tally_cursor_left(&text));
+}
+
+static tally_status replay_event(tally_replay *replay, tally_cursor *payload, bool is_new,
+                                 tally_entry *entry) {
+    int64_t step = tally_get_signed(payload);
+    entry->wall_time = tally_get_f64(payload);
+    tally_buffer_clear(&replay->text);
+    if (!get_text(payload, &replay->text))
+        return TALLY_FORMAT;
+    size_t message_start = replay->text.length;
+    if (!get_text(payload, &replay->text))
+        return TALLY_FORMAT;
+    if (replay->text.failed)
+        return TALLY_NO_MEMORY;
+    const char *text = (const char *)replay->text.data;
+    entry->kind = TALLY_ENTRY_EVENT;
+    entry->event =
+        (tally_event){sizeof entry->event, text, step, entry->wall_time, text + message_start};
+    if (is_new)
+        replay->digest.last_time = entry->wall_time;
+    return TALLY_OK;
+}
+
+static tally_status replay_config(tally_digest *digest, tally_cursor *payload, bool is_new,
+                                  tally_entry *entry) {
+    entry->kind = TALLY_ENTRY_CONFIG;
+    entry->wall_time = tally_get_f64(payload);
+    return is_new ? tally_get_settings(payload, &digest->config) : TALLY_OK;
+}
+
+static tally_status replay_counters(tally_digest *digest, tally_cursor *payload) {
+    tally_counters counters = tally_get_log_counters(payload);
+    if (payload->failed)
+        return TALLY_FORMAT;
+    digest->counters = counters;
+    return TALLY_OK;
+}
+
+static tally_status replay_opening(tally_digest *digest, tally_cursor *payload, bool is_new,
+                                   tally_entry *entry) {
+    tally_digest scratch = {0};
+    tally_digest *target = is_new ? digest : &scratch;
+    TALLY_TRY(tally_get_opening(payload, target));
+    entry->kind = TALLY_ENTRY_OPENING;
+    entry->wall_time = target->last_time;
+    return TALLY_OK;
+}
+
+static tally_status replay_end(tally_digest *digest, tally_cursor *payload, bool is_new,
+                               tally_entry *entry) {
+    uint8_t outcome = tally_get_u8(payload);
+    entry->wall_time = tally_get_f64(payload);
+    tally_counters counters = tally_get_log_counters(payload);
+    if (payload->failed || outcome > TALLY_EXITED)
+        return TALLY_FORMAT;
+    entry->kind = TALLY_ENTRY_END;
+    entry->outcome = (tally_outcome)outcome;
+    if (is_new) {
+        digest->counters = counters;
+        digest->last_time = entry->wall_time;
+        digest->ended = true;
+        digest->outcome = entry->outcome;
+    }
+    return TALLY_OK;
+}
+
+static void enter_cut(const tally_cut *cut, tally_entry *entry) {
+    entry->kind = TALLY_ENTRY_CUT;
+    entry->wall_time = cut->wall_time;
+    entry->cut = (tally_cut_entry){cut->sequence, cut->least_step, cut->revives, false};
+}
+
+static tally_status replay_cut(tally_digest *digest, tally_cursor *payload, bool is_new,
+                               tally_entry *entry) {
+    tally_cut cut = tally_get_cut(payload);
+    if (payload->failed)
+        return TALLY_FORMAT;
+    if (is_new) {
+        if (!tally_cuts_add(&digest->cuts, &cut))
+            return TALLY_NO_MEMORY;
+        tally_digest_note_sequence(digest, cut.sequence);
+        digest->stale = true;
+    }
+    enter_cut(&cut, entry);
+    return TALLY_OK;
+}
+
+/* A digest is news to a follower only where damage took both records of a cut. */
+static tally_status replay_digest(tally_digest *digest, tally_cursor *payload, tally_entry *entry) {
+    size_t known = digest->cuts.count;
+    TALLY_TRY(tally_get_digest(payload, digest));
+    if (digest->cuts.count > known) {
+        enter_cut(&digest->cuts.items[digest->cuts.count - 1], entry);
+        entry->cut.step = INT64_MIN;
+        entry->cut.revives = true;
+    }
+    return TALLY_OK;
+}
+
+static tally_status replay_by_type(tally_replay *replay, tally_record *record, bool is_new,
+                                   tally_entry *entry) {
+    tally_digest *digest = &replay->digest;
+    tally_cursor *payload = &record->payload;
+    switch (record->type) {
+    case TALLY_RECORD_ROW:
+        return replay_row(replay, record, is_new, entry);
+    case TALLY_RECORD_NAMES:
+        return tally_get_names(payload, record->offset, &digest->series);
+    case TALLY_RECORD_EVENT:
+        return replay_event(replay, payload, is_new, entry);
+    case TALLY_RECORD_CONFIG:
+        return replay_config(digest, payload, is_new, entry);
+    case TALLY_RECORD_COUNTERS:
+        return is_new ? replay_counters(digest, payload) : TALLY_OK;
+    case TALLY_RECORD_OPENING:
+        return replay_opening(digest, payload, is_new, entry);
+    case TALLY_RECORD_END:
+        return replay_end(digest, payload, is_new, entry);
+    case TALLY_RECORD_CUT:
+        return replay_cut(digest, payload, is_new, entry);
+    case TALLY_RECORD_DIGEST:
+        return is_new ? replay_digest(digest, payload, entry) : TALLY_OK;
+    case TALLY_RECORD_DAMAGE:
+        return TALLY_FORMAT;
+    default:
+        return TALLY_OK;
+    }
+}
+
+tally_status tally_replay_record(tally_replay *replay, tally_record *record, tally_entry *entry,
+                                 tally_error *error) {
+    entry->kind = TALLY_ENTRY_NONE;
+    entry->offset = record->offset;
+    entry->wall_time = 0;
+    entry->superseded = false;
+    tally_status status = replay_by_type(replay, record, record->offset >= replay->end, entry);
+    if (status == TALLY_NO_MEMORY)
+        return tally_fail_memory(error);
+    if (status != TALLY_OK) {
+        entry->kind = TALLY_ENTRY_DAMAGE;
+        entry->wall_time = 0;
+        entry->damaged_bytes = record->size;
+    }
+    if (record->offset + record->size > replay->end)
+        replay->end = record->offset + record->size;
+    return TALLY_OK;
+}
+
+/* ---- Loading ---- */
+
+static tally_status refuse_newer(const tally_replay *replay, const char *path, tally_error *error) {
+    if (replay->digest.identity.version <= TALLY_LOG_VERSION)
+        return TALLY_OK;
+    return tally_fail(error, TALLY_FORMAT,
+                      "\"%s\" is a run log of format version %u, and steptally " TALLY_VERSION
+                      " knows only version %d; upgrade steptally",
+                      path, replay->digest.identity.version, TALLY_LOG_VERSION);
+}
+
+static tally_status load_tail(tally_replay *replay, tally_scanner *scanner, tally_error *error) {
+    TALLY_TRY(tally_scanner_seek_digest(scanner, error));
+    replay->end = replay->digest_offset = scanner->position;
+    tally_record record;
+    do {
+        tally_entry entry;
+        TALLY_TRY(tally_scanner_next(scanner, &record, error));
+        TALLY_TRY(tally_replay_record(replay, &record, &entry, error));
+    } while (record.type != TALLY_RECORD_NONE);
+    return TALLY_OK;
+}
+
+tally_status tally_replay_load(tally_replay *replay, tally_scanner *scanner, tally_error *error) {
+    const char *path = scanner->path;
+    struct stat info;
+    if (fstat(scanner->fd, &info) != 0)
+        return tally_fail_errno(error, errno, "cannot read \"%s\"", path);
+    if (!S_ISREG(info.st_mode))
+        return tally_fail(error, TALLY_FORMAT, "\"%s\" is not a run log, nor a plain file", path);
+    scanner->end = replay->file_size = (uint64_t)info.st_size;
+
+    uint8_t header[TALLY_HEADER_BYTES];
+    size_t wanted = scanner->end < sizeof header ? scanner->end : sizeof header;
+    int64_t count = tally_read_at(scanner->fd, header, wanted, 0);
+    if (count < 0)
+        return tally_fail_errno(error, errno, "cannot read \"%s\"", path);
+    bool sound = tally_get_header(header, (size_t)count, &replay->digest.identity);
+    TALLY_TRY(refuse_newer(replay, path, error));
+    if (!tally_is_torn_header(header, (size_t)count)) {
+        replay->header_damaged = !sound;
+        TALLY_TRY(load_tail(replay, scanner, error));
+        TALLY_TRY(refuse_newer(replay, path, error));
+        if (!replay->digest.identity.version)
+            return tally_fail(error, TALLY_FORMAT, "\"%s\" is not a steptally run log", path);
+    }
+    scanner->end = replay->end;
+    return TALLY_OK;
+}
+
+/* ---- Recounting ---- */
+
+static tally_status recount_record(tally_recount *recount, tally_replay *replay,
+                                   tally_record *record, tally_error *error) {
+    tally_row row;
+    if (record->type != TALLY_RECORD_ROW || !tally_get_row_head(&record->payload, &row))
+        return TALLY_OK;
+    bool live = tally_is_live(&recount->after, &row);
+    if (live != tally_is_live(&recount->before, &row)) {
+        if (!recount->changed)
+            recount->first_epoch = row.epoch;
+        if (!recount->changed || row.step < recount->least_step)
+            recount->least_step = row.step;
+        recount->changed = true;
+        recount->revives |= live;
+    }
+    if (!live)
+        return TALLY_OK;
+    tally_status status =
+        tally_get_points(&record->payload, record->offset, &replay->digest.series, &replay->points);
+    if (status == TALLY_OK) {
+        tally_digest_count_row(&replay->digest, &row);
+        note_points(replay);
+    }
+    return status == TALLY_NO_MEMORY ? tally_fail_memory(error) : TALLY_OK;
+}
+
+tally_status tally_recount_file(tally_recount *recount, tally_replay *replay, int fd,
+                                const char *path, uint64_t end, tally_error *error) {
+    tally_digest *digest = &replay->digest;
+    const tally_cuts *cuts = &digest->cuts;
+    *recount = (tally_recount){0};
+    if (!tally_liveness_build(&recount->before, cuts->items, cuts->count ? cuts->count - 1 : 0) ||
+        !tally_liveness_build(&recount->after, cuts->items, cuts->count))
+        return tally_fail_memory(error);
+    digest->stale = true;
+    digest->live = (tally_live_rows){0};
+    for (size_t i = 0; i < digest->series.count; i++)
+        digest->series.items[i].has_last = false;
+
+    tally_scanner scanner = tally_scanner_over(fd, path, end);
+    tally_record record;
+    tally_status status;
+    do {
+        status = tally_scanner_next(&scanner, &record, error);
+        if (status == TALLY_OK)
+            status = recount_record(recount, replay, &record, error);
+    } while (status == TALLY_OK && record.type != TALLY_RECORD_NONE);
+    tally_scanner_free(&scanner);
+    digest->stale = status != TALLY_OK;
+    return status;
+}
+
+tally_status tally_recount_bytes(tally_recount *recount, tally_replay *replay, const uint8_t *bytes,
+                                 size_t count, uint64_t offset, tally_error *error) {
+    replay->digest.stale = true;
+    for (size_t at = 0; at < count;) {
+        tally_record record = tally_record_at(bytes + at, offset + at);
+        at += record.size;
+        TALLY_TRY(recount_record(recount, replay, &record, error));
+    }
+    replay->digest.stale = false;
+    return TALLY_OK;
+}
+
+void tally_recount_free(tally_recount *recount) {
+    tally_liveness_free(&recount->before);
+    tally_liveness_free(&recount->after);
+}

@@ -1,0 +1,346 @@
+/* Gathering records, and handing them to the appender. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "runlog/rows.h"
+#include "runlog/settings.h"
+#include "runlog/writer_state.h"
+
+enum {
+    ROW_BACKLOG = 64 << 20,
+    OTHER_BACKLOG = ROW_BACKLOG + (4 << 20), /* Events and counters outlast rows. */
+    GATHER_LIMIT = 1 << 20,
+    MAX_EVENT_TEXT = 16 << 20,
+    /* Digests take at most one part in DIGEST_SHARE of a long file. */
+    DIGEST_SHARE = 64,
+    DIGEST_SPACING = 32 << 10,
+    DIGEST_BYTES_PER_SERIES = 10
+};
+
+tally_feed *tally_writer_feed(const tally_writer *writer) { return writer->feed; }
+
+double tally_writer_time(const tally_writer *writer) {
+    return writer->importing ? writer->replay.digest.last_time : tally_wall_time();
+}
+
+static bool has_room(tally_writer *writer, uint64_t limit) {
+    return tally_appender_waiting(writer->appender) + writer->gathered.length < limit;
+}
+
+/* ---- Digests ---- */
+
+static uint64_t bytes_since_digest(const tally_writer *writer) {
+    return writer->end + writer->gathered.length - writer->digest_end;
+}
+
+void tally_writer_add_digest(tally_writer *writer) {
+    tally_buffer *gathered = &writer->gathered;
+    size_t start = tally_record_begin(gathered);
+    tally_put_digest(gathered, &writer->replay.digest);
+    writer->digest_size = gathered->length - start;
+    if (tally_record_end(gathered, start, TALLY_RECORD_DIGEST))
+        writer->digest_owed = false;
+    writer->digest_end = writer->end + gathered->length;
+}
+
+static bool is_digest_due(const tally_writer *writer) {
+    uint64_t bytes = bytes_since_digest(writer);
+    return bytes >= DIGEST_SPACING && bytes / DIGEST_SHARE >= writer->digest_size;
+}
+
+/* ---- Events and counters ---- */
+
+/* The text, with "?" for each byte that is not UTF-8. */
+static void put_valid_text(tally_buffer *buffer, const char *text) {
+    size_t length = text ? strnlen(text, MAX_EVENT_TEXT) : 0;
+    tally_put_sized(buffer, text, length);
+    if (buffer->failed)
+        return;
+    char *copy = (char *)buffer->data + buffer->length - length;
+    for (size_t at = 0; at < length;) {
+        uint32_t code_point;
+        size_t width = tally_utf8_decode(copy + at, length - at, &code_point);
+        if (!width)
+            copy[at++] = '?';
+        at += width;
+    }
+}
+
+void tally_writer_add_event(tally_writer *writer, const tally_event *event) {
+    if (!has_room(writer, OTHER_BACKLOG))
+        return;
+    tally_buffer *gathered = &writer->gathered;
+    size_t start = tally_record_begin(gathered);
+    tally_put_signed(gathered, event->step);
+    tally_put_f64(gathered, event->wall_time);
+    put_valid_text(gathered, event->kind);
+    put_valid_text(gathered, event->message);
+    if (tally_record_end(gathered, start, TALLY_RECORD_EVENT))
+        writer->replay.digest.last_time = event->wall_time;
+    else
+        tally_warn(writer->warnings, "out of memory: an event is missing from \"%s\"",
+                   writer->path);
+}
+
+static void add_own_event(tally_writer *writer, const char *kind, int64_t step,
+                          const char *message) {
+    tally_event event = {sizeof event, kind, step, tally_writer_time(writer), message};
+    tally_writer_add_event(writer, &event);
+}
+
+void tally_writer_add_counters(tally_writer *writer, const tally_counters *counters) {
+    writer->replay.digest.counters = *counters;
+    if (!has_room(writer, OTHER_BACKLOG))
+        return;
+    size_t start = tally_record_begin(&writer->gathered);
+    tally_put_log_counters(&writer->gathered, counters);
+    writer->digest_owed |= !tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_COUNTERS);
+}
+
+/* ---- Rows ---- */
+
+static void report_dropped(tally_writer *writer, int64_t step) {
+    char message[128];
+    snprintf(message, sizeof message,
+             "%" PRId64 " rows were dropped, for want of room on the disk and in memory",
+             writer->dropped_rows - writer->dropped_reported);
+    add_own_event(writer, "dropped", step, message);
+    writer->dropped_reported = writer->dropped_rows;
+}
+
+static bool learn_series(tally_writer *writer, const tally_point *point) {
+    if (!TALLY_RESERVE(writer->known, writer->known_capacity, (size_t)point->series + 1))
+        return false;
+    for (; writer->known_count <= point->series; writer->known_count++)
+        writer->known[writer->known_count] = (tally_known_series){0};
+    uint32_t number = tally_series_number(&writer->replay.digest.series, point->name);
+    if (number == TALLY_NO_NAME)
+        return false;
+    writer->known[point->series] = (tally_known_series){point->name, number};
+    return true;
+}
+
+static bool number_points(tally_writer *writer, const tally_row *row) {
+    if (!TALLY_RESERVE(writer->numbers, writer->numbers_capacity, row->count))
+        return false;
+    for (size_t i = 0; i < row->count; i++) {
+        const tally_point *point = &row->points[i];
+        bool is_known =
+            point->series < writer->known_count && writer->known[point->series].name == point->name;
+        if (!is_known && !learn_series(writer, point))
+            return false;
+        writer->numbers[i] = writer->known[point->series].number;
+    }
+    return true;
+}
+
+static bool add_new_names(tally_writer *writer) {
+    const tally_series_table *table = &writer->replay.digest.series;
+    if (writer->named == table->count)
+        return true;
+    size_t start = tally_record_begin(&writer->gathered);
+    tally_put_names(&writer->gathered, table, writer->named);
+    size_t size = writer->gathered.length - start;
+    if (!tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_NAMES))
+        return false;
+    writer->digest_size += size + (table->count - writer->named) * DIGEST_BYTES_PER_SERIES;
+    writer->named = table->count;
+    return true;
+}
+
+static bool gather_row(tally_writer *writer, const tally_row *row) {
+    if (!has_room(writer, ROW_BACKLOG) || !number_points(writer, row) || !add_new_names(writer))
+        return false;
+    if (writer->dropped_rows != writer->dropped_reported)
+        report_dropped(writer, row->step);
+    size_t start = tally_record_begin(&writer->gathered);
+    tally_put_row(&writer->gathered, row, writer->numbers);
+    return tally_record_end(&writer->gathered, start, TALLY_RECORD_ROW);
+}
+
+void tally_writer_add_row(tally_writer *writer, const tally_row *row) {
+    if (!gather_row(writer, row)) {
+        writer->dropped_rows++;
+        return;
+    }
+    tally_digest *digest = &writer->replay.digest;
+    tally_digest_note_row(digest, row);
+    for (size_t i = 0; i < row->count; i++)
+        tally_digest_note_point(digest, writer->numbers[i], &row->points[i]);
+    if (is_digest_due(writer))
+        tally_writer_add_digest(writer);
+    if (writer->gathered.length > GATHER_LIMIT)
+        tally_writer_append(writer);
+}
+
+/* ---- The config ---- */
+
+static void add_change_events(tally_writer *writer, const tally_config *before,
+                              const tally_config *after, int64_t step) {
+    tally_buffer text = {0};
+    for (size_t i = 0; i < before->count; i++) {
+        const tally_setting *old = &before->settings[i];
+        const tally_setting *now = tally_config_find(after, old->key);
+        if (now && tally_setting_equal(old, now))
+            continue;
+        tally_buffer_clear(&text);
+        tally_describe_change(&text, old, now);
+        const char *message = tally_buffer_text(&text);
+        add_own_event(writer, "config", step, message ? message : old->key);
+    }
+    tally_buffer_free(&text);
+}
+
+/* Records what it takes to get from one config to the other. */
+static bool add_difference(tally_writer *writer, const tally_config *before,
+                           const tally_config *after) {
+    tally_setting *changes = malloc(after->count * sizeof *changes);
+    if (!changes)
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < after->count; i++) {
+        const tally_setting *old = tally_config_find(before, after->settings[i].key);
+        if (!old || !tally_setting_equal(old, &after->settings[i]))
+            changes[count++] = after->settings[i];
+    }
+    bool added = true;
+    if (count) {
+        size_t start = tally_record_begin(&writer->gathered);
+        tally_put_f64(&writer->gathered, tally_writer_time(writer));
+        tally_put_settings(&writer->gathered, changes, count);
+        size_t size = writer->gathered.length - start;
+        writer->digest_size += before->count ? 0 : size;
+        added = tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_CONFIG);
+    }
+    free(changes);
+    return added;
+}
+
+void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,
+                             int64_t step) {
+    if (!count)
+        return;
+    tally_config *config = &writer->replay.digest.config, update = {0}, merged = {0};
+    /* The update is settled within itself first, so that only a recorded key replaces another. */
+    if (tally_config_merge(&update, settings, count, NULL) == TALLY_OK &&
+        tally_config_merge(&merged, config->settings, config->count, NULL) == TALLY_OK &&
+        tally_config_merge(&merged, update.settings, update.count, NULL) == TALLY_OK &&
+        add_difference(writer, config, &merged)) {
+        add_change_events(writer, config, &merged, step);
+        tally_config_free(config);
+        *config = merged;
+    } else {
+        tally_config_free(&merged);
+        tally_warn(writer->warnings, "out of memory: settings are missing from \"%s\"",
+                   writer->path);
+    }
+    tally_config_free(&update);
+}
+
+/* ---- Appending ---- */
+
+void tally_writer_append(tally_writer *writer) {
+    tally_buffer *gathered = &writer->gathered;
+    if (writer->digest_owed)
+        tally_writer_add_digest(writer);
+    if (gathered->length &&
+        tally_appender_put(writer->appender, gathered->data, gathered->length)) {
+        writer->end += gathered->length;
+        gathered->length = 0;
+    }
+}
+
+bool tally_writer_append_waits(const tally_writer *writer) {
+    return tally_appender_is_queueing(writer->appender);
+}
+
+/* The rows among these records that end after `safe`. */
+static int64_t count_rows(const uint8_t *records, size_t count, uint64_t offset, uint64_t safe) {
+    int64_t rows = 0;
+    for (size_t at = 0; at < count;) {
+        tally_record record = tally_record_at(records + at, offset + at);
+        at += record.size;
+        rows += record.type == TALLY_RECORD_ROW && offset + at > safe;
+    }
+    return rows;
+}
+
+static int64_t count_waiting_rows(tally_writer *writer) {
+    uint64_t safe;
+    const tally_chunk *chunk = tally_appender_pin(writer->appender, &safe);
+    int64_t rows = count_rows(writer->gathered.data, writer->gathered.length, writer->end, safe);
+    for (; chunk; chunk = chunk->next)
+        rows += count_rows(chunk->bytes, chunk->length, chunk->offset, safe);
+    tally_appender_unpin(writer->appender);
+    return rows;
+}
+
+static bool append_and_sync(tally_writer *writer) {
+    tally_writer_append(writer);
+    bool synced = tally_appender_sync(writer->appender);
+    if (synced && writer->gathered.length) { /* There was no memory to queue them. */
+        tally_writer_append(writer);
+        synced = tally_appender_sync(writer->appender);
+    }
+    return synced;
+}
+
+void tally_writer_flush(tally_writer *writer) {
+    bool synced = append_and_sync(writer);
+    if (!synced && !writer->warned_of_wait)
+        tally_warn(writer->warnings,
+                   "the disk has taken nothing of \"%s\" for 30 s; going on without it, with "
+                   "%" PRId64 " rows waiting in memory",
+                   writer->path, count_waiting_rows(writer));
+    writer->warned_of_wait = !synced;
+}
+
+static void add_end(tally_writer *writer, const tally_counters *counters, tally_outcome outcome) {
+    tally_digest *digest = &writer->replay.digest;
+    digest->last_time = tally_writer_time(writer);
+    digest->counters = *counters;
+    /* For a quick summary; but a log that is mostly names should not double for it. */
+    if (bytes_since_digest(writer) >= DIGEST_SPACING / 8 &&
+        bytes_since_digest(writer) / 16 >= writer->digest_size)
+        tally_writer_add_digest(writer);
+    digest->ended = true;
+    digest->outcome = outcome;
+    size_t start = tally_record_begin(&writer->gathered);
+    tally_put_u8(&writer->gathered, (uint8_t)outcome);
+    tally_put_f64(&writer->gathered, digest->last_time);
+    tally_put_log_counters(&writer->gathered, counters);
+    tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_END);
+}
+
+void tally_writer_end(tally_writer *writer, const tally_counters *counters, tally_outcome outcome) {
+    tally_writer_append(writer);
+    if (writer->dropped_rows != writer->dropped_reported)
+        report_dropped(writer, counters->last_step);
+    add_end(writer, counters, outcome);
+    bool synced = append_and_sync(writer);
+    int64_t lost = writer->dropped_rows + count_waiting_rows(writer);
+    if (lost && !writer->importing)
+        tally_warn(writer->warnings, "%" PRId64 " rows were dropped from \"%s\": %s", lost,
+                   writer->path,
+                   synced ? "there was no room for them on the disk or in memory"
+                          : "the disk has taken nothing for 30 s");
+    else if (!synced)
+        tally_warn(writer->warnings,
+                   "the disk has taken nothing of \"%s\" for 30 s, so its end may be lost",
+                   writer->path);
+}
+
+tally_status tally_writer_check(tally_writer *writer, tally_error *error) {
+    int cause = tally_appender_failure(writer->appender);
+    if (cause)
+        return tally_fail_errno(error, cause, "cannot write \"%s\"", writer->path);
+    if (writer->dropped_rows)
+        return tally_fail(error, TALLY_NO_MEMORY,
+                          "%" PRId64 " rows were dropped from \"%s\": memory is short, or a name "
+                          "is empty, too long or not UTF-8",
+                          writer->dropped_rows, writer->path);
+    return TALLY_OK;
+}

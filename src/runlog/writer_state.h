@@ -1,0 +1,47 @@
+/* The inside of the writer, which opening.c, writer.c and rewind.c share. */
+#ifndef TALLY_RUNLOG_WRITER_STATE_H
+#define TALLY_RUNLOG_WRITER_STATE_H
+
+#include "runlog/appender.h"
+#include "runlog/replay.h"
+
+/* The log's number for one of the caller's series. */
+typedef struct tally_known_series {
+    const char *name; /* The caller's own pointer; NULL in an unused place. */
+    uint32_t number;
+} tally_known_series;
+
+struct tally_writer {
+    char *path;
+    int fd; /* The appender closes it. */
+    bool importing;
+    tally_appender *appender;
+    tally_feed *feed;
+    tally_warnings *warnings;
+
+    tally_replay replay;   /* Its digest takes in each record as it is gathered. */
+    tally_buffer gathered; /* Whole records, which belong at `end`. */
+    uint64_t end;          /* Of what the appender has taken. */
+
+    uint64_t digest_end;  /* Where the last digest is. */
+    uint64_t digest_size; /* About what the next will take. */
+    bool digest_owed;     /* A record was lost for want of memory, and a digest makes up for it. */
+
+    size_t named; /* The series that the file has names for. */
+    tally_known_series *known;
+    size_t known_count;
+    size_t known_capacity;
+    uint32_t *numbers; /* For the points of the row in hand. */
+    size_t numbers_capacity;
+    tally_point_array totals;
+
+    int64_t dropped_rows;
+    int64_t dropped_reported; /* In events. */
+    bool warned_of_wait;
+};
+
+/* The time to put on a record that has none of its own. */
+double tally_writer_time(const tally_writer *writer);
+void tally_writer_add_digest(tally_writer *writer);
+
+#endif

@@ -1,0 +1,22 @@
+/* A disk that misbehaves, for files named run.tally. C tests link it in; Python tests preload it
+ * and set the same variables through ctypes. All start at 0, which is a healthy disk. */
+#ifndef TESTS_FAULTS_DISK_H
+#define TESTS_FAULTS_DISK_H
+
+#include <stdatomic.h>
+
+#define DISK_FAULT __attribute__((visibility("default"))) extern atomic_long
+
+DISK_FAULT disk_capacity;  /* Writes past this size get ENOSPC, after filling what is left. */
+DISK_FAULT disk_hangs;     /* Writes wait until this is 0 again. */
+DISK_FAULT disk_delay_ms;  /* Of each write. */
+DISK_FAULT disk_is_remote; /* It says that it is NFS. */
+DISK_FAULT disk_lacks_locks;
+DISK_FAULT disk_sync_hangs;
+/* A sync fails, and what was written since the last good one turns to zeros. */
+DISK_FAULT disk_sync_fails;
+
+DISK_FAULT disk_writes; /* Counted, like `disk_syncs`. */
+DISK_FAULT disk_syncs;
+
+#endif
