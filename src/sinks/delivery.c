@@ -56,11 +56,11 @@ tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error) {
 /* ---- Starting ---- */
 
 static tally_status open_reader(tally_delivery *delivery, tally_error *error) {
-    tally_reader_free(delivery->reader);
+    tally_log_reader_free(delivery->reader);
     delivery->reader = NULL;
     delivery->entry_waits = false;
     delivery->announced_cut = delivery->run.feed ? tally_feed_last_cut(delivery->run.feed) : -1;
-    return tally_reader_open(delivery->run.dir, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED,
+    return tally_log_reader_open(delivery->run.dir, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED,
                              &delivery->reader, error);
 }
 
@@ -93,13 +93,13 @@ static tally_status start_durable(tally_delivery *delivery, tally_error *error) 
     if (!delivery->start_over)
         TALLY_TRY(start_from_saved(delivery, error));
     if (delivery->start_over) {
-        tally_reader_seek(delivery->reader, 0);
+        tally_log_reader_seek(delivery->reader, 0);
         delivery->given = TALLY_FIRST_POSITION;
         delivery->disowned = true;
         TALLY_TRY(call_start(delivery, NULL, error));
         delivery->start_over = false;
     }
-    delivery->given.last_cut = tally_reader_last_cut(delivery->reader);
+    delivery->given.last_cut = tally_log_reader_last_cut(delivery->reader);
     delivery->given.finished_at = 0;
     delivery->config_checksum = 0;
     delivery->config_due = delivery->unsaved = true;
@@ -110,8 +110,8 @@ static tally_status start_transient(tally_delivery *delivery, tally_error *error
     if (!delivery->queue && !delivery->reader) {
         TALLY_TRY(open_reader(delivery, error));
         /* While the disk is full, the opening is not in the file yet. */
-        if (!tally_reader_seek(delivery->reader, delivery->run.opening_offset))
-            tally_reader_seek(delivery->reader, tally_reader_size(delivery->reader));
+        if (!tally_log_reader_seek(delivery->reader, delivery->run.opening_offset))
+            tally_log_reader_seek(delivery->reader, tally_log_reader_size(delivery->reader));
         delivery->config_due = true;
     }
     return call_start(delivery, delivery->note, error);
@@ -123,7 +123,7 @@ static tally_status give_config(tally_delivery *delivery, tally_error *error) {
     if (!delivery->config_due || !delivery->sink.write_config)
         return TALLY_OK;
     const tally_config *config = delivery->queue ? tally_queue_config(delivery->queue)
-                                                 : tally_reader_config(delivery->reader);
+                                                 : tally_log_reader_config(delivery->reader);
     /* A reader knows the newest config early, and then meets the entries that led to it. */
     tally_buffer text = {0};
     tally_json_put_config(&text, config->settings, config->count);
@@ -192,7 +192,7 @@ static tally_status give_row(tally_delivery *delivery, tally_error *error) {
 static tally_status read_entry(tally_delivery *delivery, tally_error *error) {
     tally_entry *entry = &delivery->entry;
     TALLY_TRY(delivery->queue ? tally_queue_next(delivery->queue, entry, error)
-                              : tally_reader_next(delivery->reader, entry, error));
+                              : tally_log_reader_next(delivery->reader, entry, error));
     if (entry->kind == TALLY_ENTRY_CONFIG)
         delivery->config_due = true;
     if (entry->kind == TALLY_ENTRY_DAMAGE && !delivery->warned_of_damage) {
@@ -212,7 +212,7 @@ static tally_status read_entry(tally_delivery *delivery, tally_error *error) {
 static bool missed_cut(const tally_delivery *delivery) {
     const tally_feed *feed = delivery->run.feed;
     return delivery->sink.durable &&
-           (tally_reader_last_cut(delivery->reader) != delivery->given.last_cut ||
+           (tally_log_reader_last_cut(delivery->reader) != delivery->given.last_cut ||
             (feed && tally_feed_last_cut(feed) != delivery->announced_cut));
 }
 
@@ -223,7 +223,7 @@ static tally_status give_entries(tally_delivery *delivery, uint64_t limit, tally
             TALLY_TRY(give_row(delivery, error));
             continue;
         }
-        if (delivery->reader && tally_reader_position(delivery->reader) >= limit)
+        if (delivery->reader && tally_log_reader_position(delivery->reader) >= limit)
             break;
         TALLY_TRY(read_entry(delivery, error));
         if (delivery->entry.kind == TALLY_ENTRY_NONE)
@@ -248,7 +248,7 @@ static tally_status finish(tally_delivery *delivery, tally_outcome outcome, tall
         TALLY_TRY(delivery->sink.finish(delivery->sink.self, outcome, error));
     if (delivery->start_over || !delivery->sink.durable)
         return TALLY_OK;
-    delivery->given.finished_at = tally_reader_size(delivery->reader);
+    delivery->given.finished_at = tally_log_reader_size(delivery->reader);
     return store(delivery, delivery->given, delivery->note, error);
 }
 

@@ -26,7 +26,7 @@ typedef struct tally_delivery {
     int failures;        /* Since the last delivery that went through. Counted by the follower. */
     double save_seconds; /* How long the last `save` took. */
 
-    tally_reader *reader;
+    tally_log_reader *reader;
     tally_entry entry;
     bool entry_waits; /* The entry is a row that the sink has not taken yet. */
     bool started;

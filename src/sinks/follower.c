@@ -49,7 +49,7 @@ struct tally_follower {
 static void release_sink(tally_delivery *delivery) {
     if (delivery->sink.release)
         delivery->sink.release(delivery->sink.self);
-    tally_reader_free(delivery->reader);
+    tally_log_reader_free(delivery->reader);
 }
 
 static void drop_reference(tally_follower *follower) {

@@ -166,16 +166,16 @@ tally_status tally_position_list(const char *dir, const char *run_id, tally_name
     return status;
 }
 
-tally_status tally_position_seek(const tally_position *position, tally_reader *reader,
+tally_status tally_position_seek(const tally_position *position, tally_log_reader *reader,
                                  bool *superseded, tally_error *error) {
     tally_entry entry = {.kind = TALLY_ENTRY_NONE};
-    if (position->sequence >= 0 && tally_reader_seek(reader, position->offset))
-        TALLY_TRY(tally_reader_next(reader, &entry, error));
+    if (position->sequence >= 0 && tally_log_reader_seek(reader, position->offset))
+        TALLY_TRY(tally_log_reader_next(reader, &entry, error));
     /* No sequence number is used twice, so this cannot be a row that was written in its place. */
     bool intact = entry.kind == TALLY_ENTRY_ROW && entry.row.sequence == position->sequence;
     if (!intact)
-        tally_reader_seek(reader, 0);
+        tally_log_reader_seek(reader, 0);
     *superseded =
-        position->sequence >= 0 && (!intact || position->last_cut != tally_reader_last_cut(reader));
+        position->sequence >= 0 && (!intact || position->last_cut != tally_log_reader_last_cut(reader));
     return TALLY_OK;
 }

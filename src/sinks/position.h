@@ -37,7 +37,7 @@ tally_status tally_position_list(const char *dir, const char *run_id, tally_name
 
 /* Moves a reader with TALLY_READ_SUPERSEDED to the position or before it. `*superseded` is set if
  * the rows up to it may have changed: by a cut, or because a power cut took the log's tail. */
-tally_status tally_position_seek(const tally_position *position, tally_reader *reader,
+tally_status tally_position_seek(const tally_position *position, tally_log_reader *reader,
                                  bool *superseded, tally_error *error);
 
 #endif

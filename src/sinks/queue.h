@@ -22,7 +22,7 @@ bool tally_queue_offer_config(tally_queue *queue, const tally_setting *settings,
  * call let through. */
 void tally_queue_refill(tally_queue *queue);
 
-/* As tally_reader_next and tally_reader_config. */
+/* As tally_log_reader_next and tally_log_reader_config. */
 tally_status tally_queue_next(tally_queue *queue, tally_entry *entry, tally_error *error);
 const tally_config *tally_queue_config(const tally_queue *queue);
 

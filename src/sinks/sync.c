@@ -9,23 +9,23 @@
 
 #define PROGRESS_INTERVAL 0.2
 
-static tally_status find_state(const char *dir, const char *name, tally_reader *reader,
+static tally_status find_state(const char *dir, const char *name, tally_log_reader *reader,
                                tally_sink_state *state, tally_error *error) {
     tally_position position;
     char *note;
     bool found;
-    tally_position_key key = {dir, tally_reader_run_id(reader), name};
+    tally_position_key key = {dir, tally_log_reader_run_id(reader), name};
     TALLY_TRY(tally_position_load(key, &position, &note, &found, error));
     free(note);
     *state = (tally_sink_state){.size = sizeof *state, .name = name};
-    state->finished = position.finished_at == tally_reader_size(reader);
+    state->finished = position.finished_at == tally_log_reader_size(reader);
     /* The sink of a live run may have got past where the log ended when the reader opened. */
-    if (position.offset >= tally_reader_size(reader) && tally_reader_has_writer(reader))
+    if (position.offset >= tally_log_reader_size(reader) && tally_log_reader_has_writer(reader))
         return TALLY_OK;
     TALLY_TRY(tally_position_seek(&position, reader, &state->superseded, error));
     tally_entry entry;
     do {
-        TALLY_TRY(tally_reader_next(reader, &entry, error));
+        TALLY_TRY(tally_log_reader_next(reader, &entry, error));
         state->rows_behind += entry.kind == TALLY_ENTRY_ROW && !entry.superseded &&
                               entry.row.sequence > position.sequence;
     } while (entry.kind != TALLY_ENTRY_NONE);
@@ -36,10 +36,10 @@ tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *c
                               tally_error *error) {
     if (!dir || !visit)
         return tally_fail(error, TALLY_INVALID, "tally_list_sinks needs a folder and a visitor");
-    tally_reader *reader;
-    TALLY_TRY(tally_reader_open(dir, TALLY_READ_SUPERSEDED, &reader, error));
+    tally_log_reader *reader;
+    TALLY_TRY(tally_log_reader_open(dir, TALLY_READ_SUPERSEDED, &reader, error));
     tally_names names = {0};
-    tally_status status = tally_position_list(dir, tally_reader_run_id(reader), &names, error);
+    tally_status status = tally_position_list(dir, tally_log_reader_run_id(reader), &names, error);
     for (size_t index = 0; status == TALLY_OK && index < names.count; index++) {
         tally_sink_state state;
         status = find_state(dir, names.texts[index], reader, &state, error);
@@ -47,7 +47,7 @@ tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *c
             visit(context, &state);
     }
     tally_names_free(&names);
-    tally_reader_free(reader);
+    tally_log_reader_free(reader);
     return status;
 }
 
@@ -57,7 +57,7 @@ typedef struct sync_job {
     tally_sink_list list; /* Its custom sinks are released by whoever still finds them here. */
     tally_warnings *warnings;
     tally_lock *lock;
-    tally_reader *reader;
+    tally_log_reader *reader;
     tally_names known;
     const char *chosen[TALLY_MAX_SINKS];
     size_t left_behind;
@@ -65,7 +65,7 @@ typedef struct sync_job {
 
 /* Leaves out the sinks that only their own program can make, with a warning if they are behind. */
 static tally_status choose_known_sinks(sync_job *job, tally_error *error) {
-    TALLY_TRY(tally_position_list(job->dir, tally_reader_run_id(job->reader), &job->known, error));
+    TALLY_TRY(tally_position_list(job->dir, tally_log_reader_run_id(job->reader), &job->known, error));
     job->list.names = job->chosen;
     for (size_t index = 0; index < job->known.count; index++) {
         const char *name = job->known.texts[index];
@@ -117,15 +117,15 @@ static tally_status run_job(sync_job *job, tally_error *error) {
         return tally_fail_memory(error);
     TALLY_TRY(tally_sinks_check(&job->list, job->dir, error));
     TALLY_TRY(tally_lock_take(job->dir, TALLY_LOCK_TO_SYNC, job->warnings, &job->lock, error));
-    TALLY_TRY(tally_reader_open(job->dir, TALLY_READ_SUPERSEDED, &job->reader, error));
+    TALLY_TRY(tally_log_reader_open(job->dir, TALLY_READ_SUPERSEDED, &job->reader, error));
     tally_log_summary summary;
-    TALLY_TRY(tally_reader_summary(job->reader, &summary, error));
+    TALLY_TRY(tally_log_reader_summary(job->reader, &summary, error));
     if (!job->list.name_count && !job->list.custom_count)
         TALLY_TRY(choose_known_sinks(job, error));
 
     tally_followed run = {.dir = job->dir,
-                          .run_id = tally_reader_run_id(job->reader),
-                          .start_time = tally_reader_start_time(job->reader),
+                          .run_id = tally_log_reader_run_id(job->reader),
+                          .start_time = tally_log_reader_start_time(job->reader),
                           .warnings = job->warnings};
     tally_sink_list list = job->list;
     job->list.custom_count = 0;
@@ -151,7 +151,7 @@ tally_status tally_sync(const char *dir, const tally_sync_options *options, tall
     if (job.warnings)
         tally_warnings_deliver(job.warnings, job.options.on_warning, job.options.context);
     tally_names_free(&job.known);
-    tally_reader_free(job.reader);
+    tally_log_reader_free(job.reader);
     tally_lock_release(job.lock);
     tally_warnings_release(job.warnings);
     return status;
