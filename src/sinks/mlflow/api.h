@@ -1,0 +1,59 @@
+/* Making a REST call, and judging how it went.
+ *
+ * Throughout this folder, TALLY_INVALID is a failure that trying again cannot cure. After any other
+ * the run starts the sink again, with back-off. */
+#ifndef TALLY_SINKS_MLFLOW_API_H
+#define TALLY_SINKS_MLFLOW_API_H
+
+#include "sinks/mlflow/reply.h"
+#include "sinks/mlflow/settings.h"
+#include "steptally/mlflow.h"
+
+typedef struct tally_mlflow_api {
+    tally_mlflow_settings settings;
+    tally_mlflow_client client;
+    tally_jansson jansson;
+    tally_sink_context *context;
+    bool has_answered; /* MLflow has been seen at this URI. */
+    bool stalled;      /* Delivery has failed, and no point has arrived since. */
+
+    /* The request that is being built. */
+    tally_buffer path;
+    tally_buffer body; /* Empty for a GET. */
+
+    /* How the last try went. */
+    int status;          /* 0 if there was no answer. */
+    char error_code[48]; /* MLflow's, such as "RESOURCE_DOES_NOT_EXIST", or "". */
+    double retry_after;
+} tally_mlflow_api;
+
+/* Starts a request. It is a POST if it gets a field. */
+void tally_mlflow_request(tally_mlflow_api *api, const char *path);
+void tally_mlflow_add_query(tally_mlflow_api *api, const char *name, const char *value);
+void tally_mlflow_add_text(tally_mlflow_api *api, const char *name, const char *value);
+/* Adds a field's name, and gives the buffer where the caller puts its JSON. */
+tally_buffer *tally_mlflow_add_field(tally_mlflow_api *api, const char *name);
+
+/* Sends the request once. On success the caller frees `*reply`; `reply` may be NULL. */
+tally_status tally_mlflow_try(tally_mlflow_api *api, tally_reply *reply, tally_error *error);
+
+/* After try number `tries` (from 1) gave `status`: waits and says true if another should follow at
+ * once. A few quick tries hide a hiccup; longer waits are the run's. */
+bool tally_mlflow_back_off(tally_mlflow_api *api, tally_status status, int tries);
+
+/* Both of these, for a request that is harmless to repeat. */
+tally_status tally_mlflow_send(tally_mlflow_api *api, tally_reply *reply, tally_error *error);
+
+static inline bool tally_mlflow_failed_with(const tally_mlflow_api *api, const char *error_code) {
+    return strcmp(api->error_code, error_code) == 0;
+}
+
+/* Work that is only done again after each failure must not keep a close waiting for ever. */
+static inline void tally_mlflow_report_progress(const tally_mlflow_api *api) {
+    if (!api->stalled)
+        tally_sink_report_progress(api->context);
+}
+
+void tally_mlflow_api_free(tally_mlflow_api *api);
+
+#endif

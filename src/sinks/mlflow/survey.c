@@ -1,0 +1,151 @@
+#include "sinks/mlflow/survey.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define MARK_TAG "steptally.delivered"
+#define HISTORY_PAGE "10000"
+
+typedef enum verdict { UNKNOWN, MISSING, STORED } verdict;
+
+/* The mark names the run log, since MLFLOW_RUN_ID may send several to one MLflow run. */
+void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last) {
+    tally_put_format(tally_mlflow_add_field(api, "tags"),
+                     "[{\"key\":\"" MARK_TAG "\",\"value\":\"%s %" PRId64 " %" PRIu32 " %" PRId64
+                     "\"}]",
+                     api->context->run_id, last->sequence, last->index, last->timestamp);
+}
+
+static tally_mlflow_point parse_mark(const char *text, const char *run_id) {
+    tally_mlflow_point mark = {.timestamp = -1};
+    if (strncmp(text, run_id, strlen(run_id)) != 0)
+        return mark;
+    char *at = NULL;
+    mark.sequence = strtoll(text + strlen(run_id), &at, 10);
+    mark.index = (uint32_t)strtoul(at, &at, 10);
+    if (*at == ' ')
+        mark.timestamp = strtoll(at, NULL, 10);
+    return mark;
+}
+
+static tally_mlflow_point parse_point(tally_reply metric) {
+    return (tally_mlflow_point){.step = tally_reply_int(metric, "step"),
+                                .timestamp = tally_reply_int(metric, "timestamp"),
+                                .value = tally_reply_double(metric, "value")};
+}
+
+static tally_status take(tally_mlflow_survey *survey, tally_mlflow_remote *remote,
+                         const tally_names *keys, tally_error *error) {
+    tally_mlflow_survey_free(survey);
+    survey->latest = calloc(keys->count + 1, sizeof *survey->latest);
+    if (!survey->latest)
+        return tally_fail_memory(error);
+    for (; survey->key_count < keys->count; survey->key_count++)
+        survey->latest[survey->key_count].timestamp = -1;
+
+    tally_reply run = {0};
+    TALLY_TRY(tally_mlflow_get_run(remote, &run, error));
+    survey->mark = parse_mark(tally_mlflow_run_tag(run, MARK_TAG), remote->api.context->run_id);
+    tally_reply metrics = tally_mlflow_run_list(run, "metrics");
+    for (size_t i = 0; i < tally_reply_count(metrics); i++) {
+        tally_reply metric = tally_reply_item(metrics, i);
+        const char *text = tally_reply_text(metric, "key");
+        uint32_t key = tally_names_find(keys, text, strlen(text));
+        if (key != TALLY_NO_NAME)
+            survey->latest[key] = parse_point(metric);
+    }
+    tally_reply_free(&run);
+    survey->taken = true;
+    return TALLY_OK;
+}
+
+/* SQL stores keep an infinity as the greatest double. */
+static double clamped(double value) { return isinf(value) ? copysign(DBL_MAX, value) : value; }
+
+static bool same_point(const tally_mlflow_point *a, const tally_mlflow_point *b) {
+    return a->step == b->step && a->timestamp == b->timestamp &&
+           (clamped(a->value) == clamped(b->value) || (isnan(a->value) && isnan(b->value)));
+}
+
+static verdict judge(const tally_mlflow_survey *survey, const tally_mlflow_point *point) {
+    const tally_mlflow_point *mark = &survey->mark;
+    /* The time tells apart the rows of a copied folder, which have the same sequence numbers. */
+    if (point->timestamp <= mark->timestamp &&
+        (point->sequence < mark->sequence ||
+         (point->sequence == mark->sequence && point->index <= mark->index)))
+        return STORED;
+    if (point->key >= survey->key_count)
+        return MISSING;
+    const tally_mlflow_point *latest = &survey->latest[point->key];
+    if (latest->timestamp < 0 || point->step > latest->step ||
+        (point->step == latest->step && point->timestamp > latest->timestamp))
+        return MISSING;
+    return same_point(point, latest) ? STORED : UNKNOWN;
+}
+
+static void match_page(tally_reply metrics, const tally_mlflow_point *points, verdict *verdicts,
+                       size_t count) {
+    for (size_t i = 0; i < tally_reply_count(metrics); i++) {
+        tally_mlflow_point held = parse_point(tally_reply_item(metrics, i));
+        for (size_t j = 0; j < count; j++) {
+            if (points[j].key == points->key && verdicts[j] == MISSING &&
+                same_point(&points[j], &held)) {
+                verdicts[j] = STORED;
+                break;
+            }
+        }
+    }
+}
+
+/* Settles all of the points that have the key of the first. */
+static tally_status consult_history(tally_mlflow_remote *remote, const char *key,
+                                    const tally_mlflow_point *points, verdict *verdicts,
+                                    size_t count, tally_error *error) {
+    tally_mlflow_api *api = &remote->api;
+    for (size_t i = 0; i < count; i++)
+        if (points[i].key == points->key)
+            verdicts[i] = MISSING;
+    tally_reply page = {0};
+    do {
+        tally_mlflow_request(api, "metrics/get-history");
+        tally_mlflow_add_query(api, "run_id", remote->run_id);
+        tally_mlflow_add_query(api, "metric_key", key);
+        tally_mlflow_add_query(api, "max_results", HISTORY_PAGE);
+        if (page.node)
+            tally_mlflow_add_query(api, "page_token", tally_reply_text(page, "next_page_token"));
+        tally_reply_free(&page);
+        TALLY_TRY(tally_mlflow_send(api, &page, error));
+        tally_mlflow_report_progress(api);
+        match_page(tally_reply_member(page, "metrics"), points, verdicts, count);
+    } while (*tally_reply_text(page, "next_page_token") &&
+             tally_reply_count(tally_reply_member(page, "metrics")));
+    tally_reply_free(&page);
+    return TALLY_OK;
+}
+
+tally_status tally_mlflow_count_stored(tally_mlflow_survey *survey, tally_mlflow_remote *remote,
+                                       const tally_names *keys, const tally_mlflow_point *points,
+                                       size_t count, size_t *stored, tally_error *error) {
+    if (!survey->taken)
+        TALLY_TRY(take(survey, remote, keys, error));
+    verdict verdicts[TALLY_MLFLOW_BATCH_POINTS] = {UNKNOWN};
+    size_t at = 0;
+    for (; at < count; at++) {
+        if (verdicts[at] == UNKNOWN)
+            verdicts[at] = judge(survey, &points[at]);
+        if (verdicts[at] == UNKNOWN)
+            TALLY_TRY(consult_history(remote, keys->texts[points[at].key], points + at,
+                                      verdicts + at, count - at, error));
+        if (verdicts[at] == MISSING)
+            break;
+    }
+    *stored = at;
+    return TALLY_OK;
+}
+
+void tally_mlflow_survey_free(tally_mlflow_survey *survey) {
+    free(survey->latest);
+    *survey = (tally_mlflow_survey){0};
+}
