@@ -201,9 +201,11 @@ static tally_value get_mark(tally_cursor *in) {
 }
 
 static void get_summary(tally_cursor *in, unsigned reducers, unsigned head, tally_digest *digest) {
+    tally_cursor in_registers = *in;
     digest->marks = (tally_marks){.reducers = reducers, .seen = TALLY_SEEN_VALUE | head >> 4};
     for (int i = 0; i < tally_sum_count(reducers); i++)
-        get_sum(in, &digest->sums[i]);
+        get_sum(&in_registers, &digest->sums[i]);
+    *in = in_registers;
     const tally_big *weights = &digest->sums[TALLY_WEIGHTS];
     if ((tally_moment_count(reducers) && (!weights->count || weights->negative)) ||
         (reducers & TALLY_STD && digest->sums[TALLY_SQUARES].negative))

@@ -10,14 +10,19 @@ typedef struct leading {
     bool inexact;
 } leading;
 
+/* The upper word of high:low × 2^shift, for a shift from 0 to 63. */
+TALLY_INLINE uint64_t shift_in(uint64_t high, uint64_t low, unsigned shift) {
+    return high << shift | low >> 1 >> (63 - shift);
+}
+
 TALLY_INLINE leading leading_bits(const tally_big *number) {
     int count = number->count;
     uint64_t first = number->words[count - 1];
     uint64_t second = count > 1 ? number->words[count - 2] : 0;
     uint64_t third = count > 2 ? number->words[count - 3] : 0;
     int shift = __builtin_clzll(first);
-    return (leading){(tally_u128)tally_shift_in(first, second, shift) << 64 |
-                         tally_shift_in(second, third, shift),
+    return (leading){(tally_u128)shift_in(first, second, shift) << 64 |
+                         shift_in(second, third, shift),
                      64 * (number->low + count - 2) - shift, count > 3 || third << shift != 0};
 }
 

@@ -8,10 +8,6 @@
 
 #include "reduce/big.h"
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
 enum {
     TALLY_NEAR_WORDS = 8,
     TALLY_USUAL_LOW = -4,   /* 2^-256 to 2^192 holds what training logs, and its squares. */
@@ -52,15 +48,25 @@ TALLY_INLINE bool tally_sum_is_near(const tally_sum *sum, int low, int count) {
 }
 
 TALLY_INLINE bool tally_add_with_carry(uint64_t *target, uint64_t word, bool carry) {
+    bool overflow = __builtin_add_overflow(*target, word, &word);
+    return overflow | __builtin_add_overflow(word, (uint64_t)carry, target);
+}
+
+/* Adds words[i] ^ flip and a carry to `count` words, and returns the carry out of them. */
+TALLY_INLINE bool tally_add_chain(uint64_t *target, const uint64_t *words, int count, uint64_t flip,
+                                  bool carry) {
 #ifdef __x86_64__
-    unsigned long long total;
-    carry = _addcarry_u64(carry, *target, word, &total);
-#else
-    uint64_t total;
-    bool overflow = __builtin_add_overflow(*target, word, &total);
-    carry = overflow | __builtin_add_overflow(total, (uint64_t)carry, &total);
+    /* GCC saves and restores the carry flag between words. Three words are a mean's term. */
+    if (__builtin_constant_p(count) && count == 3) {
+        __asm__("btl $0, %k[in]; adcq %[x], %[a]; adcq %[y], %[b]; adcq %[z], %[c]"
+                : [a] "+&r"(target[0]), [b] "+&r"(target[1]), [c] "+&r"(target[2]), "=@ccc"(carry)
+                : [x] "r"(words[0] ^ flip), [y] "r"(words[1] ^ flip), [z] "r"(words[2] ^ flip),
+                  [in] "r"(carry));
+        return carry;
+    }
 #endif
-    *target = total;
+    for (int i = 0; i < count; i++)
+        carry = tally_add_with_carry(&target[i], words[i] ^ flip, carry);
     return carry;
 }
 
@@ -68,10 +74,8 @@ TALLY_INLINE bool tally_add_with_carry(uint64_t *target, uint64_t word, bool car
 TALLY_INLINE void tally_add_words(uint64_t *target, const uint64_t *end, const uint64_t *words,
                                   int count, bool negative) {
     uint64_t flip = 0 - (uint64_t)negative;
-    bool carry = negative;
-    for (int i = 0; i < count; i++)
-        carry = tally_add_with_carry(target++, words[i] ^ flip, carry);
-    for (; __builtin_expect(carry != negative, 0) && target < end; target++)
+    bool carry = tally_add_chain(target, words, count, flip, negative);
+    for (target += count; __builtin_expect(carry != negative, 0) && target < end; target++)
         carry = tally_add_with_carry(target, flip, carry);
 }
 

@@ -191,7 +191,10 @@ bool tally_summary_absorb(tally_summary *summary, const tally_digest *digest, bo
     }
     for (int i = 0; i < count; i++) {
         const tally_big *part = &digest->sums[i];
-        if (part->count)
+        if (tally_sum_is_near(&summary->sums[i], part->low, part->count))
+            tally_sum_add_near(&summary->sums[i], part->words, part->low, part->count,
+                               part->negative);
+        else if (part->count)
             tally_sum_add(&summary->sums[i], part->words, part->low, part->count, part->negative);
     }
     absorb_marks(&summary->marks, &digest->marks, its_last_wins);

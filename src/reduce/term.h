@@ -60,16 +60,16 @@ typedef struct tally_term {
     bool negative;
 } tally_term;
 
-/* The upper word of high:low × 2^shift, for a shift from 0 to 63. */
-TALLY_INLINE uint64_t tally_shift_in(uint64_t high, uint64_t low, unsigned shift) {
-    return high << shift | low >> 1 >> (63 - shift);
-}
-
 TALLY_INLINE tally_term tally_term_from(uint64_t first, uint64_t second, uint64_t third, int count,
                                         int exponent, bool negative) {
-    unsigned shift = (unsigned)exponent & 63;
-    return (tally_term){{first << shift, tally_shift_in(second, first, shift),
-                         tally_shift_in(third, second, shift), tally_shift_in(0, third, shift)},
+    /* One multiplication shifts a word into two, for less than the shifts would cost. */
+    uint64_t scale = UINT64_C(1) << (exponent & 63);
+    __asm__("" : "+r"(scale)); /* Or the compiler turns them back into shifts. */
+    tally_u128 a = (tally_u128)first * scale;
+    tally_u128 b = (tally_u128)second * scale;
+    tally_u128 c = (tally_u128)third * scale;
+    return (tally_term){{(uint64_t)a, (uint64_t)(a >> 64) | (uint64_t)b,
+                         (uint64_t)(b >> 64) | (uint64_t)c, (uint64_t)(c >> 64)},
                         exponent >> 6,
                         count + 1,
                         negative};
