@@ -26,5 +26,5 @@ endif()
 
 # The vector paths are loops for the compiler to vectorise, which GCC does in full only at -O3.
 if(NOT TALLY_SANITIZE)
-  set_source_files_properties(reduce/vector.c PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(reduce/elements.c reduce/vector.c PROPERTIES COMPILE_OPTIONS -O3)
 endif()

@@ -1,11 +1,8 @@
 /* Taking values: the calls that a training loop makes most. */
 #include <math.h>
 
+#include "reduce/elements.h"
 #include "reduce/table.h"
-
-static inline bool is_finite(tally_value value) {
-    return value.kind == TALLY_INT || isfinite(value.as_float);
-}
 
 static inline bool is_positive(tally_value weight) {
     return weight.kind == TALLY_INT ? weight.as_int > 0
@@ -50,7 +47,7 @@ tally_status tally_step_from(tally_value value, int64_t *step, tally_error *erro
 
 static tally_status set_field(tally_metric *metric, tally_value value, tally_error *error) {
     tally_fields *fields = &metric->table->fields;
-    bool taken = is_finite(value);
+    bool taken = tally_value_is_finite(value);
     if (metric->field == TALLY_FIELD_STEP)
         TALLY_TRY(tally_step_from(value, &fields->step, error));
     else if (metric->field == TALLY_FIELD_EPOCH)
@@ -105,11 +102,11 @@ static __attribute__((noinline)) tally_status log_unusual(tally_metric *metric, 
         return TALLY_OK;
     if (metric->field)
         return set_field(metric, value, error);
-    if (is_finite(value) || metric->options.nonfinite != TALLY_NONFINITE_SKIP)
+    if (tally_value_is_finite(value) || metric->options.nonfinite != TALLY_NONFINITE_SKIP)
         for (tally_metric *part = metric; part; part = part->rate)
             if (!add_value(part, value, weight))
                 return tally_fail_memory(error);
-    if (!is_finite(value))
+    if (!tally_value_is_finite(value))
         note_oddity(metric, value.as_float);
     return TALLY_OK;
 }
@@ -117,31 +114,14 @@ static __attribute__((noinline)) tally_status log_unusual(tally_metric *metric, 
 tally_status tally_log(tally_metric *metric, tally_value value, tally_value weight,
                        tally_error *error) {
     if (__builtin_expect(metric->field || metric->rate || metric->table->closed ||
-                             !is_finite(value) || !is_positive(weight),
+                             !tally_value_is_finite(value) || !is_positive(weight),
                          0))
         return log_unusual(metric, value, weight, error);
     return add_value(metric, value, weight) ? TALLY_OK : tally_fail_memory(error);
 }
 
-static tally_value tally_sample_at(const void *array, tally_dtype dtype, size_t index) {
-    switch (dtype) {
-    case TALLY_DTYPE_BOOL:
-        return tally_int(((const uint8_t *)array)[index] != 0);
-    case TALLY_DTYPE_INT32:
-        return tally_int(((const int32_t *)array)[index]);
-    case TALLY_DTYPE_INT64:
-        return tally_int(((const int64_t *)array)[index]);
-    case TALLY_DTYPE_FLOAT32:
-        return tally_float(((const float *)array)[index]);
-    case TALLY_DTYPE_FLOAT64:
-        return tally_float(((const double *)array)[index]);
-    default:
-        return ((const tally_value *)array)[index];
-    }
-}
-
 static tally_value weight_of(const tally_samples *samples, size_t index, tally_value otherwise) {
-    return samples->weights ? tally_sample_at(samples->weights, samples->weight_dtype, index)
+    return samples->weights ? tally_element(samples->weights, samples->weight_dtype, index)
                             : otherwise;
 }
 
@@ -161,16 +141,17 @@ static tally_status check_samples(const tally_metric *metric, const tally_sample
                           metric->name);
     if (!is_weight(weight))
         return fail_weight(metric, weight, error);
-    for (size_t i = 0; samples->weights && i < samples->count; i++)
-        if (!is_weight(weight_of(samples, i, weight)))
-            return fail_weight(metric, weight_of(samples, i, weight), error);
-    return TALLY_OK;
+    if (!samples->weights)
+        return TALLY_OK;
+    size_t bad = tally_find_bad_weight(samples->weights, samples->weight_dtype, samples->count);
+    return bad < samples->count ? fail_weight(metric, weight_of(samples, bad, weight), error)
+                                : TALLY_OK;
 }
 
 static double first_nonfinite(const tally_samples *samples, tally_value weight) {
     for (size_t i = 0; i < samples->count; i++) {
-        tally_value value = tally_sample_at(samples->values, samples->value_dtype, i);
-        if (!is_finite(value) && is_positive(weight_of(samples, i, weight)))
+        tally_value value = tally_element(samples->values, samples->value_dtype, i);
+        if (!tally_value_is_finite(value) && is_positive(weight_of(samples, i, weight)))
             return value.as_float;
     }
     return NAN;

@@ -1,33 +1,8 @@
 /* Adding a vector of samples to a window: all of them or, on failure, none. */
+#include "reduce/elements.h"
 #include "reduce/window_parts.h"
 
 enum { FEWEST_FOR_VECTORS = 8 };
-
-/* A cast would give 0 for a subnormal in a process that flushes them. */
-TALLY_INLINE double widen(float number) {
-    uint32_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    if (bits & 0x7F800000)
-        return number;
-    return (double)(bits & 0x7FFFFF) * (bits >> 31 ? -0x1p-149 : 0x1p-149);
-}
-
-TALLY_INLINE tally_value element(const void *array, tally_dtype dtype, size_t index) {
-    switch (dtype) {
-    case TALLY_DTYPE_BOOL:
-        return tally_int(((const uint8_t *)array)[index] != 0);
-    case TALLY_DTYPE_INT32:
-        return tally_int(((const int32_t *)array)[index]);
-    case TALLY_DTYPE_INT64:
-        return tally_int(((const int64_t *)array)[index]);
-    case TALLY_DTYPE_FLOAT32:
-        return tally_float(widen(((const float *)array)[index]));
-    case TALLY_DTYPE_FLOAT64:
-        return tally_float(((const double *)array)[index]);
-    default:
-        return ((const tally_value *)array)[index];
-    }
-}
 
 static bool is_zero(tally_value weight) { return !tally_factor_of(weight).magnitude; }
 
@@ -42,9 +17,9 @@ typedef struct batch {
 /* False if the sample is left out. */
 TALLY_INLINE bool take(batch *from, size_t index, tally_value *value, tally_value *weight) {
     const tally_samples *samples = from->samples;
-    *weight =
-        samples->weights ? element(samples->weights, samples->weight_dtype, index) : from->weight;
-    *value = element(samples->values, samples->value_dtype, index);
+    *weight = samples->weights ? tally_element(samples->weights, samples->weight_dtype, index)
+                               : from->weight;
+    *value = tally_element(samples->values, samples->value_dtype, index);
     if (is_zero(*weight))
         return false;
     if (tally_value_is_finite(*value))

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "reduce/elements.h"
 #include "reduce/window_parts.h"
 #include "support/testing.h"
 
@@ -151,6 +152,24 @@ static void boxed_values_keep_their_kinds(void **state) {
                        tally_int((INT64_C(1) << 53) + 3));
 }
 
+static void the_first_bad_weight_is_found_in_every_dtype(void **state) {
+    (void)state;
+    const double tried[] = {-1,        -0x1p-149,        NAN,           INFINITY,
+                            -INFINITY, /* Good: */ -0.0, 0x1.FFFFFEp127};
+    for (int i = 0; i < 7; i++) {
+        float narrow[40] = {[21] = (float)tried[i]};
+        double wide[40] = {[21] = tried[i]};
+        tally_value boxed[40] = {[21] = tally_float(tried[i])};
+        size_t expected = i < 5 ? 21 : 40;
+        assert_int_equal(tally_find_bad_weight(narrow, TALLY_DTYPE_FLOAT32, 40), expected);
+        assert_int_equal(tally_find_bad_weight(wide, TALLY_DTYPE_FLOAT64, 40), expected);
+        assert_int_equal(tally_find_bad_weight(boxed, TALLY_DTYPE_VALUE, 40), expected);
+    }
+    assert_int_equal(tally_find_bad_weight((int32_t[]){INT32_MAX, -1}, TALLY_DTYPE_INT32, 2), 1);
+    assert_int_equal(tally_find_bad_weight((int64_t[]){INT64_MAX, -1}, TALLY_DTYPE_INT64, 2), 1);
+    assert_int_equal(tally_find_bad_weight((uint8_t[]){255, 0}, TALLY_DTYPE_BOOL, 2), 2);
+}
+
 /* What torch.set_flush_denormal does. */
 static void flush_subnormals(bool on) {
 #if defined(__x86_64__)
@@ -182,6 +201,7 @@ int main(void) {
         cmocka_unit_test(ordinary_blocks_take_the_vector_path),
         cmocka_unit_test(a_nan_is_met_only_under_a_weight_and_can_be_skipped),
         cmocka_unit_test(boxed_values_keep_their_kinds),
+        cmocka_unit_test(the_first_bad_weight_is_found_in_every_dtype),
         cmocka_unit_test(subnormals_count_in_a_process_that_flushes_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
