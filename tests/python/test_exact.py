@@ -147,18 +147,15 @@ def test_std_has_the_same_bits_in_any_order_and_split(windows, samples, random):
     assert windows.result(0, "std") == windows.result(STEP, "std")
 
 
-@settings(max_examples=300)
-@given(
-    st.floats(-1e308, 1e308),
-    weights,
-    st.one_of(st.none(), st.tuples(st.sampled_from([-LARGEST, LARGEST]), st.just(TINIEST))),
-)
-def test_a_mean_at_or_beside_a_tie_rounds_the_right_way(windows, low, weight, nudge):
-    samples = [(low, weight), (math.nextafter(low, math.inf), weight), *filter(None, [nudge])]
-    windows.start("mean")
-    for sample in samples:
-        windows.add(0, *sample)
-    check(windows, 0, samples, ["mean"])
+@pytest.mark.parametrize("low", [0.1, 1.0, 1 + 2**-52, -0.3, 1e300, 3 * TINIEST])
+def test_a_mean_at_or_beside_a_tie_rounds_the_right_way(windows, low):
+    ends = [low, math.nextafter(low, math.inf)]
+    for weight, nudged in itertools.product([1, 0.1, 2**63 - 1], [[], ends[:1], ends[1:], ends]):
+        samples = [(end, weight) for end in ends] + [(end, TINIEST) for end in nudged]
+        windows.start("mean")
+        for sample in samples:
+            windows.add(0, *sample)
+        check(windows, 0, samples, ["mean"])
 
 
 ids = st.one_of(st.none(), st.integers(0, 5), st.sampled_from([-(2**63), 2**63 - 1]))
@@ -250,6 +247,16 @@ def test_both_vector_paths_give_the_exact_result(windows, dtype, weight_dtype):
         check(windows, 0, samples, reducers)
         for reducer in reducers:
             assert repr(windows.result(1, reducer)) == repr(windows.result(0, reducer))
+
+
+@pytest.mark.parametrize("digits", [25, 26, 27, 28])
+def test_products_just_too_long_for_a_double_stay_exact(windows, digits):
+    values = np.array([2.0**27 - 1, 3 - 2.0**27] * 8)
+    each_weight = np.full(16, 2.0**digits - 3)
+    each_weight[0] -= 2
+    windows.start("mean")
+    windows.add_samples(0, values, weights=each_weight)
+    check(windows, 0, list(zip(values.tolist(), each_weight.tolist())), ["mean"])
 
 
 def whole_norm(shards, order):
