@@ -35,7 +35,7 @@ static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_o
     if (number == TALLY_NO_NAME)
         return tally_fail_memory(error);
 
-    tally_series *series = &catalog->series.items[number];
+    tally_series_state *series = &catalog->series.items[number];
     if (series->owner != TALLY_NO_OWNER && series->owner != owner) {
         const tally_shared_metric *other = &catalog->metrics[series->owner];
         return tally_fail(error, TALLY_SYNC,
@@ -108,7 +108,7 @@ void tally_catalog_link(tally_catalog *catalog, uint32_t number, tally_metric *l
     tally_shared_metric *metric = &catalog->metrics[number];
     metric->local = local;
     local->reference = number;
-    tally_series *series = catalog->series.items;
+    tally_series_state *series = catalog->series.items;
     for (size_t i = 0; i < metric->output_count; i++)
         for (tally_scope scope = 0; scope < TALLY_SCOPE_COUNT; scope++)
             series[metric->outputs[i].series[scope]].prog_bar = local->options.prog_bar;

@@ -192,7 +192,7 @@ static tally_status fail_memory_or_ids(const tally_merge *merge, tally_error *er
 /* A pair has one total. Its step windows feed it, and the epoch's row shows where it stands. */
 static bool advance_total(tally_merge *merge, tally_shared_metric *metric,
                           const tally_output *output, tally_scope scope, tally_value *result) {
-    tally_series *series = &merge->catalog.series.items[output->series[TALLY_SCOPE_STEP]];
+    tally_series_state *series = &merge->catalog.series.items[output->series[TALLY_SCOPE_STEP]];
     tally_window *total = tally_series_total(series);
     if (!total)
         return false;

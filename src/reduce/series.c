@@ -25,7 +25,7 @@ uint32_t tally_series_enter(tally_series_set *set, const char *name, size_t leng
         return TALLY_NO_NAME;
     uint32_t number = tally_names_add(&set->names, name, length);
     if (number == count)
-        set->items[number] = (tally_series){.owner = TALLY_NO_OWNER};
+        set->items[number] = (tally_series_state){.owner = TALLY_NO_OWNER};
     return number;
 }
 
@@ -43,7 +43,7 @@ uint32_t tally_series_take_change(tally_series_set *set) {
     return number;
 }
 
-tally_window *tally_series_total(tally_series *series) {
+tally_window *tally_series_total(tally_series_state *series) {
     if (!series->total && (series->total = malloc(sizeof *series->total)))
         tally_window_init(series->total, TALLY_SUM);
     return series->total;

@@ -7,7 +7,7 @@
 
 #define TALLY_NO_OWNER UINT32_MAX
 
-typedef struct tally_series {
+typedef struct tally_series_state {
     tally_value latest;
     uint64_t row;        /* The row that gave `latest`, counted from 1; 0 if none has. */
     tally_window *total; /* NULL unless it is a total. */
@@ -19,12 +19,12 @@ typedef struct tally_series {
     bool marked;           /* For whoever walks the series, and false between walks. */
     bool total_is_local;   /* Each rank has its own. */
     bool total_is_writers; /* It came from the run log, which holds the writer's. */
-} tally_series;
+} tally_series_state;
 
 /* All zeros is an empty set. A name may be entered before anything gives it. */
 typedef struct tally_series_set {
     tally_names names;
-    tally_series *items;
+    tally_series_state *items;
     size_t capacity;
     uint32_t *changes; /* A queue, with room for all series. */
     size_t change_count;
@@ -55,7 +55,7 @@ static inline bool tally_series_is_in_row(const tally_series_set *set, uint32_t 
 /* Gives a series its value in this row. */
 static inline void tally_series_give(tally_series_set *set, uint32_t number, tally_value value,
                                      uint32_t flags) {
-    tally_series *series = &set->items[number];
+    tally_series_state *series = &set->items[number];
     if (series->row == set->row)
         return; /* Only a damaged frame could give one twice. */
     series->row = set->row;
@@ -73,6 +73,6 @@ static inline void tally_series_give(tally_series_set *set, uint32_t number, tal
 uint32_t tally_series_take_change(tally_series_set *set);
 
 /* The series' running total, which starts empty. NULL if memory is short. */
-tally_window *tally_series_total(tally_series *series);
+tally_window *tally_series_total(tally_series_state *series);
 
 #endif

@@ -149,7 +149,7 @@ static tally_value evaluate(derived *item, const char *name, tally_warnings *war
 
 static void give(tally_series_set *set, uint32_t number, tally_value value, bool plain,
                  bool prog_bar) {
-    tally_series *series = &set->items[number];
+    tally_series_state *series = &set->items[number];
     series->plain = plain;
     series->logger = !plain;
     series->prog_bar = prog_bar;
@@ -163,7 +163,7 @@ static void apply(derived *item, tally_series_set *set, tally_scope scope,
     for (size_t i = 0; i < item->source_count; i++) {
         if (!tally_series_is_in_row(set, item->sources[i]))
             return;
-        const tally_series *source = &set->items[item->sources[i]];
+        const tally_series_state *source = &set->items[item->sources[i]];
         item->arguments[i] = source->latest;
         is_pair |= source->plain;
         prog_bar &= source->prog_bar;

@@ -34,7 +34,7 @@ bool tally_next_change(tally_run *run, tally_result *result) {
     uint32_t number = tally_series_take_change(set);
     if (number == TALLY_NO_NAME)
         return false;
-    const tally_series *series = &set->items[number];
+    const tally_series_state *series = &set->items[number];
     result->name = set->names.texts[number];
     result->series = number;
     result->logger = series->logger;

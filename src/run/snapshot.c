@@ -20,7 +20,7 @@ static void put_windows(tally_buffer *out, const tally_metric *metric) {
 
 void tally_put_totals(tally_buffer *out, const tally_series_set *set, bool local) {
     for (size_t i = 0; i < set->names.count; i++) {
-        const tally_series *series = &set->items[i];
+        const tally_series_state *series = &set->items[i];
         if (!series->total || tally_window_is_empty(series->total) ||
             series->total_is_local != local)
             continue;
@@ -73,7 +73,7 @@ static tally_status restore_total(tally_restoring *restoring, tally_cursor *in,
     uint32_t number = tally_series_enter(set, (const char *)name.at, length);
     if (number == TALLY_NO_NAME || !tally_series_total(&set->items[number]))
         return tally_fail_memory(error);
-    tally_series *series = &set->items[number];
+    tally_series_state *series = &set->items[number];
     series->total_is_writers = false;
     if (series->owner == TALLY_NO_OWNER)
         series->total_is_local = restoring->local;

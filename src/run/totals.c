@@ -21,7 +21,7 @@ void tally_run_put_logged_totals(tally_run *run, tally_buffer *out) {
 }
 
 /* A total that is never written has no point to go back to, and stays as it is. */
-static bool is_written(const tally_run *run, const tally_series *series) {
+static bool is_written(const tally_run *run, const tally_series_state *series) {
     return series->owner == TALLY_NO_OWNER ||
            (series->logger && (!series->total_is_local || tally_run_is_writer(run)));
 }
@@ -42,7 +42,7 @@ tally_status tally_run_take_logged_totals(tally_run *run, tally_cursor *in, tall
         uint32_t number = tally_series_enter(set, (const char *)name.at, tally_cursor_left(&name));
         if (number == TALLY_NO_NAME)
             return tally_fail_memory(error);
-        tally_series *series = &set->items[number];
+        tally_series_state *series = &set->items[number];
         if (!is_written(run, series))
             continue;
         tally_window *total = tally_series_total(series);
