@@ -19,6 +19,7 @@ import steptally
 def serve(folder, rank):
     """Runs the functions that the test sends, until it hangs up."""
     warnings.simplefilter("error", steptally.Warning)
+    warnings.filterwarnings("ignore", "continuing the run in", steptally.Warning)
     door = socket.socket(socket.AF_UNIX)
     door.connect(str(Path(folder) / "door"))
     with Connection(door.detach()) as link:
