@@ -39,6 +39,23 @@ void ext_restore_exception(PyObject *exception) {
     PyErr_Restore((PyObject *)Py_TYPE(exception), exception, PyException_GetTraceback(exception));
 }
 
+void ext_describe(PyObject *exception, char *text, size_t size) {
+    PyObject *message = PyObject_Str(exception);
+    PyObject *bytes =
+        message ? PyUnicode_AsEncodedString(message, "utf-8", "backslashreplace") : NULL;
+    const char *detail = bytes ? PyBytes_AS_STRING(bytes) : "";
+    int length =
+        snprintf(text, size, "%s%s%s", Py_TYPE(exception)->tp_name, *detail ? ": " : "", detail);
+    if ((size_t)length >= size) {
+        size_t end = size - 1; /* The cut may have split a character. */
+        while (end && (unsigned char)text[end - 1] >= 0x80)
+            text[--end] = '\0';
+    }
+    Py_XDECREF(message);
+    Py_XDECREF(bytes);
+    PyErr_Clear();
+}
+
 int ext_explain(const char *format, ...) {
     PyObject *type = PyErr_ExceptionMatches(PyExc_TypeError) ? PyExc_TypeError : PyExc_ValueError;
     if (!PyErr_ExceptionMatches(type))

@@ -16,8 +16,42 @@ PyObject *ext_call(ext_function *function, PyObject *const *arguments, size_t co
     return PyObject_Vectorcall(function->found, arguments, count, NULL);
 }
 
+/* Nothing can be compiling until the compiler is imported, and importing it takes seconds. */
+static bool has_compiler(void) {
+    static PyObject *name;
+    if (!name && !(name = PyUnicode_InternFromString("torch._dynamo")))
+        return false;
+    return PyDict_GetItemWithError(PyImport_GetModuleDict(), name) != NULL;
+}
+
+PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, size_t count) {
+    if (!untraced->disabled && has_compiler()) {
+        static ext_function disable = {"torch._dynamo", "disable", NULL};
+        PyObject *function = ext_import(untraced->function.module, untraced->function.name);
+        untraced->disabled = function ? ext_call(&disable, &function, 1) : NULL;
+        Py_XDECREF(function);
+    }
+    if (untraced->disabled)
+        return PyObject_Vectorcall(untraced->disabled, arguments, count, NULL);
+    return PyErr_Occurred() ? NULL : ext_call(&untraced->function, arguments, count);
+}
+
+const char *ext_text(PyObject *object, const char *what) {
+    if (!PyUnicode_Check(object)) {
+        PyErr_Format(PyExc_TypeError, "%s must be a str, not %.100R", what, object);
+        return NULL;
+    }
+    Py_ssize_t size;
+    const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+    if (!text || strlen(text) == (size_t)size)
+        return text;
+    PyErr_Format(PyExc_ValueError, "%s must not have a NUL character", what);
+    return NULL;
+}
+
 static int (*const parts[])(PyObject *) = {
     ext_add_errors,
+    ext_add_run,
 };
 
 static PyModuleDef definition = {

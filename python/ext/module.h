@@ -26,6 +26,9 @@ PyObject *ext_take_exception(void);
 /* Sets an exception again, and takes the reference. Does nothing with NULL. */
 void ext_restore_exception(PyObject *exception);
 
+/* Writes "Type: message", cut to fit. No exception may be set, and none is afterwards. */
+void ext_describe(PyObject *exception, char *text, size_t size);
+
 /* A new reference to an attribute of a module, which is imported at first use. */
 PyObject *ext_import(const char *module, const char *attribute);
 
@@ -38,7 +41,26 @@ typedef struct ext_function {
 
 PyObject *ext_call(ext_function *function, PyObject *const *arguments, size_t count);
 
+/* The same for a function that handles tensors, which torch.compile must not try to trace. */
+typedef struct ext_untraced {
+    ext_function function;
+    PyObject *disabled;
+} ext_untraced;
+
+PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, size_t count);
+
+/* The UTF-8 of a str that has no NUL, which lives as long as the str. `what` names it in errors. */
+const char *ext_text(PyObject *object, const char *what);
+
+/* None, or NULL if `status` is negative. */
+static inline PyObject *ext_none_unless(int status) {
+    if (status < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 /* Each returns 0, or -1 with an exception set. */
 int ext_add_errors(PyObject *module);
+int ext_add_run(PyObject *module);
 
 #endif

@@ -56,8 +56,9 @@ static int convert(PyObject *object, tally_value *value, PyObject **snapshot) {
     if (found)
         return found < 0 ? -1 : 0;
 
-    static ext_function scalar = {"steptally._values", "scalar", NULL};
-    PyObject *taken = ext_call(&scalar, (PyObject *[]){object, snapshot ? Py_False : Py_True}, 2);
+    static ext_untraced scalar = {{"steptally._values", "scalar", NULL}, NULL};
+    PyObject *taken =
+        ext_call_untraced(&scalar, (PyObject *[]){object, snapshot ? Py_False : Py_True}, 2);
     if (!taken)
         return -1;
     *value = tally_int(0);

@@ -144,3 +144,12 @@ int ext_connect(PyObject *backend, PyObject *group, PyObject *timeout, tally_tra
     Py_DECREF(channel);
     return connected;
 }
+
+int ext_job_rank(const tally_transport *transport) {
+    const channel_link *link = transport->self;
+    PyObject *found = PyObject_CallMethod(link->channel, "job_rank", NULL);
+    int rank;
+    int read = found && PyArg_Parse(found, "i", &rank);
+    Py_XDECREF(found);
+    return read ? rank : -1;
+}

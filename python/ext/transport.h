@@ -17,4 +17,8 @@ int ext_connect(PyObject *backend, PyObject *group, PyObject *timeout, tally_tra
 /* The same transport, over a channel that is already connected. Returns 0 or -1. */
 int ext_transport_over(PyObject *channel, tally_transport *transport);
 
+/* This process's rank in the whole job, whatever group the transport spans; or -1 with an exception
+ * set. */
+int ext_job_rank(const tally_transport *transport);
+
 #endif

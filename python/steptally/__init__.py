@@ -1,10 +1,11 @@
 """Exact, cheap metric logging for model training."""
 
-from steptally._core import Error, NonFiniteError, SyncError, Warning, __version__
+from steptally._core import Error, NonFiniteError, Run, SyncError, Warning, __version__
 
 __all__ = [
     "Error",
     "NonFiniteError",
+    "Run",
     "SyncError",
     "Warning",
     "__version__",

@@ -117,6 +117,14 @@ def vector(values: Any) -> Any:
     return items
 
 
+def ids(values: Any) -> Any:
+    """As `vector`, but refuses at once a snapshot that cannot hold ids."""
+    taken = vector(values)
+    if isinstance(taken, tuple) and "int" not in str(taken[0].dtype):
+        raise TypeError(f"their dtype is {taken[0].dtype}, which is not an integer")
+    return taken
+
+
 def with_graph(value: object) -> object | None:
     """A copy of a tensor that shares its graph, or None for anything else."""
     adapter = _adapter(value)

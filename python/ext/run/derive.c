@@ -1,0 +1,116 @@
+/* Run.derive: a Python function as a tally_derivation. */
+#include "run/run.h"
+
+typedef struct ext_derivation {
+    ext_run *run;
+    PyObject *function;
+    struct ext_derivation *next;
+} ext_derivation;
+
+static int apply(PyObject *function, const tally_value *sources, size_t count,
+                 tally_value *result) {
+    PyObject *arguments = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; arguments && i < count; i++) {
+        PyObject *number = ext_number(sources[i]);
+        if (number)
+            PyTuple_SET_ITEM(arguments, i, number);
+        else
+            Py_CLEAR(arguments);
+    }
+    PyObject *returned = arguments ? PyObject_Call(function, arguments, NULL) : NULL;
+    int status = !returned ? -1 : ext_scalar(returned, result) < 0 ? ext_explain("its result") : 0;
+    Py_XDECREF(arguments);
+    Py_XDECREF(returned);
+    return status;
+}
+
+/* The row is finished whatever the function raised. Ctrl-C is raised again after that. */
+static tally_status report(ext_run *run, tally_error *error) {
+    PyObject *exception = ext_take_exception();
+    if (error) {
+        error->status = TALLY_INVALID;
+        ext_describe(exception, error->message, sizeof error->message);
+    }
+    if (PyErr_GivenExceptionMatches(exception, PyExc_Exception))
+        Py_DECREF(exception);
+    else
+        Py_XSETREF(run->interrupt, exception);
+    return TALLY_INVALID;
+}
+
+static tally_status call(void *context, const tally_value *sources, size_t count,
+                         tally_value *result, tally_error *error) {
+    const ext_derivation *derivation = context;
+    ext_run *run = derivation->run;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *pending = ext_take_exception();
+    run->deriving = true;
+    tally_status status =
+        apply(derivation->function, sources, count, result) == 0 ? TALLY_OK : report(run, error);
+    run->deriving = false;
+    ext_restore_exception(pending);
+    PyGILState_Release(gil);
+    return status;
+}
+
+static PyObject *add(ext_run *run, const char *name, PyObject *function, const char **sources,
+                     size_t count) {
+    ext_derivation *derivation = PyMem_New(ext_derivation, 1);
+    if (!derivation)
+        return PyErr_NoMemory();
+    if (ext_take_turn(run, "derive") < 0) {
+        PyMem_Free(derivation);
+        return NULL;
+    }
+    *derivation = (ext_derivation){run, function, run->derivations};
+    tally_error error;
+    tally_status status = tally_derive(run->core, name, call, derivation, sources, count, &error);
+    if (status == TALLY_OK) {
+        Py_INCREF(function);
+        run->derivations = derivation;
+    } else {
+        PyMem_Free(derivation);
+    }
+    return ext_end_turn(run, status, &error);
+}
+
+PyObject *ext_run_derive(ext_run *run, PyObject *args) {
+    enum { NAME, FUNCTION, SOURCES };
+    if (PyTuple_GET_SIZE(args) <= SOURCES || !PyCallable_Check(PyTuple_GET_ITEM(args, FUNCTION)))
+        return PyErr_Format(PyExc_TypeError,
+                            "derive() takes a name, a function and at least one source, as in "
+                            "run.derive(\"ppl\", math.exp, \"loss\"), not %.300R",
+                            args);
+    const char *name = ext_text(PyTuple_GET_ITEM(args, NAME), "a derived metric's name");
+    if (!name)
+        return NULL;
+    size_t count = (size_t)PyTuple_GET_SIZE(args) - SOURCES, taken = 0;
+    const char **sources = PyMem_New(const char *, count);
+    if (!sources)
+        return PyErr_NoMemory();
+    while (taken < count &&
+           (sources[taken] = ext_text(PyTuple_GET_ITEM(args, SOURCES + taken), "a source")))
+        taken++;
+    PyObject *done = NULL;
+    if (taken == count)
+        done = add(run, name, PyTuple_GET_ITEM(args, FUNCTION), sources, count);
+    else
+        ext_explain("cannot derive %.200R", PyTuple_GET_ITEM(args, NAME));
+    PyMem_Free(sources);
+    return done;
+}
+
+int ext_visit_derivations(ext_run *run, visitproc visit, void *arg) {
+    for (ext_derivation *derivation = run->derivations; derivation; derivation = derivation->next)
+        Py_VISIT(derivation->function);
+    return 0;
+}
+
+void ext_free_derivations(ext_run *run) {
+    while (run->derivations) {
+        ext_derivation *derivation = run->derivations;
+        run->derivations = derivation->next;
+        Py_DECREF(derivation->function);
+        PyMem_Free(derivation);
+    }
+}

@@ -1,0 +1,40 @@
+/* Logging from C. Each function returns 0, or -1 with an exception set. */
+#ifndef EXT_RUN_LOG_H
+#define EXT_RUN_LOG_H
+
+#include "run/run.h"
+
+/* Run.log with its arguments parsed. `weight` may be NULL. */
+int ext_log(ext_run *run, PyObject *name, PyObject *value, PyObject *weight, ext_options options);
+
+/* The same, for a caller that has kept what ext_known_metric gave. */
+int ext_log_to(ext_run *run, ext_metric *metric, PyObject *value, PyObject *weight);
+
+/* A value on its way in. It owns its references, each of which may be NULL. */
+typedef struct ext_item {
+    PyObject *name; /* An exact str. */
+    ext_operand value;
+    PyObject *graph; /* From ext_with_graph. */
+    ext_metric *metric;
+} ext_item;
+
+static inline void ext_release_item(ext_item *item) {
+    Py_XDECREF(item->name);
+    Py_XDECREF(item->value.snapshot);
+    Py_XDECREF(item->graph);
+}
+
+/* Makes an item ready, once it has its name and the operand of `value`. */
+int ext_complete_item(ext_item *item, PyObject *value, ext_options options);
+
+/* The `weight` argument, which may be NULL, checked unless it is on a device. */
+int ext_weight_of(PyObject *name, PyObject *object, ext_operand *weight);
+
+/* Logs all of the items, or none if one is refused. */
+int ext_log_items(ext_run *run, ext_item *items, size_t count, ext_operand weight,
+                  ext_options options);
+
+/* Ends a logging call that has succeeded: keeps the journal within its bound, and warns. */
+int ext_finish_logging(ext_run *run);
+
+#endif

@@ -1,0 +1,127 @@
+/* Run(...): from Python's arguments to an open run. */
+#include "run/run.h"
+#include "sinks.h"
+#include "transport.h"
+
+/* Each is NULL if it was not given. */
+typedef struct request {
+    PyObject *dir, *sinks, *config, *resume, *backend, *group, *writer_rank, *sync_every, *timeout;
+} request;
+
+/* What the options point into. */
+typedef struct converted {
+    PyObject *dir;
+    ext_sinks sinks;
+    ext_config config;
+} converted;
+
+static int whole_number(PyObject *object, const char *rule, long long least, long long most,
+                        long long *number) {
+    if (!PyIndex_Check(object) || PyBool_Check(object)) {
+        PyErr_Format(PyExc_TypeError, "%s, not %.100R", rule, object);
+        return -1;
+    }
+    int overflow;
+    *number = PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (!PyErr_Occurred() && (overflow || *number < least || *number > most))
+        PyErr_Format(PyExc_ValueError, "%s, not %.100R", rule, object);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static int convert_numbers(const request *given, tally_run_options *options) {
+    long long writer_rank = 0, sync_every = given->sync_every ? TALLY_SYNC_NEVER : 1;
+    if (given->writer_rank && whole_number(given->writer_rank, "writer_rank must be a rank", 0,
+                                           INT_MAX, &writer_rank) < 0)
+        return -1;
+    if (given->sync_every && given->sync_every != Py_None &&
+        whole_number(given->sync_every, "sync_every must be None or a whole number from 1", 1,
+                     INT64_MAX, &sync_every) < 0)
+        return -1;
+    options->writer_rank = (int)writer_rank;
+    options->sync_every = sync_every;
+    /* Other tools take words here, and "never" is true. */
+    if (given->resume && !PyLong_Check(given->resume)) {
+        PyErr_Format(PyExc_TypeError, "resume must be True or False, not %.100R", given->resume);
+        return -1;
+    }
+    options->resume = !given->resume || PyObject_IsTrue(given->resume) == 1;
+    return 0;
+}
+
+static int convert(const request *given, converted *kept, tally_run_options *options) {
+    if (convert_numbers(given, options) < 0)
+        return -1;
+    if (given->dir && given->dir != Py_None) {
+        if (!PyUnicode_FSConverter(given->dir, &kept->dir))
+            return ext_explain("cannot use that dir");
+        options->dir = PyBytes_AS_STRING(kept->dir);
+    }
+    if (given->config && given->config != Py_None) {
+        if (ext_config_of(given->config, &kept->config) < 0)
+            return -1;
+        options->config = kept->config.settings;
+        options->config_count = kept->config.count;
+    }
+    int global_rank = options->transport ? ext_job_rank(options->transport) : 0;
+    if (global_rank < 0 || ext_sinks_parse(&kept->sinks, given->sinks, global_rank) < 0)
+        return -1;
+    ext_sinks_hand_over(&kept->sinks, options);
+    return 0;
+}
+
+/* Tells the other ranks of the exception that is set, and leaves it set. */
+static void refuse(tally_run_options *options) {
+    PyObject *exception = ext_take_exception();
+    char reason[512];
+    ext_describe(exception, reason, sizeof reason);
+    options->refusal = reason;
+    tally_run *never;
+    tally_run_open(options, &never, NULL);
+    options->refusal = NULL;
+    ext_restore_exception(exception);
+}
+
+static void open_core(ext_run *run, const request *given, const tally_transport *transport) {
+    tally_run_options options = tally_run_defaults();
+    options.transport = transport;
+    ext_set_hooks(run, &options);
+    converted kept = {0};
+    tally_run *core;
+    tally_error error;
+    if (convert(given, &kept, &options) < 0) {
+        if (transport)
+            refuse(&options);
+    } else if (tally_run_open(&options, &core, &error) != TALLY_OK) {
+        ext_raise(&error);
+    } else {
+        run->core = core;
+        run->has_object_sinks = options.custom_sink_count > 0;
+        ext_mark_open(run);
+    }
+    Py_XDECREF(kept.dir);
+    ext_sinks_free(&kept.sinks);
+    ext_config_free(&kept.config);
+}
+
+int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"dir",   "sinks",       "config",     "resume",  "backend",
+                            "group", "writer_rank", "sync_every", "timeout", NULL};
+    request given = {0};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOO:Run", names, &given.dir,
+                                     &given.sinks, &given.config, &given.resume, &given.backend,
+                                     &given.group, &given.writer_rank, &given.sync_every,
+                                     &given.timeout) ||
+        ext_watch_process() < 0)
+        return -1;
+    if (run->core || run->turn) {
+        PyErr_SetString(ext_Error, "a Run opens once; make a new one");
+        return -1;
+    }
+    run->turn = run->opener = PyThread_get_thread_ident();
+    tally_transport transport;
+    int connected = ext_connect(given.backend, given.group, given.timeout, &transport);
+    if (connected >= 0)
+        open_core(run, &given, connected ? &transport : NULL);
+    run->turn = 0;
+    return ext_issue_warnings(run);
+}

@@ -1,0 +1,148 @@
+/* The calls that write rows, and those that go back over them. */
+#include "run/run.h"
+
+/* A step or an epoch that may be left out. */
+typedef struct counter {
+    bool given;
+    int64_t number;
+} counter;
+
+static const int64_t *if_given(const counter *count) {
+    return count->given ? &count->number : NULL;
+}
+
+static int counter_of(PyObject *object, const char *what, counter *count) {
+    tally_value value;
+    if (!(count->given = object && object != Py_None))
+        return 0;
+    if (ext_scalar(object, &value) < 0)
+        return ext_explain("cannot use that %s", what);
+    if (tally_step_from(value, &count->number, NULL) == TALLY_OK)
+        return 0;
+    PyErr_Format(PyExc_ValueError, "the %s must be a whole number within int64, not %.100R", what,
+                 object);
+    return -1;
+}
+
+/* Parses the arguments of commit or end_epoch, and takes the turn. */
+static int begin(ext_run *run, const char *method, PyObject *const *args, Py_ssize_t count,
+                 PyObject *keywords, counter *step) {
+    step->given = false;
+    if (count || keywords) {
+        const ext_signature signature = {method, 0, 1, {EXT_KEY_STEP}, 1 << EXT_KEY_STEP};
+        ext_arguments given;
+        if (ext_parse_arguments(&signature, args, count, keywords, &given) < 0 ||
+            counter_of(ext_argument(&given, EXT_KEY_STEP), "step", step) < 0)
+            return -1;
+    }
+    return ext_take_turn(run, method);
+}
+
+static bool catch_up(ext_run *run) { return !run->journal.count || ext_replay(run) == 0; }
+
+/* Ends a turn in which an exception was set before the core was called, or nothing went wrong. */
+static PyObject *end_early(ext_run *run) { return ext_end_turn(run, TALLY_OK, NULL); }
+
+int64_t ext_run_step(const ext_run *run) {
+    return run->journal.commits ? run->journal.next_step : tally_run_step(run->core);
+}
+
+static void hold_back(ext_run *run, const counter *step) {
+    int64_t row = step->given            ? step->number
+                  : run->has_logged_step ? run->logged_step
+                                         : ext_run_step(run);
+    if (ext_journal_commit(&run->journal, if_given(step)) < 0)
+        return;
+    run->journal.next_step = row < INT64_MAX ? row + 1 : row;
+    run->has_logged_step = false;
+    if (ext_journal_is_full(&run->journal))
+        ext_replay(run);
+}
+
+PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
+                         PyObject *keywords) {
+    counter step;
+    tally_error error;
+    if (begin(run, "commit", args, count, keywords, &step) < 0)
+        return NULL;
+    if (run->journal.on_device && tally_commits_to_exchange(run->core) - run->journal.commits > 1) {
+        hold_back(run, &step);
+        return end_early(run);
+    }
+    if (!catch_up(run))
+        return end_early(run);
+    run->has_logged_step = false;
+    return ext_end_turn(run, tally_commit(run->core, if_given(&step), &error), &error);
+}
+
+PyObject *ext_run_end_epoch(ext_run *run, PyObject *const *args, Py_ssize_t count,
+                            PyObject *keywords) {
+    counter step;
+    tally_error error;
+    if (begin(run, "end_epoch", args, count, keywords, &step) < 0)
+        return NULL;
+    if (!catch_up(run))
+        return end_early(run);
+    run->has_logged_step = false;
+    return ext_end_turn(run, tally_end_epoch(run->core, if_given(&step), &error), &error);
+}
+
+PyObject *ext_run_flush(ext_run *run, PyObject *Py_UNUSED(nothing)) {
+    tally_error error;
+    if (ext_take_turn(run, "flush") < 0)
+        return NULL;
+    return catch_up(run) ? ext_end_turn(run, tally_flush(run->core, &error), &error)
+                         : end_early(run);
+}
+
+PyObject *ext_run_save_state(ext_run *run, PyObject *Py_UNUSED(nothing)) {
+    if (ext_take_turn(run, "state_dict") < 0)
+        return NULL;
+    if (!catch_up(run))
+        return end_early(run);
+    const char *text;
+    tally_error error;
+    tally_status status = tally_save_state(run->core, &text, &error);
+    PyObject *state = status == TALLY_OK ? PyUnicode_FromString(text) : NULL;
+    PyObject *done = ext_end_turn(run, status, &error);
+    if (!done)
+        Py_CLEAR(state);
+    Py_XDECREF(done);
+    return state;
+}
+
+static PyObject *end_going_back(ext_run *run, tally_status status, const tally_error *error) {
+    if (status == TALLY_OK) {
+        run->has_logged_step = false;
+        ext_prune_views(run);
+    }
+    return ext_end_turn(run, status, error);
+}
+
+PyObject *ext_run_load_state(ext_run *run, PyObject *state) {
+    tally_error error;
+    const char *text = ext_text(state, "the state");
+    if (!text || ext_take_turn(run, "load_state_dict") < 0)
+        return NULL;
+    return catch_up(run) ? end_going_back(run, tally_load_state(run->core, text, &error), &error)
+                         : end_early(run);
+}
+
+PyObject *ext_run_rewind(ext_run *run, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"step", "epoch", NULL};
+    PyObject *given_step, *given_epoch = NULL;
+    counter step, epoch;
+    tally_error error;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|O:rewind", names, &given_step,
+                                     &given_epoch) ||
+        counter_of(given_step, "step", &step) < 0 || counter_of(given_epoch, "epoch", &epoch) < 0)
+        return NULL;
+    if (!step.given)
+        return PyErr_Format(PyExc_TypeError, "rewind() needs a step, not None");
+    if (ext_take_turn(run, "rewind") < 0)
+        return NULL;
+    if (!catch_up(run))
+        return end_early(run);
+    return end_going_back(run, tally_rewind(run->core, step.number, if_given(&epoch), &error),
+                          &error);
+}

@@ -1,0 +1,92 @@
+/* The three dicts of latest results. They catch up with the core when somebody looks. */
+#include "run/run.h"
+
+/* The result is borrowed. */
+static PyObject *key_of(ext_run *run, const tally_result *result) {
+    while (PyList_GET_SIZE(run->series_names) <= (Py_ssize_t)result->series)
+        if (PyList_Append(run->series_names, Py_None) < 0)
+            return NULL;
+    PyObject *key = PyList_GET_ITEM(run->series_names, result->series);
+    if (key != Py_None)
+        return key;
+    key = PyUnicode_FromString(result->name);
+    return key && PyList_SetItem(run->series_names, result->series, key) == 0 ? key : NULL;
+}
+
+static int show(ext_run *run, const tally_result *result) {
+    PyObject *key = key_of(run, result), *number = key ? ext_number(result->value) : NULL;
+    if (!number)
+        return -1;
+    const bool wanted[EXT_VIEW_COUNT] = {
+        [EXT_CALLBACK_METRICS] = !PySet_GET_SIZE(run->graphs) || !PySet_Contains(run->graphs, key),
+        [EXT_LOGGED_METRICS] = result->logger,
+        [EXT_PROGRESS_BAR_METRICS] = result->prog_bar,
+    };
+    int status = 0;
+    for (size_t view = 0; status == 0 && view < EXT_VIEW_COUNT; view++)
+        if (wanted[view])
+            status = PyDict_SetItem(run->views[view], key, number);
+    Py_DECREF(number);
+    return status;
+}
+
+static bool is_readable(const ext_run *run) {
+    return run->core && !run->deriving && run->state != EXT_CLOSING;
+}
+
+static int update(ext_run *run) {
+    tally_result result = {.size = sizeof result};
+    while (is_readable(run) && tally_next_change(run->core, &result))
+        if (show(run, &result) < 0)
+            return -1;
+    return 0;
+}
+
+PyObject *ext_get_view(ext_run *run, ext_view view) {
+    if (update(run) < 0)
+        return NULL;
+    Py_INCREF(run->views[view]);
+    return run->views[view];
+}
+
+int ext_update_held_views(ext_run *run) {
+    for (size_t view = 0; view < EXT_VIEW_COUNT; view++)
+        if (Py_REFCNT(run->views[view]) > 1)
+            return update(run);
+    return 0;
+}
+
+int ext_prune_views(ext_run *run) {
+    /* A graph belongs to the history that was just left. */
+    for (PyObject *name; PySet_GET_SIZE(run->graphs) && (name = PySet_Pop(run->graphs));) {
+        if (PyDict_DelItem(run->views[EXT_CALLBACK_METRICS], name) < 0)
+            PyErr_Clear(); /* The user has removed it. */
+        Py_DECREF(name);
+    }
+    for (Py_ssize_t series = 0; series < PyList_GET_SIZE(run->series_names); series++) {
+        PyObject *key = PyList_GET_ITEM(run->series_names, series);
+        const char *name = key == Py_None ? "" : PyUnicode_AsUTF8(key);
+        tally_value value;
+        if (!name)
+            return -1;
+        if (tally_latest(run->core, name, &value))
+            continue;
+        for (size_t view = 0; view < EXT_VIEW_COUNT; view++)
+            if (PyDict_Contains(run->views[view], key) == 1)
+                PyDict_DelItem(run->views[view], key);
+    }
+    return 0;
+}
+
+PyObject *ext_with_graph(PyObject *value) {
+    static ext_untraced with_graph = {{"steptally._values", "with_graph", NULL}, NULL};
+    return ext_call_untraced(&with_graph, &value, 1);
+}
+
+int ext_show_graph(ext_run *run, PyObject *name, PyObject *copy) {
+    if (copy == Py_None)
+        return PySet_Discard(run->graphs, name) < 0 ? -1 : 0;
+    if (PySet_Add(run->graphs, name) < 0)
+        return -1;
+    return PyDict_SetItem(run->views[EXT_CALLBACK_METRICS], name, copy);
+}
