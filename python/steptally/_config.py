@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -43,7 +43,8 @@ def _text(value: object) -> str:
 
 def _simple(value: Any) -> bool | int | float | str | None:
     if getattr(type(value), "item", None) and getattr(value, "shape", None) == ():
-        value = value.item()
+        with suppress(RuntimeError):  # A tensor on the meta device has none.
+            value = value.item()
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):

@@ -42,12 +42,13 @@ PyObject *ext_run_close(ext_run *run, PyObject *Py_UNUSED(nothing)) {
     tally_error error;
     if (run->state == EXT_OPEN) {
         run->state = EXT_CLOSING;
-        if (ext_replay(run) < 0) {
-            run->state = EXT_OPEN;
-        } else {
+        if (ext_replay(run) == 0)
             status = tally_close(run->core, &error);
+        /* Ctrl-C ends the call early, and so does another rank's non-finite value. */
+        if (tally_run_is_open(run->core))
+            run->state = EXT_OPEN;
+        else
             ext_mark_ended(run, !status || status == TALLY_NONFINITE ? EXT_CLOSED : EXT_FAILED);
-        }
     }
     return ext_end_turn(run, status, &error);
 }
@@ -61,8 +62,7 @@ static void replay_what_is_safe(ext_run *run) {
     }
     size_t left_out = ext_replay_host_only(run);
     if (left_out)
-        ext_warn(run, "the run ended without waiting for %zu values that were on a device",
-                 left_out);
+        ext_warn(run, "the run ended without waiting for %zu value%s on a device", left_out, left_out == 1 ? "" : "s");
 }
 
 static PyObject *abandon(ext_run *run, tally_outcome outcome, const char *reason) {
@@ -79,24 +79,37 @@ static PyObject *abandon(ext_run *run, tally_outcome outcome, const char *reason
     return ext_end_turn(run, TALLY_OK, NULL);
 }
 
+/* Returns -1 only for an exception that matters more than `cause`, such as Ctrl-C's. */
+static int abandon_after(ext_run *run, PyObject *cause) {
+    char reason[512];
+    ext_describe(cause, reason, sizeof reason);
+    bool exited = PyErr_GivenExceptionMatches(cause, PyExc_SystemExit) ||
+                  PyErr_GivenExceptionMatches(cause, PyExc_GeneratorExit);
+    PyObject *done = exited ? abandon(run, TALLY_EXITED, NULL) : abandon(run, TALLY_FAILED, reason);
+    if (!done && !PyErr_ExceptionMatches(ext_Warning))
+        return -1;
+    PyObject *warning = ext_take_exception(); /* One that a filter has made an error. */
+    if (warning)
+        PySys_FormatStderr("steptally.Warning: %S\n", warning);
+    Py_XDECREF(warning);
+    Py_XDECREF(done);
+    return 0;
+}
+
 PyObject *ext_run_exit(ext_run *run, PyObject *args) {
     PyObject *type, *exception, *traceback;
     if (!PyArg_UnpackTuple(args, "__exit__", 3, 3, &type, &exception, &traceback))
         return NULL;
-    if (type == Py_None)
-        return ext_run_close(run, NULL);
-    char reason[512];
-    ext_describe(exception, reason, sizeof reason);
-    bool exited = PyErr_GivenExceptionMatches(type, PyExc_SystemExit) ||
-                  PyErr_GivenExceptionMatches(type, PyExc_GeneratorExit);
-    PyObject *done = exited ? abandon(run, TALLY_EXITED, NULL) : abandon(run, TALLY_FAILED, reason);
-    if (done || !PyErr_ExceptionMatches(ext_Warning))
+    if (type != Py_None)
+        return ext_none_unless(abandon_after(run, exception));
+    PyObject *done = ext_run_close(run, NULL);
+    if (done || !needs_ending(run))
         return done;
-    /* A warning that a filter made an error must not take the place of the job's own exception. */
-    PyObject *warning = ext_take_exception();
-    PySys_FormatStderr("steptally.Warning: %S\n", warning);
-    Py_DECREF(warning);
-    Py_RETURN_NONE;
+    PyObject *failure = ext_take_exception();
+    if (abandon_after(run, failure) < 0)
+        Py_CLEAR(failure);
+    ext_restore_exception(failure);
+    return NULL;
 }
 
 static void abandon_unattended(ext_run *run) {

@@ -1,0 +1,132 @@
+"""What Python pays to log, to commit and to import, and what many names cost in memory."""
+
+from __future__ import annotations
+
+import operator
+import subprocess
+import sys
+import tempfile
+import timeit
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+import torchmetrics
+
+import steptally
+from harness import Figure, best_times
+
+MANY_NAMES = """
+import sys, steptally
+with steptally.Run(sys.argv[1]) as run:
+    for step in range(3):
+        for index in range(100_000):
+            run.log(f"layer/{index}/norm", 0.1 * (index + step), on_epoch=True)
+        run.commit()
+    run.end_epoch()
+    assert len(run.logged_metrics) == 200_000
+# Unlike ru_maxrss, this does not start from the size of the parent.
+print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1])
+"""
+
+
+def per_call(*statements: str, calls: int = 20_000, **names: object) -> list[float]:
+    """The seconds that each statement takes. Many short turns get past a busy machine's noise."""
+    timers = [timeit.Timer(statement, globals=names) for statement in statements]
+    times = best_times(*(partial(timer.timeit, calls) for timer in timers), rounds=60)
+    return [seconds / calls for seconds in times]
+
+
+def scalars(run: steptally.Run) -> Iterator[Figure]:
+    floor, plain, options, small = per_call(
+        'operator.is_("a", 2.3)',
+        'run.log("a", 2.3)',
+        'run.log("b", 2.3, weight=32, on_epoch=True, prog_bar=True)',
+        'run.log("a", small)',
+        run=run,
+        operator=operator,
+        small=np.float32(2.3),
+    )
+    yield Figure("log a float", plain, "s", "operator.is_", floor, at_most=2.5)
+    yield Figure("log a float with a weight, on step and epoch", options, "s", "operator.is_", floor)
+    yield Figure("log a numpy float32", small, "s", "operator.is_", floor)
+
+    loss = torch.tensor(2.3, requires_grad=True) * 1
+    ours, item = per_call('run.log("a", loss)', "loss.item()", calls=5000, run=run, loss=loss)
+    yield Figure("log a CPU tensor with a gradient", ours, "s", "item()", item, at_most=1.5)
+    ours, theirs = per_call(
+        'run.log("a", loss, weight=32)',
+        "metric.update(loss, 32)",
+        calls=100,
+        run=run,
+        loss=loss,
+        metric=torchmetrics.MeanMetric(),
+    )
+    yield Figure("log a CPU tensor with a weight", ours, "s", "MeanMetric.update", theirs)
+
+
+def reducers(run: steptally.Run) -> Iterator[Figure]:
+    targets = {"total": 1.1, "rate": 1.1, "std": 2}
+    statements = (f'run.log("{name}", 2.3, reduce="{name}")' for name in ["mean", *targets])
+    mean, *times = per_call(*statements, run=run)
+    for (name, target), ours in zip(targets.items(), times):
+        yield Figure(f'log with reduce="{name}"', ours, "s", 'reduce="mean"', mean, at_most=target)
+
+
+def samples(run: steptally.Run) -> Iterator[Figure]:
+    values = np.random.default_rng(0).standard_normal(1_000_000, dtype=np.float32)
+    ours, theirs = per_call(
+        'run.log_samples("s", values)', 'values.sum(dtype="f8")', calls=2, run=run, values=values
+    )
+    yield Figure("log_samples of a million float32", ours, "s", "numpy's sum", theirs, at_most=2)
+
+
+def commits() -> Iterator[Figure]:
+    values = {f"metric/{index}": 0.1 * index for index in range(20)}
+    with tempfile.TemporaryDirectory() as folder, steptally.Run(folder) as on_disk:
+        for place, run in [("in memory", steptally.Run()), ("to the run log", on_disk)]:
+            step = "run.log_dict(values); run.commit()"
+            (ours,) = per_call(step, calls=200, run=run, values=values)
+            yield Figure(f"log_dict of 20 metrics and commit, {place}", ours)
+
+
+def gpu() -> Iterator[Figure]:
+    """A step keeps the GPU busy for about as long as the host takes to launch it."""
+    names = [f"metric/{index}" for index in range(20)]
+    matrix = torch.rand(2048, 2048, device="cuda")
+
+    def train(way: str) -> None:
+        with steptally.Run(sync_every=50) as run:
+            for _ in range(200):
+                losses = (matrix @ matrix)[0, : len(names)].unbind()
+                for name, loss in zip(names, losses) if way != "none" else ():
+                    run.log(name, loss.item() if way == "item" else loss)
+                run.commit()
+        torch.cuda.synchronize()
+
+    times = best_times(*(partial(train, way) for way in ("tensor", "item", "none")))
+    ours, waiting, idle = (seconds / 200 for seconds in times)
+    yield Figure("a GPU step with 20 metrics", ours, "s", "logging each item()", waiting)
+    yield Figure("a GPU step with 20 metrics", ours, "s", "no logging", idle)
+
+
+def processes() -> Iterator[Figure]:
+    def python(*arguments: str) -> str:
+        return subprocess.check_output([sys.executable, "-c", *arguments], text=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        peak = int(python(MANY_NAMES, folder)) * 1024
+    yield Figure("a process with 100,000 names, each on step and epoch", peak, "B", at_most=150e6)
+    ours, bare = best_times(partial(python, "import steptally"), partial(python, "pass"), rounds=25)
+    yield Figure("python -c 'import steptally'", ours, "s", "python -c pass", bare, at_most=2)
+
+
+def figures() -> Iterator[Figure]:
+    for group in (scalars, reducers, samples):
+        with steptally.Run() as run:
+            yield from group(run)
+    yield from commits()
+    yield from processes()
+    if torch.cuda.is_available():
+        yield from gpu()
