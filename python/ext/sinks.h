@@ -11,7 +11,8 @@ typedef struct ext_sinks {
     PyObject *items; /* Keeps the names alive. */
     const char **names;
     size_t name_count;
-    struct tally_sink **custom;
+    struct tally_sink *tables;
+    struct tally_sink **custom; /* Points into `tables`. */
     size_t custom_count;
 } ext_sinks;
 

@@ -1,0 +1,34 @@
+/* What the files behind steptally.read share. */
+#ifndef EXT_HISTORY_H
+#define EXT_HISTORY_H
+
+#include "module.h"
+#include "steptally/read.h"
+
+typedef struct ext_history {
+    PyObject_HEAD
+    tally_history *held;
+    PyObject *owner;   /* A capsule that frees `held`, once no column needs it either. */
+    PyObject *numbers; /* A dict of each series' number by its name. */
+    PyObject *path;
+    PyObject *format;
+    PyObject *run_id;
+    PyObject *status;
+    PyObject *config;
+    PyObject *events;
+} ext_history;
+
+int ext_add_series(PyObject *module);
+
+/* Each gives a new reference, or NULL with an exception set. */
+PyObject *ext_series_new(ext_history *history, PyObject *name, uint32_t number);
+PyObject *ext_history_config(const tally_setting *settings, size_t count);
+PyObject *ext_history_to_pandas(PyObject *self, PyObject *unused);
+PyObject *ext_history_arrow_stream(PyObject *self, PyObject *arguments, PyObject *keywords);
+
+/* Text from a file, with U+FFFD for any byte that is not UTF-8. */
+static inline PyObject *ext_history_text(const char *text) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+#endif

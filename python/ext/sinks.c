@@ -1,0 +1,95 @@
+#include "sinks.h"
+
+#include "mlflow.h"
+#include "object_sink.h"
+
+static bool has_log_metrics(PyObject *object) {
+    return !PyUnicode_Check(object) && PyObject_HasAttrString(object, "log_metrics");
+}
+
+static int add_name(ext_sinks *sinks, PyObject *item) {
+    Py_ssize_t length;
+    const char *name = PyUnicode_AsUTF8AndSize(item, &length);
+    if (!name)
+        return -1;
+    if (strlen(name) != (size_t)length) {
+        PyErr_SetString(PyExc_ValueError, "the name of a sink cannot hold a NUL character");
+        return -1;
+    }
+    int filled = ext_mlflow_sink(name, sinks->custom[sinks->custom_count]);
+    if (filled > 0)
+        sinks->custom_count++;
+    else if (filled == 0)
+        sinks->names[sinks->name_count++] = name;
+    return filled < 0 ? -1 : 0;
+}
+
+static int add_sink(ext_sinks *sinks, PyObject *item, int global_rank) {
+    if (PyUnicode_Check(item))
+        return add_name(sinks, item);
+    if (PyType_Check(item)) {
+        PyErr_Format(PyExc_TypeError, "the sink %s is a class; pass an instance of it",
+                     ((PyTypeObject *)item)->tp_name);
+        return -1;
+    }
+    if (!has_log_metrics(item)) {
+        PyErr_Format(PyExc_TypeError,
+                     "a sink is a name such as \"csv\", or an object with log_metrics(metrics, "
+                     "step), not %s",
+                     Py_TYPE(item)->tp_name);
+        return -1;
+    }
+    if (ext_object_sink(item, global_rank, sinks->custom[sinks->custom_count]) < 0)
+        return -1;
+    sinks->custom_count++;
+    return 0;
+}
+
+/* A new tuple. */
+static PyObject *items_of(PyObject *argument) {
+    if (!argument || argument == Py_None)
+        return PyTuple_New(0);
+    bool is_iterable = Py_TYPE(argument)->tp_iter || PySequence_Check(argument);
+    if (!is_iterable || PyUnicode_Check(argument) || PyBytes_Check(argument) ||
+        has_log_metrics(argument))
+        return PyTuple_Pack(1, argument);
+    return PySequence_Tuple(argument);
+}
+
+int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank) {
+    *sinks = (ext_sinks){.items = items_of(argument)};
+    if (!sinks->items)
+        return -1;
+    size_t count = (size_t)PyTuple_GET_SIZE(sinks->items);
+    sinks->names = (const char **)PyMem_Calloc(count, sizeof(char *));
+    sinks->custom = (tally_sink **)PyMem_Calloc(count, sizeof(tally_sink *));
+    sinks->tables = PyMem_Calloc(count, sizeof(tally_sink));
+    int status = sinks->names && sinks->custom && sinks->tables ? 0 : -1;
+    if (status < 0)
+        PyErr_NoMemory();
+    for (size_t index = 0; status == 0 && index < count; index++) {
+        sinks->custom[index] = &sinks->tables[index];
+        status = add_sink(sinks, PyTuple_GET_ITEM(sinks->items, index), global_rank);
+    }
+    if (status < 0)
+        ext_sinks_free(sinks);
+    return status;
+}
+
+void ext_sinks_hand_over(ext_sinks *sinks, tally_run_options *options) {
+    options->sinks = sinks->names;
+    options->sink_count = sinks->name_count;
+    options->custom_sinks = (const tally_sink *const *)sinks->custom;
+    options->custom_sink_count = sinks->custom_count;
+    sinks->custom_count = 0;
+}
+
+void ext_sinks_free(ext_sinks *sinks) {
+    for (size_t index = 0; index < sinks->custom_count; index++)
+        sinks->tables[index].release(sinks->tables[index].self);
+    PyMem_Free((void *)sinks->names);
+    PyMem_Free((void *)sinks->custom);
+    PyMem_Free(sinks->tables);
+    Py_XDECREF(sinks->items);
+    *sinks = (ext_sinks){0};
+}
