@@ -49,7 +49,9 @@ def scalars(run: steptally.Run) -> Iterator[Figure]:
         small=np.float32(2.3),
     )
     yield Figure("log a float", plain, "s", "operator.is_", floor, at_most=2.5)
-    yield Figure("log a float with a weight, on step and epoch", options, "s", "operator.is_", floor)
+    yield Figure(
+        "log a float with a weight, on step and epoch", options, "s", "operator.is_", floor
+    )
     yield Figure("log a numpy float32", small, "s", "operator.is_", floor)
 
     loss = torch.tensor(2.3, requires_grad=True) * 1

@@ -62,7 +62,8 @@ static void replay_what_is_safe(ext_run *run) {
     }
     size_t left_out = ext_replay_host_only(run);
     if (left_out)
-        ext_warn(run, "the run ended without waiting for %zu value%s on a device", left_out, left_out == 1 ? "" : "s");
+        ext_warn(run, "the run ended without waiting for %zu value%s on a device", left_out,
+                 left_out == 1 ? "" : "s");
 }
 
 static PyObject *abandon(ext_run *run, tally_outcome outcome, const char *reason) {
