@@ -149,7 +149,9 @@ typedef struct tally_series {
     const double *wall_times;
 } tally_series;
 
-/* The series that the reader numbered `number`. */
+/* How many points the series that the reader numbered `number` has. It may have none. */
+TALLY_API size_t tally_history_count(const tally_history *history, uint32_t number);
+
 TALLY_API tally_status tally_history_series(tally_history *history, uint32_t number,
                                             tally_series *series, tally_error *error);
 

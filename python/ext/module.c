@@ -51,6 +51,7 @@ const char *ext_text(PyObject *object, const char *what) {
 
 static int (*const parts[])(PyObject *) = {
     ext_add_errors,
+    ext_add_history,
     ext_add_run,
 };
 

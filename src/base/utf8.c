@@ -25,6 +25,17 @@ size_t tally_utf8_decode(const char *text, size_t length, uint32_t *code_point) 
     return width;
 }
 
+size_t tally_utf8_encode(uint32_t code_point, char bytes[TALLY_UTF8_MAX]) {
+    static const uint8_t lead_of_width[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    if (code_point > 0x10FFFF || (code_point >= 0xD800 && code_point <= 0xDFFF))
+        code_point = 0xFFFD;
+    size_t width = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    for (size_t i = width - 1; i; i--, code_point >>= 6)
+        bytes[i] = (char)(0x80 | (code_point & 0x3F));
+    bytes[0] = (char)(lead_of_width[width] | code_point);
+    return width;
+}
+
 bool tally_utf8_is_valid(const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
         uint32_t point = 0;

@@ -1,0 +1,269 @@
+/* steptally.read, and the History that it returns. */
+#include "history.h"
+
+#include <structmember.h>
+
+enum { NAMES_SHOWN = 8 };
+
+/* ---- History ---- */
+
+static int history_traverse(PyObject *object, visitproc visit, void *arg) {
+    Py_VISIT(((ext_history *)object)->config);
+    Py_VISIT(((ext_history *)object)->events);
+    return 0;
+}
+
+static void history_dealloc(PyObject *object) {
+    ext_history *self = (ext_history *)object;
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(self->owner);
+    Py_XDECREF(self->numbers);
+    Py_XDECREF(self->path);
+    Py_XDECREF(self->format);
+    Py_XDECREF(self->run_id);
+    Py_XDECREF(self->status);
+    Py_XDECREF(self->config);
+    Py_XDECREF(self->events);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *numbers_of(PyObject *self) { return ((ext_history *)self)->numbers; }
+static Py_ssize_t history_length(PyObject *self) { return PyDict_Size(numbers_of(self)); }
+static PyObject *history_iter(PyObject *self) { return PyObject_GetIter(numbers_of(self)); }
+
+static int history_contains(PyObject *self, PyObject *name) {
+    return PyDict_Contains(numbers_of(self), name);
+}
+
+static PyObject *history_names(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyDict_Keys(numbers_of(self));
+}
+
+/* Such as "['loss', 'lr'] and 3 more". */
+static PyObject *first_names(PyObject *self) {
+    PyObject *names = history_names(self, NULL);
+    PyObject *shown = names ? PyList_GetSlice(names, 0, NAMES_SHOWN) : NULL;
+    Py_ssize_t rest = history_length(self) - NAMES_SHOWN;
+    PyObject *text =
+        shown ? PyUnicode_FromFormat(rest > 0 ? "%R and %zd more" : "%R", shown, rest) : NULL;
+    Py_XDECREF(names);
+    Py_XDECREF(shown);
+    return text;
+}
+
+static PyObject *advice_for(PyObject *self, PyObject *name) {
+    static const char *const fields[] = {"step", "epoch", "wall_time"};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(fields); i++)
+        if (PyUnicode_CompareWithASCIIString(name, fields[i]) == 0)
+            return PyUnicode_FromFormat("every series has it, as .%ss", fields[i]);
+    PyObject *find = ext_import("difflib", "get_close_matches");
+    PyObject *close =
+        find ? PyObject_CallFunction(find, "OOid", name, numbers_of(self), 1, 0.5) : NULL;
+    Py_XDECREF(find);
+    if (!close)
+        return NULL;
+    bool found = PyList_Size(close) > 0;
+    PyObject *subject = found ? PySequence_GetItem(close, 0) : first_names(self);
+    PyObject *advice =
+        subject ? PyUnicode_FromFormat(found ? "did you mean %R?" : "it has %U", subject) : NULL;
+    Py_XDECREF(subject);
+    Py_DECREF(close);
+    return advice;
+}
+
+static PyObject *history_subscript(PyObject *self, PyObject *name) {
+    if (!PyUnicode_Check(name))
+        return PyErr_Format(PyExc_TypeError, "a series is chosen by its name, not by %R", name);
+    PyObject *number = PyDict_GetItemWithError(numbers_of(self), name);
+    if (number)
+        return ext_series_new((ext_history *)self, name, (uint32_t)PyLong_AsLong(number));
+    PyObject *advice = PyErr_Occurred() ? NULL : advice_for(self, name);
+    if (advice)
+        PyErr_Format(PyExc_KeyError, "the run has no series %R; %U", name, advice);
+    Py_XDECREF(advice);
+    return NULL;
+}
+
+static PyObject *history_repr(PyObject *object) {
+    ext_history *self = (ext_history *)object;
+    size_t points = 0;
+    PyObject *number;
+    for (Py_ssize_t at = 0; PyDict_Next(self->numbers, &at, NULL, &number);)
+        points += tally_history_count(self->held, (uint32_t)PyLong_AsLong(number));
+    PyObject *names = first_names(object);
+    if (!names)
+        return NULL;
+    bool has_status = self->status != Py_None;
+    PyObject *text =
+        PyUnicode_FromFormat("<History of %R (%U%s%V): %zu point%s in %zd series %U>", self->path,
+                             self->format, has_status ? ", " : "", has_status ? self->status : NULL,
+                             "", points, points == 1 ? "" : "s", history_length(object), names);
+    Py_DECREF(names);
+    return text;
+}
+
+static PyMemberDef history_members[] = {
+    {"config", T_OBJECT_EX, offsetof(ext_history, config), READONLY, "Nested as it was given."},
+    {"events", T_OBJECT_EX, offsetof(ext_history, events), READONLY,
+     "Dicts of kind, step, wall_time and message: the run's events, then notes about its files."},
+    {"format", T_OBJECT_EX, offsetof(ext_history, format), READONLY,
+     "'runlog', 'tensorboard', 'csv', 'jsonl' or 'mlflow'."},
+    {"run_id", T_OBJECT_EX, offsetof(ext_history, run_id), READONLY,
+     "None if the format has none."},
+    {"status", T_OBJECT_EX, offsetof(ext_history, status), READONLY,
+     "'running', 'finished', 'failed', 'exited' or 'killed'; None if the format does not say."},
+    {0},
+};
+
+static PyGetSetDef history_properties[] = {
+    {"names", history_names, NULL, "The series, in the order that they first appear.", NULL},
+    {0},
+};
+
+static PyMethodDef history_methods[] = {
+    {"to_pandas", ext_history_to_pandas, METH_NOARGS,
+     "to_pandas($self, /)\n--\n\n"
+     "A DataFrame of step, epoch, wall_time and a column a series, with a line a row.\n\n"
+     "Neighbouring rows of one step share a line, unless a series repeats."},
+    {"__arrow_c_stream__", (PyCFunction)(void (*)(void))ext_history_arrow_stream,
+     METH_VARARGS | METH_KEYWORDS,
+     "__arrow_c_stream__($self, /, requested_schema=None)\n--\n\n"
+     "Every point, as the columns name, step, epoch, wall_time and value."},
+    {0},
+};
+
+static PyTypeObject history_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "steptally.History",
+    .tp_doc = "A run as steptally.read found it. history[name] is a Series.",
+    .tp_basicsize = sizeof(ext_history),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_dealloc = history_dealloc,
+    .tp_traverse = history_traverse,
+    .tp_repr = history_repr,
+    .tp_iter = history_iter,
+    .tp_members = history_members,
+    .tp_getset = history_properties,
+    .tp_methods = history_methods,
+    .tp_as_sequence = &(PySequenceMethods){.sq_contains = history_contains},
+    .tp_as_mapping =
+        &(PyMappingMethods){.mp_length = history_length, .mp_subscript = history_subscript},
+};
+
+/* ---- Reading ---- */
+
+static int add_names(ext_history *self, const tally_run_info *info) {
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && i < info->name_count; i++) {
+        if (!tally_history_count(self->held, i))
+            continue;
+        PyObject *name = ext_history_text(info->names[i]);
+        PyObject *number = name ? PyLong_FromUnsignedLong(i) : NULL;
+        status = number ? PyDict_SetItem(self->numbers, name, number) : -1;
+        Py_XDECREF(name);
+        Py_XDECREF(number);
+    }
+    return status;
+}
+
+/* Takes over `entry`, which may be NULL. */
+static int append(PyObject *list, PyObject *entry) {
+    int status = entry ? PyList_Append(list, entry) : -1;
+    Py_XDECREF(entry);
+    return status;
+}
+
+static int add_events(ext_history *self, const tally_run_info *info) {
+    int status = 0;
+    const tally_event *event;
+    for (size_t i = 0; status == 0 && (event = tally_history_event(self->held, i)); i++)
+        status = append(self->events,
+                        Py_BuildValue("{sNsLsdsN}", "kind", ext_history_text(event->kind), "step",
+                                      (long long)event->step, "wall_time", event->wall_time,
+                                      "message", ext_history_text(event->message)));
+    for (size_t i = 0; status == 0 && i < info->note_count; i++) {
+        const tally_note *note = &info->notes[i];
+        status =
+            append(self->events, Py_BuildValue("{sssOsOss}", "kind", note->kind, "step", Py_None,
+                                               "wall_time", Py_None, "message", note->message));
+        if (status == 0 && strcmp(note->kind, "info") != 0)
+            status = PyErr_WarnEx(ext_Warning, note->message, 1);
+    }
+    return status;
+}
+
+static int describe(ext_history *self, tally_reader *reader) {
+    static const char *const states[] = {NULL, "running", "finished", "failed", "exited", "killed"};
+    tally_run_info info = {.size = sizeof info};
+    tally_reader_info(reader, &info);
+    self->format = PyUnicode_FromString(info.format);
+    self->run_id = Py_BuildValue("z", info.run_id);
+    self->status = Py_BuildValue("z", states[info.state]);
+    self->numbers = PyDict_New();
+    self->events = PyList_New(0);
+    if (!self->format || !self->run_id || !self->status || !self->numbers || !self->events)
+        return -1;
+    self->config = ext_history_config(info.config, info.config_count);
+    return self->config && add_names(self, &info) == 0 ? add_events(self, &info) : -1;
+}
+
+static bool check_signals(void *context, double Py_UNUSED(fraction)) {
+    PyThreadState **thread = context;
+    PyEval_RestoreThread(*thread);
+    bool proceed = PyErr_CheckSignals() == 0;
+    *thread = PyEval_SaveThread();
+    return proceed;
+}
+
+static void free_held(PyObject *owner) { tally_history_free(PyCapsule_GetPointer(owner, NULL)); }
+
+static int load(ext_history *self, const char *path) {
+    tally_error error;
+    tally_reader *reader = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tally_status status = tally_reader_open(path, &reader, &error);
+    if (status == TALLY_OK) {
+        tally_reader_on_progress(reader, check_signals, (void *)&thread);
+        status = tally_history_load(reader, &self->held, &error);
+    }
+    PyEval_RestoreThread(thread);
+    if (status == TALLY_OK)
+        self->owner = PyCapsule_New(self->held, NULL, free_held);
+    else
+        ext_raise(&error);
+    if (!self->owner)
+        tally_history_free(self->held);
+    int result = self->owner ? describe(self, reader) : -1;
+    tally_reader_free(reader);
+    return result;
+}
+
+static PyObject *read_run(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"path", NULL};
+    PyObject *path;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&:read", names, PyUnicode_FSConverter,
+                                     &path))
+        return NULL;
+    ext_history *self = (ext_history *)PyType_GenericAlloc(&history_type, 0);
+    if (self)
+        self->path = PyUnicode_DecodeFSDefault(PyBytes_AS_STRING(path));
+    if (self && (!self->path || load(self, PyBytes_AS_STRING(path)) < 0))
+        Py_CLEAR(self);
+    Py_DECREF(path);
+    return (PyObject *)self;
+}
+
+static PyMethodDef functions[] = {
+    {"read", (PyCFunction)(void (*)(void))read_run, METH_VARARGS | METH_KEYWORDS,
+     "read(path)\n--\n\n"
+     "Reads a run, live or finished, into a History.\n\n"
+     "`path` is a run log, TensorBoard event files, a CSV or JSONL table, or a run in MLflow's\n"
+     "file store, or the folder that holds one. Damage, and whatever is left out, is a warning."},
+    {0},
+};
+
+int ext_add_history(PyObject *module) {
+    if (ext_add_series(module) < 0 || PyModule_AddType(module, &history_type) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,285 @@
+/* The field numbers are those of TensorBoard's event.proto, summary.proto, tensor.proto and hparams
+ * plugin. */
+#include "formats/events/messages.h"
+
+#include <math.h>
+
+enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
+#define FIELD(number, type) ((number) << 3 | (type))
+
+typedef struct field {
+    uint64_t key;
+    uint64_t bits;      /* Of a varint or a fixed-size number. */
+    tally_cursor bytes; /* Of a sized field. */
+} field;
+
+/* False at the message's end, or if it is malformed, which fails it. */
+static inline bool next_field(tally_cursor *message, field *found) {
+    if (!tally_cursor_left(message))
+        return false;
+    found->key = tally_get_varint(message);
+    found->bits = 0;
+    switch (found->key & 7) {
+    case VARINT:
+        found->bits = tally_get_varint(message);
+        break;
+    case FIXED64:
+        found->bits = tally_get_u64(message);
+        break;
+    case SIZED:
+        found->bytes = tally_get_sized(message);
+        break;
+    case FIXED32:
+        found->bits = tally_get_u32(message);
+        break;
+    default:
+        tally_cursor_fail(message);
+    }
+    return !message->failed;
+}
+
+/* The field with this key, or one that is empty and 0. */
+static field find_field(tally_cursor message, uint64_t key) {
+    field found = {.bytes = tally_cursor_over(NULL, 0)}, each = found;
+    while (next_field(&message, &each))
+        if (each.key == key)
+            found = each;
+    return found;
+}
+
+static double as_double(uint64_t bits) {
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+static double as_float(uint64_t bits) {
+    float number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+static double as_half(uint64_t bits) {
+    int exponent = (int)(bits >> 10 & 0x1F), fraction = (int)(bits & 0x3FF);
+    double size = exponent == 0x1F ? (fraction ? NAN : INFINITY)
+                  : exponent       ? ldexp(fraction | 0x400, exponent - 25)
+                                   : ldexp(fraction, -24);
+    return bits & 0x8000 ? -size : size;
+}
+
+static bool is_text(tally_cursor bytes, const char *text) {
+    return tally_cursor_left(&bytes) == strlen(text) && memcmp(bytes.at, text, strlen(text)) == 0;
+}
+
+/* ---- Events ---- */
+
+enum {
+    EVENT_WALL_TIME = FIELD(1, FIXED64),
+    EVENT_STEP = FIELD(2, VARINT),
+    EVENT_GRAPH = FIELD(4, SIZED),
+    EVENT_SUMMARY = FIELD(5, SIZED),
+    EVENT_LOG_MESSAGE = FIELD(6, SIZED),
+    EVENT_SESSION_LOG = FIELD(7, SIZED),
+    EVENT_RUN_METADATA = FIELD(8, SIZED),
+    EVENT_META_GRAPH = FIELD(9, SIZED),
+    SESSION_LOG_STATUS = FIELD(1, VARINT),
+    STATUS_START = 1
+};
+
+bool tally_decode_event(tally_cursor payload, tally_event_message *event) {
+    *event = (tally_event_message){.summary = tally_cursor_over(NULL, 0)};
+    for (field each = {0}; next_field(&payload, &each);) {
+        if (each.key == EVENT_WALL_TIME)
+            event->wall_time = as_double(each.bits);
+        else if (each.key == EVENT_STEP)
+            event->step = (int64_t)each.bits;
+        else if (each.key == EVENT_SUMMARY)
+            event->summary = each.bytes;
+        else if (each.key == EVENT_SESSION_LOG)
+            event->is_restart = find_field(each.bytes, SESSION_LOG_STATUS).bits == STATUS_START;
+        else if (each.key == EVENT_GRAPH || each.key == EVENT_LOG_MESSAGE ||
+                 each.key == EVENT_RUN_METADATA || each.key == EVENT_META_GRAPH)
+            event->is_other = true;
+    }
+    return !payload.failed;
+}
+
+/* ---- Tensors ---- */
+
+enum {
+    TENSOR_DTYPE = FIELD(1, VARINT),
+    TENSOR_SHAPE = FIELD(2, SIZED),
+    TENSOR_CONTENT = FIELD(4, SIZED),
+    SHAPE_DIMENSION = FIELD(2, SIZED),
+    DIMENSION_SIZE = FIELD(1, VARINT)
+};
+
+typedef enum number_form { FLOAT, DOUBLE, HALF, BFLOAT, SIGNED, UNSIGNED } number_form;
+
+typedef struct dtype {
+    uint8_t width; /* In bytes. 0 if it is no real number. */
+    uint8_t list;  /* The number of the field that lists such elements, if there is no content. */
+    number_form form;
+} dtype;
+
+static const dtype dtypes[] = {
+    [1] = {4, 5, FLOAT},      [2] = {8, 6, DOUBLE},     [3] = {4, 7, SIGNED},
+    [4] = {1, 7, UNSIGNED},   [5] = {2, 7, SIGNED},     [6] = {1, 7, SIGNED},
+    [9] = {8, 10, SIGNED},    [10] = {1, 11, UNSIGNED}, [14] = {2, 13, BFLOAT},
+    [17] = {2, 7, UNSIGNED},  [19] = {2, 13, HALF},     [22] = {4, 16, UNSIGNED},
+    [23] = {8, 17, UNSIGNED},
+};
+
+static tally_value number_from(dtype type, uint64_t bits) {
+    unsigned spare = 64 - 8U * type.width;
+    switch (type.form) {
+    case FLOAT:
+        return tally_float(as_float(bits));
+    case DOUBLE:
+        return tally_float(as_double(bits));
+    case HALF:
+        return tally_float(as_half(bits));
+    case BFLOAT:
+        return tally_float(as_float(bits << 16));
+    case SIGNED:
+        return tally_int((int64_t)(bits << spare) >> spare);
+    default:
+        return bits > INT64_MAX ? tally_float((double)bits) : tally_int((int64_t)bits);
+    }
+}
+
+static bool has_one_element(tally_cursor shape) {
+    for (field each = {0}; next_field(&shape, &each);)
+        if (each.key == SHAPE_DIMENSION && find_field(each.bytes, DIMENSION_SIZE).bits != 1)
+            return false;
+    return !shape.failed;
+}
+
+/* A tensor that lists no element is 0. */
+static bool decode_tensor(tally_cursor tensor, tally_value *number) {
+    uint64_t code = find_field(tensor, TENSOR_DTYPE).bits, bits = 0;
+    if (code >= sizeof dtypes / sizeof *dtypes || !dtypes[code].width)
+        return false;
+    dtype type = dtypes[code];
+    for (field each = {0}; next_field(&tensor, &each);) {
+        bool is_sized = (each.key & 7) == SIZED, is_list = each.key >> 3 == type.list;
+        if (each.key == TENSOR_SHAPE) {
+            if (!has_one_element(each.bytes))
+                return false;
+        } else if (is_list && !is_sized) {
+            bits = each.bits;
+        } else if (is_list && type.form != FLOAT && type.form != DOUBLE) {
+            bits = tally_get_varint(&each.bytes);
+        } else if (is_list || each.key == TENSOR_CONTENT) {
+            if (tally_cursor_left(&each.bytes) != type.width)
+                return false;
+            tally_get_into(&each.bytes, &bits, type.width);
+        }
+    }
+    *number = number_from(type, bits);
+    return !tensor.failed;
+}
+
+/* ---- Summaries ---- */
+
+enum {
+    SUMMARY_VALUE = FIELD(1, SIZED),
+    VALUE_TAG = FIELD(1, SIZED),
+    VALUE_SIMPLE = FIELD(2, FIXED32),
+    VALUE_NODE_NAME = FIELD(7, SIZED),
+    VALUE_TENSOR = FIELD(8, SIZED),
+    VALUE_METADATA = FIELD(9, SIZED),
+    METADATA_PLUGIN_DATA = FIELD(1, SIZED),
+    METADATA_DATA_CLASS = FIELD(4, VARINT),
+    PLUGIN_NAME = FIELD(1, SIZED),
+    PLUGIN_CONTENT = FIELD(2, SIZED),
+    DATA_CLASS_SCALAR = 1
+};
+
+static void decode_metadata(tally_cursor metadata, tally_summary_value *value) {
+    tally_cursor plugin = find_field(metadata, METADATA_PLUGIN_DATA).bytes;
+    tally_cursor name = find_field(plugin, PLUGIN_NAME).bytes;
+    if (is_text(name, "scalars") ||
+        find_field(metadata, METADATA_DATA_CLASS).bits == DATA_CLASS_SCALAR) {
+        value->plugin = TALLY_PLUGIN_SCALARS;
+    } else if (is_text(name, "hparams")) {
+        value->plugin = TALLY_PLUGIN_HPARAMS;
+        value->plugin_content = find_field(plugin, PLUGIN_CONTENT).bytes;
+    } else if (tally_cursor_left(&name)) {
+        value->plugin = TALLY_PLUGIN_OTHER;
+    }
+}
+
+bool tally_decode_value(tally_cursor *summary, tally_summary_value *value) {
+    field entry = {0};
+    do {
+        if (!next_field(summary, &entry))
+            return false;
+    } while (entry.key != SUMMARY_VALUE);
+    value->tag = tally_cursor_over(NULL, 0);
+    value->form = TALLY_SUMMARY_OTHER;
+    value->plugin = TALLY_PLUGIN_NONE;
+    for (field each = {0}; next_field(&entry.bytes, &each);) {
+        if (each.key == VALUE_TAG ||
+            (each.key == VALUE_NODE_NAME && !tally_cursor_left(&value->tag))) {
+            value->tag = each.bytes;
+        } else if (each.key == VALUE_SIMPLE) {
+            value->form = TALLY_SUMMARY_SIMPLE;
+            value->number = tally_float(as_float(each.bits));
+        } else if (each.key == VALUE_TENSOR && decode_tensor(each.bytes, &value->number)) {
+            value->form = TALLY_SUMMARY_TENSOR;
+        } else if (each.key == VALUE_METADATA) {
+            decode_metadata(each.bytes, value);
+        }
+    }
+    if (entry.bytes.failed)
+        tally_cursor_fail(summary);
+    return !summary->failed;
+}
+
+/* ---- Hyperparameters ---- */
+
+enum {
+    HPARAMS_SESSION_START = FIELD(3, SIZED),
+    SESSION_START_HPARAM = FIELD(1, SIZED),
+    HPARAM_KEY = FIELD(1, SIZED),
+    HPARAM_VALUE = FIELD(2, SIZED),
+    HPARAM_NUMBER = FIELD(2, FIXED64),
+    HPARAM_STRING = FIELD(3, SIZED),
+    HPARAM_BOOL = FIELD(4, VARINT)
+};
+
+/* The format has only doubles, so a whole number is taken to have been an int. */
+static tally_value as_setting_number(double number) {
+    bool whole = fabs(number) <= 0x1p53 && number == floor(number);
+    return whole ? tally_int((int64_t)number) : tally_float(number);
+}
+
+static bool list_hparam(tally_setting_list *list, tally_cursor entry) {
+    tally_cursor value = find_field(entry, HPARAM_VALUE).bytes, text = tally_cursor_over(NULL, 0);
+    tally_setting setting = {.kind = TALLY_SETTING_NULL};
+    for (field each = {0}; next_field(&value, &each);) {
+        if (each.key == HPARAM_NUMBER) {
+            setting.kind = TALLY_SETTING_NUMBER;
+            setting.number = as_setting_number(as_double(each.bits));
+        } else if (each.key == HPARAM_BOOL) {
+            setting.kind = TALLY_SETTING_BOOL;
+            setting.number = tally_int(each.bits != 0);
+        } else if (each.key == HPARAM_STRING) {
+            setting.kind = TALLY_SETTING_TEXT;
+            text = each.bytes;
+        }
+    }
+    return tally_list_setting(list, find_field(entry, HPARAM_KEY).bytes, setting, text);
+}
+
+tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings,
+                                  tally_error *error) {
+    tally_cursor session = find_field(content, HPARAMS_SESSION_START).bytes;
+    tally_setting_list list = {0};
+    tally_status status = TALLY_OK;
+    for (field each = {0}; status == TALLY_OK && next_field(&session, &each);)
+        if (each.key == SESSION_START_HPARAM && !list_hparam(&list, each.bytes))
+            status = tally_fail_memory(error);
+    return tally_adopt_settings(findings, &list, status, error);
+}

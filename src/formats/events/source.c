@@ -1,0 +1,336 @@
+/* TensorBoard's event files as a source, read in order of name.
+ *
+ * A restart supersedes points that came before it. So that none has to be held back, a first pass
+ * finds the restarts. */
+#include "formats/source.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "formats/events/frames.h"
+#include "formats/events/messages.h"
+#include "formats/grouping.h"
+
+typedef struct event_file {
+    uint64_t size;
+    uint64_t offset; /* Of the first record that has not been read. */
+    tally_frame_faults faults;
+    uint64_t malformed;
+} event_file;
+
+typedef struct restart {
+    size_t file;
+    uint64_t offset;
+    int64_t step;
+} restart;
+
+typedef struct tag_state {
+    uint32_t series; /* TALLY_NO_NAME until it has a point. */
+    tally_plugin plugin;
+} tag_state;
+
+typedef struct events_source {
+    tally_source base;
+    const char *path;
+    bool is_folder;
+
+    tally_names paths;
+    event_file *files; /* Numbered as the paths are. */
+    size_t file_capacity;
+    size_t current;
+    bool is_open; /* The input is on the current file. */
+    tally_input input;
+    uint64_t total_bytes;
+    uint64_t passed_bytes;
+
+    /* Their steps rise: a later restart at a lower step makes an earlier one needless. */
+    restart *restarts;
+    size_t restart_count;
+    size_t restart_capacity;
+    size_t next_restart;
+    uint64_t searched; /* A fingerprint of the files in which they were found. */
+
+    tally_names tags;
+    tag_state *tag_states;
+    size_t tag_capacity;
+    tally_grouping grouping;
+
+    uint64_t superseded;
+    uint64_t others;
+    uint32_t first_other_tag;
+} events_source;
+
+/* ---- Files and records ---- */
+
+static tally_status add_file(void *context, const char *path, const char *name,
+                             const struct stat *file, tally_error *error) {
+    (void)name;
+    events_source *self = context;
+    if (!S_ISREG(file->st_mode))
+        return TALLY_OK;
+    size_t known = self->paths.count;
+    if (!TALLY_RESERVE(self->files, self->file_capacity, known + 1))
+        return tally_fail_memory(error);
+    uint32_t number = tally_names_add(&self->paths, path, strlen(path));
+    if (number == TALLY_NO_NAME)
+        return tally_fail_memory(error);
+    if (number == known)
+        self->files[number] = (event_file){0};
+    self->files[number].size = (uint64_t)file->st_size;
+    self->total_bytes += (uint64_t)file->st_size;
+    tally_note_change_time(self->base.findings, file);
+    return TALLY_OK;
+}
+
+static void go_to_first_file(events_source *self) {
+    self->current = 0;
+    self->is_open = false;
+    self->passed_bytes = 0;
+}
+
+static tally_status find_files(events_source *self, tally_error *error) {
+    go_to_first_file(self);
+    self->total_bytes = 0;
+    for (size_t i = 0; i < self->paths.count; i++)
+        self->files[i].size = 0; /* Which it keeps if it has gone. */
+    if (self->is_folder)
+        return tally_visit_folder(self->path, tally_is_event_file_name, add_file, self, error);
+    struct stat file;
+    if (stat(self->path, &file) != 0)
+        return tally_fail_errno(error, errno, "cannot read %s", self->path);
+    return add_file(self, self->path, self->path, &file, error);
+}
+
+static tally_status open_current(events_source *self, tally_error *error) {
+    const event_file *file = &self->files[self->current];
+    tally_input *input = &self->input;
+    TALLY_TRY(
+        tally_input_open(input, self->paths.texts[self->current], self->base.findings, error));
+    if (input->size > file->size)
+        input->size = file->size;
+    input->bytes_before = self->passed_bytes;
+    input->bytes_after = self->total_bytes - self->passed_bytes - file->size;
+    tally_input_seek(input, file->offset);
+    self->is_open = true;
+    return TALLY_OK;
+}
+
+/* At the end of the last file, `current` passes it. */
+static tally_status next_event(events_source *self, tally_event_message *event,
+                               tally_error *error) {
+    while (self->current < self->paths.count) {
+        event_file *file = &self->files[self->current];
+        if (!self->is_open && file->offset < file->size)
+            TALLY_TRY(open_current(self, error));
+        if (self->is_open) {
+            tally_cursor payload;
+            TALLY_TRY(tally_next_frame(&self->input, &file->faults, &payload, error));
+            file->offset = tally_input_offset(&self->input);
+            if (!payload.failed) {
+                if (tally_decode_event(payload, event))
+                    break;
+                file->malformed++;
+                continue;
+            }
+        }
+        self->is_open = false;
+        self->passed_bytes += file->size;
+        self->current++;
+    }
+    return TALLY_OK;
+}
+
+/* ---- Restarts ---- */
+
+static tally_status find_restarts(events_source *self, tally_error *error) {
+    self->restart_count = 0;
+    for (;;) {
+        tally_event_message event = {0};
+        TALLY_TRY(next_event(self, &event, error));
+        if (self->current == self->paths.count)
+            break;
+        if (!event.is_restart)
+            continue;
+        while (self->restart_count && self->restarts[self->restart_count - 1].step >= event.step)
+            self->restart_count--;
+        if (!TALLY_RESERVE(self->restarts, self->restart_capacity, self->restart_count + 1))
+            return tally_fail_memory(error);
+        self->restarts[self->restart_count++] =
+            (restart){self->current, self->files[self->current].offset, event.step};
+    }
+    for (size_t i = 0; i < self->paths.count; i++)
+        self->files[i] = (event_file){.size = self->files[i].size};
+    go_to_first_file(self);
+    return TALLY_OK;
+}
+
+/* For the event that was just read. */
+static bool is_superseded(events_source *self, int64_t step) {
+    for (; self->next_restart < self->restart_count; self->next_restart++) {
+        const restart *ahead = &self->restarts[self->next_restart];
+        if (ahead->file > self->current ||
+            (ahead->file == self->current && ahead->offset > self->files[self->current].offset))
+            return step >= ahead->step;
+    }
+    return false;
+}
+
+static uint64_t fingerprint(const events_source *self) {
+    uint64_t mixed = 1;
+    for (size_t i = 0; i < self->paths.count; i++)
+        mixed = (mixed ^ self->files[i].size) * 0x9E3779B97F4A7C15U + 1;
+    return mixed;
+}
+
+static tally_status start(tally_source *source, tally_error *error) {
+    events_source *self = (events_source *)source;
+    tally_names_truncate(&self->paths, 0);
+    TALLY_TRY(find_files(self, error));
+    if (self->searched != fingerprint(self))
+        TALLY_TRY(find_restarts(self, error));
+    self->searched = fingerprint(self);
+    self->next_restart = 0;
+    self->superseded = self->others = 0;
+    self->first_other_tag = TALLY_NO_NAME;
+    tally_grouping_start(&self->grouping);
+    return TALLY_OK;
+}
+
+static tally_status follow(tally_source *source, tally_error *error) {
+    events_source *self = (events_source *)source;
+    self->next_restart = self->restart_count;
+    return find_files(self, error);
+}
+
+/* ---- Points ---- */
+
+static tally_status find_tag(events_source *self, tally_cursor tag, uint32_t *number,
+                             tally_error *error) {
+    size_t known = self->tags.count;
+    if (!TALLY_RESERVE(self->tag_states, self->tag_capacity, known + 1))
+        return tally_fail_memory(error);
+    const char *text = (const char *)tag.at;
+    *number = tally_names_add(&self->tags, text, strnlen(text, tally_cursor_left(&tag)));
+    if (*number == TALLY_NO_NAME)
+        return tally_fail_memory(error);
+    if (*number == known)
+        self->tag_states[known] = (tag_state){TALLY_NO_NAME, TALLY_PLUGIN_NONE};
+    return TALLY_OK;
+}
+
+/* As in TensorBoard, only a run's first hyperparameters count. */
+static tally_status take_hparams(events_source *self, tally_cursor content, tally_error *error) {
+    if (self->base.findings->config.count)
+        return TALLY_OK;
+    return tally_decode_hparams(content, self->base.findings, error);
+}
+
+static tally_status take_value(events_source *self, const tally_summary_value *value,
+                               bool superseded, tally_error *error) {
+    if (value->plugin == TALLY_PLUGIN_HPARAMS)
+        return take_hparams(self, value->plugin_content, error);
+    uint32_t number = 0;
+    TALLY_TRY(find_tag(self, value->tag, &number, error));
+    tag_state *tag = &self->tag_states[number];
+    if (tag->plugin == TALLY_PLUGIN_NONE)
+        tag->plugin = value->plugin;
+    if (value->form != TALLY_SUMMARY_SIMPLE &&
+        (value->form != TALLY_SUMMARY_TENSOR || tag->plugin != TALLY_PLUGIN_SCALARS)) {
+        self->others++;
+        if (self->first_other_tag == TALLY_NO_NAME)
+            self->first_other_tag = number;
+        return TALLY_OK;
+    }
+    if (superseded) {
+        self->superseded++;
+        return TALLY_OK;
+    }
+    if (tag->series == TALLY_NO_NAME) {
+        const char *text = self->tags.texts[number];
+        TALLY_TRY(tally_grouping_series(&self->grouping, text, strlen(text), &tag->series, error));
+    }
+    return tally_grouping_offer(&self->grouping, tag->series, value->number)
+               ? TALLY_OK
+               : tally_fail_memory(error);
+}
+
+static tally_status fetch(void *context, tally_error *error) {
+    events_source *self = context;
+    while (!self->grouping.offered.count) {
+        tally_event_message event;
+        TALLY_TRY(next_event(self, &event, error));
+        if (self->current == self->paths.count)
+            break;
+        self->others += event.is_other;
+        self->grouping.offered.step = event.step;
+        self->grouping.offered_time = event.wall_time;
+        bool superseded = is_superseded(self, event.step);
+        for (tally_summary_value value; tally_decode_value(&event.summary, &value);)
+            TALLY_TRY(take_value(self, &value, superseded, error));
+        self->files[self->current].malformed += event.summary.failed;
+    }
+    return TALLY_OK;
+}
+
+static tally_status next(tally_source *source, tally_item *item, tally_error *error) {
+    return tally_grouping_next(&((events_source *)source)->grouping, item, error);
+}
+
+/* ---- The rest of a source ---- */
+
+static void report(tally_source *source) {
+    events_source *self = (events_source *)source;
+    tally_findings *findings = source->findings;
+    for (size_t i = 0; i < self->paths.count; i++) {
+        const event_file *file = &self->files[i];
+        tally_report_frame_faults(findings, self->paths.texts[i], &file->faults);
+        if (file->malformed)
+            tally_add_note(findings, TALLY_NOTE_DAMAGE,
+                           "%s: left out %" PRIu64 " record%s with no valid event",
+                           self->paths.texts[i], file->malformed, tally_plural(file->malformed));
+    }
+    if (!self->total_bytes)
+        tally_add_note(findings, TALLY_NOTE_CUT, "%s: the event files are empty", self->path);
+    tally_grouping_report(&self->grouping, self->path);
+    if (self->superseded)
+        tally_add_note(findings, TALLY_NOTE_INFO,
+                       "%s: left out %" PRIu64 " point%s that a restart superseded", self->path,
+                       self->superseded, tally_plural(self->superseded));
+    if (self->others) {
+        bool has_tag = self->first_other_tag != TALLY_NO_NAME;
+        tally_add_note(findings, TALLY_NOTE_INFO,
+                       "%s: left out %" PRIu64 " item%s other than scalars, such as %s%.200s%s",
+                       self->path, self->others, tally_plural(self->others), has_tag ? "\"" : "",
+                       has_tag ? self->tags.texts[self->first_other_tag] : "a graph",
+                       has_tag ? "\"" : "");
+    }
+}
+
+static void free_source(tally_source *source) {
+    events_source *self = (events_source *)source;
+    tally_input_free(&self->input);
+    tally_names_free(&self->paths);
+    tally_names_free(&self->tags);
+    tally_grouping_free(&self->grouping);
+    free(self->files);
+    free(self->restarts);
+    free(self->tag_states);
+    free(self);
+}
+
+tally_status tally_events_source_open(const char *path, tally_findings *findings,
+                                      tally_source **source, tally_error *error) {
+    events_source *self = calloc(1, sizeof *self);
+    if (!self)
+        return tally_fail_memory(error);
+    self->base = (tally_source){findings, start, next, follow, report, NULL, free_source};
+    self->grouping = (tally_grouping){.findings = findings, .fetch = fetch, .context = self};
+    self->path = path;
+    struct stat file;
+    self->is_folder = stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+    *source = &self->base;
+    findings->format = "tensorboard";
+    findings->has_wall_times = true;
+    return find_files(self, error);
+}

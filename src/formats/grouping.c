@@ -1,0 +1,153 @@
+#include "formats/grouping.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+#define SAME_ROW_SECONDS 1.0
+
+bool tally_floor_value(tally_value value, int64_t *floored) {
+    if (value.kind == TALLY_FLOAT && !(value.as_float >= -0x1p63 && value.as_float < 0x1p63))
+        return false;
+    *floored = value.kind == TALLY_INT ? value.as_int : (int64_t)floor(value.as_float);
+    return true;
+}
+
+static void open_group(tally_grouping *self) {
+    self->group.count = self->group.used = 0;
+    self->closed = false;
+    self->group_number++;
+}
+
+void tally_grouping_start(tally_grouping *grouping) {
+    open_group(grouping);
+    grouping->offered.count = grouping->offered.used = 0;
+    grouping->row = (tally_row){.size = sizeof grouping->row, .sequence = -1};
+    grouping->floored_epochs = grouping->unusable_epochs = 0;
+}
+
+void tally_grouping_free(tally_grouping *grouping) {
+    free(grouping->offered.points);
+    free(grouping->group.points);
+    free(grouping->times);
+    free(grouping->seen_in);
+}
+
+tally_status tally_grouping_series(tally_grouping *grouping, const char *text, size_t length,
+                                   uint32_t *series, tally_error *error) {
+    if (length == strlen("epoch") && memcmp(text, "epoch", length) == 0) {
+        *series = TALLY_EPOCH_SERIES;
+        return TALLY_OK;
+    }
+    TALLY_TRY(tally_find_series(grouping->findings, text, length, series, error));
+    if (!TALLY_RESERVE(grouping->seen_in, grouping->seen_capacity, (size_t)*series + 1))
+        return tally_fail_memory(error);
+    while (grouping->seen_count <= *series)
+        grouping->seen_in[grouping->seen_count++] = 0;
+    return TALLY_OK;
+}
+
+bool tally_grouping_offer(tally_grouping *grouping, uint32_t series, tally_value value) {
+    tally_point_list *offered = &grouping->offered;
+    if (!TALLY_RESERVE(offered->points, offered->capacity, offered->count + 1))
+        return false;
+    const char *name = series == TALLY_EPOCH_SERIES ? "" : grouping->findings->names.texts[series];
+    offered->points[offered->count++] = (tally_point){name, series, 0, value};
+    return true;
+}
+
+static uint64_t *seen_in(tally_grouping *self, uint32_t series) {
+    return series == TALLY_EPOCH_SERIES ? &self->epoch_seen_in : &self->seen_in[series];
+}
+
+/* Points that were written together stay together. */
+static bool offer_fits(tally_grouping *self) {
+    if (self->offered.step != self->group.step)
+        return false;
+    for (size_t i = self->offered.used; i < self->offered.count; i++)
+        if (*seen_in(self, self->offered.points[i].series) == self->group_number)
+            return false;
+    return true;
+}
+
+static void take_epoch(tally_grouping *self, tally_value value) {
+    if (!tally_floor_value(value, &self->row.epoch)) {
+        self->unusable_epochs++;
+        return;
+    }
+    self->findings->has_epochs = true;
+    self->floored_epochs += (double)self->row.epoch != tally_to_double(value);
+}
+
+/* Stops early, and closes the group, if the offer itself has a series twice. */
+static bool take_offer(tally_grouping *self) {
+    tally_point_list *offered = &self->offered, *group = &self->group;
+    size_t most = group->count + offered->count - offered->used;
+    if (!TALLY_RESERVE(group->points, group->capacity, most) ||
+        !TALLY_RESERVE(self->times, self->time_capacity, most))
+        return false;
+    for (; offered->used < offered->count; offered->used++) {
+        const tally_point *point = &offered->points[offered->used];
+        self->closed = *seen_in(self, point->series) == self->group_number;
+        if (self->closed)
+            break;
+        *seen_in(self, point->series) = self->group_number;
+        if (point->series == TALLY_EPOCH_SERIES) {
+            take_epoch(self, point->value);
+        } else {
+            self->times[group->count] = self->offered_time;
+            group->points[group->count++] = *point;
+        }
+    }
+    return true;
+}
+
+static const tally_row *give_row(tally_grouping *self) {
+    tally_point_list *group = &self->group;
+    size_t first = group->used++;
+    double tolerance = self->findings->exact_times ? 0 : SAME_ROW_SECONDS;
+    while (group->used < group->count &&
+           fabs(self->times[group->used] - self->times[first]) <= tolerance)
+        group->used++;
+    self->row.sequence++;
+    self->row.step = group->step;
+    self->row.wall_time = self->times[first];
+    self->row.points = group->points + first;
+    self->row.count = group->used - first;
+    return &self->row;
+}
+
+tally_status tally_grouping_next(tally_grouping *grouping, tally_item *item, tally_error *error) {
+    tally_point_list *offered = &grouping->offered, *group = &grouping->group;
+    for (;;) {
+        if (grouping->closed && group->used < group->count) {
+            item->row = give_row(grouping);
+            return TALLY_OK;
+        }
+        if (offered->used == offered->count) {
+            offered->count = offered->used = 0;
+            TALLY_TRY(grouping->fetch(grouping->context, error));
+        }
+        if (grouping->closed) {
+            open_group(grouping);
+            group->step = offered->step;
+        }
+        if (!offered->count && !group->count)
+            return TALLY_OK;
+        if (!offered->count || !offer_fits(grouping))
+            grouping->closed = true;
+        else if (!take_offer(grouping))
+            return tally_fail_memory(error);
+    }
+}
+
+void tally_grouping_report(const tally_grouping *grouping, const char *path) {
+    if (grouping->unusable_epochs)
+        tally_add_note(grouping->findings, TALLY_NOTE_SKIPPED,
+                       "%s: left out %" PRIu64 " value%s of \"epoch\" that cannot be an epoch",
+                       path, grouping->unusable_epochs, tally_plural(grouping->unusable_epochs));
+    if (grouping->floored_epochs)
+        tally_add_note(grouping->findings, TALLY_NOTE_INFO,
+                       "%s: fractional epochs were rounded down", path);
+}

@@ -1,0 +1,61 @@
+/* Making rows of points that a format stores one by one.
+ *
+ * Neighbouring points of one step form a group, until a series repeats. A point named "epoch" sets
+ * the epoch of its group and of those after it. A group gives a row for each time that it has,
+ * where times within a second count as one unless the findings ask for exact times. */
+#ifndef TALLY_FORMATS_GROUPING_H
+#define TALLY_FORMATS_GROUPING_H
+
+#include "formats/findings.h"
+
+/* In place of a series' number. */
+#define TALLY_EPOCH_SERIES (TALLY_NO_NAME - 1)
+
+typedef struct tally_point_list {
+    tally_point *points;
+    size_t count;
+    size_t capacity;
+    size_t used; /* How many have been passed on. */
+    int64_t step;
+} tally_point_list;
+
+typedef struct tally_grouping {
+    tally_findings *findings;
+    /* Offers the next points that were written together, or nothing at the end. */
+    tally_status (*fetch)(void *context, tally_error *error);
+    void *context;
+
+    tally_point_list offered; /* `fetch` sets its step. */
+    double offered_time;      /* And this. */
+
+    tally_point_list group;
+    double *times; /* Of the group's points. */
+    size_t time_capacity;
+    bool closed;
+    uint64_t group_number; /* From 1. */
+    uint64_t *seen_in;     /* By series: the last group that had it. */
+    size_t seen_count;
+    size_t seen_capacity;
+    uint64_t epoch_seen_in;
+
+    tally_row row;
+    uint64_t floored_epochs;
+    uint64_t unusable_epochs;
+} tally_grouping;
+
+void tally_grouping_start(tally_grouping *grouping);
+void tally_grouping_free(tally_grouping *grouping);
+
+/* As tally_find_series, but "epoch" gives TALLY_EPOCH_SERIES. */
+tally_status tally_grouping_series(tally_grouping *grouping, const char *text, size_t length,
+                                   uint32_t *series, tally_error *error);
+/* For `fetch`. False if memory is short. */
+bool tally_grouping_offer(tally_grouping *grouping, uint32_t series, tally_value value);
+
+tally_status tally_grouping_next(tally_grouping *grouping, tally_item *item, tally_error *error);
+void tally_grouping_report(const tally_grouping *grouping, const char *path);
+
+/* The greatest int64 that is not above `value`. False if there is none. */
+bool tally_floor_value(tally_value value, int64_t *floored);
+
+#endif

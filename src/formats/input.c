@@ -1,0 +1,134 @@
+#include "formats/input.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum { BLOCK_BYTES = 128 << 10 };
+
+static void close_file(tally_input *input) {
+    if (input->path)
+        close(input->fd);
+    input->path = NULL;
+}
+
+void tally_input_free(tally_input *input) {
+    close_file(input);
+    tally_buffer_free(&input->window);
+}
+
+tally_status tally_input_open(tally_input *input, const char *path, tally_findings *findings,
+                              tally_error *error) {
+    close_file(input);
+    /* Without O_NONBLOCK, opening a pipe would wait for its writer. */
+    int fd = tally_open_file(path, O_RDONLY | O_NONBLOCK);
+    if (fd < 0)
+        return tally_fail_errno(error, errno, "cannot read %s", path);
+    *input = (tally_input){.path = path, .fd = fd, .findings = findings, .window = input->window};
+    input->window.length = 0;
+    return tally_input_measure(input, error);
+}
+
+tally_status tally_input_measure(tally_input *input, tally_error *error) {
+    struct stat file;
+    if (fstat(input->fd, &file) != 0)
+        return tally_fail_errno(error, errno, "cannot read %s", input->path);
+    if (!S_ISREG(file.st_mode))
+        return tally_fail(error, TALLY_IO,
+                          "cannot read %s: it is a pipe or a device; save it to a file first",
+                          input->path);
+    input->size = (uint64_t)file.st_size;
+    tally_note_change_time(input->findings, &file);
+    return TALLY_OK;
+}
+
+void tally_input_seek(tally_input *input, uint64_t offset) {
+    if (offset >= input->window_offset && offset - input->window_offset <= input->window.length) {
+        input->at = (size_t)(offset - input->window_offset);
+    } else {
+        input->window_offset = offset;
+        input->window.length = input->at = 0;
+    }
+}
+
+tally_status tally_input_refill(tally_input *input, size_t count, tally_error *error) {
+    tally_buffer *window = &input->window;
+    uint64_t end = input->window_offset + window->length;
+    if (end >= input->size)
+        return TALLY_OK;
+    size_t ready = tally_input_ready(input);
+    if (ready)
+        memmove(window->data, tally_input_bytes(input), ready);
+    input->window_offset += input->at;
+    input->at = 0;
+    window->length = ready;
+
+    size_t wanted = count > ready + BLOCK_BYTES ? count - ready : BLOCK_BYTES;
+    if (wanted > input->size - end)
+        wanted = (size_t)(input->size - end);
+    if (!tally_buffer_reserve(window, wanted))
+        return tally_fail_memory(error);
+    int64_t got = tally_read_at(input->fd, window->data + ready, wanted, end);
+    if (got < 0)
+        return tally_fail_errno(error, errno, "cannot read %s", input->path);
+    window->length += (size_t)got;
+    if ((size_t)got < wanted)
+        input->size = end + (uint64_t)got;
+    return tally_report_progress(input->findings, input->bytes_before + end,
+                                 input->bytes_before + input->size + input->bytes_after, error);
+}
+
+/* ---- Folders ---- */
+
+static tally_status list_names(const char *folder, bool (*wanted)(const char *), tally_names *names,
+                               tally_error *error) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return errno == ENOMEM ? tally_fail_memory(error)
+                               : tally_fail_errno(error, errno, "cannot list %s", folder);
+    tally_status status = TALLY_OK;
+    while (status == TALLY_OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry) {
+            if (errno)
+                status = tally_fail_errno(error, errno, "cannot list %s", folder);
+            break;
+        }
+        const char *name = entry->d_name;
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && (!wanted || wanted(name)) &&
+            tally_names_add(names, name, strlen(name)) == TALLY_NO_NAME)
+            status = tally_fail_memory(error);
+    }
+    closedir(listing);
+    return status;
+}
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),
+                                tally_entry_visitor visit, void *context, tally_error *error) {
+    tally_names names = {0};
+    tally_status status = list_names(folder, wanted, &names, error);
+    if (names.count) /* The set is only freed after this, so its numbering may be spoilt. */
+        qsort((void *)names.texts, names.count, sizeof *names.texts, by_text);
+    for (size_t i = 0; status == TALLY_OK && i < names.count; i++) {
+        char *path = tally_path_join(folder, names.texts[i]);
+        struct stat file;
+        if (!path)
+            status = tally_fail_memory(error);
+        else if (stat(path, &file) == 0)
+            status = visit(context, path, names.texts[i], &file, error);
+        else if (errno != ENOENT && errno != ELOOP)
+            status = tally_fail_errno(error, errno, "cannot read %s", path);
+        free(path);
+    }
+    tally_names_free(&names);
+    return status;
+}

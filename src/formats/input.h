@@ -1,0 +1,55 @@
+/* Reading a file through a window that slides over it, and listing a folder. */
+#ifndef TALLY_FORMATS_INPUT_H
+#define TALLY_FORMATS_INPUT_H
+
+#include "formats/findings.h"
+
+/* All zeros is closed. */
+typedef struct tally_input {
+    const char *path; /* Borrowed. NULL while closed. */
+    int fd;
+    uint64_t size; /* When it was opened or last measured. Nothing past it is read. */
+    tally_findings *findings;
+    uint64_t bytes_before; /* Of the run's other files, for progress. */
+    uint64_t bytes_after;
+
+    tally_buffer window;
+    uint64_t window_offset;
+    size_t at; /* The next byte, within the window. */
+} tally_input;
+
+/* Closes any file that it had, and keeps the window's memory. Only a regular file will do. */
+tally_status tally_input_open(tally_input *input, const char *path, tally_findings *findings,
+                              tally_error *error);
+void tally_input_free(tally_input *input);
+/* Takes in what has been appended. */
+tally_status tally_input_measure(tally_input *input, tally_error *error);
+void tally_input_seek(tally_input *input, uint64_t offset);
+tally_status tally_input_refill(tally_input *input, size_t count, tally_error *error);
+
+static inline uint64_t tally_input_offset(const tally_input *input) {
+    return input->window_offset + input->at;
+}
+
+static inline size_t tally_input_ready(const tally_input *input) {
+    return input->window.length - input->at;
+}
+
+static inline const uint8_t *tally_input_bytes(const tally_input *input) {
+    return input->window.data + input->at;
+}
+
+/* Makes `count` bytes ready, or all that the file has left. It may move the window. */
+static inline tally_status tally_input_need(tally_input *input, size_t count, tally_error *error) {
+    return tally_input_ready(input) >= count ? TALLY_OK : tally_input_refill(input, count, error);
+}
+
+/* `path` is the entry's name joined to the folder's. `file` follows symbolic links. */
+typedef tally_status (*tally_entry_visitor)(void *context, const char *path, const char *name,
+                                            const struct stat *file, tally_error *error);
+
+/* Visits in order of name the entries that `wanted` accepts, or all if that is NULL. */
+tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),
+                                tally_entry_visitor visit, void *context, tally_error *error);
+
+#endif

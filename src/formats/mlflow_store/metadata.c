@@ -1,0 +1,137 @@
+#include "formats/mlflow_store/metadata.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "formats/table/numeral.h"
+
+/* MLflow's own limits are 250 characters for a key and 8,000 for a value. */
+enum { MAX_KEY_DEPTH = 128, MAX_FILE_BYTES = 1 << 20 };
+
+/* ---- Folders of keys ---- */
+
+typedef struct walk {
+    size_t root_length;
+    size_t depth;
+    struct {
+        dev_t device;
+        ino_t inode;
+    } above[MAX_KEY_DEPTH];
+    tally_entry_visitor visit;
+    void *context;
+} walk;
+
+static tally_status visit_entry(void *context, const char *path, const char *name,
+                                const struct stat *file, tally_error *error) {
+    (void)name;
+    walk *state = context;
+    if (S_ISREG(file->st_mode) && state->depth)
+        return state->visit(state->context, path, path + state->root_length + 1, file, error);
+    if (!S_ISDIR(file->st_mode))
+        return TALLY_OK;
+    for (size_t i = 0; i < state->depth; i++)
+        if (state->above[i].device == file->st_dev && state->above[i].inode == file->st_ino)
+            return TALLY_OK; /* A link that leads back up. */
+    if (state->depth == MAX_KEY_DEPTH)
+        return tally_fail(error, TALLY_FORMAT, "folders are nested more than %d deep at %s",
+                          MAX_KEY_DEPTH, path);
+    state->above[state->depth].device = file->st_dev;
+    state->above[state->depth++].inode = file->st_ino;
+    tally_status status = tally_visit_folder(path, NULL, visit_entry, state, error);
+    state->depth--;
+    return status;
+}
+
+tally_status tally_mlflow_visit_keys(const char *run, const char *part, tally_entry_visitor visit,
+                                     void *context, tally_error *error) {
+    char *root = tally_path_join(run, part);
+    if (!root)
+        return tally_fail_memory(error);
+    walk state = {.root_length = strlen(root), .visit = visit, .context = context};
+    struct stat folder;
+    tally_status status =
+        stat(root, &folder) == 0 ? visit_entry(&state, root, part, &folder, error) : TALLY_OK;
+    free(root);
+    return status;
+}
+
+/* ---- meta.yaml ---- */
+
+/* The value on the line that starts with `key`, without any quotes. */
+static tally_text find_value(const char *yaml, const char *key) {
+    for (const char *line = yaml; *line; line += strspn(line, "\r\n")) {
+        tally_text value = {line, strcspn(line, "\r\n")};
+        line += value.length;
+        if (!tally_text_take(&value, key))
+            continue;
+        value = tally_text_trim(value);
+        if (value.length >= 2 && (*value.at == '\'' || *value.at == '"'))
+            value = (tally_text){value.at + 1, value.length - 2};
+        return value;
+    }
+    return (tally_text){"", 0};
+}
+
+static void take_state(const char *yaml, tally_findings *findings) {
+    /* By MLflow's numbers: running, scheduled, finished, failed, killed. */
+    static const tally_run_state states[] = {TALLY_STATE_RUNNING, TALLY_STATE_UNKNOWN,
+                                             TALLY_STATE_FINISHED, TALLY_STATE_FAILED,
+                                             TALLY_STATE_KILLED};
+    tally_text status = find_value(yaml, "status:");
+    if (status.length == 1 && *status.at >= '1' && *status.at <= '5')
+        findings->state = states[*status.at - '1'];
+
+    tally_text id = find_value(yaml, "run_id:");
+    if (!id.length)
+        id = find_value(yaml, "run_uuid:");
+    size_t length = 0;
+    for (; length < id.length && length + 1 < sizeof findings->run_id; length++)
+        findings->run_id[length] =
+            (char)(id.at[length] >= ' ' && id.at[length] <= '~' ? id.at[length] : '?');
+    findings->run_id[length] = 0;
+
+    tally_numeral start;
+    tally_scan_numeral(find_value(yaml, "start_time:"), &start);
+    if (start.kind == TALLY_NUMERAL_DIGITS)
+        findings->start_time = tally_to_double(tally_numeral_value(&start, false)) / 1000;
+}
+
+tally_status tally_mlflow_read_state(const char *run, tally_findings *findings,
+                                     tally_error *error) {
+    char *path = tally_path_join(run, "meta.yaml");
+    if (!path)
+        return tally_fail_memory(error);
+    tally_buffer content = {0};
+    bool found;
+    tally_status status = tally_read_file(path, MAX_FILE_BYTES, &content, &found, error);
+    free(path);
+    const char *yaml = tally_buffer_text(&content);
+    if (status == TALLY_OK && !yaml)
+        status = tally_fail_memory(error);
+    if (status == TALLY_OK)
+        take_state(yaml, findings);
+    tally_buffer_free(&content);
+    return status;
+}
+
+/* ---- Params ---- */
+
+static tally_status list_param(void *context, const char *path, const char *key,
+                               const struct stat *file, tally_error *error) {
+    (void)file;
+    tally_buffer content = {0};
+    tally_status status = tally_read_file(path, MAX_FILE_BYTES, &content, NULL, error);
+    if (status == TALLY_OK && !tally_list_setting(context, tally_cursor_over(key, strlen(key)),
+                                                  (tally_setting){.kind = TALLY_SETTING_TEXT},
+                                                  tally_cursor_over(content.data, content.length)))
+        status = tally_fail_memory(error);
+    tally_buffer_free(&content);
+    return status;
+}
+
+tally_status tally_mlflow_read_params(const char *run, tally_findings *findings,
+                                      tally_error *error) {
+    tally_setting_list list = {0};
+    tally_status status = tally_mlflow_visit_keys(run, "params", list_param, &list, error);
+    return tally_adopt_settings(findings, &list, status, error);
+}

@@ -1,0 +1,158 @@
+#include "formats/table/columns.h"
+
+#include <math.h>
+
+#include "base/array.h"
+#include "formats/table/date.h"
+
+/* A number of seconds that is less, which is before 1973, is a duration. */
+#define LEAST_TIME 1e8
+
+bool tally_add_columns(tally_columns *columns, const tally_records *records) {
+    if (!TALLY_RESERVE(columns->all, columns->capacity, records->columns.count))
+        return false;
+    for (; columns->count < records->columns.count; columns->count++) {
+        const char *name = records->columns.texts[columns->count];
+        columns->all[columns->count] =
+            (tally_column){.claim = tally_claim_of((tally_text){name, strlen(name)}),
+                           .role = TALLY_ROLE_SERIES,
+                           .series = TALLY_NO_NAME};
+    }
+    return true;
+}
+
+bool tally_record_has_number(const tally_records *records) {
+    for (size_t i = 0; i < records->count; i++) {
+        tally_numeral numeral;
+        tally_scan_cell(&records->cells[i], &numeral);
+        if (numeral.kind != TALLY_NUMERAL_TEXT)
+            return true;
+    }
+    return false;
+}
+
+/* ---- Counting ---- */
+
+static void count_number(tally_column *column, const tally_numeral *numeral) {
+    column->numbers++;
+    column->marks |= numeral->shows;
+    if (column->claim.role == TALLY_ROLE_SERIES)
+        return;
+    double number = tally_to_double(tally_numeral_value(numeral, true));
+    column->has_fraction = column->has_fraction || number != floor(number);
+    column->falls_back =
+        column->falls_back || (column->numbers > 1 && number <= column->last_number);
+    column->last_number = number;
+}
+
+static void count_date(tally_column *column, const tally_date *date, uint64_t line) {
+    column->dates++;
+    if (isnan(date->month_first))
+        column->has_day_first = true;
+    else if (isnan(date->day_first))
+        column->has_month_first = true;
+    else if (date->day_first != date->month_first && !column->doubtful_date)
+        column->doubtful_date = line;
+}
+
+static void count_cell(tally_column *column, const tally_cell *cell, uint64_t line) {
+    tally_numeral numeral;
+    tally_date date;
+    tally_scan_cell(cell, &numeral);
+    if (numeral.kind == TALLY_NUMERAL_MISSING || cell->form == TALLY_CELL_NULL)
+        column->missing++;
+    else if (numeral.kind != TALLY_NUMERAL_TEXT)
+        count_number(column, &numeral);
+    else if (cell->form == TALLY_CELL_TEXT && tally_scan_date(tally_text_trim(cell->text), &date))
+        count_date(column, &date, line);
+    else if (!tally_is_dash(cell->text))
+        column->texts++;
+}
+
+/* ---- Roles ---- */
+
+static bool holds_numbers(const tally_column *column) {
+    return column->numbers >= column->texts + column->dates;
+}
+
+static bool holds_dates(const tally_column *column) {
+    return column->dates && column->dates >= column->texts + column->numbers;
+}
+
+static bool has_doubtful_dates(const tally_column *column) {
+    return column->doubtful_date && column->has_day_first == column->has_month_first;
+}
+
+/* An empty column may yet be filled, if the whole table is empty. */
+static bool can_have(const tally_columns *columns, const tally_column *column, tally_role role) {
+    bool numeric = holds_numbers(column) && (column->numbers || !columns->lines);
+    if (role == TALLY_ROLE_TIME && holds_dates(column))
+        return !has_doubtful_dates(column);
+    if (column->claim.role != role)
+        return false;
+    if (role == TALLY_ROLE_NAME)
+        return !holds_numbers(column) && !holds_dates(column);
+    if (column->claim.is_sure || role == TALLY_ROLE_VALUE)
+        return numeric;
+    if (role == TALLY_ROLE_STEP)
+        return numeric && !column->has_fraction && column->numbers == columns->lines;
+    return numeric && column->last_number >= LEAST_TIME;
+}
+
+static uint32_t choose(const tally_columns *columns, tally_role role) {
+    uint32_t best = TALLY_NO_NAME;
+    unsigned best_rank = 0;
+    for (uint32_t i = 0; i < columns->count; i++) {
+        const tally_column *column = &columns->all[i];
+        unsigned rank = column->claim.role == role ? column->claim.rank : UINT32_MAX;
+        if (can_have(columns, column, role) && (best == TALLY_NO_NAME || rank < best_rank)) {
+            best = i;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+static void assign_roles(tally_columns *columns, uint32_t index_column) {
+    uint32_t *chosen = columns->with_role;
+    for (tally_role role = 0; role < TALLY_ROLE_SERIES; role++)
+        chosen[role] = choose(columns, role);
+    if (chosen[TALLY_ROLE_NAME] == TALLY_NO_NAME || chosen[TALLY_ROLE_VALUE] == TALLY_NO_NAME)
+        chosen[TALLY_ROLE_NAME] = chosen[TALLY_ROLE_VALUE] = TALLY_NO_NAME;
+    for (uint32_t i = 0; i < columns->count; i++) {
+        tally_column *column = &columns->all[i];
+        if (holds_numbers(column))
+            columns->marks |= column->marks;
+        if (!holds_numbers(column) || i == index_column)
+            column->role = TALLY_ROLE_LEFT_OUT;
+        if (holds_dates(column) && chosen[TALLY_ROLE_TIME] == TALLY_NO_NAME)
+            columns->doubtful_dates = i;
+    }
+    for (tally_role role = 0; role < TALLY_ROLE_SERIES; role++)
+        if (chosen[role] != TALLY_NO_NAME)
+            columns->all[chosen[role]].role = role;
+    if (chosen[TALLY_ROLE_STEP] == TALLY_NO_NAME && chosen[TALLY_ROLE_EPOCH] != TALLY_NO_NAME) {
+        const tally_column *epoch = &columns->all[chosen[TALLY_ROLE_EPOCH]];
+        columns->epoch_is_step = !epoch->has_fraction && epoch->numbers == columns->lines &&
+                                 (!epoch->falls_back || chosen[TALLY_ROLE_NAME] != TALLY_NO_NAME);
+    }
+}
+
+tally_status tally_survey_columns(tally_columns *columns, tally_records *records,
+                                  tally_error *error) {
+    *columns = (tally_columns){
+        .all = columns->all, .capacity = columns->capacity, .doubtful_dates = TALLY_NO_NAME};
+    do {
+        TALLY_TRY(records->next(records, error));
+        if (!tally_add_columns(columns, records))
+            return tally_fail_memory(error);
+        if (!records->line || !tally_record_has_number(records))
+            continue;
+        columns->lines++;
+        for (const tally_cell *cell = records->cells; cell < records->cells + records->count;
+             cell++)
+            count_cell(&columns->all[cell->column], cell, records->line);
+    } while (records->line);
+    assign_roles(columns, records->index_column);
+    return TALLY_OK;
+}

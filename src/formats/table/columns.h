@@ -1,0 +1,70 @@
+/* What a table's columns hold, from a survey of all its lines, and so what each one is for. */
+#ifndef TALLY_FORMATS_TABLE_COLUMNS_H
+#define TALLY_FORMATS_TABLE_COLUMNS_H
+
+#include "formats/table/numeral.h"
+#include "formats/table/records.h"
+#include "formats/table/roles.h"
+
+typedef struct tally_column {
+    tally_claim claim;
+    tally_role role;
+
+    /* From the survey. */
+    uint64_t numbers;
+    uint64_t missing;
+    uint64_t dates;
+    uint64_t texts;
+    unsigned marks; /* The decimal marks that its numbers show. */
+    bool has_day_first;
+    bool has_month_first;
+    uint64_t doubtful_date; /* The line of the first that reads two ways. */
+    /* Kept only for a column with a claim. */
+    bool has_fraction;
+    bool falls_back; /* Some number is not above the one before it. */
+    double last_number;
+
+    /* From reading. */
+    uint32_t series;        /* TALLY_NO_NAME until it has a point. */
+    tally_sightings strays; /* Cells that were left out. */
+    char first_stray[48];
+} tally_column;
+
+typedef struct tally_columns {
+    tally_column *all; /* Numbered as the records' columns are. */
+    size_t count;
+    size_t capacity;
+    uint32_t with_role[TALLY_ROLE_SERIES]; /* TALLY_NO_NAME where none has it. */
+    uint64_t lines;                        /* That hold a number. */
+    unsigned marks;                        /* That any column of numbers shows. */
+    bool epoch_is_step;
+    uint32_t doubtful_dates; /* A column that would have given the wall times, or TALLY_NO_NAME. */
+} tally_columns;
+
+/* Reads all the records, from where they stand. */
+tally_status tally_survey_columns(tally_columns *columns, tally_records *records,
+                                  tally_error *error);
+/* Takes in the records' new columns, as series. False if memory is short. */
+bool tally_add_columns(tally_columns *columns, const tally_records *records);
+
+static inline void tally_scan_cell(const tally_cell *cell, tally_numeral *numeral) {
+    if (cell->form == TALLY_CELL_TEXT) {
+        tally_scan_numeral(tally_text_trim(cell->text), numeral);
+    } else if (cell->form == TALLY_CELL_LITERAL) {
+        tally_scan_numeral(cell->text, numeral);
+        numeral->shows = numeral->doubtful = 0;
+    } else {
+        *numeral = (tally_numeral){.kind = TALLY_NUMERAL_TEXT};
+    }
+}
+
+/* A hyphen or a dash, as people type into a cell that has no value. */
+static inline bool tally_is_dash(tally_text text) {
+    return tally_text_is(text, "-") || tally_text_is(text, "--") ||
+           tally_text_is(text, "\xE2\x80\x93") || tally_text_is(text, "\xE2\x80\x94");
+}
+
+/* Otherwise the line is a remark, a rule or a row of units, and says nothing about the columns. */
+bool tally_record_has_number(const tally_records *records);
+
+#endif

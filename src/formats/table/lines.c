@@ -1,0 +1,159 @@
+#include "formats/table/lines.h"
+
+#include "base/utf8.h"
+
+#define UTF8_BOM "\xEF\xBB\xBF"
+#define NO_BREAK_SPACE "\xC2\xA0"
+
+enum { SNIFFED_BYTES = 256 };
+
+/* ---- Encodings ---- */
+
+/* Without a byte-order mark, UTF-16 shows in the zeros of its ASCII characters. */
+static void find_encoding(tally_lines *lines, const uint8_t *bytes, size_t count) {
+    size_t zeros[2] = {0};
+    for (size_t i = 0; i + 1 < count; i += 2) {
+        zeros[0] += !bytes[i] && bytes[i + 1];
+        zeros[1] += bytes[i] && !bytes[i + 1];
+    }
+    bool wide_big = count >= 4 && memcmp(bytes, "\0\0\xFE\xFF", 4) == 0;
+    bool wide_little = count >= 4 && memcmp(bytes, "\xFF\xFE\0\0", 4) == 0;
+    bool big = count >= 2 && (memcmp(bytes, "\xFE\xFF", 2) == 0 || zeros[0] > count / 4);
+    bool little = count >= 2 && (memcmp(bytes, "\xFF\xFE", 2) == 0 || zeros[1] > count / 4);
+    lines->width = wide_big || wide_little ? 4 : big || little ? 2 : 1;
+    lines->big_endian = wide_big || (big && !wide_little);
+}
+
+static uint32_t unit_at(const tally_lines *lines, const uint8_t *bytes) {
+    uint32_t unit = 0;
+    for (unsigned i = 0; i < lines->width; i++)
+        unit = unit << 8 | bytes[lines->big_endian ? i : lines->width - 1 - i];
+    return unit;
+}
+
+static bool convert(tally_lines *lines, const uint8_t *bytes, size_t count) {
+    tally_buffer *out = &lines->converted;
+    tally_buffer_clear(out);
+    for (size_t at = 0; at < count; at += lines->width) {
+        uint32_t point = unit_at(lines, bytes + at);
+        if (point >> 10 == 0xD800 >> 10 && at + lines->width < count) {
+            uint32_t low = unit_at(lines, bytes + at + lines->width);
+            if (low >> 10 == 0xDC00 >> 10) {
+                point = 0x10000 + ((point & 0x3FF) << 10 | (low & 0x3FF));
+                at += lines->width;
+            }
+        }
+        char encoded[TALLY_UTF8_MAX];
+        tally_put_bytes(out, encoded, tally_utf8_encode(point, encoded));
+    }
+    const char *text = tally_buffer_text(out);
+    lines->text = (tally_text){text, out->length};
+    return text;
+}
+
+/* ---- Lines ---- */
+
+tally_status tally_lines_open(tally_lines *lines, const char *path, tally_findings *findings,
+                              tally_error *error) {
+    TALLY_TRY(tally_input_open(&lines->input, path, findings, error));
+    TALLY_TRY(tally_input_need(&lines->input, SNIFFED_BYTES, error));
+    size_t ready = tally_input_ready(&lines->input);
+    lines->number = 0;
+    find_encoding(lines, lines->input.window.data, ready < SNIFFED_BYTES ? ready : SNIFFED_BYTES);
+    return TALLY_OK;
+}
+
+void tally_lines_free(tally_lines *lines) {
+    tally_input_free(&lines->input);
+    tally_buffer_free(&lines->converted);
+}
+
+/* From `at` to the first line end among the bytes that are ready, or past their last whole unit. */
+static size_t scan(tally_lines *lines, size_t at) {
+    const uint8_t *bytes = tally_input_bytes(&lines->input);
+    size_t ready = tally_input_ready(&lines->input), width = lines->width;
+    for (; at + width <= ready; at += width) {
+        uint32_t unit = width == 1 ? bytes[at] : unit_at(lines, bytes + at);
+        if (unit > '\r')
+            continue;
+        if (unit == '\n' || unit == '\r')
+            break;
+        lines->has_nul = lines->has_nul || !unit;
+    }
+    return at;
+}
+
+/* Afterwards the line is ready, with two more units if the file has them. */
+static tally_status measure_line(tally_lines *lines, size_t *length, tally_error *error) {
+    tally_input *input = &lines->input;
+    for (size_t wanted = lines->width;; wanted = *length + 2 * (size_t)lines->width) {
+        TALLY_TRY(tally_input_need(input, wanted, error));
+        size_t ready = tally_input_ready(input);
+        if (ready)
+            *length = scan(lines, *length);
+        if (*length > TALLY_MAX_LINE_BYTES)
+            return tally_fail(error, TALLY_FORMAT, "%s, line %" PRIu64 ": longer than %d MiB",
+                              input->path, lines->number + 1, TALLY_MAX_LINE_BYTES >> 20);
+        if (ready < wanted || *length + 2 * (size_t)lines->width <= ready)
+            return TALLY_OK;
+    }
+}
+
+tally_status tally_lines_next(tally_lines *lines, tally_error *error) {
+    size_t length = 0, width = lines->width;
+    lines->has_nul = false;
+    lines->text = (tally_text){NULL, 0};
+    TALLY_TRY(measure_line(lines, &length, error));
+    size_t after = tally_input_ready(&lines->input) - length;
+    if (!length && after < width)
+        return TALLY_OK;
+    const uint8_t *bytes = tally_input_bytes(&lines->input);
+    uint32_t first = after >= width ? unit_at(lines, bytes + length) : 0;
+    uint32_t second = after >= 2 * width ? unit_at(lines, bytes + length + width) : 0;
+    lines->ending = !first ? "" : first == '\n' ? "\n" : second == '\n' ? "\r\n" : "\r";
+    lines->input.at += length + strlen(lines->ending) * width;
+    lines->number++;
+    lines->text = (tally_text){(const char *)bytes, length};
+    if (width > 1 && !convert(lines, bytes, length))
+        return tally_fail_memory(error);
+    while (lines->text.length && *lines->text.at == *UTF8_BOM &&
+           tally_text_take(&lines->text, UTF8_BOM))
+        continue;
+    if (!first && tally_text_is(lines->text, "\x1A")) /* How DOS ends a file. */
+        lines->text.length = 0;
+    return TALLY_OK;
+}
+
+/* ---- Texts ---- */
+
+bool tally_text_take(tally_text *text, const char *prefix) {
+    size_t length = 0;
+    for (; prefix[length]; length++)
+        if (length == text->length || tally_lower(text->at[length]) != prefix[length])
+            return false;
+    tally_text_drop(text, length);
+    return true;
+}
+
+bool tally_text_is(tally_text text, const char *word) {
+    return tally_text_take(&text, word) && !text.length;
+}
+
+static size_t space_at(const char *at, size_t length) {
+    if (length && (*at == ' ' || *at == '\t'))
+        return 1;
+    return length >= 2 && memcmp(at, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
+}
+
+tally_text tally_text_trim(tally_text text) {
+    for (size_t width; (width = space_at(text.at, text.length));)
+        tally_text_drop(&text, width);
+    for (;;) {
+        if (text.length && space_at(text.at + text.length - 1, 1))
+            text.length--;
+        else if (text.length >= 2 && space_at(text.at + text.length - 2, 2) == 2)
+            text.length -= 2;
+        else
+            return text;
+    }
+}

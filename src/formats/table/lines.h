@@ -1,0 +1,72 @@
+/* The lines of a text file, as UTF-8, whatever their encoding and their line ends. */
+#ifndef TALLY_FORMATS_TABLE_LINES_H
+#define TALLY_FORMATS_TABLE_LINES_H
+
+#include "formats/input.h"
+
+enum { TALLY_MAX_LINE_BYTES = 64 << 20 };
+
+typedef struct tally_text {
+    const char *at;
+    size_t length;
+} tally_text;
+
+typedef struct tally_line_place {
+    uint64_t offset;
+    uint64_t number; /* Of the line before it; the first line is 1. */
+} tally_line_place;
+
+typedef struct tally_lines {
+    tally_input input;
+    unsigned width; /* Bytes to a code unit: 1, 2 or 4. */
+    bool big_endian;
+    tally_buffer converted;
+
+    /* The line last read. Its text lives until the next call. */
+    tally_text text;    /* `at` is NULL at the end. Without its line end or a byte-order mark. */
+    const char *ending; /* "" for a last line that has none. */
+    uint64_t number;
+    bool has_nul;
+} tally_lines;
+
+tally_status tally_lines_open(tally_lines *lines, const char *path, tally_findings *findings,
+                              tally_error *error);
+void tally_lines_free(tally_lines *lines);
+tally_status tally_lines_next(tally_lines *lines, tally_error *error);
+
+static inline tally_line_place tally_lines_place(const tally_lines *lines) {
+    return (tally_line_place){tally_input_offset(&lines->input), lines->number};
+}
+
+static inline void tally_lines_seek(tally_lines *lines, tally_line_place place) {
+    tally_input_seek(&lines->input, place.offset);
+    lines->number = place.number;
+}
+
+/* ---- Small things to do with a text ---- */
+
+static inline bool tally_is_digit(char character) { return character >= '0' && character <= '9'; }
+
+/* In any locale. */
+static inline char tally_lower(char character) {
+    return (char)(character >= 'A' && character <= 'Z' ? character + ('a' - 'A') : character);
+}
+
+static inline void tally_text_drop(tally_text *text, size_t count) {
+    text->at += count;
+    text->length -= count;
+}
+
+/* Removes `prefix`, which is in lower case, if the text starts with it in either case. */
+bool tally_text_take(tally_text *text, const char *prefix);
+/* Whether it is `word`, which is in lower case, in either case. */
+bool tally_text_is(tally_text text, const char *word);
+/* Without spaces, tabs and no-break spaces at its ends. */
+tally_text tally_text_trim(tally_text text);
+
+/* For "%.*s" in a message. */
+static inline int tally_shown_length(tally_text text) {
+    return text.length < 60 ? (int)text.length : 60;
+}
+
+#endif

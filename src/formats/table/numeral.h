@@ -1,0 +1,39 @@
+/* Numbers as people and programs write them in a table. */
+#ifndef TALLY_FORMATS_TABLE_NUMERAL_H
+#define TALLY_FORMATS_TABLE_NUMERAL_H
+
+#include "formats/table/lines.h"
+
+typedef enum tally_numeral_kind {
+    TALLY_NUMERAL_TEXT,   /* No number. */
+    TALLY_NUMERAL_DIGITS, /* Written in digits. */
+    TALLY_NUMERAL_WORD,   /* NaN, an infinity, true or false. */
+    TALLY_NUMERAL_MISSING /* NA, null or the like: NaN among numbers, but also found among texts. */
+} tally_numeral_kind;
+
+/* Bits. */
+enum { TALLY_DECIMAL_POINT = 1, TALLY_DECIMAL_COMMA = 2 };
+
+typedef struct tally_numeral {
+    tally_numeral_kind kind;
+    unsigned shows; /* The decimal mark that its writer must have used, or 0. */
+    /* The mark in one like 1,234 or 1.234, which may instead separate thousands; else 0. */
+    unsigned doubtful;
+    bool percent;
+
+    bool negative;
+    bool is_float;
+    tally_text mantissa; /* Digits and separators. */
+    int64_t fraction_digits;
+    int64_t exponent;
+    tally_value word_value;
+} tally_numeral;
+
+/* Looks at the form alone, which is quick. */
+void tally_scan_numeral(tally_text text, tally_numeral *numeral);
+
+/* An int if it is written as one and fits; else the nearest double. With `thousands`, a doubtful
+ * mark is no decimal mark. */
+tally_value tally_numeral_value(const tally_numeral *numeral, bool thousands);
+
+#endif

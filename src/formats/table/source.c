@@ -1,0 +1,118 @@
+/* A CSV or JSONL file as a source. A first pass surveys the columns, since a cell may be read only
+ * in the light of the others: 1,234 among 0,5 or among 0.5, NA among numbers or among words. */
+#include <stdlib.h>
+
+#include "formats/table/table.h"
+
+/* With more than this share of overfull lines, the fault is not damage but how it was written. */
+enum { LINES_TO_AN_OVERFULL_ONE = 4 };
+
+static tally_status rewind_records(tally_table *self, tally_error *error) {
+    self->records->following = false;
+    self->records->faults = (tally_line_faults){0};
+    return self->records->rewind(self->records, error);
+}
+
+static tally_status survey(tally_table *self, tally_error *error) {
+    TALLY_TRY(rewind_records(self, error));
+    TALLY_TRY(tally_survey_columns(&self->columns, self->records, error));
+    tally_sightings overfull = self->records->faults.overfull;
+    if (overfull.count * LINES_TO_AN_OVERFULL_ONE > self->columns.lines + overfull.count)
+        return tally_fail(error, TALLY_FORMAT,
+                          "%s, line %" PRIu64 ": more cells than the header has names, so it is "
+                          "ambiguous which is which; name every column, and put quotes around any "
+                          "cell that holds the separator, such as a decimal comma",
+                          self->path, overfull.first);
+    self->surveyed_size = self->lines.input.size;
+    self->base.findings->has_epochs = self->columns.with_role[TALLY_ROLE_EPOCH] != TALLY_NO_NAME;
+    return TALLY_OK;
+}
+
+/* The file is opened anew, since a sink or a logger may have replaced it. */
+static tally_status start(tally_source *source, tally_error *error) {
+    tally_table *self = (tally_table *)source;
+    double update_time = source->findings->update_time;
+    TALLY_TRY(tally_lines_open(&self->lines, self->path, source->findings, error));
+    if (!self->surveyed_size || self->surveyed_size != self->lines.input.size ||
+        update_time != source->findings->update_time)
+        TALLY_TRY(survey(self, error));
+    for (size_t i = 0; i < self->columns.count; i++)
+        self->columns.all[i].strays = (tally_sightings){0};
+    self->pass = (tally_table_pass){0};
+    self->row = (tally_row){.size = sizeof self->row};
+    return rewind_records(self, error);
+}
+
+static bool was_replaced(const tally_table *self) {
+    struct stat named, held;
+    return stat(self->path, &named) == 0 && fstat(self->lines.input.fd, &held) == 0 &&
+           named.st_size > 0 &&
+           (named.st_ino != held.st_ino || (uint64_t)held.st_size < self->lines.input.size);
+}
+
+static tally_status read_row(tally_table *self, tally_error *error) {
+    self->row.count = 0;
+    do {
+        TALLY_TRY(self->records->next(self->records, error));
+        if (self->records->line)
+            TALLY_TRY(tally_table_make_row(self, error));
+    } while (self->records->line && !self->row.count);
+    return TALLY_OK;
+}
+
+/* A file is replaced when it gains a column. It then goes on after as many lines as were read. */
+static tally_status follow(tally_source *source, tally_error *error) {
+    tally_table *self = (tally_table *)source;
+    int64_t lines = self->pass.lines;
+    if (!lines || was_replaced(self)) {
+        TALLY_TRY(start(source, error));
+        for (bool more = true; more && self->pass.lines < lines; more = self->row.count)
+            TALLY_TRY(read_row(self, error));
+    }
+    self->records->following = true;
+    return tally_input_measure(&self->lines.input, error);
+}
+
+static tally_status next(tally_source *source, tally_item *item, tally_error *error) {
+    tally_table *self = (tally_table *)source;
+    TALLY_TRY(read_row(self, error));
+    item->row = self->row.count ? &self->row : NULL;
+    return TALLY_OK;
+}
+
+static void free_source(tally_source *source) {
+    tally_table *self = (tally_table *)source;
+    if (self->records)
+        self->records->free(self->records);
+    tally_lines_free(&self->lines);
+    free(self->columns.all);
+    free(self->points);
+    free(self->places);
+    free(self);
+}
+
+/* So that a large binary file is refused without a search for the end of its first line. */
+static bool starts_as_text(const tally_lines *lines) {
+    enum { CHECKED_BYTES = 8 };
+    size_t count = tally_input_ready(&lines->input);
+    return lines->width > 1 || !count ||
+           !memchr(tally_input_bytes(&lines->input), 0,
+                   count < CHECKED_BYTES ? count : CHECKED_BYTES);
+}
+
+tally_status tally_table_source_open(const char *path, tally_findings *findings,
+                                     tally_source **source, tally_error *error) {
+    tally_table *self = calloc(1, sizeof *self);
+    if (!self)
+        return tally_fail_memory(error);
+    self->base =
+        (tally_source){findings, start, next, follow, tally_table_report, NULL, free_source};
+    self->path = path;
+    *source = &self->base;
+    TALLY_TRY(tally_lines_open(&self->lines, path, findings, error));
+    if (!starts_as_text(&self->lines))
+        return tally_fail(error, TALLY_FORMAT, "%s is not a run log, an event file or text", path);
+    TALLY_TRY(tally_jsonl_open(&self->lines, &self->records, error));
+    findings->format = self->records ? "jsonl" : "csv";
+    return self->records ? TALLY_OK : tally_csv_open(&self->lines, &self->records, error);
+}

@@ -1,0 +1,224 @@
+/* Writing a reader's rows as CSV, JSONL or an event file. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "formats/csv_writer.h"
+#include "formats/events/frames.h"
+#include "formats/events_writer.h"
+#include "formats/json_writer.h"
+#include "history/reader.h"
+
+/* Always the same, so that a second export takes the place of the first. */
+#define EVENT_FILE_NAME "events.out.tfevents.0000000000.steptally-export"
+
+enum { BLOCK_BYTES = 64 << 10 };
+
+typedef enum export_format { CSV, JSONL, TENSORBOARD, FORMAT_COUNT } export_format;
+
+typedef struct exporter {
+    tally_reader *reader;
+    export_format format;
+    FILE *stream; /* NULL to write to `fd`. */
+    int fd;
+    const char *target; /* For messages. */
+
+    tally_buffer out;
+    tally_csv_writer csv;
+    tally_labels labels;
+} exporter;
+
+static tally_status find_format(const char *name, export_format *found, tally_error *error) {
+    static const char *const names[] = {"csv", "jsonl", "tensorboard"};
+    for (*found = 0; name && *found < FORMAT_COUNT; ++*found)
+        if (strcmp(name, names[*found]) == 0)
+            return TALLY_OK;
+    return tally_fail(error, TALLY_INVALID,
+                      "cannot export as \"%.100s\"; the formats are csv, jsonl and tensorboard",
+                      name ? name : "");
+}
+
+/* ---- Rows ---- */
+
+static tally_status write_out(exporter *self, tally_error *error) {
+    tally_buffer *out = &self->out;
+    if (out->failed)
+        return tally_fail_memory(error);
+    if (!out->length)
+        return TALLY_OK;
+    bool written = self->stream ? fwrite(out->data, 1, out->length, self->stream) == out->length &&
+                                      fflush(self->stream) == 0
+                                : tally_write_all(self->fd, out->data, out->length);
+    out->length = 0;
+    if (written)
+        return TALLY_OK;
+    int cause = errno;
+    tally_set_error(error, TALLY_IO, cause, "cannot write %s", self->target);
+    errno = cause;
+    return TALLY_IO;
+}
+
+static tally_status next_row(tally_reader *reader, const tally_row **row, tally_error *error) {
+    tally_item item;
+    do {
+        TALLY_TRY(tally_reader_next(reader, &item, error));
+    } while (item.event);
+    *row = item.row;
+    return TALLY_OK;
+}
+
+/* A pass of its own, since the header names every series. */
+static tally_status put_csv_header(exporter *self, uint64_t *rows, tally_error *error) {
+    TALLY_TRY(tally_reader_restart(self->reader, error));
+    for (*rows = 0;; ++*rows) {
+        const tally_row *row = NULL;
+        TALLY_TRY(next_row(self->reader, &row, error));
+        if (!row)
+            break;
+    }
+    const tally_names *names = &self->reader->findings.names;
+    for (size_t i = 0; i < names->count; i++)
+        if (!tally_csv_add_column(&self->csv, names->texts[i], strlen(names->texts[i])))
+            return tally_fail_memory(error);
+    tally_csv_put_header(&self->out, &self->csv);
+    return TALLY_OK;
+}
+
+static tally_status put_row(exporter *self, const tally_row *row, tally_error *error) {
+    size_t width = self->csv.columns.count;
+    if (self->format == CSV)
+        tally_csv_put_row(&self->out, &self->csv, row);
+    else if (self->format == JSONL)
+        tally_json_put_row(&self->out, &self->labels, row);
+    else
+        tally_events_put_row(&self->out, &self->labels, row);
+    if (self->csv.columns.count != width)
+        return tally_fail(error, TALLY_BUSY, "%s changed while it was exported; try again",
+                          self->reader->path);
+    return self->out.length < BLOCK_BYTES ? TALLY_OK : write_out(self, error);
+}
+
+static tally_status write_rows(exporter *self, tally_error *error) {
+    const tally_findings *findings = &self->reader->findings;
+    uint64_t rows = UINT64_MAX; /* A live run may have more, with other series, in a second pass. */
+    if (self->format == CSV)
+        TALLY_TRY(put_csv_header(self, &rows, error));
+    TALLY_TRY(tally_reader_restart(self->reader, error));
+    const tally_row *row = NULL;
+    TALLY_TRY(next_row(self->reader, &row, error));
+    if (self->format == TENSORBOARD)
+        tally_events_put_version(&self->out, findings->start_time);
+    for (; row && rows; rows--) {
+        TALLY_TRY(put_row(self, row, error));
+        TALLY_TRY(next_row(self->reader, &row, error));
+    }
+    if (self->format == TENSORBOARD && findings->config.count)
+        tally_events_put_config(&self->out, findings->config.settings, findings->config.count,
+                                findings->start_time);
+    return write_out(self, error);
+}
+
+static tally_status run_export(exporter *self, tally_error *error) {
+    tally_status status = write_rows(self, error);
+    int cause = errno;
+    tally_buffer_free(&self->out);
+    tally_csv_writer_free(&self->csv);
+    tally_labels_free(&self->labels);
+    errno = cause;
+    return status;
+}
+
+tally_status tally_export_stream(tally_reader *reader, const char *format, FILE *stream,
+                                 tally_error *error) {
+    exporter self = {.reader = reader, .stream = stream, .target = "the output"};
+    TALLY_TRY(find_format(format, &self.format, error));
+    return run_export(&self, error);
+}
+
+/* ---- Files ---- */
+
+/* A pipe or a device, such as /dev/stdout, is written to and never replaced. */
+static tally_status export_in_place(exporter *self, tally_error *error) {
+    self->fd = tally_open_file(self->target, O_WRONLY);
+    if (self->fd < 0)
+        return tally_fail_errno(error, errno, "cannot write %s", self->target);
+    tally_status status = run_export(self, error);
+    close(self->fd);
+    return status;
+}
+
+static tally_status export_whole(exporter *self, const char *path, tally_error *error) {
+    tally_temp_file file;
+    TALLY_TRY(tally_temp_open(&file, path, error));
+    self->fd = file.fd;
+    tally_status status = run_export(self, error);
+    if (status == TALLY_OK)
+        status = tally_temp_commit(&file, true, error);
+    tally_temp_discard(&file);
+    return status;
+}
+
+static tally_status export_to_file(exporter *self, const char *path, bool replace,
+                                   tally_error *error) {
+    self->target = path;
+    struct stat old, input;
+    if (stat(path, &old) != 0)
+        return export_whole(self, path, error);
+    if (!S_ISREG(old.st_mode))
+        return export_in_place(self, error);
+    if (stat(self->reader->path, &input) == 0 && input.st_dev == old.st_dev &&
+        input.st_ino == old.st_ino)
+        return tally_fail(error, TALLY_INVALID, "%s is what is being read; export to another path",
+                          path);
+    if (!replace)
+        return tally_fail(error, TALLY_INVALID, "%s exists", path);
+    char *real = realpath(path, NULL); /* A symbolic link stays one. */
+    if (!real)
+        return errno == ENOMEM ? tally_fail_memory(error)
+                               : tally_fail_errno(error, errno, "cannot write %s", path);
+    tally_status status = export_whole(self, real, error);
+    free(real);
+    return status;
+}
+
+static tally_status refuse_other_events(void *context, const char *path, const char *name,
+                                        const struct stat *file, tally_error *error) {
+    (void)context, (void)file;
+    if (strcmp(name, EVENT_FILE_NAME) == 0)
+        return TALLY_OK;
+    return tally_fail(
+        error, TALLY_IO,
+        "TensorBoard would mix the export with %s; choose a folder without event files", path);
+}
+
+static tally_status export_to_folder(exporter *self, const char *folder, bool replace,
+                                     tally_error *error) {
+    bool existed = access(folder, F_OK) == 0;
+    char *path = tally_path_join(folder, EVENT_FILE_NAME);
+    tally_status status = path ? tally_make_folders(folder, error) : tally_fail_memory(error);
+    if (status == TALLY_OK)
+        status =
+            tally_visit_folder(folder, tally_is_event_file_name, refuse_other_events, NULL, error);
+    if (status == TALLY_OK)
+        status = export_to_file(self, path, replace, error);
+    if (status != TALLY_OK && !existed)
+        rmdir(folder);
+    free(path);
+    return status;
+}
+
+tally_status tally_export(tally_reader *reader, const char *format, const char *path, bool replace,
+                          tally_error *error) {
+    exporter self = {.reader = reader};
+    TALLY_TRY(find_format(format, &self.format, error));
+    if (!path || !*path)
+        return tally_fail(error, TALLY_INVALID, "the path to export to is empty");
+    const char *slash = strrchr(path, '/');
+    struct stat old;
+    bool is_folder = stat(path, &old) == 0 ? S_ISDIR(old.st_mode)
+                                           : !strstr(slash ? slash + 1 : path, "tfevents");
+    return self.format == TENSORBOARD && is_folder ? export_to_folder(&self, path, replace, error)
+                                                   : export_to_file(&self, path, replace, error);
+}

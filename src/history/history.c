@@ -1,0 +1,245 @@
+#include "history/history.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "history/reader.h"
+
+/* ---- Loading ---- */
+
+static bool reserve_row(tally_history *history) {
+    size_t count = history->row_count + 1, held = history->row_capacity;
+    size_t steps = held, epochs = held, wall_times = held;
+    return TALLY_RESERVE(history->steps, steps, count) &&
+           TALLY_RESERVE(history->epochs, epochs, count) &&
+           TALLY_RESERVE(history->wall_times, wall_times, count) &&
+           TALLY_RESERVE(history->lines, history->row_capacity, count);
+}
+
+static bool reserve_series(tally_history *history, size_t count) {
+    if (!TALLY_RESERVE(history->series, history->series_capacity, count))
+        return false;
+    while (history->series_count < count)
+        history->series[history->series_count++] = (tally_held_series){0};
+    return true;
+}
+
+static bool list_row(tally_held_series *series, uint32_t row) {
+    size_t listed = series->rows ? series->count : 0;
+    if (!TALLY_RESERVE(series->rows, series->row_capacity, series->count + 1))
+        return false;
+    for (; listed < series->count; listed++)
+        series->rows[listed] = series->first_row + (uint32_t)listed;
+    series->rows[series->count] = row;
+    return true;
+}
+
+static void turn_to_floats(tally_held_series *series) {
+    for (size_t i = 0; i < series->count; i++)
+        series->values[i].as_float = tally_double_at(series, i);
+    series->kind = TALLY_FLOAT;
+}
+
+static bool add_point(tally_held_series *series, const tally_point *point, uint32_t row) {
+    if (!series->count) {
+        series->first_row = row;
+        series->name = strdup(point->name);
+        if (!series->name)
+            return false;
+    } else if ((series->rows || series->last_row + 1 != row) && !list_row(series, row)) {
+        return false;
+    }
+    if (!TALLY_RESERVE(series->values, series->capacity, series->count + 1))
+        return false;
+    tally_value value = point->value;
+    if (value.kind != series->kind) {
+        if (value.kind == TALLY_FLOAT)
+            turn_to_floats(series);
+        else
+            value = tally_float((double)value.as_int);
+    }
+    series->values[series->count++].as_int = value.as_int;
+    series->last_row = row;
+    return true;
+}
+
+static tally_status add_row(tally_history *history, const tally_row *row, tally_error *error) {
+    if (history->row_count == UINT32_MAX)
+        return tally_fail(error, TALLY_NO_MEMORY, "the run has too many rows to hold in memory");
+    if (!reserve_row(history))
+        return tally_fail_memory(error);
+    uint32_t number = (uint32_t)history->row_count;
+    bool new_line = !number || history->steps[number - 1] != row->step;
+    for (size_t i = 0; i < row->count; i++) {
+        const tally_point *point = &row->points[i];
+        if (point->series >= history->series_count &&
+            !reserve_series(history, (size_t)point->series + 1))
+            return tally_fail_memory(error);
+        tally_held_series *series = &history->series[point->series];
+        new_line = new_line || (series->count && series->last_row >= history->line_start);
+        if (!add_point(series, point, number))
+            return tally_fail_memory(error);
+    }
+    if (new_line) {
+        history->line_start = number;
+        history->line_count++;
+    }
+    history->steps[number] = row->step;
+    history->epochs[number] = row->epoch;
+    history->wall_times[number] = row->wall_time;
+    history->lines[number] = (uint32_t)(history->line_count - 1);
+    history->row_count++;
+    return TALLY_OK;
+}
+
+/* The copy and its two texts are one allocation. */
+static tally_status add_event(tally_history *history, const tally_event *event,
+                              tally_error *error) {
+    if (!TALLY_RESERVE(history->events, history->event_capacity, history->event_count + 1))
+        return tally_fail_memory(error);
+    size_t kind_size = strlen(event->kind) + 1, message_size = strlen(event->message) + 1;
+    tally_event *copy = malloc(sizeof *copy + kind_size + message_size);
+    if (!copy)
+        return tally_fail_memory(error);
+    char *texts = (char *)(copy + 1);
+    *copy = *event;
+    copy->kind = memcpy(texts, event->kind, kind_size);
+    copy->message = memcpy(texts + kind_size, event->message, message_size);
+    history->events[history->event_count++] = copy;
+    return TALLY_OK;
+}
+
+static tally_status load(tally_reader *reader, tally_history *history, tally_error *error) {
+    TALLY_TRY(tally_reader_restart(reader, error));
+    for (;;) {
+        tally_item item;
+        TALLY_TRY(tally_reader_next(reader, &item, error));
+        if (item.row)
+            TALLY_TRY(add_row(history, item.row, error));
+        else if (item.event)
+            TALLY_TRY(add_event(history, item.event, error));
+        else
+            return TALLY_OK;
+    }
+}
+
+tally_status tally_history_load(tally_reader *reader, tally_history **history, tally_error *error) {
+    *history = calloc(1, sizeof **history);
+    if (!*history)
+        return tally_fail_memory(error);
+    atomic_init(&(*history)->references, 1);
+    reader->findings.exact_times = true;
+    tally_status status = load(reader, *history, error);
+    reader->findings.exact_times = false;
+    if (status != TALLY_OK) {
+        tally_history_free(*history);
+        *history = NULL;
+    }
+    return status;
+}
+
+void tally_history_free(tally_history *history) {
+    if (!history || atomic_fetch_sub(&history->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < history->series_count; i++) {
+        free(history->series[i].values);
+        free(history->series[i].rows);
+        free(history->series[i].name);
+        free(history->series[i].fields);
+    }
+    for (size_t i = 0; i < history->event_count; i++)
+        free(history->events[i]);
+    free(history->series);
+    free((void *)history->events);
+    free(history->steps);
+    free(history->epochs);
+    free(history->wall_times);
+    free(history->lines);
+    free(history);
+}
+
+/* ---- Series ---- */
+
+const tally_event *tally_history_event(const tally_history *history, size_t index) {
+    return index < history->event_count ? history->events[index] : NULL;
+}
+
+static bool gather_fields(const tally_history *history, tally_held_series *series) {
+    size_t count = series->count;
+    int64_t *steps = series->fields = malloc(count * 3 * sizeof *steps);
+    if (!steps)
+        return false;
+    int64_t *epochs = steps + count;
+    double *wall_times = (double *)(epochs + count);
+    for (size_t i = 0; i < count; i++) {
+        steps[i] = history->steps[series->rows[i]];
+        epochs[i] = history->epochs[series->rows[i]];
+        wall_times[i] = history->wall_times[series->rows[i]];
+    }
+    return true;
+}
+
+size_t tally_history_count(const tally_history *history, uint32_t number) {
+    return number < history->series_count ? history->series[number].count : 0;
+}
+
+tally_status tally_history_series(tally_history *history, uint32_t number, tally_series *series,
+                                  tally_error *error) {
+    if (series->size < sizeof *series)
+        return tally_fail(error, TALLY_INVALID, "set the tally_series' size to its sizeof");
+    *series = (tally_series){.size = series->size, .count = tally_history_count(history, number)};
+    if (!series->count)
+        return TALLY_OK;
+    tally_held_series *held = &history->series[number];
+    series->kind = held->kind;
+    series->values = held->values;
+    if (!held->rows) {
+        series->steps = history->steps + held->first_row;
+        series->epochs = history->epochs + held->first_row;
+        series->wall_times = history->wall_times + held->first_row;
+        return TALLY_OK;
+    }
+    if (!held->fields && !gather_fields(history, held))
+        return tally_fail_memory(error);
+    series->steps = held->fields;
+    series->epochs = series->steps + held->count;
+    series->wall_times = (const double *)(series->epochs + held->count);
+    return TALLY_OK;
+}
+
+/* ---- As a table ---- */
+
+size_t tally_history_line_count(const tally_history *history) { return history->line_count; }
+
+void tally_history_fill_lines(const tally_history *history, int64_t *steps, int64_t *epochs,
+                              double *wall_times) {
+    for (size_t row = 0, line = 0; row < history->row_count; row++) {
+        if (history->lines[row] != line)
+            continue;
+        if (steps)
+            steps[line] = history->steps[row];
+        if (epochs)
+            epochs[line] = history->epochs[row];
+        if (wall_times)
+            wall_times[line] = history->wall_times[row];
+        line++;
+    }
+}
+
+tally_kind tally_history_fill_column(const tally_history *history, uint32_t number, void *column) {
+    size_t count = tally_history_count(history, number);
+    if (count && count == history->line_count) {
+        memcpy(column, history->series[number].values, count * sizeof(tally_held_value));
+        return history->series[number].kind;
+    }
+    double *cells = column;
+    for (size_t line = 0; line < history->line_count; line++)
+        cells[line] = NAN;
+    for (size_t i = 0; i < count; i++) {
+        const tally_held_series *series = &history->series[number];
+        cells[history->lines[tally_row_of_point(series, i)]] = tally_double_at(series, i);
+    }
+    return TALLY_FLOAT;
+}

@@ -1,0 +1,209 @@
+/* Finding what to read: the log within a folder by its name, and a file's format by its content. */
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "formats/events/frames.h"
+#include "history/reader.h"
+#include "runlog/reader.h"
+
+enum { PROBE_BYTES = 16 << 10 };
+/* How far to look for a run to suggest, below a folder that holds none. */
+enum { SUGGESTION_DEPTH = 4, SUGGESTION_FOLDERS = 200 };
+
+/* ---- Folders ---- */
+
+static const char *const table_names[] = {"metrics.csv", "metrics.jsonl"};
+
+static bool holds(const char *folder, const char *name, mode_t type) {
+    char path[PATH_MAX];
+    struct stat file;
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path &&
+           stat(path, &file) == 0 && (file.st_mode & S_IFMT) == type;
+}
+
+static bool is_mlflow_run(const char *folder) {
+    return holds(folder, "metrics", S_IFDIR) &&
+           (holds(folder, "meta.yaml", S_IFREG) || holds(folder, "params", S_IFDIR));
+}
+
+static const char *usual_table_in(const char *folder) {
+    for (size_t i = 0; i < sizeof table_names / sizeof *table_names; i++)
+        if (holds(folder, table_names[i], S_IFREG))
+            return table_names[i];
+    return NULL;
+}
+
+typedef struct census {
+    size_t count;
+    char first[NAME_MAX + 1];
+} census;
+
+static tally_status count_file(void *context, const char *path, const char *name,
+                               const struct stat *file, tally_error *error) {
+    (void)path, (void)error;
+    census *found = context;
+    if (S_ISREG(file->st_mode) && !found->count++)
+        snprintf(found->first, sizeof found->first, "%s", name);
+    return TALLY_OK;
+}
+
+bool tally_is_run(const char *folder) {
+    if (holds(folder, TALLY_RUN_LOG_NAME, S_IFREG) || usual_table_in(folder) ||
+        is_mlflow_run(folder))
+        return true;
+    census events = {0};
+    tally_visit_folder(folder, tally_is_event_file_name, count_file, &events, NULL);
+    return events.count > 0;
+}
+
+static bool is_visible(const char *name) { return *name != '.'; }
+
+static bool is_log_name(const char *name) {
+    static const char *const endings[] = {".tally", ".csv", ".tsv", ".jsonl", ".ndjson"};
+    const char *ending = strrchr(name, '.');
+    for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return is_visible(name);
+    return false;
+}
+
+typedef struct search {
+    int depth;
+    int folders;
+    char found[512];
+} search;
+
+static tally_status look_for_run(void *context, const char *path, const char *name,
+                                 const struct stat *file, tally_error *error) {
+    (void)name;
+    search *state = context;
+    if (!S_ISDIR(file->st_mode) || *state->found || state->folders++ >= SUGGESTION_FOLDERS)
+        return TALLY_OK;
+    if (tally_is_run(path)) {
+        snprintf(state->found, sizeof state->found, "%s", path);
+    } else if (state->depth < SUGGESTION_DEPTH) {
+        state->depth++;
+        tally_visit_folder(path, is_visible, look_for_run, state, error);
+        state->depth--;
+    }
+    return TALLY_OK;
+}
+
+static tally_status refuse_folder(const char *folder, const census *logs, tally_error *error) {
+    if (logs->count)
+        return tally_fail(error, TALLY_FORMAT, "%s holds %zu logs; name one, such as %s", folder,
+                          logs->count, logs->first);
+    search state = {.depth = 1};
+    tally_visit_folder(folder, is_visible, look_for_run, &state, NULL);
+    if (*state.found)
+        return tally_fail(error, TALLY_FORMAT,
+                          "%s is not a run, but has runs below it; name one, such as %s", folder,
+                          state.found);
+    return tally_fail(error, TALLY_FORMAT,
+                      "%s holds no run: no run log, event files, CSV, JSONL or MLflow metrics",
+                      folder);
+}
+
+/* Sets the opener if the folder itself is to be read, and else the path of a file in it. */
+static tally_status choose_in_folder(tally_reader *reader, const char *folder,
+                                     tally_source_opener *opener, tally_error *error) {
+    const char *name = NULL, *table = usual_table_in(folder);
+    census events = {0}, logs = {0};
+    if (holds(folder, TALLY_RUN_LOG_NAME, S_IFREG)) {
+        name = TALLY_RUN_LOG_NAME;
+    } else if (is_mlflow_run(folder)) {
+        *opener = tally_mlflow_source_open;
+    } else {
+        TALLY_TRY(tally_visit_folder(folder, tally_is_event_file_name, count_file, &events, error));
+        if (!events.count && !table) {
+            TALLY_TRY(tally_visit_folder(folder, is_log_name, count_file, &logs, error));
+            if (logs.count != 1)
+                return refuse_folder(folder, &logs, error);
+        }
+        if (events.count)
+            *opener = tally_events_source_open;
+        else
+            name = table ? table : logs.first;
+    }
+    reader->path = name ? tally_path_join(folder, name) : strdup(folder);
+    if (!reader->path)
+        return tally_fail_memory(error);
+    if (!events.count || !table)
+        return TALLY_OK;
+    reader->passed_over = tally_path_join(folder, table);
+    return reader->passed_over ? TALLY_OK : tally_fail_memory(error);
+}
+
+/* ---- Files ---- */
+
+/* Kinds of file that people keep metrics in, and that are not read. */
+static const char *explain_refusal(const uint8_t *bytes, size_t count) {
+    static const struct {
+        const char *magic;
+        const char *advice;
+    } kinds[] = {
+        {"\x1F\x8B\x08", "is compressed with gzip; unpack it first"},
+        {"\x28\xB5\x2F\xFD", "is compressed with zstd; unpack it first"},
+        {"\xFD\x37zXZ", "is compressed with xz; unpack it first"},
+        {"PK\x03\x04", "is a zip archive or a workbook; unpack it, or save the sheet as CSV"},
+        {"\xD0\xCF\x11\xE0", "is an Office file; save the sheet as CSV"},
+        {"PAR1\x15", "is a Parquet file; save the table as CSV"},
+        {"SQLite format 3",
+         "is an SQLite database; of MLflow's stores, only the file store is read"},
+    };
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        size_t length = strlen(kinds[i].magic);
+        if (count >= length && memcmp(bytes, kinds[i].magic, length) == 0)
+            return kinds[i].advice;
+    }
+    return NULL;
+}
+
+static tally_status choose_by_content(tally_input *input, tally_source_opener *opener,
+                                      tally_error *error) {
+    if (input->size > PROBE_BYTES)
+        input->size = PROBE_BYTES;
+    TALLY_TRY(tally_input_need(input, PROBE_BYTES, error));
+    size_t count = tally_input_ready(input);
+    if (!count)
+        return tally_fail(error, TALLY_FORMAT, "%s is empty", input->path);
+    const uint8_t *bytes = tally_input_bytes(input);
+    const char *slash = strrchr(input->path, '/'), *name = slash ? slash + 1 : input->path;
+    const char *refusal = explain_refusal(bytes, count);
+    bool is_binary = memchr(bytes, 0, count);
+    if (tally_is_run_log(bytes, count))
+        *opener = tally_runlog_source_open;
+    else if (refusal)
+        return tally_fail(error, TALLY_FORMAT, "%s %s", input->path, refusal);
+    else if (is_binary && (tally_has_frame(bytes, count) || tally_is_event_file_name(name)))
+        *opener = tally_events_source_open;
+    else if (is_binary && strcmp(name, TALLY_RUN_LOG_NAME) == 0)
+        *opener = tally_runlog_source_open; /* It looks further for a sound record. */
+    else
+        *opener = tally_table_source_open;
+    return TALLY_OK;
+}
+
+tally_status tally_locate_run(tally_reader *reader, const char *path, tally_source_opener *opener,
+                              tally_error *error) {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return tally_fail_errno(error, errno, "cannot read %s", path);
+    *opener = NULL;
+    if (S_ISDIR(file.st_mode))
+        TALLY_TRY(choose_in_folder(reader, path, opener, error));
+    else
+        reader->path = strdup(path);
+    if (!reader->path)
+        return tally_fail_memory(error);
+    if (*opener)
+        return TALLY_OK;
+    tally_input input = {0};
+    tally_status status = tally_input_open(&input, reader->path, &reader->findings, error);
+    if (status == TALLY_OK)
+        status = choose_by_content(&input, opener, error);
+    tally_input_free(&input);
+    return status;
+}

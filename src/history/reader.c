@@ -1,0 +1,140 @@
+#include "history/reader.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+tally_status tally_reader_open(const char *path, tally_reader **reader, tally_error *error) {
+    *reader = NULL;
+    if (!path || !*path)
+        return tally_fail(error, TALLY_INVALID, "the path to read is empty");
+    tally_reader *self = calloc(1, sizeof *self);
+    if (!self)
+        return tally_fail_memory(error);
+    self->findings.start_time = NAN;
+    tally_source_opener opener = NULL;
+    tally_status status = tally_locate_run(self, path, &opener, error);
+    if (status == TALLY_OK)
+        status = opener(self->path, &self->findings, &self->source, error);
+    if (status == TALLY_OK)
+        *reader = self;
+    else
+        tally_reader_free(self);
+    return status;
+}
+
+void tally_reader_free(tally_reader *reader) {
+    if (!reader)
+        return;
+    if (reader->source)
+        reader->source->free(reader->source);
+    tally_findings_free(&reader->findings);
+    free(reader->path);
+    free(reader->passed_over);
+    free(reader->latest_points);
+    free(reader);
+}
+
+void tally_reader_on_progress(tally_reader *reader, tally_progress_hook hook, void *context) {
+    reader->findings.on_progress = hook;
+    reader->findings.progress_context = context;
+}
+
+static tally_status gather_notes(tally_reader *reader, tally_error *error) {
+    tally_clear_notes(&reader->findings);
+    if (reader->passed_over)
+        tally_add_note(&reader->findings, TALLY_NOTE_INFO,
+                       "%s is not read with its folder; name it to read it", reader->passed_over);
+    reader->source->report(reader->source);
+    return tally_finish_notes(&reader->findings, error);
+}
+
+tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_error *error) {
+    tally_source *source = reader->source;
+    *item = (tally_item){0};
+    if (reader->phase == TALLY_READER_FRESH)
+        TALLY_TRY(source->start(source, error));
+    else if (reader->phase == TALLY_READER_AT_END)
+        TALLY_TRY(source->follow(source, error));
+    reader->phase = TALLY_READER_READING;
+    TALLY_TRY(source->next(source, item, error));
+    if (item->row && isnan(reader->findings.start_time))
+        reader->findings.start_time = item->row->wall_time;
+    if (item->row || item->event)
+        return TALLY_OK;
+    reader->phase = TALLY_READER_AT_END;
+    return gather_notes(reader, error);
+}
+
+tally_status tally_reader_restart(tally_reader *reader, tally_error *error) {
+    (void)error; /* The next read does the work, and so has any failure. */
+    reader->phase = TALLY_READER_FRESH;
+    return TALLY_OK;
+}
+
+void tally_reader_info(tally_reader *reader, tally_run_info *info) {
+    const tally_findings *findings = &reader->findings;
+    tally_run_info whole = {
+        .size = info->size,
+        .format = findings->format,
+        .run_id = *findings->run_id ? findings->run_id : NULL,
+        .state = findings->state,
+        .start_time = findings->start_time,
+        .update_time = findings->update_time,
+        .has_epochs = findings->has_epochs,
+        .has_wall_times = findings->has_wall_times,
+        .names = (const char *const *)findings->names.texts,
+        .name_count = findings->names.count,
+        .config = findings->config.settings,
+        .config_count = findings->config.count,
+        .notes = findings->notes,
+        .note_count = findings->note_count,
+    };
+    memcpy(info, &whole, info->size < sizeof whole ? info->size : sizeof whole);
+}
+
+/* ---- Summaries ---- */
+
+/* Keeps each point at the index of its series. A series with none yet has no name there. */
+static bool keep_latest(tally_reader *reader, const tally_row *row) {
+    size_t count = reader->latest.count, series_count = reader->findings.names.count;
+    if (!TALLY_RESERVE(reader->latest_points, reader->latest_capacity, series_count))
+        return false;
+    for (; count < series_count; count++)
+        reader->latest_points[count].name = NULL;
+    for (size_t i = 0; i < row->count; i++)
+        reader->latest_points[row->points[i].series] = row->points[i];
+    reader->latest = *row;
+    reader->latest.count = count;
+    return true;
+}
+
+static tally_status summarize_by_reading(tally_reader *reader, const tally_row **latest,
+                                         tally_error *error) {
+    reader->latest.count = 0;
+    tally_item item;
+    do {
+        TALLY_TRY(tally_reader_next(reader, &item, error));
+        if (item.row && !keep_latest(reader, item.row))
+            return tally_fail_memory(error);
+    } while (item.row || item.event);
+    size_t count = 0;
+    for (size_t i = 0; i < reader->latest.count; i++)
+        if (reader->latest_points[i].name)
+            reader->latest_points[count++] = reader->latest_points[i];
+    reader->latest.count = count;
+    reader->latest.points = reader->latest_points;
+    *latest = count ? &reader->latest : NULL;
+    return TALLY_OK;
+}
+
+tally_status tally_reader_summarize(tally_reader *reader, const tally_row **latest,
+                                    tally_error *error) {
+    *latest = NULL;
+    reader->phase = TALLY_READER_FRESH;
+    if (!reader->source->summarize)
+        return summarize_by_reading(reader, latest, error);
+    TALLY_TRY(reader->source->summarize(reader->source, latest, error));
+    return gather_notes(reader, error);
+}

@@ -1,0 +1,32 @@
+/* The public reader: a source of some format, and its findings. */
+#ifndef TALLY_HISTORY_READER_H
+#define TALLY_HISTORY_READER_H
+
+#include "formats/source.h"
+
+typedef enum tally_reader_phase {
+    TALLY_READER_FRESH,
+    TALLY_READER_READING,
+    TALLY_READER_AT_END
+} tally_reader_phase;
+
+struct tally_reader {
+    tally_findings findings;
+    tally_source *source;
+    char *path;        /* Of the file or folder that the source reads. */
+    char *passed_over; /* Of another log in the same folder, or NULL. */
+    tally_reader_phase phase;
+
+    tally_row latest; /* For a summary. */
+    tally_point *latest_points;
+    size_t latest_capacity;
+};
+
+/* Decides what to read at `path` and how, and sets the reader's two paths. */
+tally_status tally_locate_run(tally_reader *reader, const char *path, tally_source_opener *opener,
+                              tally_error *error);
+
+tally_status tally_runlog_source_open(const char *path, tally_findings *findings,
+                                      tally_source **source, tally_error *error);
+
+#endif

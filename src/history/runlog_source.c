@@ -1,0 +1,256 @@
+/* A run log as a source. */
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "history/reader.h"
+#include "runlog/reader.h"
+
+enum { PROGRESS_BYTES = 256 << 10 };
+
+typedef struct runlog_source {
+    tally_source base;
+    const char *path;
+    tally_log_reader *log;
+    bool untouched; /* Nothing has been read since `log` was opened. */
+    bool following;
+    tally_entry entry;
+    uint64_t progress_due;
+
+    uint32_t *numbers; /* Ours, by the log's. TALLY_NO_NAME until the series is met. */
+    size_t number_count;
+    size_t number_capacity;
+    tally_point *points;
+    size_t point_capacity;
+    tally_row row;
+
+    tally_sightings damage;
+    uint64_t damaged_bytes;
+    uint64_t lost_names;
+    uint64_t torn_bytes;
+} runlog_source;
+
+/* ---- What the log says of itself ---- */
+
+static tally_status copy_config(runlog_source *self, tally_error *error) {
+    const tally_config *config = tally_log_reader_config(self->log);
+    tally_config_free(&self->base.findings->config);
+    return tally_config_merge(&self->base.findings->config, config->settings, config->count, error);
+}
+
+static void take_identity(runlog_source *self) {
+    tally_findings *findings = self->base.findings;
+    snprintf(findings->run_id, sizeof findings->run_id, "%s", tally_log_reader_run_id(self->log));
+    if (*findings->run_id)
+        findings->start_time = tally_log_reader_start_time(self->log);
+}
+
+static tally_status take_summary(runlog_source *self, tally_log_summary *summary,
+                                 tally_error *error) {
+    static const tally_run_state states[] = {
+        [TALLY_LOG_RUNNING] = TALLY_STATE_RUNNING, [TALLY_LOG_FINISHED] = TALLY_STATE_FINISHED,
+        [TALLY_LOG_FAILED] = TALLY_STATE_FAILED,   [TALLY_LOG_EXITED] = TALLY_STATE_EXITED,
+        [TALLY_LOG_KILLED] = TALLY_STATE_KILLED,
+    };
+    TALLY_TRY(tally_log_reader_summary(self->log, summary, error));
+    self->base.findings->state = states[summary->state];
+    if (summary->last_time > 0)
+        self->base.findings->update_time = summary->last_time;
+    return TALLY_OK;
+}
+
+static tally_status reopen(runlog_source *self, unsigned flags, tally_error *error) {
+    tally_log_reader *log = NULL;
+    TALLY_TRY(tally_log_reader_open(self->path, flags, &log, error));
+    tally_log_reader_free(self->log);
+    self->log = log;
+    self->following = flags & TALLY_READ_FOLLOW;
+    self->number_count = 0;
+    self->torn_bytes = self->following ? 0 : tally_log_reader_torn_bytes(log);
+    take_identity(self);
+    tally_log_summary summary;
+    TALLY_TRY(take_summary(self, &summary, error));
+    return copy_config(self, error);
+}
+
+/* A pass reads the log as it was at its start, so that its rows all belong to one history. */
+static tally_status start(tally_source *source, tally_error *error) {
+    runlog_source *self = (runlog_source *)source;
+    self->damage = (tally_sightings){0};
+    self->damaged_bytes = self->lost_names = self->progress_due = 0;
+    bool untouched = self->untouched;
+    self->untouched = false;
+    return untouched ? TALLY_OK : reopen(self, 0, error);
+}
+
+static tally_status follow(tally_source *source, tally_error *error) {
+    runlog_source *self = (runlog_source *)source;
+    if (self->following)
+        return TALLY_OK;
+    uint64_t position = tally_log_reader_position(self->log);
+    char run_id[sizeof source->findings->run_id];
+    memcpy(run_id, source->findings->run_id, sizeof run_id);
+    TALLY_TRY(reopen(self, TALLY_READ_FOLLOW, error));
+    /* If another run has taken the file's place, it is read from its start. */
+    if (strcmp(run_id, source->findings->run_id) == 0 &&
+        !tally_log_reader_seek(self->log, position))
+        tally_log_reader_seek(self->log, tally_log_reader_size(self->log));
+    return TALLY_OK;
+}
+
+/* ---- Rows ---- */
+
+static bool number_series(runlog_source *self, const tally_point *point) {
+    if (!TALLY_RESERVE(self->numbers, self->number_capacity, (size_t)point->series + 1))
+        return false;
+    while (self->number_count <= point->series)
+        self->numbers[self->number_count++] = TALLY_NO_NAME;
+    self->numbers[point->series] =
+        tally_names_add(&self->base.findings->names, point->name, strlen(point->name));
+    return self->numbers[point->series] != TALLY_NO_NAME;
+}
+
+/* The log's numbers and names last only until it is opened again. */
+static tally_status adopt_row(runlog_source *self, const tally_row *row, tally_error *error) {
+    if (!TALLY_RESERVE(self->points, self->point_capacity, row->count))
+        return tally_fail_memory(error);
+    const tally_names *names = &self->base.findings->names;
+    for (size_t i = 0; i < row->count; i++) {
+        const tally_point *point = &row->points[i];
+        bool known =
+            point->series < self->number_count && self->numbers[point->series] != TALLY_NO_NAME;
+        if (!known && !number_series(self, point))
+            return tally_fail_memory(error);
+        uint32_t number = self->numbers[point->series];
+        self->points[i] = (tally_point){names->texts[number], number, point->flags, point->value};
+    }
+    self->row = *row;
+    self->row.points = self->points;
+    return TALLY_OK;
+}
+
+static void count_damage(runlog_source *self, const tally_entry *entry) {
+    if (entry->damaged_bytes)
+        tally_sight(&self->damage, entry->offset);
+    else
+        self->lost_names++;
+    self->damaged_bytes += entry->damaged_bytes;
+}
+
+/* Keeps the findings abreast of a live log. */
+static tally_status track(runlog_source *self, const tally_entry *entry, tally_error *error) {
+    tally_findings *findings = self->base.findings;
+    if (entry->kind == TALLY_ENTRY_NONE || entry->kind == TALLY_ENTRY_DAMAGE)
+        return TALLY_OK;
+    if (entry->wall_time > findings->update_time)
+        findings->update_time = entry->wall_time;
+    if (entry->kind == TALLY_ENTRY_OPENING) {
+        findings->state = TALLY_STATE_RUNNING;
+        take_identity(self);
+    } else if (entry->kind == TALLY_ENTRY_END) {
+        findings->state = entry->outcome == TALLY_FINISHED ? TALLY_STATE_FINISHED
+                          : entry->outcome == TALLY_FAILED ? TALLY_STATE_FAILED
+                                                           : TALLY_STATE_EXITED;
+    }
+    return entry->kind == TALLY_ENTRY_CONFIG ? copy_config(self, error) : TALLY_OK;
+}
+
+static tally_status read_entry(runlog_source *self, tally_error *error) {
+    tally_findings *findings = self->base.findings;
+    TALLY_TRY(tally_log_reader_next(self->log, &self->entry, error));
+    if (!self->following)
+        return TALLY_OK;
+    if (self->entry.kind == TALLY_ENTRY_NONE && findings->state == TALLY_STATE_RUNNING &&
+        !tally_log_reader_has_writer(self->log)) {
+        /* The writer may have recorded its end just before it let go. */
+        TALLY_TRY(tally_log_reader_next(self->log, &self->entry, error));
+        if (self->entry.kind == TALLY_ENTRY_NONE)
+            findings->state = TALLY_STATE_KILLED;
+    }
+    return track(self, &self->entry, error);
+}
+
+static tally_status next(tally_source *source, tally_item *item, tally_error *error) {
+    runlog_source *self = (runlog_source *)source;
+    const tally_entry *entry = &self->entry;
+    for (;;) {
+        TALLY_TRY(read_entry(self, error));
+        if (entry->kind == TALLY_ENTRY_NONE)
+            return TALLY_OK;
+        if (entry->offset >= self->progress_due) {
+            self->progress_due = entry->offset + PROGRESS_BYTES;
+            TALLY_TRY(tally_report_progress(source->findings, entry->offset,
+                                            tally_log_reader_size(self->log), error));
+        }
+        if (entry->kind == TALLY_ENTRY_DAMAGE) {
+            count_damage(self, entry);
+        } else if (entry->kind == TALLY_ENTRY_EVENT) {
+            item->event = &entry->event;
+            return TALLY_OK;
+        } else if (entry->kind == TALLY_ENTRY_ROW && entry->row.count) {
+            item->row = &self->row;
+            return adopt_row(self, &entry->row, error);
+        }
+    }
+}
+
+static tally_status summarize(tally_source *source, const tally_row **latest, tally_error *error) {
+    runlog_source *self = (runlog_source *)source;
+    TALLY_TRY(start(source, error));
+    tally_log_summary summary;
+    TALLY_TRY(take_summary(self, &summary, error));
+    tally_row row = {.size = sizeof row,
+                     .step = summary.last_step,
+                     .epoch = summary.last_epoch,
+                     .wall_time = summary.last_time,
+                     .count = summary.count,
+                     .points = summary.points};
+    *latest = summary.rows ? &self->row : NULL;
+    return adopt_row(self, &row, error);
+}
+
+/* ---- The rest of a source ---- */
+
+static void report(tally_source *source) {
+    runlog_source *self = (runlog_source *)source;
+    tally_findings *findings = source->findings;
+    if (self->damage.count)
+        tally_add_note(findings, TALLY_NOTE_DAMAGE,
+                       "%s is damaged: left out %" PRIu64 " byte%s in %" PRIu64
+                       " place%s, from byte %" PRIu64 " on",
+                       self->path, self->damaged_bytes, tally_plural(self->damaged_bytes),
+                       self->damage.count, tally_plural(self->damage.count), self->damage.first);
+    if (self->lost_names)
+        tally_add_note(findings, TALLY_NOTE_DAMAGE,
+                       "%s is damaged: left out %" PRIu64 " series for want of a name", self->path,
+                       self->lost_names);
+    if (self->torn_bytes && findings->state != TALLY_STATE_RUNNING)
+        tally_add_note(findings, TALLY_NOTE_CUT,
+                       "%s is cut short: left out an incomplete record of %" PRIu64
+                       " byte%s at its end",
+                       self->path, self->torn_bytes, tally_plural(self->torn_bytes));
+}
+
+static void free_source(tally_source *source) {
+    runlog_source *self = (runlog_source *)source;
+    tally_log_reader_free(self->log);
+    free(self->numbers);
+    free(self->points);
+    free(self);
+}
+
+tally_status tally_runlog_source_open(const char *path, tally_findings *findings,
+                                      tally_source **source, tally_error *error) {
+    runlog_source *self = calloc(1, sizeof *self);
+    if (!self)
+        return tally_fail_memory(error);
+    self->base = (tally_source){findings, start, next, follow, report, summarize, free_source};
+    self->path = path;
+    self->untouched = true;
+    *source = &self->base;
+    findings->format = "runlog";
+    findings->has_epochs = findings->has_wall_times = true;
+    struct stat file;
+    if (stat(path, &file) == 0)
+        tally_note_change_time(findings, &file);
+    return reopen(self, 0, error);
+}
