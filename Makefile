@@ -41,6 +41,16 @@ test-python: build native
 bench: build native
 	$(BIN)/python bench/run.py $(ARGS)
 
+# Each parser for FUZZ_SECONDS, or those that FUZZ names: `make fuzz FUZZ=runlog FUZZ_SECONDS=600`.
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SECONDS ?= 60
+FUZZ_SEED ?= 0
+FUZZING = -DCMAKE_C_COMPILER=clang $(SANITIZED)=fuzzer-no-link,address,undefined
+.PHONY: fuzz
+fuzz: .venv/dev.done
+	$(call cmake_build,fuzz,$(FUZZING)) --target $(addprefix fuzz_,$(FUZZ))
+	@echo $(FUZZ) | xargs -n 1 -P $(JOBS) scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_SEED)
+
 # Set TIDY to some C files to run clang-tidy on those alone.
 TIDY ?= $(filter %.c,$(C_FILES))
 lint: build native

@@ -44,3 +44,5 @@ foreach(name test_runlog test_runlog_damage test_runlog_faults_threads)
     target_sources(${name} PRIVATE faults/disk.c)
   endif()
 endforeach()
+
+add_subdirectory(fuzz)

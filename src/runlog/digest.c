@@ -56,7 +56,7 @@ tally_status tally_get_opening(tally_cursor *cursor, tally_digest *digest) {
 }
 
 static void put_series(tally_buffer *buffer, const tally_log_series *series) {
-    tally_put_sized(buffer, series->name, series->name ? strlen(series->name) : 0);
+    tally_put_name(buffer, series);
     uint8_t total = series->flags & TALLY_POINT_TOTAL ? LAST_TOTAL : 0;
     if (!series->has_last) {
         tally_put_u8(buffer, LAST_NONE);

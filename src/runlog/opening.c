@@ -42,6 +42,9 @@ static tally_status load(tally_writer *writer, const request *asked, tally_error
     writer->end = replay->end;
     writer->digest_end = replay->digest_offset;
     writer->named = replay->digest.series.count;
+    tally_put_digest(&writer->gathered, &replay->digest); /* Only to measure it. */
+    writer->digest_size = writer->gathered.length;
+    tally_buffer_free(&writer->gathered);
     return TALLY_OK;
 }
 
@@ -78,8 +81,7 @@ static tally_status write_opening(tally_writer *writer, tally_error *error) {
     if (tally_write_at(writer->fd, gathered->data, gathered->length, writer->end) <
         gathered->length) {
         tally_status status = tally_fail_errno(error, errno, "cannot write \"%s\"", writer->path);
-        if (ftruncate(writer->fd, end) != 0) { /* The next opening cuts it off. */
-        }
+        (void)!ftruncate(writer->fd, end); /* If this fails, the next opening cuts it off. */
         return status;
     }
     writer->end += gathered->length;

@@ -45,7 +45,6 @@ static tally_status load(tally_log_reader *reader, tally_error *error) {
     if (status != TALLY_OK) {
         tally_replay_free(replay);
         *replay = (tally_replay){0};
-        reader->scanner.end = 0;
         return status;
     }
     reader->foreseen_cut = tally_log_reader_last_cut(reader);

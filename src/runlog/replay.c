@@ -241,7 +241,6 @@ tally_status tally_replay_load(tally_replay *replay, tally_scanner *scanner, tal
         if (!replay->digest.identity.version)
             return tally_fail(error, TALLY_FORMAT, "\"%s\" is not a steptally run log", path);
     }
-    scanner->end = replay->end;
     return TALLY_OK;
 }
 

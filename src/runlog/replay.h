@@ -19,8 +19,8 @@ typedef struct tally_replay {
 
 void tally_replay_free(tally_replay *replay);
 
-/* Reads the header, the last digest and the records after it. The scanner is left at `end`, which
- * is also its own end. */
+/* Reads the header, the last digest and the records after it. The scanner's end becomes the file's.
+ */
 tally_status tally_replay_load(tally_replay *replay, tally_scanner *scanner, tally_error *error);
 
 /* Decodes a record, and takes it in if it is past `end`. A malformed one is a damage entry; one

@@ -52,10 +52,14 @@ uint32_t tally_series_number(tally_series_table *table, const char *name) {
     return TALLY_NO_NAME;
 }
 
+void tally_put_name(tally_buffer *buffer, const tally_log_series *series) {
+    tally_put_sized(buffer, series->name, series->name ? strlen(series->name) : 0);
+}
+
 void tally_put_names(tally_buffer *buffer, const tally_series_table *table, size_t first) {
     tally_put_varint(buffer, first);
     for (size_t series = first; series < table->count; series++)
-        tally_put_sized(buffer, table->items[series].name, strlen(table->items[series].name));
+        tally_put_name(buffer, &table->items[series]);
 }
 
 tally_status tally_get_name(tally_cursor *cursor, tally_series_table *table, uint32_t series) {

@@ -38,6 +38,8 @@ void tally_put_names(tally_buffer *buffer, const tally_series_table *table, size
  * decoders it gives TALLY_FORMAT or TALLY_NO_MEMORY, with no message. */
 tally_status tally_get_names(tally_cursor *cursor, uint64_t offset, tally_series_table *table);
 
+/* A lost name is stored as an empty one. */
+void tally_put_name(tally_buffer *buffer, const tally_log_series *series);
 /* Gives an existing series the name that `cursor` is at, unless either is taken. */
 tally_status tally_get_name(tally_cursor *cursor, tally_series_table *table, uint32_t series);
 

@@ -1,0 +1,230 @@
+"""A reader of run logs that follows docs/format.md and shares no code with the library."""
+
+import json
+import re
+import struct
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROW, NAMES, EVENT, CONFIG, COUNTERS, OPENING, END, CUT, DIGEST = range(1, 10)
+MARKER = b"\xf7\xc1"
+
+
+def crc_of_byte(crc):
+    for _ in range(8):
+        crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc
+
+
+CRC_TABLE = [crc_of_byte(byte) for byte in range(256)]
+
+
+def crc(data):
+    state = 0xFFFFFFFF
+    for byte in data:
+        state = state >> 8 ^ CRC_TABLE[(state ^ byte) & 0xFF]
+    return struct.pack("<I", state ^ 0xFFFFFFFF)
+
+
+class Payload:
+    def __init__(self, data):
+        self.data, self.at = data, 0
+
+    def more(self):
+        return self.at < len(self.data)
+
+    def take(self, count):
+        self.at += count
+        assert self.at <= len(self.data)
+        return self.data[self.at - count : self.at]
+
+    def u8(self):
+        return self.take(1)[0]
+
+    def f32(self):
+        return struct.unpack("<f", self.take(4))[0]
+
+    def f64(self):
+        return struct.unpack("<d", self.take(8))[0]
+
+    def varint(self):
+        byte = self.u8()
+        return byte if byte < 0x80 else byte - 0x80 + (self.varint() << 7)
+
+    def signed(self):
+        number = self.varint()
+        return -(number + 1) // 2 if number % 2 else number // 2
+
+    def text(self):
+        return self.take(self.varint()).decode()
+
+    def counters(self):
+        return self.signed(), self.signed(), self.signed()
+
+    def settings(self):
+        values = [lambda: None, lambda: False, lambda: True, self.signed, self.f64, self.text]
+        values.append(lambda: json.loads(self.text()))
+        return [(self.text(), values[self.u8()]()) for _ in range(self.varint())]
+
+    def cut(self):
+        sequence, kind, target = self.varint(), self.u8(), self.signed()
+        self.signed(), self.u8(), self.f64()
+        return sequence, kind, target
+
+    def opening(self):
+        assert self.take(4) == struct.pack("<I", 1)
+        run_id = self.take(32).decode()
+        self.f64(), self.varint(), self.f64()
+        return run_id
+
+
+@dataclass
+class Row:
+    sequence: int
+    step: int
+    epoch: int
+    wall_time: float
+    values: dict = field(default_factory=dict)
+
+
+def record_end(data, at):
+    """Where the record ends whose head is at `at`, or None if that is no head."""
+    head = data[at : at + 8]
+    if len(head) < 8 or head[:2] != MARKER:
+        return None
+    if head[7] != 0xFF ^ head[2] ^ head[3] ^ head[4] ^ head[5] ^ head[6]:
+        return None
+    return at + 12 + int.from_bytes(head[3:7], "little")
+
+
+def is_sound(data, at):
+    end = record_end(data, at)
+    return end is not None and end <= len(data) and crc(data[at : end - 4]) == data[end - 4 : end]
+
+
+def is_torn(data, at):
+    return len(data) - at < 8 or not any(data[at:]) or (record_end(data, at) or 0) > len(data)
+
+
+def records(data):
+    """Yields (type, payload), and (None, None) for each damaged stretch."""
+    at, after_damage = 60, False
+    while at < len(data):
+        if is_sound(data, at):
+            end, kind = record_end(data, at), data[at + 2]
+            if after_damage or kind < 0x80:
+                yield kind & 0x7F, Payload(data[at + 8 : end - 4])
+            at, after_damage = end, False
+            continue
+        sound = next((i for i in range(at, len(data)) if is_sound(data, i)), None)
+        if sound is None and is_torn(data, at):
+            return
+        yield None, None
+        at, after_damage = sound or len(data), True
+
+
+def levels(key):
+    return re.findall(r"((?:\\.|[^/\\])*)/", key + "/", re.DOTALL)
+
+
+class RunLog:
+    """`rows` are the live ones. Each digest is checked against the records before it."""
+
+    def __init__(self, path):
+        path = Path(path)
+        data = (path / "run.tally" if path.is_dir() else path).read_bytes()
+        self.rows, self.events, self.outcomes, self.cuts = [], [], [], []
+        self.names, self.config, self.totals = {}, {}, set()
+        self.counters, self.run_id, self.digests = (0, 0, 0), None, 0
+        self.damage = int(crc(data[:12]) != data[12:16] or crc(data[16:56]) != data[56:60])
+        assert self.damage or data[:12] == b"\x89TALLY\r\n\1\0\0\0"
+        self._history = []  # (sequence, the list of live rows, its length then)
+        for kind, payload in records(data):
+            if kind is None:
+                self.damage += 1
+            else:
+                self._take(kind, payload)
+
+    def series(self, name):
+        return [(row.step, row.values[name]) for row in self.rows if name in row.values]
+
+    def _take(self, kind, payload):
+        if kind == ROW:
+            self._take_row(payload)
+        elif kind == NAMES:
+            series = payload.varint()
+            while payload.more():
+                self.names[series] = payload.text()
+                series += 1
+        elif kind == EVENT:
+            step, _ = payload.signed(), payload.f64()
+            self.events.append((payload.text(), step, payload.text()))
+        elif kind == CONFIG:
+            payload.f64()
+            for key, value in payload.settings():
+                self._set(key, value)
+        elif kind == COUNTERS:
+            self.counters = payload.counters()
+        elif kind == OPENING:
+            self.run_id = payload.opening()
+        elif kind == END:
+            self.outcomes.append(["finished", "failed", "exited"][payload.u8()])
+            payload.f64()
+            self.counters = payload.counters()
+        elif kind == CUT:
+            self._take_cut(*payload.cut())
+        elif kind == DIGEST and not self.damage:
+            self._check_digest(payload)
+
+    def _take_row(self, payload):
+        row = Row(payload.varint(), payload.signed(), payload.signed(), payload.f64())
+        series = 0
+        while payload.more():
+            head = payload.varint()
+            series = payload.varint() if head & 8 else series
+            read = [payload.f32, payload.f64, payload.signed][head & 3]
+            for _ in range(head >> 4):
+                row.values[self.names[series]] = read()
+                if head & 4:
+                    self.totals.add(self.names[series])
+                series += 1
+        self.rows.append(row)
+        self.counters = row.step + 1, row.epoch, row.step
+        self._history.append((row.sequence, self.rows, len(self.rows)))
+
+    def _take_cut(self, sequence, is_restore, target):
+        self.cuts.append((sequence, is_restore, target))
+        if is_restore:
+            earlier = [(rows, count) for when, rows, count in self._history if when < target]
+            rows, count = earlier[-1] if earlier else ([], 0)
+            self.rows = rows[:count]
+        else:
+            self.rows = [row for row in self.rows if row.step < target]
+        self._history.append((sequence, self.rows, len(self.rows)))
+
+    def _set(self, key, value):
+        for other in list(self.config):
+            if other != key and all(a == b for a, b in zip(levels(key), levels(other))):
+                del self.config[other]
+        self.config[key] = value
+
+    def _check_digest(self, payload):
+        self.digests += 1
+        assert payload.opening() == self.run_id
+        assert payload.counters() == self.counters
+        assert payload.u8() == 0
+        stale = payload.u8()
+        live = payload.varint(), payload.signed(), payload.signed(), payload.signed()
+        assert [payload.cut() for _ in range(payload.varint())] == self.cuts
+        assert repr(dict(payload.settings())) == repr(self.config)
+        last = {}
+        for series in range(payload.varint()):
+            assert payload.text() == self.names[series]
+            form = payload.u8()
+            if form & 3:
+                last[self.names[series]] = repr(payload.f64() if form & 3 == 1 else payload.signed())
+        assert not payload.more()
+        if not stale and self.rows:
+            top = max(row.step for row in self.rows)
+            assert live == (len(self.rows), self.rows[-1].step, self.rows[-1].epoch, top)
+            assert last == {k: repr(v) for row in self.rows for k, v in row.values.items()}
