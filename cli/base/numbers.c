@@ -1,0 +1,119 @@
+#include "base/numbers.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/failure.h"
+
+static const double MINUTE = 60, HOUR = 3600, DAY = 86400;
+/* Wall times come from files, and one this large is not a time. */
+static const double LATEST_TIME = 1e11;
+
+PRINTF_LIKE(1) static phrase phrased(const char *format, ...) {
+    phrase result;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(result.text, sizeof result.text, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+phrase grouped(int64_t number) {
+    phrase plain = phrased("%" PRId64, number), result = {{0}};
+    size_t length = strlen(plain.text);
+    char *at = result.text;
+    for (size_t index = 0; index < length; index++) {
+        *at++ = plain.text[index];
+        size_t left = length - 1 - index;
+        if (left && left % 3 == 0 && plain.text[index] != '-')
+            *at++ = ',';
+    }
+    return result;
+}
+
+phrase counted(int64_t count, const char *noun) {
+    return phrased("%s %s%s", grouped(count).text, noun, count == 1 ? "" : "s");
+}
+
+phrase rounded(double number, int digits) {
+    if (!isfinite(number))
+        return phrased("%s", isnan(number) ? "NaN" : number > 0 ? "inf" : "-inf");
+    phrase result = phrased("%.*g", digits, number);
+    char *exponent = strchr(result.text, 'e');
+    if (!exponent)
+        return result;
+    *exponent = '\0';
+    return phrased("%se%ld", result.text, strtol(exponent + 1, NULL, 10));
+}
+
+phrase brief(tally_value value) {
+    if (value.kind == TALLY_INT)
+        return grouped(value.as_int);
+    double size = fabs(value.as_float);
+    if (size >= 1e4 && size < 1e9)
+        return grouped(llround(value.as_float));
+    return rounded(value.as_float, size < 1e-3 || size >= 1e9 ? 3 : size < 1e-2 ? 4 : 5);
+}
+
+phrase exact(tally_value value) {
+    phrase result;
+    tally_value_text(value, result.text);
+    return result;
+}
+
+phrase duration(double seconds) {
+    if (seconds < 9.95)
+        return phrased("%.1f s", seconds);
+    seconds = round(fmin(seconds, LATEST_TIME));
+    if (seconds < MINUTE)
+        return phrased("%.0f s", seconds);
+    if (seconds < HOUR)
+        return phrased("%.0f min %.0f s", floor(seconds / MINUTE), fmod(seconds, MINUTE));
+    if (seconds < DAY)
+        return phrased("%.0f h %.0f min", floor(seconds / HOUR),
+                       floor(fmod(seconds, HOUR) / MINUTE));
+    return phrased("%.0f d %.0f h", floor(seconds / DAY), floor(fmod(seconds, DAY) / HOUR));
+}
+
+static phrase local_time(double wall_time, const char *format) {
+    phrase result = {{0}};
+    struct tm fields;
+    if (wall_time > 0 && wall_time < LATEST_TIME &&
+        localtime_r(&(time_t){(time_t)wall_time}, &fields))
+        strftime(result.text, sizeof result.text, format, &fields);
+    return result;
+}
+
+phrase time_of_day(double wall_time) { return local_time(wall_time, "%H:%M:%S"); }
+
+phrase age(double wall_time) {
+    double seconds = seconds_now() - wall_time;
+    if (!(seconds > -MINUTE && seconds < 30 * DAY))
+        return local_time(wall_time, "%Y-%m-%d");
+    if (seconds < 2)
+        return phrased("just now");
+    if (seconds < MINUTE)
+        return phrased("%.0f s ago", floor(seconds));
+    if (seconds < HOUR)
+        return phrased("%.0f min ago", floor(seconds / MINUTE));
+    if (seconds < 2 * DAY)
+        return phrased("%.0f h ago", floor(seconds / HOUR));
+    return phrased("%.0f days ago", floor(seconds / DAY));
+}
+
+double seconds_now(void) {
+    struct timespec clock;
+    clock_gettime(CLOCK_REALTIME, &clock);
+    return (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
+}
+
+bool same_value(tally_value left, tally_value right) {
+    if (isnan(tally_to_double(left)) || isnan(tally_to_double(right)))
+        return isnan(tally_to_double(left)) && isnan(tally_to_double(right));
+    return compare_values(left, right) == 0;
+}

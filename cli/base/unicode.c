@@ -1,0 +1,70 @@
+#include "base/unicode.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+#include <wchar.h>
+
+int32_t next_character(const char **at) {
+    static const int32_t least[] = {0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)(*at)++;
+    if (bytes[0] < 0x80)
+        return bytes[0];
+    if (bytes[0] < 0xC2 || bytes[0] > 0xF4)
+        return NOT_A_CHARACTER;
+    int following = 1 + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
+    int32_t character = bytes[0] & (0x3F >> following);
+    for (int index = 1; index <= following; index++) {
+        if ((bytes[index] & 0xC0) != 0x80)
+            return NOT_A_CHARACTER;
+        character = character << 6 | (bytes[index] & 0x3F);
+    }
+    bool surrogate = character >= 0xD800 && character <= 0xDFFF;
+    if (character < least[following] || character > 0x10FFFF || surrogate)
+        return NOT_A_CHARACTER;
+    *at += following;
+    return character;
+}
+
+bool is_control(int32_t character) {
+    return character < 0x20 || (character >= 0x7F && character <= 0x9F) ||
+           (character >= 0x2028 && character <= 0x202E) ||
+           (character >= 0x2066 && character <= 0x2069) || character == 0xFFFE ||
+           character == 0xFFFF;
+}
+
+/* The output is UTF-8 whatever the user's locale, which on a cluster is often unset. */
+static int character_width(int32_t character) {
+    static bool locale_is_set;
+    if (character < 0x7F)
+        return 1;
+    if (!locale_is_set && !setlocale(LC_CTYPE, "C.UTF-8"))
+        setlocale(LC_CTYPE, "");
+    locale_is_set = true;
+    int width = wcwidth((wchar_t)character);
+    return width < 0 ? 1 : width;
+}
+
+glyph next_glyph(const char **at) {
+    const char *start = *at;
+    int32_t character = next_character(at);
+    glyph shown = {{0}, 0};
+    if (!is_control(character)) {
+        memcpy(shown.bytes, start, (size_t)(*at - start));
+        shown.width = character_width(character);
+    } else if (character == '\n' || character == '\t') {
+        shown.width = snprintf(shown.bytes, sizeof shown.bytes, character == '\n' ? "\\n" : "\\t");
+    } else if (character < 0x80) {
+        shown.width = snprintf(shown.bytes, sizeof shown.bytes, "\\x%02x", (unsigned char)*start);
+    } else {
+        shown.width = snprintf(shown.bytes, sizeof shown.bytes, "\\u%04x", (unsigned)character);
+    }
+    return shown;
+}
+
+int shown_width(const char *string) {
+    int width = 0;
+    while (*string)
+        width += next_glyph(&string).width;
+    return width;
+}

@@ -1,0 +1,25 @@
+/* Reading UTF-8 that came from outside, and showing it without obeying it. */
+#ifndef CLI_BASE_UNICODE_H
+#define CLI_BASE_UNICODE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { NOT_A_CHARACTER = -1 };
+
+/* Steps over one character, or over one byte that is not UTF-8. */
+int32_t next_character(const char **at);
+
+/* Whether a terminal or a page would act on the character: controls, and changes of direction. */
+bool is_control(int32_t character);
+
+/* One character as it is shown: itself, or an escape such as \x1b. */
+typedef struct glyph {
+    char bytes[12];
+    int width; /* In a terminal's columns. */
+} glyph;
+
+glyph next_glyph(const char **at);
+int shown_width(const char *string);
+
+#endif

@@ -1,0 +1,100 @@
+#include "chart/axis.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/failure.h"
+
+double axis_place(const axis *scale, double value) {
+    /* Halves, because the difference of two doubles can overflow. */
+    double low = scale->low / 2, high = scale->high / 2, at = value / 2;
+    if (scale->logarithmic) {
+        low = log(scale->low);
+        high = log(scale->high);
+        at = log(value);
+    }
+    return high > low ? fmin(fmax((at - low) / (high - low), 0), 1) : 0.5;
+}
+
+static void add_tick(ticks *found, const axis *scale, double value, phrase label) {
+    bool is_new = !found->count || value > found->values[found->count - 1];
+    if (is_new && found->count < MAX_TICKS && value >= scale->low && value <= scale->high) {
+        found->values[found->count] = value;
+        found->labels[found->count++] = label;
+    }
+}
+
+/* 1, 2 or 5 times a power of ten. */
+static double round_interval(double rough) {
+    double power = pow(10, floor(log10(rough))), leading = rough / power;
+    return power * (leading < 1.5 ? 1 : leading < 3.2 ? 2 : leading < 7.1 ? 5 : 10);
+}
+
+static phrase label_of(double value, double interval, double largest) {
+    static const struct {
+        double size;
+        char suffix;
+    } UNITS[] = {{1e12, 'T'}, {1e9, 'G'}, {1e6, 'M'}, {1e3, 'k'}};
+    int digits = (int)fmin(floor(log10(largest)) - floor(log10(interval)) + 1, 17);
+    if (value == 0)
+        return (phrase){"0"};
+    if (largest >= 1e15 || largest < 1e-3)
+        return rounded(value, digits);
+    phrase label;
+    for (size_t index = 0; index < COUNT_OF(UNITS); index++) {
+        double size = UNITS[index].size;
+        if (largest >= fmax(size, 1e4) && interval >= size / 10) {
+            snprintf(label.text, sizeof label.text, "%g%c", value / size, UNITS[index].suffix);
+            return label;
+        }
+    }
+    if (interval >= 1)
+        return grouped(llround(value));
+    snprintf(label.text, sizeof label.text, "%.*f", (int)-floor(log10(interval) + 1e-9), value);
+    return label;
+}
+
+static ticks even_ticks(const axis *scale, int wanted) {
+    ticks found = {0};
+    double interval = round_interval(scale->high / wanted - scale->low / wanted);
+    if (scale->whole)
+        interval = fmax(interval, 1);
+    if (!(interval > 0 && isfinite(interval)))
+        return found;
+    double first = floor(scale->low / interval),
+           largest = fmax(fabs(scale->low), fabs(scale->high));
+    for (int index = 0; index <= 2 * MAX_TICKS; index++) {
+        double value = (first + index) * interval;
+        /* A product such as 3 * 0.1 misses an end of the axis by a rounding. */
+        double within = fmin(fmax(value, scale->low), scale->high);
+        if (fabs(within - value) <= interval * 1e-9)
+            add_tick(&found, scale, within, label_of(value, interval, largest));
+    }
+    return found;
+}
+
+static ticks logarithmic_ticks(const axis *scale, int wanted) {
+    static const int MULTIPLES[] = {1, 2, 5};
+    ticks found = {0};
+    double decades = log10(scale->high) - log10(scale->low);
+    int stride = (int)ceil(decades / wanted), multiples = decades * 2 <= wanted ? 3 : 1;
+    for (int power = (int)floor(log10(scale->low)); power <= log10(scale->high); power++) {
+        for (int index = 0; index < multiples && power % stride == 0; index++) {
+            double value = MULTIPLES[index] * pow(10, power);
+            add_tick(&found, scale, value, rounded(value, 4));
+        }
+    }
+    return found;
+}
+
+ticks axis_ticks(const axis *scale, int wanted) {
+    wanted = wanted < 3 ? 3 : wanted > MAX_TICKS / 2 ? MAX_TICKS / 2 : wanted;
+    bool spans_a_decade = scale->logarithmic && scale->high / 10 >= scale->low;
+    ticks found = spans_a_decade ? logarithmic_ticks(scale, wanted) : even_ticks(scale, wanted);
+    if (found.count < 2) {
+        found.count = 0;
+        add_tick(&found, scale, scale->low, brief(tally_float(scale->low)));
+        add_tick(&found, scale, scale->high, brief(tally_float(scale->high)));
+    }
+    return found;
+}

@@ -1,0 +1,26 @@
+/* A chart's axis: where a value lies on it, and round values to label it with. */
+#ifndef CLI_CHART_AXIS_H
+#define CLI_CHART_AXIS_H
+
+#include "base/numbers.h"
+
+enum { MAX_TICKS = 32 };
+
+typedef struct axis {
+    double low, high;
+    bool logarithmic;
+    bool whole; /* It counts steps. */
+} axis;
+
+typedef struct ticks {
+    int count;
+    double values[MAX_TICKS];
+    phrase labels[MAX_TICKS];
+} ticks;
+
+/* From 0 at the low end to 1 at the high end; a half if they are the same. */
+double axis_place(const axis *scale, double value);
+/* At least one tick, and about `wanted`, in rising order. */
+ticks axis_ticks(const axis *scale, int wanted);
+
+#endif

@@ -1,0 +1,183 @@
+/* Draws a chart in the terminal. A Braille character is a grid of 2 by 4 dots. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/unicode.h"
+#include "chart/chart.h"
+#include "terminal/terminal.h"
+
+enum { DOTS_ACROSS = 2, DOTS_DOWN = 4, NARROWEST_CANVAS = 8 };
+
+/* Without colour, these tell the lines apart. */
+static const char *const MARKERS[LINE_COLORS] = {"•", "+", "o", "*", "#", "=", "%", "~"};
+
+typedef struct cell {
+    unsigned char dots;
+    style look;
+} cell;
+
+typedef struct canvas {
+    int width, height; /* In characters. */
+    cell *cells;
+    style pen;
+    int pen_x, pen_y; /* In dots, from the top left. */
+} canvas;
+
+static int dot_across(const canvas *sheet, double x) {
+    return (int)lround(x * (sheet->width * DOTS_ACROSS - 1));
+}
+
+static int dot_down(const canvas *sheet, double y) {
+    return (int)lround((1 - y) * (sheet->height * DOTS_DOWN - 1));
+}
+
+static void set_dot(canvas *sheet, int x, int y) {
+    static const unsigned char BITS[DOTS_DOWN][DOTS_ACROSS] = {{1, 8}, {2, 16}, {4, 32}, {64, 128}};
+    cell *target = &sheet->cells[y / DOTS_DOWN * sheet->width + x / DOTS_ACROSS];
+    /* A character has one colour, so the dots of another line would pass for this one's. */
+    if (target->look != sheet->pen)
+        *target = (cell){0, sheet->pen};
+    target->dots |= BITS[y % DOTS_DOWN][x % DOTS_ACROSS];
+}
+
+static void draw_to(void *context, double x, double y, bool joined) {
+    canvas *sheet = context;
+    int to_x = dot_across(sheet, x), to_y = dot_down(sheet, y);
+    int across = to_x - sheet->pen_x, down = to_y - sheet->pen_y;
+    int length = !joined ? 0 : abs(across) > abs(down) ? abs(across) : abs(down);
+    for (int along = 1; along < length; along++)
+        set_dot(sheet, sheet->pen_x + (int)lround((double)across * along / length),
+                sheet->pen_y + (int)lround((double)down * along / length));
+    set_dot(sheet, sheet->pen_x = to_x, sheet->pen_y = to_y);
+}
+
+static void draw_lines(canvas *sheet, const chart *figure) {
+    bool smooth = figure->smoothing > 0;
+    sheet->pen = FAINT;
+    for (size_t index = 0; smooth && terminal_has_color() && index < figure->line_count; index++)
+        chart_trace(figure, &figure->lines[index].raw, draw_to, sheet);
+    for (size_t index = 0; index < figure->line_count; index++) {
+        const chart_line *line = &figure->lines[index];
+        sheet->pen = line_style(index);
+        chart_trace(figure, smooth ? &line->smoothed : &line->raw, draw_to, sheet);
+    }
+}
+
+static bool uses_markers(const chart *figure) {
+    return figure->line_count > 1 && !terminal_has_color();
+}
+
+static void print_cells(const chart *figure, const cell *cells, int count) {
+    while (count && !cells[count - 1].dots)
+        count--;
+    for (const cell *at = cells; at < cells + count; at++) {
+        if (!at->dots)
+            print_spaces(1);
+        else if (uses_markers(figure))
+            print(PLAIN, "%s", MARKERS[at->look - FIRST_LINE_STYLE]);
+        else /* U+2800 plus the dots, in UTF-8. */
+            print(at->look, "\xE2%c%c", 0xA0 | at->dots >> 6, 0x80 | (at->dots & 0x3F));
+    }
+}
+
+static void print_canvas(const canvas *sheet, const chart *figure, const ticks *marks, int margin) {
+    for (int row = 0; row < sheet->height; row++) {
+        const char *label = "";
+        for (int index = 0; index < marks->count; index++)
+            if (dot_down(sheet, axis_place(&figure->values, marks->values[index])) / DOTS_DOWN ==
+                row)
+                label = marks->labels[index].text;
+        print(FAINT, "%*s %s", margin, label, *label ? "┤" : "│");
+        print_cells(figure, &sheet->cells[row * sheet->width], sheet->width);
+        end_line();
+    }
+}
+
+static int column_of(const canvas *sheet, const chart *figure, double step) {
+    return dot_across(sheet, axis_place(&figure->steps, step)) / DOTS_ACROSS;
+}
+
+static void print_step_axis(const canvas *sheet, const chart *figure, int margin) {
+    enum { RULE, TICK, NONFINITE };
+    char *kinds = allocate((size_t)sheet->width, 1);
+    text labels = {0};
+    ticks marks = axis_ticks(&figure->steps, sheet->width / 14);
+    for (int index = 0; index < marks.count; index++) {
+        int column = column_of(sheet, figure, marks.values[index]);
+        int length = (int)strlen(marks.labels[index].text), end = margin + 2 + sheet->width;
+        int start = margin + 2 + column - length / 2;
+        int gap = (start + length > end ? end - length : start) - (int)labels.length;
+        if (gap > 0) {
+            kinds[column] = TICK;
+            text_format(&labels, "%*s%s", gap, "", marks.labels[index].text);
+        }
+    }
+    for (size_t index = 0; index < figure->line_count; index++) {
+        const thinning *raw = &figure->lines[index].raw;
+        for (size_t at = 0; at < raw->count; at++)
+            if (raw->buckets[at].has_nonfinite)
+                kinds[column_of(sheet, figure, (double)raw->buckets[at].nonfinite_step)] =
+                    NONFINITE;
+    }
+    print(FAINT, "%*s └", margin, "");
+    for (int column = 0; column < sheet->width; column++) {
+        if (kinds[column] == NONFINITE)
+            print(BAD, "×");
+        else
+            print(FAINT, kinds[column] == TICK ? "┬" : "─");
+    }
+    end_line();
+    print(FAINT, "%s", text_string(&labels));
+    end_line();
+    text_free(&labels);
+    free(kinds);
+}
+
+static void print_legend(const chart *figure, int indent, int width) {
+    enum { KEY_WIDTH = 3, GAP = 4 };
+    int column = 0;
+    for (size_t index = 0; index < figure->line_count; index++) {
+        const chart_line *line = &figure->lines[index];
+        phrase last = line->count ? brief(line->last) : (phrase){"no points"};
+        char *note = line->nonfinite_count ? chart_nonfinite_note(line) : NULL;
+        int fixed = KEY_WIDTH + 1 + shown_width(last.text) + (note ? 1 + shown_width(note) : 0);
+        if (column && column + GAP + fixed + shown_width(line->label) > width) {
+            end_line();
+            column = 0;
+        }
+        print_spaces(column ? GAP : indent);
+        column += (column ? GAP : indent) + fixed;
+        const char *key = uses_markers(figure) ? MARKERS[index % LINE_COLORS] : "━";
+        print(line_style(index), "%s%s ", key, key);
+        column += print_within(PLAIN, line->label, width - column > 8 ? width - column : 8);
+        print(BOLD, " %s", last.text);
+        if (note)
+            print(BAD, " %s", note);
+        free(note);
+    }
+    end_line();
+}
+
+void chart_print(const chart *figure, int width, int height) {
+    ticks marks = axis_ticks(&figure->values, height / 3);
+    int margin = 0;
+    for (int index = 0; index < marks.count; index++)
+        if (shown_width(marks.labels[index].text) > margin)
+            margin = shown_width(marks.labels[index].text);
+    canvas sheet = {.width = width - margin - 2, .height = height};
+    if (sheet.width < NARROWEST_CANVAS)
+        sheet.width = NARROWEST_CANVAS;
+    sheet.cells = allocate((size_t)sheet.width * (size_t)height, sizeof *sheet.cells);
+    draw_lines(&sheet, figure);
+
+    char *subtitle = chart_subtitle(figure);
+    print_spaces(margin + 2);
+    if (print_within(BOLD, figure->title, sheet.width) + 2 + shown_width(subtitle) <= sheet.width)
+        print(FAINT, "  %s", subtitle);
+    end_line();
+    print_canvas(&sheet, figure, &marks, margin);
+    print_step_axis(&sheet, figure, margin);
+    print_legend(figure, margin + 2, width);
+    free(subtitle);
+    free(sheet.cells);
+}

@@ -1,0 +1,51 @@
+/* A line chart: filled point by point, then drawn in the terminal or as SVG. */
+#ifndef CLI_CHART_CHART_H
+#define CLI_CHART_CHART_H
+
+#include "base/text.h"
+#include "chart/axis.h"
+#include "chart/thinning.h"
+
+enum { MAX_LINES = 256 };
+
+typedef struct chart_line {
+    char *label; /* The chart frees it. */
+    thinning raw;
+    thinning smoothed;      /* Empty without smoothing. */
+    double average, weight; /* The moving average, and how much of it the values make up so far. */
+    tally_value last;
+    int64_t count;
+    int64_t nonfinite_count;
+    int64_t first_nonfinite_step;
+} chart_line;
+
+typedef struct chart {
+    const char *title;
+    double smoothing; /* The weight that the moving average keeps at each point; 0 for none. */
+    axis steps, values;
+    chart_line *lines;
+    size_t line_count, line_capacity;
+    int64_t not_positive_count; /* Points that a logarithmic axis has no place for. */
+} chart;
+
+chart chart_new(double smoothing, bool logarithmic);
+/* Gives the line's index. */
+size_t chart_add_line(chart *figure);
+/* A point that is not `visible` only moves the average, so that a range is a cut of the whole. */
+void chart_add_point(chart *figure, size_t line, int64_t step, tally_value value, bool visible);
+void chart_free(chart *figure);
+
+/* Each gives a new string: what stands after the title, and after a line's label. */
+char *chart_subtitle(const chart *figure);
+char *chart_nonfinite_note(const chart_line *line);
+
+/* Calls `visit` with each point's place, from 0 to 1 on both axes. `joined` is false where the
+ * line starts, and after a stretch with no finite value. */
+typedef void chart_visitor(void *context, double x, double y, bool joined);
+void chart_trace(const chart *figure, const thinning *thinned, chart_visitor *visit, void *context);
+
+/* The size is in characters, and in pixels. */
+void chart_print(const chart *figure, int width, int height);
+void chart_add_svg(text *target, const chart *figure, int width, int height);
+
+#endif

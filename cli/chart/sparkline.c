@@ -1,0 +1,50 @@
+#include "chart/sparkline.h"
+
+#include <stdlib.h>
+
+#include "chart/axis.h"
+
+static const char *const BARS[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+static const double UNUSUAL_SPREAD = 3;
+
+static double spread(const bucket *cell) {
+    return cell->count ? cell->high.value - cell->low.value : 0;
+}
+
+/* A character can show one value. The mean shows the trend through noise, but where a stretch
+ * spreads much wider than its neighbours, its far extreme is a spike, and that is shown. */
+static double shown_value(const bucket *cells, size_t count, size_t index) {
+    const bucket *cell = &cells[index];
+    double mean = bucket_mean(cell), usual = INFINITY;
+    /* Two on one side, since a spike may be wide enough to touch a neighbour. */
+    if (index >= 2)
+        usual = fmax(spread(cell - 1), spread(cell - 2));
+    if (index + 2 < count)
+        usual = fmin(usual, fmax(spread(cell + 1), spread(cell + 2)));
+    if (spread(cell) <= UNUSUAL_SPREAD * usual)
+        return mean;
+    return cell->high.value - mean >= mean - cell->low.value ? cell->high.value : cell->low.value;
+}
+
+void add_sparkline(text *target, const thinning *thinned, size_t width) {
+    bucket cells[WIDEST_SPARKLINE];
+    double values[WIDEST_SPARKLINE];
+    size_t count = thinned->count < width ? thinned->count : width;
+    for (size_t index = 0; index < count; index++)
+        cells[index] = empty_bucket(0);
+    for (size_t index = 0; count && index < thinned->count; index++)
+        bucket_merge(&cells[index * count / thinned->count], &thinned->buckets[index]);
+
+    axis range = {.low = INFINITY, .high = -INFINITY};
+    for (size_t index = 0; index < count; index++) {
+        values[index] = cells[index].count ? shown_value(cells, count, index) : NAN;
+        range.low = fmin(range.low, values[index]);
+        range.high = fmax(range.high, values[index]);
+    }
+    for (size_t index = 0; index < count; index++) {
+        if (cells[index].has_nonfinite)
+            text_add(target, "!");
+        else
+            text_add(target, BARS[(int)(axis_place(&range, values[index]) * 7.99)]);
+    }
+}

@@ -1,0 +1,302 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/numbers.h"
+#include "base/patterns.h"
+#include "commands/commands.h"
+#include "runs/problems.h"
+#include "runs/source.h"
+#include "runs/spikes.h"
+#include "runs/stalls.h"
+#include "steptally/sink.h"
+
+typedef struct series_check {
+    const char *name;
+    bool chosen;
+    int64_t last_step;
+    int64_t back_count, back_from, back_to;
+    int64_t nonfinite_count, nonfinite_step;
+    bool first_was_nan;
+    spike_finder spikes;
+} series_check;
+
+typedef struct inspection {
+    const strings *patterns, *excluded;
+    series_check *series; /* By number. */
+    size_t series_capacity;
+    stall_finder stalls;
+    int64_t row_count, point_count;
+    char *failure; /* The message of the last "failed" event. */
+    problem_list problems;
+} inspection;
+
+static bool is_checked(const inspection *found, const char *name) {
+    return is_chosen(found->patterns, name) && !matches_any(found->excluded, name);
+}
+
+static void check_row(inspection *found, const tally_row *row) {
+    found->row_count++;
+    found->point_count += (int64_t)row->count;
+    stalls_add_row(&found->stalls, row->step, row->wall_time);
+    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+        RESERVE(found->series, found->series_capacity, (size_t)point->series + 1);
+        series_check *series = &found->series[point->series];
+        if (!series->name)
+            *series = (series_check){.name = point->name,
+                                     .chosen = is_checked(found, point->name),
+                                     .last_step = row->step};
+        if (!series->chosen)
+            continue;
+        if (row->step < series->last_step && !series->back_count++) {
+            series->back_from = series->last_step;
+            series->back_to = row->step;
+        }
+        series->last_step = row->step;
+        double number = tally_to_double(point->value);
+        if (isfinite(number)) {
+            spikes_add(&series->spikes, row->step, number);
+        } else if (!series->nonfinite_count++) {
+            series->nonfinite_step = row->step;
+            series->first_was_nan = isnan(number);
+        }
+    }
+}
+
+/* The event reads: "NAME" was NaN at step N on rank R. Only it knows the rank, and it is all that
+ * is left of a value that was skipped. */
+static void add_nonfinite_event(inspection *found, const tally_event *event) {
+    const char *message = event->message, *quote = strrchr(message, '"');
+    const char *rank = quote ? strstr(quote, " on rank ") : NULL;
+    char *name =
+        quote > message ? formatted("%.*s", (int)(quote - message - 1), message + 1) : NULL;
+    if (!name || is_checked(found, name))
+        problems_add(&found->problems, NONFINITE, name, &event->step, duplicate(message))->rank =
+            rank ? strtol(rank + strlen(" on rank "), NULL, 10) : NO_RANK;
+    free(name);
+}
+
+static void check_event(inspection *found, const tally_event *event) {
+    if (strcmp(event->kind, "nonfinite") == 0) {
+        add_nonfinite_event(found, event);
+    } else if (strcmp(event->kind, "dropped") == 0) {
+        problems_add(&found->problems, DAMAGE, NULL, &event->step, duplicate(event->message));
+    } else if (strcmp(event->kind, "resume") == 0) {
+        stalls_add_resume(&found->stalls);
+    } else if (strcmp(event->kind, "failed") == 0) {
+        free(found->failure);
+        found->failure = duplicate(event->message);
+    }
+}
+
+/* A metric's series are named "metric", "metric_epoch", "metric/max" and so on. */
+static bool belongs_to(const char *series, const char *metric) {
+    static const char *const REDUCERS[] = {"/mean", "/sum", "/min",   "/max",
+                                           "/last", "/std", "/total", "/rate"};
+    if (strncmp(series, metric, strlen(metric)) != 0)
+        return false;
+    const char *rest = series + strlen(metric);
+    for (size_t index = 0; index < COUNT_OF(REDUCERS); index++)
+        if (strncmp(rest, REDUCERS[index], strlen(REDUCERS[index])) == 0)
+            rest += strlen(REDUCERS[index]);
+    return !*rest || strcmp(rest, "_step") == 0 || strcmp(rest, "_epoch") == 0;
+}
+
+/* The first `event_count` problems came from events. */
+static void report_nonfinite(inspection *found, const series_check *series, size_t event_count) {
+    for (size_t index = 0; index < event_count; index++) {
+        const problem *told = &found->problems.items[index];
+        if (told->kind == NONFINITE && told->series && belongs_to(series->name, told->series))
+            return;
+    }
+    text message = {0};
+    text_format(&message, "\"%s\" was %s at step %s", series->name,
+                series->first_was_nan ? "NaN" : "infinite",
+                exact(tally_int(series->nonfinite_step)).text);
+    if (series->nonfinite_count > 1)
+        text_format(&message, ", and not finite at %s",
+                    counted(series->nonfinite_count - 1, "later point").text);
+    problems_add(&found->problems, NONFINITE, series->name, &series->nonfinite_step, message.data);
+}
+
+static void report_spikes(inspection *found, const series_check *series) {
+    const spike *first = &series->spikes.first, *largest = &series->spikes.largest;
+    text message = {0};
+    text_format(&message, "\"%s\" jumped to %s at step %s, from ", series->name,
+                rounded(first->value, 4).text, exact(tally_int(first->step)).text);
+    if (first->usual_low < first->usual_high)
+        text_format(&message, "between %s and ", rounded(first->usual_low, 4).text);
+    text_add(&message, rounded(first->usual_high, 4).text);
+    if (series->spikes.count > 1)
+        text_format(&message, "; the largest of %s is %s at step %s",
+                    counted(series->spikes.count, "spike").text, rounded(largest->value, 4).text,
+                    exact(tally_int(largest->step)).text);
+    problems_add(&found->problems, SPIKE, series->name, &first->step, message.data);
+}
+
+static void report_backwards(inspection *found, const series_check *series) {
+    text message = {0};
+    text_format(&message, "\"%s\" went back from step %s to step %s", series->name,
+                exact(tally_int(series->back_from)).text, exact(tally_int(series->back_to)).text);
+    if (series->back_count > 1)
+        text_format(&message, ", and %s", counted(series->back_count - 1, "more time").text);
+    problems_add(&found->problems, BACKWARDS, series->name, &series->back_to, message.data);
+}
+
+static void report_series(inspection *found) {
+    size_t event_count = found->problems.count;
+    for (size_t index = 0; index < found->series_capacity; index++) {
+        series_check *series = &found->series[index];
+        spikes_finish(&series->spikes);
+        if (series->nonfinite_count)
+            report_nonfinite(found, series, event_count);
+        if (series->spikes.count)
+            report_spikes(found, series);
+        if (series->back_count)
+            report_backwards(found, series);
+    }
+}
+
+static void report_stalls(inspection *found, const tally_run_info *info, double threshold) {
+    for (size_t index = 0; index < LONGEST_PAUSES; index++) {
+        const stall *pause = &found->stalls.longest[index];
+        if (pause->seconds > threshold)
+            problems_add(&found->problems, STALL, NULL, &pause->step,
+                         formatted("nothing was logged for %s after step %s",
+                                   duration(pause->seconds).text,
+                                   exact(tally_int(pause->step)).text));
+    }
+    double silence = seconds_now() - info->update_time;
+    if (info->state == TALLY_STATE_RUNNING && silence > threshold)
+        problems_add(
+            &found->problems, STALL, NULL, NULL,
+            formatted("the run is open, but has logged nothing for %s", duration(silence).text));
+}
+
+static void report_state(inspection *found, const tally_run_info *info) {
+    if (info->state == TALLY_STATE_KILLED)
+        problems_add(&found->problems, FAILED, NULL, NULL,
+                     duplicate("the run was killed before it could end"));
+    if (info->state == TALLY_STATE_FAILED)
+        problems_add(&found->problems, FAILED, NULL, NULL,
+                     formatted("the run failed%s%s", found->failure ? ": " : "",
+                               found->failure ? found->failure : ""));
+    for (const tally_note *note = info->notes; note < info->notes + info->note_count; note++) {
+        /* The file of a live run may end in a record that is being written. */
+        bool is_cut = strcmp(note->kind, "cut") == 0 && info->state != TALLY_STATE_RUNNING;
+        if (is_cut || strcmp(note->kind, "damage") == 0 || strcmp(note->kind, "skipped") == 0)
+            problems_add(&found->problems, DAMAGE, NULL, NULL, duplicate(note->message));
+        else
+            notify("%s", note->message);
+    }
+}
+
+typedef struct sink_check {
+    inspection *found;
+    const tally_run_info *info;
+    const char *dir;
+} sink_check;
+
+static void report_sink(void *context, const tally_sink_state *state) {
+    enum { ROWS_UNDER_WAY = 1000 };
+    const sink_check *check = context;
+    /* A live run's sinks always trail it a little. */
+    bool is_live = check->info->state == TALLY_STATE_RUNNING;
+    if (is_live ? state->rows_behind <= ROWS_UNDER_WAY : !state->rows_behind && !state->superseded)
+        return;
+    text message = {0};
+    if (state->rows_behind)
+        text_format(&message, "%s is %s behind", state->name,
+                    counted(state->rows_behind, "row").text);
+    else
+        text_format(&message, "%s holds rows that were superseded", state->name);
+    if (!is_live)
+        text_format(&message, "; run steptally sync %s", check->dir);
+    problems_add(&check->found->problems, SINK, NULL, NULL, message.data);
+}
+
+static void report_sinks(inspection *found, const tally_run_info *info, const char *path) {
+    char *dir = run_folder(path);
+    tally_error error;
+    if (tally_list_sinks(dir, report_sink, &(sink_check){found, info, dir}, &error) != TALLY_OK)
+        problems_add(&found->problems, SINK, NULL, NULL, duplicate(error.message));
+    free(dir);
+}
+
+static void print_verdict(const inspection *found, const char *path) {
+    problems_print(&found->problems);
+    if (found->problems.count)
+        end_line();
+    char *verdict =
+        formatted("%s: %s in %s with %s", path,
+                  found->problems.count ? counted((int64_t)found->problems.count, "problem").text
+                                        : "no problems",
+                  counted(found->row_count, "row").text, counted(found->point_count, "point").text);
+    print_wrapped(found->problems.count ? BOLD : GOOD, verdict, 0);
+    end_line();
+    free(verdict);
+}
+
+static void print_json(const inspection *found, const char *path) {
+    json document = {0};
+    json_open(&document, NULL, '{');
+    json_string(&document, "path", path);
+    json_int(&document, "rows", found->row_count);
+    json_int(&document, "points", found->point_count);
+    json_add_problems(&document, &found->problems);
+    json_close(&document, '}');
+    json_print(&document);
+}
+
+static int check(const arguments *given) {
+    inspection found = {.patterns = option_values(given, "metric"),
+                        .excluded = option_values(given, "exclude")};
+    const strings *ignored = option_values(given, "ignore");
+    for (size_t index = 0; index < ignored->count; index++)
+        problems_ignore(&found.problems, ignored->items[index]);
+    double stall_seconds = option_number(given, "stall", NAN, 0.001, 1e8);
+    source run = source_open(given->operands.items[0]);
+    for (tally_item item; source_next(&run, &item);) {
+        if (item.row)
+            check_row(&found, item.row);
+        else
+            check_event(&found, item.event);
+    }
+    source_require_matches(&run, found.patterns);
+    tally_run_info info = source_info(&run);
+    report_series(&found);
+    report_state(&found, &info);
+    report_stalls(&found, &info,
+                  isnan(stall_seconds) ? stalls_threshold(&found.stalls) : stall_seconds);
+    if (strcmp(info.format, "runlog") == 0 && !found.problems.ignored[SINK])
+        report_sinks(&found, &info, run.path);
+    problems_finish(&found.problems);
+    if (option_is_set(given, "json"))
+        print_json(&found, run.path);
+    else
+        print_verdict(&found, run.path);
+
+    problems_free(&found.problems);
+    free(found.series);
+    free(found.failure);
+    tally_reader_free(run.reader);
+    return found.problems.count ? EXIT_FOUND : EXIT_CLEAN;
+}
+
+const command CHECK_COMMAND = {
+    .name = "check",
+    .operands = "PATH",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Look for damage, NaNs, spikes, stalls and sinks that are behind",
+    .details = "The exit status is 0 without problems, 1 with any, and 2 if PATH cannot be read.\n"
+               "The kinds are damage, failed, nonfinite, spike, stall, backwards and sink.\n",
+    .examples = "  steptally check runs/digits\n"
+                "  steptally check runs/digits --ignore spike,stall || echo 'look at this run'\n",
+    .options = {{"ignore", 'i', "KINDS", "Kinds of problem to pass over, parted by commas"},
+                {"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},
+                {"exclude", 'x', "NAME", "Not these series; repeatable"},
+                {"stall", 0, "SECONDS", "The pause between rows that counts as a stall"},
+                {"json", 0, NULL, "Print JSON"}},
+    .run = check};

@@ -1,0 +1,294 @@
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/patterns.h"
+#include "commands/commands.h"
+#include "runs/config.h"
+#include "runs/difference.h"
+#include "terminal/table.h"
+
+typedef struct comparison {
+    size_t count;
+    source *runs;
+    overview **seen;
+    difference *differences; /* Of each run from the first; NULL without --exact. */
+    strings labels, names;
+    config_table configs;
+    bool all; /* Also show what is the same. */
+} comparison;
+
+static bool result_differs(const comparison *runs, const char *name) {
+    const series_overview *first = overview_find(runs->seen[0], name);
+    for (size_t run = 1; run < runs->count; run++) {
+        const series_overview *other = overview_find(runs->seen[run], name);
+        if (!first || !other || first->last.step != other->last.step ||
+            !same_value(first->last.value, other->last.value))
+            return true;
+    }
+    return false;
+}
+
+/* Prints the table if it has lines, and says how many were left out for being the same. */
+static void finish_table(table *grid, size_t same, const char *noun) {
+    bool has_lines = grid->cell_count > grid->column_count;
+    if (has_lines)
+        table_print(grid);
+    else
+        table_free(grid);
+    if (same) {
+        print(FAINT, "%s%s %s the same%s",
+              has_lines  ? ""
+              : same > 1 ? "All "
+                         : "The ",
+              counted((int64_t)same, noun).text, same == 1 ? "is" : "are", has_lines ? "" : ".");
+        end_line();
+    }
+}
+
+static void print_configs(const comparison *runs) {
+    table grid = {0};
+    size_t same = 0;
+    table_add_column(&grid, "config", COLUMN_SHRINKS);
+    for (size_t run = 0; run < runs->count; run++)
+        table_add_column(&grid, runs->labels.items[run], COLUMN_SHRINKS);
+    for (size_t index = 0; index < runs->configs.count; index++) {
+        const config_line *line = &runs->configs.lines[index];
+        if (!line->differs && !runs->all) {
+            same++;
+            continue;
+        }
+        table_add(&grid, line->differs ? PLAIN : FAINT, "%s", line->key);
+        for (size_t run = 0; run < runs->count; run++)
+            table_add(&grid, line->differs && line->texts[run] ? line_style(run) : FAINT, "%s",
+                      line->texts[run] ? line->texts[run] : "-");
+    }
+    finish_table(&grid, same, "setting");
+    end_line();
+}
+
+/* How far a result is from the first run's. */
+static void add_change(table *grid, const series_overview *first, const series_overview *other) {
+    double from = first ? tally_to_double(first->last.value) : NAN;
+    double change = other ? tally_to_double(other->last.value) - from : NAN;
+    if (!isfinite(change) || change == 0)
+        table_add(grid, FAINT, "%s", "");
+    else if (fabs(change) >= 10 * fabs(from) || fabs(change) < 1e-3 * fabs(from))
+        table_add(grid, FAINT, "%s%s", change > 0 ? "+" : "", rounded(change, 3).text);
+    else
+        table_add(grid, FAINT, "%+.1f%%", 100 * change / fabs(from));
+}
+
+static void add_result(table *grid, const comparison *runs, const char *name, bool differs) {
+    const series_overview *first = overview_find(runs->seen[0], name);
+    bool steps_differ = false;
+    for (size_t run = 1; first && run < runs->count; run++) {
+        const series_overview *other = overview_find(runs->seen[run], name);
+        steps_differ |= other && other->last.step != first->last.step;
+    }
+    table_add(grid, differs ? PLAIN : FAINT, "%s", name);
+    for (size_t run = 0; run < runs->count; run++) {
+        const series_overview *series = overview_find(runs->seen[run], name);
+        table_add_value(grid, differs ? line_style(run) : FAINT,
+                        series ? &series->last.value : NULL);
+        if (series && steps_differ)
+            table_add(grid, FAINT, "@%s", grouped(series->last.step).text);
+        else
+            table_add(grid, FAINT, "%s", "");
+        add_change(grid, first, series);
+    }
+}
+
+static void print_results(const comparison *runs) {
+    table grid = {0};
+    size_t same = 0;
+    table_add_column(&grid, "last value", COLUMN_SHRINKS);
+    for (size_t run = 0; run < runs->count; run++) {
+        table_add_column(&grid, runs->labels.items[run], COLUMN_RIGHT | COLUMN_SHRINKS);
+        table_add_column(&grid, "", COLUMN_JOINED | COLUMN_OPTIONAL);
+        table_add_column(&grid, "", COLUMN_JOINED | COLUMN_OPTIONAL | COLUMN_RIGHT);
+    }
+    for (size_t index = 0; index < runs->names.count; index++) {
+        bool differs = result_differs(runs, runs->names.items[index]);
+        if (differs || runs->all)
+            add_result(&grid, runs, runs->names.items[index], differs);
+        else
+            same++;
+    }
+    finish_table(&grid, same, "last value");
+    if (!runs->names.count) {
+        print(PLAIN, "No values have been logged.");
+        end_line();
+    }
+}
+
+static void print_difference(const comparison *runs, size_t run) {
+    const difference *found = &runs->differences[run];
+    const char *labels[] = {runs->labels.items[0], runs->labels.items[run]};
+    text message = {0};
+    text_format(&message, "%s and %s ", labels[0], labels[1]);
+    if (found->name)
+        text_format(&message, "first differ at step %s: \"%s\"", grouped(found->step).text,
+                    found->name);
+    else
+        text_add(&message, "have exactly the same points");
+    for (int side = 0; found->name && side < 2; side++)
+        text_format(&message, " %s %s in %s", side ? "and" : "is",
+                    found->has_value[side] ? exact(found->values[side]).text : "missing",
+                    labels[side]);
+    text_add(&message, ".");
+    print_wrapped(found->name ? BAD : GOOD, text_string(&message), 0);
+    end_line();
+    text_free(&message);
+}
+
+static void print_comparison(const comparison *runs) {
+    if (runs->configs.count)
+        print_configs(runs);
+    print_results(runs);
+    if (runs->differences)
+        end_line();
+    for (size_t run = 1; runs->differences && run < runs->count; run++)
+        print_difference(runs, run);
+}
+
+static void json_add_differences(json *document, const comparison *runs) {
+    json_open(document, "differences", '[');
+    for (size_t run = 1; run < runs->count; run++) {
+        const difference *found = &runs->differences[run];
+        if (!found->name)
+            continue;
+        json_open(document, NULL, '{');
+        json_string(document, "run", runs->runs[run].path);
+        json_int(document, "step", found->step);
+        json_string(document, "name", found->name);
+        json_open(document, "values", '[');
+        for (int side = 0; side < 2; side++) {
+            if (found->has_value[side])
+                json_value(document, NULL, found->values[side]);
+            else
+                json_string(document, NULL, NULL);
+        }
+        json_close(document, ']');
+        json_close(document, '}');
+    }
+    json_close(document, ']');
+}
+
+static void json_add_results(json *document, const comparison *runs) {
+    json_open(document, "results", '{');
+    for (size_t index = 0; index < runs->names.count; index++) {
+        const char *name = runs->names.items[index];
+        if (!runs->all && !result_differs(runs, name))
+            continue;
+        json_open(document, name, '[');
+        for (size_t run = 0; run < runs->count; run++) {
+            const series_overview *series = overview_find(runs->seen[run], name);
+            if (series)
+                json_add_mark(document, NULL, series->last);
+            else
+                json_string(document, NULL, NULL);
+        }
+        json_close(document, ']');
+    }
+    json_close(document, '}');
+}
+
+static void print_json(const comparison *runs) {
+    json document = {0};
+    json_open(&document, NULL, '{');
+    json_open(&document, "runs", '[');
+    for (size_t run = 0; run < runs->count; run++)
+        json_string(&document, NULL, runs->runs[run].path);
+    json_close(&document, ']');
+    json_open(&document, "config", '{');
+    for (size_t index = 0; index < runs->configs.count; index++) {
+        const config_line *line = &runs->configs.lines[index];
+        if (!line->differs && !runs->all)
+            continue;
+        json_open(&document, line->key, '[');
+        for (size_t run = 0; run < runs->count; run++)
+            json_literal(&document, NULL, line->jsons[run] ? line->jsons[run] : "null");
+        json_close(&document, ']');
+    }
+    json_close(&document, '}');
+    json_add_results(&document, runs);
+    if (runs->differences)
+        json_add_differences(&document, runs);
+    json_close(&document, '}');
+    json_print(&document);
+}
+
+static void read_runs(comparison *runs, const strings *paths, overview_options options) {
+    strings all_names = {0};
+    runs->count = runs->configs.run_count = paths->count;
+    runs->labels = label_runs(paths->items, paths->count);
+    runs->runs = allocate(paths->count, sizeof *runs->runs);
+    runs->seen = allocate(paths->count, sizeof(overview *));
+    for (size_t run = 0; run < paths->count; run++) {
+        runs->runs[run] = source_open(paths->items[run]);
+        overview *seen = runs->seen[run] = overview_read(&runs->runs[run], options);
+        tally_run_info info = source_info(&runs->runs[run]);
+        config_table_add(&runs->configs, &info);
+        source_add_names(&runs->runs[run], &all_names);
+        source_tell_notes(&runs->runs[run]);
+        for (size_t index = 0; index < seen->series_count; index++)
+            strings_add(&runs->names, seen->series[index].name);
+    }
+    strings_sort(&runs->names);
+    strings_sort(&all_names);
+    require_matches(options.patterns, &all_names);
+    strings_free(&all_names);
+}
+
+/* True if there are any. */
+static bool find_differences(comparison *runs) {
+    bool found = false;
+    runs->differences = allocate(runs->count, sizeof *runs->differences);
+    for (size_t run = 1; run < runs->count; run++) {
+        runs->differences[run] =
+            first_difference((source *[]){&runs->runs[0], &runs->runs[run]},
+                             (const overview *[]){runs->seen[0], runs->seen[run]});
+        found |= runs->differences[run].name != NULL;
+    }
+    return found;
+}
+
+static int compare(const arguments *given) {
+    comparison runs = {.all = option_is_set(given, "all")};
+    read_runs(&runs, &given->operands,
+              (overview_options){.patterns = option_values(given, "metric"),
+                                 .excluded = option_values(given, "exclude")});
+    bool found = option_is_set(given, "exact") && find_differences(&runs);
+    if (option_is_set(given, "json"))
+        print_json(&runs);
+    else
+        print_comparison(&runs);
+    for (size_t run = 0; run < runs.count; run++) {
+        overview_free(runs.seen[run]);
+        source_close(&runs.runs[run]);
+    }
+    free(runs.runs);
+    free(runs.seen);
+    free(runs.differences);
+    strings_free(&runs.labels);
+    strings_free(&runs.names);
+    config_table_free(&runs.configs);
+    return found ? EXIT_FOUND : EXIT_CLEAN;
+}
+
+const command COMPARE_COMMAND = {
+    .name = "compare",
+    .operands = "PATH PATH...",
+    .least_operands = 2,
+    .most_operands = SIZE_MAX,
+    .summary = "Show what differs between runs, in config and in results",
+    .details = "With --exact, each run is compared with the first, point by point, by step and\n"
+               "value, and the exit status is 1 if any differs.\n",
+    .examples = "  steptally compare runs/baseline runs/warmup\n"
+                "  steptally compare --exact runs/whole runs/resumed -x '*/rate'\n",
+    .options = {{"exact", 0, NULL, "Name the first step where the runs differ"},
+                {"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},
+                {"exclude", 'x', "NAME", "Not these series, such as timings; repeatable"},
+                {"all", 'a', NULL, "Also show what is the same"},
+                {"json", 0, NULL, "Print JSON"}},
+    .run = compare};

@@ -1,0 +1,77 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/output.h"
+#include "commands/commands.h"
+#include "runs/source.h"
+
+static const char *const FORMATS[] = {"csv", "jsonl", "tensorboard"};
+
+static const char *choose_format(const char *named, const char *output) {
+    if (named)
+        return FORMATS[choose("format", named, FORMATS, COUNT_OF(FORMATS))];
+    const char *extension = output ? strrchr(output, '.') : NULL;
+    if (extension && strcmp(extension, ".jsonl") == 0)
+        return "jsonl";
+    return output && strstr(output, "tfevents") ? "tensorboard" : "csv";
+}
+
+static void export_to_stream(source *run, const char *format, const char *path) {
+    FILE *stream = path ? fopen(path, "a") : stdout;
+    if (!stream)
+        fail("cannot write %s: %s", path, strerror(errno));
+    if (isatty(fileno(stream))) {
+        if (strcmp(format, "tensorboard") == 0)
+            fail("an event file is not text; give -o FOLDER, or redirect the output");
+        /* The rows show the progress. */
+        tally_reader_on_progress(run->reader, NULL, NULL);
+        stream = open_inert_stream(stream);
+    }
+    tally_error error;
+    if (tally_export_stream(run->reader, format, stream, &error) != TALLY_OK)
+        fail("%s", error.message);
+    if (stream != stdout)
+        fclose(stream);
+}
+
+static void export_to_file(source *run, const char *format, const char *path, bool force) {
+    tally_error error;
+    hold_signals();
+    tally_status status = tally_export(run->reader, format, path, force, &error);
+    release_signals();
+    require_written(status, &error, force);
+}
+
+static int export(const arguments *given) {
+    const char *output = option_text(given, "output");
+    const char *format = choose_format(option_text(given, "format"), output);
+    bool force = option_is_set(given, "force");
+    if (output && strcmp(output, "-") == 0)
+        output = NULL;
+    /* An event file may be given a folder, and then the library names it. */
+    if (output && (strcmp(format, "tensorboard") != 0 || !is_folder(output)))
+        check_output(output, force, &given->operands);
+    source run = source_open(given->operands.items[0]);
+    if (!output || is_stream(output))
+        export_to_stream(&run, format, output);
+    else
+        export_to_file(&run, format, output, force);
+    source_close(&run);
+    return EXIT_CLEAN;
+}
+
+const command EXPORT_COMMAND = {
+    .name = "export",
+    .operands = "PATH",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Write a run as CSV, JSONL or a TensorBoard event file",
+    .details = "The CSV has the columns step, epoch and wall_time, then one for each series.\n",
+    .examples = "  steptally export tb/run1 --format csv > run1.csv\n"
+                "  steptally export runs/digits --format tensorboard -o tb/digits\n",
+    .options = {{"format", 0, "FORMAT", "csv, jsonl or tensorboard; else as -o suggests, or csv"},
+                {"output", 'o', "FILE", "Write here; for tensorboard, a folder will do"},
+                {"force", 0, NULL, "Replace FILE if it exists"}},
+    .run = export};

@@ -1,0 +1,33 @@
+#include "base/numbers.h"
+#include "base/output.h"
+#include "commands/commands.h"
+#include "runs/source.h"
+
+static int import(const arguments *given) {
+    const char *dir = given->operands.items[1];
+    bool force = option_is_set(given, "force");
+    source run = source_open(given->operands.items[0]);
+    tally_error error;
+    hold_signals();
+    tally_status status = tally_import(run.reader, dir, force, &error);
+    release_signals();
+    require_written(status, &error, force);
+    source_tell_notes(&run);
+    tally_run_info info = source_info(&run);
+    print(PLAIN, "Imported %s series from %s (%s) into %s", grouped((int64_t)info.name_count).text,
+          run.path, format_title(info.format), dir);
+    end_line();
+    source_close(&run);
+    return EXIT_CLEAN;
+}
+
+const command IMPORT_COMMAND = {
+    .name = "import",
+    .operands = "PATH DIR",
+    .least_operands = 2,
+    .most_operands = 2,
+    .summary = "Turn another tool's log into a run log",
+    .details = "DIR is made if it is missing, and gets the file run.tally.\n",
+    .examples = "  steptally import lightning_logs/version_0 runs/baseline\n",
+    .options = {{"force", 0, NULL, "Replace the run log in DIR, unless it is live"}},
+    .run = import};

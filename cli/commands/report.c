@@ -1,0 +1,210 @@
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "base/output.h"
+#include "base/patterns.h"
+#include "commands/commands.h"
+#include "runs/config.h"
+#include "runs/overview.h"
+
+/* The files of cli/page, which the build embeds. */
+extern const char PAGE_PAGE_HTML[], PAGE_PAGE_CSS[], PAGE_SCALES_JS[], PAGE_CHART_JS[],
+    PAGE_PAGE_JS[];
+
+/* The runs share DATA_BYTES equally, and each is thinned until it fits its share. */
+enum { DATA_BYTES = 9000000, MOST_BUCKETS = 4096, FEWEST_BUCKETS = 32, TOTAL_BUCKETS = 1 << 19 };
+enum { THINNED_DIGITS = 5 };
+
+typedef struct report_data {
+    const strings *patterns;
+    json document;
+    config_table configs;
+    strings names;
+} report_data;
+
+/* Enough digits to show the shape also of a series that varies little around a large value. */
+static int digits_for(const series_overview *series) {
+    double low = tally_to_double(series->least.value),
+           high = tally_to_double(series->greatest.value);
+    double lost = floor(log10(fmax(fabs(low), fabs(high)) / (high - low)));
+    return THINNED_DIGITS + (lost > 0 && isfinite(lost) ? (int)fmin(lost, 12) : 0);
+}
+
+/* A bucket is [step] with no finite value, [step, value] with one, and else [step, least, step,
+ * greatest, mean]. Each step is given as its distance from the one before. */
+static void add_bucket(text *target, const bucket *part, int digits, double *previous) {
+    double step = (double)(part->count ? part->low.step : part->nonfinite_step);
+    text_format(target, "[%.0f", step - *previous);
+    *previous = step;
+    if (part->count == 1) {
+        text_format(target, ",%s", rounded(part->low.value, digits + 3).text);
+    } else if (part->count) {
+        text_format(target, ",%s,%.0f,%s,%s", rounded(part->low.value, digits).text,
+                    (double)part->high.step - step, rounded(part->high.value, digits).text,
+                    rounded(bucket_mean(part), digits).text);
+        *previous = (double)part->high.step;
+    }
+    text_add(target, "]");
+}
+
+static void add_series(json *document, const series_overview *series) {
+    const thinning *shape = &series->shape;
+    int digits = digits_for(series);
+    double previous = 0;
+    text buckets = {0};
+    for (size_t index = 0; index < shape->count; index++) {
+        text_add(&buckets, index ? "," : "[");
+        add_bucket(&buckets, &shape->buckets[index], digits, &previous);
+    }
+    text_add(&buckets, "]");
+    json_open(document, NULL, '{');
+    json_add_series(document, series);
+    json_literal(document, "buckets", text_string(&buckets));
+    json_open(document, "marks", '[');
+    for (size_t index = 0; index < shape->count; index++)
+        if (shape->buckets[index].has_nonfinite)
+            json_int(document, NULL, shape->buckets[index].nonfinite_step);
+    json_close(document, ']');
+    json_close(document, '}');
+    text_free(&buckets);
+}
+
+/* False if no series can be thinned further. */
+static bool thin_further(overview *seen) {
+    size_t most = 0;
+    for (size_t index = 0; index < seen->series_count; index++)
+        if (seen->series[index].shape.count > most)
+            most = seen->series[index].shape.count;
+    if (most <= FEWEST_BUCKETS)
+        return false;
+    for (size_t index = 0; index < seen->series_count; index++)
+        thinning_limit(&seen->series[index].shape, most * 3 / 4);
+    return true;
+}
+
+/* Stops, and gives false, as soon as the list has taken more than `share` bytes. */
+static bool list_series(json *list, const overview *seen, size_t share) {
+    text_clear(&list->text);
+    list->needs_comma = false;
+    json_open(list, NULL, '[');
+    for (size_t index = 0; index < seen->series_count && list->text.length <= share; index++)
+        add_series(list, &seen->series[index]);
+    json_close(list, ']');
+    return list->text.length <= share;
+}
+
+static void add_all_series(json *document, overview *seen, size_t share) {
+    json list = {0};
+    while (!list_series(&list, seen, share))
+        if (!thin_further(seen))
+            share = SIZE_MAX;
+    json_literal(document, "series", text_string(&list.text));
+    text_free(&list.text);
+}
+
+static void add_run(report_data *data, const char *path, const char *label, size_t share) {
+    source run = source_open(path);
+    overview *seen = overview_read(&run, (overview_options){.patterns = data->patterns,
+                                                            .buckets = MOST_BUCKETS,
+                                                            .total_buckets = TOTAL_BUCKETS,
+                                                            .shape_by_step = true});
+    tally_run_info info = source_info(&run);
+    json_open(&data->document, NULL, '{');
+    json_string(&data->document, "label", label);
+    json_string(&data->document, "source", format_title(info.format));
+    json_string(&data->document, "duration",
+                seen->last_time > seen->first_time
+                    ? duration(seen->last_time - seen->first_time).text
+                    : NULL);
+    json_add_run(&data->document, &run, seen);
+    add_all_series(&data->document, seen, share);
+    json_close(&data->document, '}');
+    config_table_add(&data->configs, &info);
+    source_add_names(&run, &data->names);
+    strings_sort(&data->names);
+    overview_free(seen);
+    source_close(&run);
+}
+
+static void add_configs(json *document, const config_table *configs) {
+    json_open(document, "config", '[');
+    for (size_t index = 0; index < configs->count; index++) {
+        const config_line *line = &configs->lines[index];
+        json_open(document, NULL, '{');
+        json_string(document, "key", line->key);
+        json_bool(document, "differs", line->differs);
+        json_open(document, "values", '[');
+        for (size_t run = 0; run < (line->differs ? configs->run_count : 1); run++)
+            json_string(document, NULL, line->texts[run]);
+        json_close(document, ']');
+        json_close(document, '}');
+    }
+    json_close(document, ']');
+}
+
+/* The page's HTML names each of these as {{name}}. What is put in is never searched for more. */
+static void fill_page(text *page, const char *data) {
+    const char *const parts[][2] = {{"{{page.css}}", PAGE_PAGE_CSS},
+                                    {"{{data}}", data},
+                                    {"{{scales.js}}", PAGE_SCALES_JS},
+                                    {"{{chart.js}}", PAGE_CHART_JS},
+                                    {"{{page.js}}", PAGE_PAGE_JS}};
+    const char *rest = PAGE_PAGE_HTML;
+    for (size_t index = 0; index < COUNT_OF(parts); index++) {
+        const char *slot = strstr(rest, parts[index][0]);
+        text_add_bytes(page, rest, (size_t)(slot - rest));
+        text_add(page, parts[index][1]);
+        rest = slot + strlen(parts[index][0]);
+    }
+    text_add(page, rest);
+}
+
+static int report(const arguments *given) {
+    const strings *paths = &given->operands;
+    const char *output = option_text(given, "output");
+    bool force = option_is_set(given, "force");
+    if (!output && isatty(STDOUT_FILENO))
+        fail("report writes a page; name its file, as in -o report.html");
+    check_output(output, force, paths);
+
+    report_data data = {.patterns = option_values(given, "metric"),
+                        .configs.run_count = paths->count};
+    strings labels = label_runs(paths->items, paths->count);
+    json_open(&data.document, NULL, '{');
+    json_string(&data.document, "title", option_text(given, "title"));
+    json_string(&data.document, "version", tally_version());
+    json_open(&data.document, "runs", '[');
+    for (size_t index = 0; index < paths->count; index++)
+        add_run(&data, paths->items[index], labels.items[index], DATA_BYTES / paths->count);
+    json_close(&data.document, ']');
+    add_configs(&data.document, &data.configs);
+    json_close(&data.document, '}');
+    require_matches(data.patterns, &data.names);
+
+    text page = {0};
+    fill_page(&page, text_string(&data.document.text));
+    write_output(output, force, &page);
+    text_free(&page);
+    text_free(&data.document.text);
+    config_table_free(&data.configs);
+    strings_free(&data.names);
+    strings_free(&labels);
+    return EXIT_CLEAN;
+}
+
+const command REPORT_COMMAND = {
+    .name = "report",
+    .operands = "PATH...",
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .summary = "Write one self-contained page of charts",
+    .details = "The page has hover, zoom, smoothing, a filter and the config's differences, and\n"
+               "needs no server and no network.\n",
+    .examples = "  steptally report runs/* -o report.html\n",
+    .options = {{"output", 'o', "FILE", "Write the page here"},
+                {"force", 0, NULL, "Replace FILE if it exists"},
+                {"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},
+                {"title", 0, "TEXT", "The page's heading"}},
+    .run = report};

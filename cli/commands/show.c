@@ -1,0 +1,189 @@
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/patterns.h"
+#include "base/unicode.h"
+#include "chart/sparkline.h"
+#include "commands/commands.h"
+#include "runs/config.h"
+#include "runs/overview.h"
+#include "terminal/table.h"
+
+enum { SHAPE_BUCKETS = 256, TOTAL_BUCKETS = 1 << 18, NARROWEST_SPARKLINE = 8, EVENTS_SHOWN = 5 };
+
+/* Prints a fact of the heading, on a new line if this one is full. */
+static void print_fact(int *column, style look, const char *before, const char *fact) {
+    int width = shown_width(before) + shown_width(fact);
+    if (*column + 3 + width > terminal_width()) {
+        end_line();
+        *column = 0;
+    } else {
+        print(FAINT, " · ");
+        *column += 3;
+    }
+    print(look, "%s%s", before, fact);
+    *column += width;
+}
+
+static void print_heading(const source *run, const tally_run_info *info, const overview *seen) {
+    int column = print_within(BOLD, run->path, terminal_width());
+    if (info->state)
+        print_fact(&column, state_style(info->state), "", state_name(info->state));
+    print_fact(&column, PLAIN, "", format_title(info->format));
+    if (seen->row_count)
+        print_fact(&column, PLAIN, "step ", grouped(seen->last_step).text);
+    if (seen->last_epoch)
+        print_fact(&column, PLAIN, "epoch ", grouped(seen->last_epoch).text);
+    if (seen->last_time > seen->first_time)
+        print_fact(&column, PLAIN, "", duration(seen->last_time - seen->first_time).text);
+    if (*age(info->update_time).text)
+        print_fact(&column, PLAIN, "updated ", age(info->update_time).text);
+    end_line();
+}
+
+/* As many settings to a line as fit; in a file or a pipe, one. */
+static void print_config(const tally_run_info *info) {
+    enum { GAP = 3 };
+    int width = terminal_width(), column = 0;
+    end_line();
+    for (size_t index = 0; index < info->config_count; index++) {
+        const char *key = info->config[index].key;
+        char *value = setting_text(&info->config[index]);
+        int needed = GAP + shown_width(key) + 1 + shown_width(value);
+        if (column && (width == UNLIMITED || column + needed > width)) {
+            end_line();
+            column = 0;
+        } else if (column) {
+            print_spaces(GAP);
+            column += GAP;
+        }
+        column += print_within(FAINT, key, column ? width : width * 2 / 3) + 1;
+        print(FAINT, "=");
+        column += print_within(PLAIN, value, width - column);
+        free(value);
+    }
+    end_line();
+}
+
+static void add_mark(table *grid, style look, mark point) {
+    table_add_value(grid, look, &point.value);
+    table_add(grid, FAINT, "@%s", grouped(point.step).text);
+}
+
+static void print_series(const overview *seen) {
+    table grid = {0};
+    table_add_column(&grid, "series", COLUMN_SHRINKS);
+    table_add_column(&grid, "count", COLUMN_RIGHT);
+    static const char *const TITLES[] = {"last", "min", "max"};
+    for (size_t index = 0; index < COUNT_OF(TITLES); index++) {
+        table_add_column(&grid, TITLES[index], COLUMN_RIGHT);
+        /* The last value's step goes first, since it is mostly the one in the heading. */
+        table_add_column(&grid, "", COLUMN_JOINED | (index ? COLUMN_WANTED : COLUMN_OPTIONAL));
+    }
+    table_add_column(&grid, "", 0);
+    for (size_t index = 0; index < seen->series_count; index++) {
+        const series_overview *series = &seen->series[index];
+        table_add(&grid, PLAIN, "%s", series->name);
+        table_add(&grid, PLAIN, "%s", grouped(series->count).text);
+        add_mark(&grid, BOLD, series->last);
+        add_mark(&grid, PLAIN, series->least);
+        add_mark(&grid, PLAIN, series->greatest);
+        table_add(&grid, PLAIN, "%s", "");
+    }
+    int room = terminal_width() - table_width(&grid) - 2;
+    room = room < NARROWEST_SPARKLINE ? NARROWEST_SPARKLINE : room;
+    text line = {0};
+    for (size_t index = 0; index < seen->series_count; index++) {
+        const series_overview *series = &seen->series[index];
+        text_clear(&line);
+        add_sparkline(&line, &series->shape, room < WIDEST_SPARKLINE ? room : WIDEST_SPARKLINE);
+        table_set(&grid, index, grid.column_count - 1,
+                  series->nonfinite_count ? BAD : line_style(0), text_string(&line));
+    }
+    text_free(&line);
+    table_print(&grid);
+}
+
+static void print_events(const overview *seen) {
+    size_t first = overview_first_event(seen, EVENTS_SHOWN);
+    end_line();
+    if (first) {
+        print(FAINT, "%s before these", counted((int64_t)first, "event").text);
+        end_line();
+    }
+    for (size_t index = first; index < seen->event_count; index++) {
+        const kept_event *event = overview_event(seen, index);
+        phrase step = grouped(event->step);
+        int column = print_within(DOUBTFUL, event->kind, 16) + shown_width(step.text) + 4;
+        print(FAINT, " @%s  ", step.text);
+        print_wrapped(PLAIN, event->message, column);
+        end_line();
+    }
+}
+
+static void print_overview(const source *run, const overview *seen) {
+    tally_run_info info = source_info(run);
+    print_heading(run, &info, seen);
+    if (info.config_count)
+        print_config(&info);
+    end_line();
+    if (seen->series_count) {
+        print_series(seen);
+    } else {
+        print(PLAIN, "No values have been logged.");
+        end_line();
+    }
+    if (seen->event_count)
+        print_events(seen);
+}
+
+static void print_json(const source *run, const overview *seen) {
+    tally_run_info info = source_info(run);
+    json document = {0};
+    json_open(&document, NULL, '{');
+    json_add_run(&document, run, seen);
+    json_open(&document, "config", '{');
+    for (size_t index = 0; index < info.config_count; index++)
+        json_setting(&document, info.config[index].key, &info.config[index]);
+    json_close(&document, '}');
+    json_open(&document, "series", '[');
+    for (size_t index = 0; index < seen->series_count; index++) {
+        json_open(&document, NULL, '{');
+        json_add_series(&document, &seen->series[index]);
+        json_close(&document, '}');
+    }
+    json_close(&document, ']');
+    json_close(&document, '}');
+    json_print(&document);
+}
+
+static int show(const arguments *given) {
+    bool as_json = option_is_set(given, "json");
+    const strings *patterns = option_values(given, "metric");
+    source run = source_open(given->operands.items[0]);
+    overview *seen = overview_read(&run, (overview_options){.patterns = patterns,
+                                                            .buckets = as_json ? 0 : SHAPE_BUCKETS,
+                                                            .total_buckets = TOTAL_BUCKETS});
+    source_require_matches(&run, patterns);
+    if (as_json)
+        print_json(&run, seen);
+    else
+        print_overview(&run, seen);
+    overview_free(seen);
+    source_close(&run);
+    return EXIT_CLEAN;
+}
+
+const command SHOW_COMMAND = {
+    .name = "show",
+    .operands = "PATH",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Show a run's config and a line for each series",
+    .details = "A line has the count, the last, least and greatest value, each @ its step,\n"
+               "and a sparkline, in which ! marks a NaN or an infinity.\n",
+    .examples = "  steptally show runs/digits\n"
+                "  steptally show lightning_logs/version_0 -m 'val*'\n",
+    .options = {{"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},
+                {"json", 0, NULL, "Print JSON"}},
+    .run = show};

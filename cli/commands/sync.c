@@ -1,0 +1,59 @@
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/progress.h"
+#include "commands/commands.h"
+#include "runs/source.h"
+#include "steptally/sink.h"
+
+static void on_warning(void *context, const char *message) {
+    (void)context;
+    notify("%s", message);
+}
+
+static void on_progress(void *context, const char *sink, int64_t rows, bool done) {
+    if (!done) {
+        char *activity = formatted("sending: %s", counted(rows, "row").text);
+        progress_show(activity, -1);
+        free(activity);
+        return;
+    }
+    ++*(size_t *)context;
+    print(BOLD, "%s", sink);
+    print(GOOD, " is up to date");
+    if (rows)
+        print(PLAIN, ": sent %s", counted(rows, "row").text);
+    end_line();
+}
+
+static int synchronize(const arguments *given) {
+    const strings *sinks = option_values(given, "to");
+    char *dir = run_folder(given->operands.items[0]);
+    size_t done_count = 0;
+    tally_sync_options options = {.size = sizeof options,
+                                  .sinks = (const char *const *)sinks->items,
+                                  .sink_count = sinks->count,
+                                  .context = &done_count,
+                                  .on_warning = on_warning,
+                                  .on_progress = on_progress};
+    tally_error error;
+    if (tally_sync(dir, &options, &error) != TALLY_OK)
+        fail("%s", error.message);
+    if (!done_count)
+        notify("%s has no sinks; add one with --to, such as --to tensorboard", dir);
+    free(dir);
+    return EXIT_CLEAN;
+}
+
+const command SYNC_COMMAND = {
+    .name = "sync",
+    .operands = "DIR",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Bring a run's sinks up to date, or add one",
+    .details = "For a job that had no network, or ended before its sinks caught up. Each sink\n"
+               "goes on from where it stopped.\n",
+    .examples = "  steptally sync runs/digits\n"
+                "  steptally sync runs/digits --to mlflow:http://localhost:5000\n",
+    .options = {{"to", 0, "SINK", "tensorboard, csv, jsonl, mlflow or mlflow:URI; repeatable"}},
+    .run = synchronize};

@@ -1,0 +1,153 @@
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/patterns.h"
+#include "commands/commands.h"
+#include "runs/source.h"
+#include "terminal/rows.h"
+
+enum { POLL_MILLISECONDS = 200, MOST_ROWS = 10000000 };
+enum { UNSEEN = 0, CHOSEN, PASSED_OVER };
+
+/* A copy of a row, with its chosen points only. */
+typedef struct kept_row {
+    tally_row row;
+    tally_point *points;
+    size_t capacity;
+} kept_row;
+
+typedef struct follower {
+    source run;
+    const strings *patterns;
+    char *choices; /* By series number. */
+    size_t choice_capacity;
+    row_printer printer;
+} follower;
+
+/* False if nothing of the row is chosen. */
+static bool copy_chosen(follower *reading, const tally_row *row, kept_row *copy) {
+    RESERVE(copy->points, copy->capacity, row->count);
+    size_t count = 0;
+    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+        RESERVE(reading->choices, reading->choice_capacity, (size_t)point->series + 1);
+        char *choice = &reading->choices[point->series];
+        if (*choice == UNSEEN)
+            *choice = is_chosen(reading->patterns, point->name) ? CHOSEN : PASSED_OVER;
+        if (*choice == CHOSEN)
+            copy->points[count++] = *point;
+    }
+    copy->row = *row;
+    copy->row.points = copy->points;
+    copy->row.count = count;
+    return count > 0;
+}
+
+static void learn_fields(follower *reading) {
+    tally_run_info info = source_info(&reading->run);
+    reading->printer.has_epochs = info.has_epochs;
+    reading->printer.has_times = info.has_wall_times;
+}
+
+/* The ring has a slot more than is wanted, into which the next row is copied. */
+static void print_last_rows(follower *reading, size_t wanted) {
+    kept_row *ring = NULL;
+    size_t capacity = 0, slots = wanted + 1, count = 0;
+    for (const tally_row *row; (row = source_next_row(&reading->run));) {
+        RESERVE(ring, capacity, count % slots + 1);
+        count += copy_chosen(reading, row, &ring[count % slots]);
+    }
+    learn_fields(reading);
+    size_t first = count > wanted ? count - wanted : 0;
+    for (size_t index = first; index < count; index++)
+        rows_prepare(&reading->printer, &ring[index % slots].row);
+    for (size_t index = first; index < count; index++)
+        rows_print(&reading->printer, &ring[index % slots].row);
+    for (size_t index = 0; index < capacity; index++)
+        free(ring[index].points);
+    free(ring);
+}
+
+/* A write would show that the pipe is closed, but a quiet run may give nothing to write. */
+static void wait_for_more(void) {
+    if (fflush(stdout) != 0)
+        fail("cannot write to standard output");
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    if (poll(&output, 1, POLL_MILLISECONDS) > 0) {
+        raise(SIGPIPE);
+        exit(EXIT_CLEAN);
+    }
+}
+
+static void print_new_items(follower *reading) {
+    kept_row copy = {0};
+    for (tally_item item; source_next(&reading->run, &item);) {
+        if (item.event) {
+            notify("%s at step %s: %s", item.event->kind, grouped(item.event->step).text,
+                   item.event->message);
+        } else if (copy_chosen(reading, item.row, &copy)) {
+            if (!reading->printer.column_count)
+                learn_fields(reading);
+            rows_print(&reading->printer, &copy.row);
+        }
+    }
+    free(copy.points);
+    source_tell_notes(&reading->run);
+}
+
+static void follow(follower *reading) {
+    strings names = {0};
+    source_add_names(&reading->run, &names);
+    char *unmatched = explain_unmatched(reading->patterns, &names);
+    if (unmatched)
+        notify("so far, %s", unmatched);
+    free(unmatched);
+    strings_free(&names);
+
+    for (;; wait_for_more()) {
+        /* The state first: rows may be written between the last read and the run's end. */
+        tally_run_state state = source_info(&reading->run).state;
+        print_new_items(reading);
+        if (state != TALLY_STATE_RUNNING && state != TALLY_STATE_UNKNOWN) {
+            notify("the run has ended: %s", state_name(state));
+            return;
+        }
+    }
+}
+
+static int tail(const arguments *given) {
+    size_t wanted = (size_t)option_count(given, "rows", 10, 0, MOST_ROWS);
+    follower reading = {.run = source_open(given->operands.items[0]),
+                        .patterns = option_values(given, "metric"),
+                        .printer.as_json = option_is_set(given, "json")};
+    print_last_rows(&reading, wanted);
+    if (option_is_set(given, "follow"))
+        follow(&reading);
+    else
+        source_require_matches(&reading.run, reading.patterns);
+    if (!source_info(&reading.run).name_count)
+        notify("%s has no rows", reading.run.path);
+    rows_free(&reading.printer);
+    free(reading.choices);
+    source_close(&reading.run);
+    return EXIT_CLEAN;
+}
+
+const command TAIL_COMMAND = {
+    .name = "tail",
+    .operands = "PATH",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Print a run's last rows, and follow it",
+    .details = "Following stops when the run ends, where the format records that.\n",
+    .examples = "  steptally tail runs/digits -n 20\n"
+                "  steptally tail -f runs/digits -m '*loss'\n",
+    .options = {{"rows", 'n', "N", "How many rows; 10 if not given"},
+                {"follow", 'f', NULL, "Go on printing rows as they are written"},
+                {"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},
+                {"json", 0, NULL, "Print a JSON object a line"}},
+    .run = tail};

@@ -1,0 +1,86 @@
+#include "runs/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+char *setting_text(const tally_setting *setting) {
+    switch (setting->kind) {
+    case TALLY_SETTING_NULL:
+        return duplicate("null");
+    case TALLY_SETTING_BOOL:
+        return duplicate(setting->number.as_int ? "true" : "false");
+    case TALLY_SETTING_NUMBER:
+        return duplicate(exact(setting->number).text);
+    default:
+        return duplicate(*setting->text ? setting->text : "\"\"");
+    }
+}
+
+void json_setting(json *document, const char *key, const tally_setting *setting) {
+    switch (setting->kind) {
+    case TALLY_SETTING_NULL:
+        json_string(document, key, NULL);
+        break;
+    case TALLY_SETTING_BOOL:
+        json_bool(document, key, setting->number.as_int);
+        break;
+    case TALLY_SETTING_NUMBER:
+        json_value(document, key, setting->number);
+        break;
+    case TALLY_SETTING_TEXT:
+        json_string(document, key, setting->text);
+        break;
+    case TALLY_SETTING_JSON:
+        json_literal(document, key, setting->text);
+        break;
+    }
+}
+
+static int by_key(const void *left, const void *right) {
+    return compare_names(((const config_line *)left)->key, ((const config_line *)right)->key);
+}
+
+/* The first `sorted` lines are those of the earlier runs. */
+static config_line *line_of(config_table *configs, size_t sorted, const char *key) {
+    config_line *line =
+        bsearch(&(config_line){.key = (char *)key}, configs->lines, sorted, sizeof *line, by_key);
+    if (!line) {
+        line = &configs->lines[configs->count++];
+        *line = (config_line){duplicate(key), allocate(configs->run_count, sizeof(char *)),
+                              allocate(configs->run_count, sizeof(char *)), false};
+    }
+    return line;
+}
+
+void config_table_add(config_table *configs, const tally_run_info *info) {
+    size_t run = configs->runs_added++, sorted = configs->count;
+    RESERVE(configs->lines, configs->capacity, sorted + info->config_count + 1);
+    for (size_t index = 0; index < info->config_count; index++) {
+        const tally_setting *setting = &info->config[index];
+        config_line *line = line_of(configs, sorted, setting->key);
+        json document = {0};
+        json_setting(&document, NULL, setting);
+        line->texts[run] = setting_text(setting);
+        line->jsons[run] = document.text.data;
+    }
+    qsort(configs->lines, configs->count, sizeof *configs->lines, by_key);
+    /* By their texts, since MLflow keeps even a number as text. */
+    for (config_line *line = configs->lines; line < configs->lines + configs->count; line++)
+        line->differs |=
+            !line->texts[0] || !line->texts[run] || strcmp(line->texts[0], line->texts[run]) != 0;
+}
+
+void config_table_free(config_table *configs) {
+    for (config_line *line = configs->lines; line < configs->lines + configs->count; line++) {
+        for (size_t run = 0; run < configs->run_count; run++) {
+            free(line->texts[run]);
+            free(line->jsons[run]);
+        }
+        free(line->key);
+        free(line->texts);
+        free(line->jsons);
+    }
+    free(configs->lines);
+}

@@ -1,0 +1,29 @@
+/* A run's config as text and as JSON, and the configs of several runs side by side. */
+#ifndef CLI_RUNS_CONFIG_H
+#define CLI_RUNS_CONFIG_H
+
+#include "base/json.h"
+#include "steptally/read.h"
+
+/* The value as people read it, in a new string. */
+char *setting_text(const tally_setting *setting);
+void json_setting(json *document, const char *key, const tally_setting *setting);
+
+typedef struct config_line {
+    char *key;
+    char **texts; /* By run, and NULL where a run lacks the key. */
+    char **jsons; /* Likewise. */
+    bool differs;
+} config_line;
+
+/* Set `run_count`, and leave the rest zero. Once the last run is added, the lines are sorted. */
+typedef struct config_table {
+    size_t run_count, runs_added;
+    config_line *lines;
+    size_t count, capacity;
+} config_table;
+
+void config_table_add(config_table *configs, const tally_run_info *info);
+void config_table_free(config_table *configs);
+
+#endif

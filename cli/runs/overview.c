@@ -1,0 +1,172 @@
+#include "runs/overview.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/patterns.h"
+
+enum { FEWEST_BUCKETS = 8 };
+
+/* While it is read, `series` is indexed by the reader's numbers. */
+typedef struct pass {
+    overview *seen;
+    overview_options options;
+    size_t chosen_count;
+} pass;
+
+static void meet_series(pass *reading, const tally_point *point) {
+    overview *seen = reading->seen;
+    overview_options *options = &reading->options;
+    RESERVE(seen->series, seen->series_capacity, (size_t)point->series + 1);
+    if (point->series >= seen->series_count)
+        seen->series_count = (size_t)point->series + 1;
+    bool chosen = is_chosen(options->patterns, point->name) &&
+                  !(options->excluded && matches_any(options->excluded, point->name));
+    reading->chosen_count += chosen;
+    seen->series[point->series] = (series_overview){.name = point->name,
+                                                    .number = point->series,
+                                                    .chosen = chosen,
+                                                    .shape.limit = options->buckets};
+    if (reading->chosen_count * options->buckets > options->total_buckets &&
+        options->buckets >= 2 * (size_t)FEWEST_BUCKETS) {
+        options->buckets /= 2;
+        for (size_t index = 0; index < seen->series_count; index++)
+            thinning_limit(&seen->series[index].shape, options->buckets);
+    }
+}
+
+static void add_extremes(series_overview *series, mark point) {
+    if (!series->count || isnan(tally_to_double(series->least.value))) {
+        series->least = series->greatest = point;
+    } else if (!isnan(tally_to_double(point.value))) {
+        if (compare_values(point.value, series->least.value) < 0)
+            series->least = point;
+        else if (compare_values(point.value, series->greatest.value) > 0)
+            series->greatest = point;
+    }
+}
+
+static void add_row(pass *reading, const tally_row *row) {
+    overview *seen = reading->seen;
+    seen->row_count++;
+    seen->last_step = row->step;
+    seen->last_epoch = row->epoch;
+    if (isnan(seen->first_time))
+        seen->first_time = row->wall_time;
+    if (!isnan(row->wall_time))
+        seen->last_time = row->wall_time;
+
+    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+        if (point->series >= seen->series_count || !seen->series[point->series].name)
+            meet_series(reading, point);
+        series_overview *series = &seen->series[point->series];
+        if (!series->chosen)
+            continue;
+        double number = tally_to_double(point->value);
+        series->last = (mark){row->step, point->value};
+        add_extremes(series, series->last);
+        if (!isfinite(number) && !series->nonfinite_count++)
+            series->first_nonfinite_step = row->step;
+        if (reading->options.buckets)
+            thinning_add(&series->shape, reading->options.shape_by_step ? row->step : series->count,
+                         number);
+        series->count++;
+    }
+}
+
+static void add_event(overview *seen, const tally_event *event) {
+    kept_event *kept = &seen->events[seen->event_count++ % KEPT_EVENTS];
+    free(kept->kind);
+    free(kept->message);
+    *kept = (kept_event){duplicate(event->kind), duplicate(event->message), event->step,
+                         event->wall_time};
+}
+
+static int by_name(const void *left, const void *right) {
+    return compare_names(((const series_overview *)left)->name,
+                         ((const series_overview *)right)->name);
+}
+
+overview *overview_read(source *run, overview_options options) {
+    overview *seen = allocate(1, sizeof *seen);
+    seen->first_time = seen->last_time = NAN;
+    RESERVE(seen->series, seen->series_capacity, 1);
+    pass reading = {seen, options, 0};
+    for (tally_item item; source_next(run, &item);) {
+        if (item.row)
+            add_row(&reading, item.row);
+        else
+            add_event(seen, item.event);
+    }
+    size_t kept = 0;
+    for (size_t index = 0; index < seen->series_count; index++)
+        if (seen->series[index].count)
+            seen->series[kept++] = seen->series[index];
+    seen->series_count = kept;
+    qsort(seen->series, kept, sizeof *seen->series, by_name);
+    return seen;
+}
+
+void overview_free(overview *seen) {
+    for (size_t index = 0; index < seen->series_count; index++)
+        thinning_free(&seen->series[index].shape);
+    for (size_t index = 0; index < KEPT_EVENTS; index++) {
+        free(seen->events[index].kind);
+        free(seen->events[index].message);
+    }
+    free(seen->series);
+    free(seen);
+}
+
+const series_overview *overview_find(const overview *seen, const char *name) {
+    return bsearch(&(series_overview){.name = name}, seen->series, seen->series_count,
+                   sizeof *seen->series, by_name);
+}
+
+static void json_add_events(json *document, const overview *seen) {
+    json_open(document, "events", '[');
+    for (size_t at = overview_first_event(seen, KEPT_EVENTS); at < seen->event_count; at++) {
+        const kept_event *event = overview_event(seen, at);
+        json_open(document, NULL, '{');
+        json_string(document, "kind", event->kind);
+        json_int(document, "step", event->step);
+        json_time(document, "wall_time", event->wall_time);
+        json_string(document, "message", event->message);
+        json_close(document, '}');
+    }
+    json_close(document, ']');
+    json_int(document, "event_count", (int64_t)seen->event_count);
+}
+
+void json_add_run(json *document, const source *run, const overview *seen) {
+    tally_run_info info = source_info(run);
+    json_string(document, "path", run->path);
+    json_string(document, "format", info.format);
+    json_string(document, "run_id", info.run_id);
+    json_string(document, "status", state_name(info.state));
+    json_int(document, "rows", seen->row_count);
+    json_optional_int(document, "step", seen->row_count > 0, seen->last_step);
+    json_time(document, "started", isnan(info.start_time) ? seen->first_time : info.start_time);
+    json_time(document, "updated", info.update_time);
+    json_add_events(document, seen);
+    json_open(document, "notes", '[');
+    for (size_t index = 0; index < info.note_count; index++)
+        json_string(document, NULL, info.notes[index].message);
+    json_close(document, ']');
+}
+
+void json_add_mark(json *document, const char *key, mark point) {
+    json_open(document, key, '{');
+    json_int(document, "step", point.step);
+    json_value(document, "value", point.value);
+    json_close(document, '}');
+}
+
+void json_add_series(json *document, const series_overview *series) {
+    json_string(document, "name", series->name);
+    json_int(document, "count", series->count);
+    json_add_mark(document, "last", series->last);
+    json_add_mark(document, "min", series->least);
+    json_add_mark(document, "max", series->greatest);
+    json_int(document, "nonfinite", series->nonfinite_count);
+}

@@ -1,0 +1,88 @@
+#include "runs/problems.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arguments.h"
+#include "terminal/terminal.h"
+
+static const char *const KIND_NAMES[PROBLEM_KINDS] = {"damage", "failed",    "nonfinite", "spike",
+                                                      "stall",  "backwards", "sink"};
+enum { KIND_WIDTH = 11 };
+
+void problems_ignore(problem_list *list, const char *kinds) {
+    char *words = duplicate(kinds);
+    for (char *rest = words, *word; (word = strsep(&rest, ","));)
+        list->ignored[choose("kind of problem", word, KIND_NAMES, PROBLEM_KINDS)] = true;
+    free(words);
+}
+
+problem *problems_add(problem_list *list, problem_kind kind, const char *series,
+                      const int64_t *step, char *message) {
+    RESERVE(list->items, list->capacity, list->count + 1);
+    list->items[list->count] = (problem){.kind = kind,
+                                         .message = message,
+                                         .series = series ? duplicate(series) : NULL,
+                                         .has_step = step != NULL,
+                                         .step = step ? *step : 0,
+                                         .rank = NO_RANK,
+                                         .order = list->count};
+    return &list->items[list->count++];
+}
+
+static int by_kind_and_step(const void *first, const void *second) {
+    const problem *left = first, *right = second;
+    if (left->kind != right->kind)
+        return left->kind < right->kind ? -1 : 1;
+    if (left->step != right->step)
+        return left->step < right->step ? -1 : 1;
+    return left->order < right->order ? -1 : 1;
+}
+
+static void free_problem(problem *gone) {
+    free(gone->message);
+    free(gone->series);
+}
+
+void problems_finish(problem_list *list) {
+    size_t kept = 0;
+    for (size_t index = 0; index < list->count; index++) {
+        if (list->ignored[list->items[index].kind])
+            free_problem(&list->items[index]);
+        else
+            list->items[kept++] = list->items[index];
+    }
+    list->count = kept;
+    if (kept)
+        qsort(list->items, kept, sizeof *list->items, by_kind_and_step);
+}
+
+void problems_print(const problem_list *list) {
+    for (size_t index = 0; index < list->count; index++) {
+        const problem *told = &list->items[index];
+        print(told->kind <= NONFINITE ? BAD : DOUBTFUL, "%-*s", KIND_WIDTH, KIND_NAMES[told->kind]);
+        print_wrapped(PLAIN, told->message, KIND_WIDTH);
+        end_line();
+    }
+}
+
+void json_add_problems(json *document, const problem_list *list) {
+    json_open(document, "problems", '[');
+    for (size_t index = 0; index < list->count; index++) {
+        const problem *told = &list->items[index];
+        json_open(document, NULL, '{');
+        json_string(document, "kind", KIND_NAMES[told->kind]);
+        json_string(document, "name", told->series);
+        json_optional_int(document, "step", told->has_step, told->step);
+        json_optional_int(document, "rank", told->rank != NO_RANK, told->rank);
+        json_string(document, "message", told->message);
+        json_close(document, '}');
+    }
+    json_close(document, ']');
+}
+
+void problems_free(problem_list *list) {
+    for (size_t index = 0; index < list->count; index++)
+        free_problem(&list->items[index]);
+    free(list->items);
+}

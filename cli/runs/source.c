@@ -1,0 +1,146 @@
+#include "runs/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/output.h"
+#include "base/patterns.h"
+#include "base/progress.h"
+
+static bool on_progress(void *context, double fraction) {
+    (void)context;
+    progress_show("reading", fraction);
+    return !is_interrupted();
+}
+
+source source_open(const char *path) {
+    source run = {.path = path};
+    tally_error error;
+    if (tally_reader_open(path, &run.reader, &error) != TALLY_OK) {
+        if (is_folder(path) && !tally_is_run(path))
+            fail("%s (steptally ls lists the runs under a folder)", error.message);
+        fail("%s", error.message);
+    }
+    tally_reader_on_progress(run.reader, on_progress, NULL);
+    return run;
+}
+
+bool source_next(source *run, tally_item *item) {
+    tally_error error;
+    if (tally_reader_next(run->reader, item, &error) != TALLY_OK)
+        fail("%s", error.message);
+    return item->row || item->event;
+}
+
+const tally_row *source_next_row(source *run) {
+    tally_item item;
+    while (source_next(run, &item) && !item.row) {
+    }
+    return item.row;
+}
+
+void source_restart(source *run) {
+    tally_error error;
+    if (tally_reader_restart(run->reader, &error) != TALLY_OK)
+        fail("%s", error.message);
+}
+
+tally_run_info source_info(const source *run) {
+    tally_run_info info = {.size = sizeof info};
+    tally_reader_info(run->reader, &info);
+    return info;
+}
+
+void source_add_names(const source *run, strings *names) {
+    tally_run_info info = source_info(run);
+    for (size_t index = 0; index < info.name_count; index++)
+        strings_add(names, info.names[index]);
+}
+
+void source_require_matches(source *run, const strings *patterns) {
+    strings names = {0};
+    source_add_names(run, &names);
+    char *message = explain_unmatched(patterns, &names);
+    if (message) {
+        source_tell_notes(run); /* They may say why the series is missing. */
+        fail("%s", message);
+    }
+    strings_free(&names);
+}
+
+void source_tell_notes(source *run) {
+    tally_run_info info = source_info(run);
+    for (; run->notes_told < info.note_count; run->notes_told++)
+        notify("%s", info.notes[run->notes_told].message);
+}
+
+void source_close(source *run) {
+    source_tell_notes(run);
+    tally_reader_free(run->reader);
+    run->reader = NULL;
+}
+
+const char *state_name(tally_run_state state) {
+    static const char *const NAMES[] = {[TALLY_STATE_RUNNING] = "running",
+                                        [TALLY_STATE_FINISHED] = "finished",
+                                        [TALLY_STATE_FAILED] = "failed",
+                                        [TALLY_STATE_EXITED] = "exited",
+                                        [TALLY_STATE_KILLED] = "killed"};
+    return NAMES[state];
+}
+
+style state_style(tally_run_state state) {
+    static const style STYLES[] = {[TALLY_STATE_UNKNOWN] = FAINT,   [TALLY_STATE_RUNNING] = ACCENT,
+                                   [TALLY_STATE_FINISHED] = GOOD,   [TALLY_STATE_FAILED] = BAD,
+                                   [TALLY_STATE_EXITED] = DOUBTFUL, [TALLY_STATE_KILLED] = BAD};
+    return STYLES[state];
+}
+
+const char *format_title(const char *format) {
+    static const char *const TITLES[][2] = {{"runlog", "run log"},
+                                            {"tensorboard", "TensorBoard"},
+                                            {"csv", "CSV"},
+                                            {"jsonl", "JSONL"},
+                                            {"mlflow", "MLflow"}};
+    for (size_t index = 0; index < COUNT_OF(TITLES); index++)
+        if (strcmp(format, TITLES[index][0]) == 0)
+            return TITLES[index][1];
+    return format;
+}
+
+char *run_folder(const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (is_folder(path) || access(path, F_OK) != 0)
+        return duplicate(path);
+    return slash ? formatted("%.*s", (int)(slash + 1 - path), path) : duplicate(".");
+}
+
+/* The length of the folders that start every path, and leave something of each. */
+static size_t shared_folders(const strings *paths) {
+    size_t shared = 0;
+    for (size_t at = 0; paths->count && paths->items[0][at]; at++) {
+        for (size_t index = 0; index < paths->count; index++)
+            if (paths->items[index][at] != paths->items[0][at] || !paths->items[index][at + 1])
+                return shared;
+        if (paths->items[0][at] == '/')
+            shared = at + 1;
+    }
+    return shared;
+}
+
+strings label_runs(char *const *paths, size_t count) {
+    strings labels = {0};
+    for (size_t index = 0; index < count; index++) {
+        strings_add(&labels, paths[index]);
+        char *label = labels.items[index];
+        for (size_t length = strlen(label); length > 1 && label[length - 1] == '/';)
+            label[--length] = '\0';
+    }
+    size_t shared = shared_folders(&labels);
+    for (size_t index = 0; index < count; index++) {
+        char *label = labels.items[index];
+        memmove(label, label + shared, strlen(label + shared) + 1);
+    }
+    return labels;
+}

@@ -1,0 +1,42 @@
+/* A run that is being read: the library's reader, with progress, and failures that end the
+ * program. */
+#ifndef CLI_RUNS_SOURCE_H
+#define CLI_RUNS_SOURCE_H
+
+#include "base/text.h"
+#include "steptally/read.h"
+#include "terminal/terminal.h"
+
+typedef struct source {
+    const char *path;
+    tally_reader *reader;
+    size_t notes_told;
+} source;
+
+source source_open(const char *path);
+/* False at the end. */
+bool source_next(source *run, tally_item *item);
+/* The next row, passing over events; NULL at the end. */
+const tally_row *source_next_row(source *run);
+void source_restart(source *run);
+tally_run_info source_info(const source *run);
+/* Adds the names of the series that it has met. */
+void source_add_names(const source *run, strings *names);
+/* Ends the program unless each pattern matches one of them. */
+void source_require_matches(source *run, const strings *patterns);
+/* Tells the user of damage and of what was left out, each once. */
+void source_tell_notes(source *run);
+/* Tells the notes, and frees the reader. */
+void source_close(source *run);
+
+/* NULL for an unknown state. */
+const char *state_name(tally_run_state state);
+style state_style(tally_run_state state);
+const char *format_title(const char *format);
+
+/* The folder of a run that is named by its folder or by a file in it, as a new string. */
+char *run_folder(const char *path);
+/* Short names for runs: their paths, without the folders that all of them share. */
+strings label_runs(char *const *paths, size_t count);
+
+#endif

@@ -1,0 +1,116 @@
+#include "terminal/table.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+/* How far text is cut to keep an optional column, to keep a wanted one, and to fit at all. */
+enum { ROOMY_WIDTH = 28, READABLE_WIDTH = 14, NARROWEST_WIDTH = 7 };
+
+void table_add(table *grid, style look, const char *format, ...) {
+    text content = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_format_list(&content, format, arguments);
+    va_end(arguments);
+    RESERVE(grid->cells, grid->cell_capacity, grid->cell_count + 1);
+    grid->cells[grid->cell_count++] = (table_cell){content.data, look};
+}
+
+void table_add_value(table *grid, style look, const tally_value *value) {
+    if (value)
+        table_add(grid, isfinite(tally_to_double(*value)) ? look : BAD, "%s", brief(*value).text);
+    else
+        table_add(grid, FAINT, "-");
+}
+
+void table_add_column(table *grid, const char *title, unsigned flags) {
+    RESERVE(grid->columns, grid->column_capacity, grid->column_count + 1);
+    grid->columns[grid->column_count++] = (table_column){.flags = flags};
+    table_add(grid, BOLD, "%s", title);
+}
+
+void table_set(table *grid, size_t line, size_t column, style look, const char *string) {
+    table_cell *cell = &grid->cells[(line + 1) * grid->column_count + column];
+    free(cell->string);
+    *cell = (table_cell){duplicate(string), look};
+}
+
+static int gap_before(const table *grid, size_t column) {
+    return column == 0 ? 0 : grid->columns[column].flags & COLUMN_JOINED ? 1 : 2;
+}
+
+/* Cuts the columns that shrink to `limit`, and gives the table's width. */
+static int cut_to(table *grid, int limit) {
+    int total = 0;
+    for (size_t index = 0; index < grid->column_count; index++) {
+        table_column *column = &grid->columns[index];
+        bool cut = column->flags & COLUMN_SHRINKS && column->natural_width > limit;
+        column->width = cut ? limit : column->natural_width;
+        if (column->width)
+            total += gap_before(grid, index) + column->width;
+    }
+    return total;
+}
+
+int table_width(table *grid) {
+    for (size_t index = 0; index < grid->cell_count; index++) {
+        table_column *column = &grid->columns[index % grid->column_count];
+        int width = shown_width(grid->cells[index].string);
+        if (index < grid->column_count || width > column->natural_width)
+            column->natural_width = width;
+    }
+    return cut_to(grid, UNLIMITED);
+}
+
+static void leave_out(table *grid, unsigned flag, int limit, int room) {
+    for (size_t index = grid->column_count; index-- && cut_to(grid, limit) > room;)
+        if (grid->columns[index].flags & flag)
+            grid->columns[index].natural_width = 0;
+}
+
+static void fit(table *grid, int room) {
+    if (table_width(grid) <= room)
+        return;
+    leave_out(grid, COLUMN_OPTIONAL, ROOMY_WIDTH, room);
+    leave_out(grid, COLUMN_WANTED, READABLE_WIDTH, room);
+    int limit = room > NARROWEST_WIDTH ? room : NARROWEST_WIDTH;
+    while (cut_to(grid, limit) > room && limit > NARROWEST_WIDTH)
+        limit--;
+}
+
+static void print_line(const table *grid, const table_cell *cells) {
+    int owed = 0; /* Spaces wait for text after them, so that no line ends in any. */
+    for (size_t index = 0; index < grid->column_count; index++) {
+        const table_column *column = &grid->columns[index];
+        if (!column->width)
+            continue;
+        int spare = column->width - shown_width(cells[index].string);
+        int before = column->flags & COLUMN_RIGHT && spare > 0 ? spare : 0;
+        owed += gap_before(grid, index);
+        if (*cells[index].string) {
+            print_spaces(owed + before);
+            owed = -before - print_within(cells[index].look, cells[index].string, column->width);
+        }
+        owed += column->width;
+    }
+    end_line();
+}
+
+void table_print(table *grid) {
+    fit(grid, terminal_width());
+    for (size_t index = 0; index < grid->cell_count; index += grid->column_count)
+        print_line(grid, &grid->cells[index]);
+    table_free(grid);
+}
+
+void table_free(table *grid) {
+    for (size_t index = 0; index < grid->cell_count; index++)
+        free(grid->cells[index].string);
+    free(grid->cells);
+    free(grid->columns);
+    *grid = (table){0};
+}

@@ -1,0 +1,44 @@
+/* Printing to standard output for people: colour, the terminal's size, and text cut to fit. */
+#ifndef CLI_TERMINAL_TERMINAL_H
+#define CLI_TERMINAL_TERMINAL_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/failure.h"
+
+typedef enum style {
+    PLAIN,
+    BOLD,
+    FAINT,
+    GOOD,
+    DOUBTFUL,
+    BAD,
+    ACCENT,
+    FIRST_LINE_STYLE /* The colours of a chart's lines follow. */
+} style;
+
+enum { LINE_COLORS = 8, UNLIMITED = 1 << 24 };
+
+static inline style line_style(size_t line) {
+    return (style)(FIRST_LINE_STYLE + line % LINE_COLORS);
+}
+
+bool terminal_has_color(void);
+/* From COLUMNS and LINES, else from the terminal. UNLIMITED for a file or a pipe. */
+int terminal_width(void);
+int terminal_height(void);
+
+/* All of these spell out controls, so that nothing printed can steer the terminal. */
+void print(style look, const char *format, ...) PRINTF_LIKE(2);
+/* Takes out the middle of a string that is wider than `width`. Gives the width printed. */
+int print_within(style look, const char *string, int width);
+/* Breaks at spaces. The cursor is at column `indent`, where the later lines start too. */
+void print_wrapped(style look, const char *string, int indent);
+void print_spaces(int count);
+void end_line(void);
+
+/* A stream that passes lines on to `target` with their controls spelled out. */
+FILE *open_inert_stream(FILE *target);
+
+#endif
