@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
+import shutil
 import subprocess
-import sys
 import tempfile
 import timeit
+import venv
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,15 +21,17 @@ from harness import Figure, best_times
 
 MANY_NAMES = """
 import sys, steptally
+def print_peak():  # Unlike ru_maxrss, this does not start from the size of the parent.
+    print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
 with steptally.Run(sys.argv[1]) as run:
     for step in range(3):
         for index in range(100_000):
             run.log(f"layer/{index}/norm", 0.1 * (index + step), on_epoch=True)
         run.commit()
     run.end_epoch()
-    assert len(run.logged_metrics) == 200_000
-# Unlike ru_maxrss, this does not start from the size of the parent.
-print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1])
+print_peak()
+assert len(run.callback_metrics) == 300_000
+print_peak()
 """
 
 
@@ -49,9 +53,7 @@ def scalars(run: steptally.Run) -> Iterator[Figure]:
         small=np.float32(2.3),
     )
     yield Figure("log a float", plain, "s", "operator.is_", floor, at_most=2.5)
-    yield Figure(
-        "log a float with a weight, on step and epoch", options, "s", "operator.is_", floor
-    )
+    yield Figure("log a float with three options", options, "s", "operator.is_", floor)
     yield Figure("log a numpy float32", small, "s", "operator.is_", floor)
 
     loss = torch.tensor(2.3, requires_grad=True) * 1
@@ -113,13 +115,24 @@ def gpu() -> Iterator[Figure]:
     yield Figure("a GPU step with 20 metrics", ours, "s", "no logging", idle)
 
 
-def processes() -> Iterator[Figure]:
-    def python(*arguments: str) -> str:
-        return subprocess.check_output([sys.executable, "-c", *arguments], text=True)
+def install_alone(folder: Path) -> Path:
+    """A Python that has only this package, and none of an editable install's start-up hooks."""
+    venv.create(folder, symlinks=True)
+    package = next(folder.glob("lib/*/site-packages")) / "steptally"
+    shutil.copytree(Path(steptally.__file__).parent, package)
+    shutil.copy(steptally._core.__file__, package)
+    return folder / "bin" / "python"
 
-    with tempfile.TemporaryDirectory() as folder:
-        peak = int(python(MANY_NAMES, folder)) * 1024
+
+def processes(folder: Path) -> Iterator[Figure]:
+    interpreter = install_alone(folder / "venv")
+
+    def python(*arguments: str | Path) -> bytes:
+        return subprocess.check_output([interpreter, "-c", *arguments])
+
+    peak, viewed = (int(size) * 1024 for size in python(MANY_NAMES, folder / "run").split())
     yield Figure("a process with 100,000 names, each on step and epoch", peak, "B", at_most=150e6)
+    yield Figure("the same, once the views hold all 300,000 results", viewed, "B")
     ours, bare = best_times(partial(python, "import steptally"), partial(python, "pass"), rounds=25)
     yield Figure("python -c 'import steptally'", ours, "s", "python -c pass", bare, at_most=2)
 
@@ -129,6 +142,7 @@ def figures() -> Iterator[Figure]:
         with steptally.Run() as run:
             yield from group(run)
     yield from commits()
-    yield from processes()
+    with tempfile.TemporaryDirectory() as folder:
+        yield from processes(Path(folder))
     if torch.cuda.is_available():
         yield from gpu()

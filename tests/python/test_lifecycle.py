@@ -235,12 +235,13 @@ def test_no_value_is_lost_when_threads_log_and_commit_at_once(tmp_path):
     assert (run.callback_metrics["copy"], own) == (2000, [30] * 200)
 
 
-class TestOnTwoRanks:
-    @pytest.fixture(scope="class")
-    def ranks(self):
-        with Ranks(2) as ranks:
-            yield ranks
+@pytest.fixture(scope="class")
+def ranks():
+    with Ranks(2) as ranks:
+        yield ranks
 
+
+class TestOnTwoRanks:
     def test_a_thread_logs_while_another_waits_in_an_exchange(self, ranks, tmp_path):
         def train(rank):
             def beside():

@@ -84,9 +84,9 @@ def test_rewind_goes_back_and_the_views_forget_what_came_after(tmp_path):
         run.end_epoch()
         assert "late" in run.logged_metrics
         run.rewind(torch.tensor(2))
-        assert (run.step, run.epoch) == (2, 0)
-        assert "late" not in {**run.callback_metrics, **run.logged_metrics}
+        assert (run.step, run.epoch, run.callback_metrics, run.logged_metrics) == (2, 0, {}, {})
         run.rewind(step=1.0, epoch=5)
         assert (run.step, run.epoch) == (1, 5)
         train(run, [1])
+        assert run.callback_metrics == {"tokens": 12}
     assert list(steptally.read(tmp_path)["tokens"].values) == [6, 12]

@@ -128,9 +128,16 @@ static inline int log_value(ext_run *run, ext_metric *metric, PyObject *name, Py
     return log_carefully(run, name, value, converted, weighed, options);
 }
 
+/* A name that is written in the program is the same object at every call. */
+static inline ext_metric *look_up(ext_run *run, PyObject *name) {
+    ext_metric **recent = &run->recent[(uintptr_t)name / 16 % EXT_RECENT_COUNT];
+    if (*recent && (*recent)->name == name)
+        return *recent;
+    return PyUnicode_CheckExact(name) ? (*recent = ext_known_metric(run, name)) : NULL;
+}
+
 int ext_log(ext_run *run, PyObject *name, PyObject *value, PyObject *weight, ext_options options) {
-    ext_metric *metric = PyUnicode_CheckExact(name) ? ext_known_metric(run, name) : NULL;
-    return log_value(run, metric, name, value, weight, options);
+    return log_value(run, look_up(run, name), name, value, weight, options);
 }
 
 int ext_log_to(ext_run *run, ext_metric *metric, PyObject *value, PyObject *weight) {

@@ -114,7 +114,7 @@ PyObject *ext_run_save_state(ext_run *run, PyObject *Py_UNUSED(nothing)) {
 static PyObject *end_going_back(ext_run *run, tally_status status, const tally_error *error) {
     if (status == TALLY_OK) {
         run->has_logged_step = false;
-        ext_prune_views(run);
+        ext_clear_views(run);
     }
     return ext_end_turn(run, status, error);
 }

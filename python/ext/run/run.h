@@ -24,6 +24,8 @@ typedef enum ext_view {
     EXT_VIEW_COUNT
 } ext_view;
 
+enum { EXT_RECENT_COUNT = 256 };
+
 typedef struct ext_run {
     PyObject_HEAD
     tally_run *core;
@@ -52,6 +54,9 @@ typedef struct ext_run {
     bool warned_of_fork;
     PyObject *extras; /* A dict for the methods that are written in Python. */
     PyObject *weak_references;
+
+    struct ext_metric
+        *recent[EXT_RECENT_COUNT]; /* Some of `metrics`, by the address of the name. */
 } ext_run;
 
 extern PyTypeObject ext_run_type;
@@ -125,8 +130,8 @@ PyObject *ext_get_view(ext_run *run, ext_view view);
 /* Updates the views if anyone holds one. Otherwise that waits until one is asked for. */
 int ext_update_held_views(ext_run *run);
 
-/* Drops what a rewind has taken away. */
-int ext_prune_views(ext_run *run);
+/* After going back, the views start empty, as they would in a process that has just resumed. */
+void ext_clear_views(ext_run *run);
 
 /* A new reference to a copy of a tensor with its graph, or to None for any other value. */
 PyObject *ext_with_graph(PyObject *value);

@@ -56,26 +56,13 @@ int ext_update_held_views(ext_run *run) {
     return 0;
 }
 
-int ext_prune_views(ext_run *run) {
-    /* A graph belongs to the history that was just left. */
-    for (PyObject *name; PySet_GET_SIZE(run->graphs) && (name = PySet_Pop(run->graphs));) {
-        if (PyDict_DelItem(run->views[EXT_CALLBACK_METRICS], name) < 0)
-            PyErr_Clear(); /* The user has removed it. */
-        Py_DECREF(name);
-    }
-    for (Py_ssize_t series = 0; series < PyList_GET_SIZE(run->series_names); series++) {
-        PyObject *key = PyList_GET_ITEM(run->series_names, series);
-        const char *name = key == Py_None ? "" : PyUnicode_AsUTF8(key);
-        tally_value value;
-        if (!name)
-            return -1;
-        if (tally_latest(run->core, name, &value))
-            continue;
-        for (size_t view = 0; view < EXT_VIEW_COUNT; view++)
-            if (PyDict_Contains(run->views[view], key) == 1)
-                PyDict_DelItem(run->views[view], key);
-    }
-    return 0;
+void ext_clear_views(ext_run *run) {
+    tally_result result = {.size = sizeof result};
+    while (tally_next_change(run->core, &result))
+        continue;
+    PySet_Clear(run->graphs);
+    for (size_t view = 0; view < EXT_VIEW_COUNT; view++)
+        PyDict_Clear(run->views[view]);
 }
 
 PyObject *ext_with_graph(PyObject *value) {
