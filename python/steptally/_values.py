@@ -10,6 +10,7 @@ import numbers
 import operator
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -64,13 +65,14 @@ def _number(value: Any) -> int | float:
     is_complex = isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
     if not is_complex and not isinstance(value, (str, bytes)):
         if hasattr(kind, "__index__"):
-            return operator.index(value)
+            with suppress(TypeError):  # Some libraries' floats have it too.
+                return operator.index(value)
         if hasattr(kind, "__float__"):
             return _nearest_double(value)
     if isinstance(value, Mapping):
         advice = "; use log_dict for a mapping"
     elif isinstance(value, (list, tuple)):
-        advice = "; use log_samples for a sequence"
+        advice = "; log_samples takes a flat sequence"
     else:
         advice = ""
     found = "None" if value is None else f"a value of type {kind.__name__}"

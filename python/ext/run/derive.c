@@ -106,6 +106,13 @@ int ext_visit_derivations(ext_run *run, visitproc visit, void *arg) {
     return 0;
 }
 
+void ext_clear_derivations(ext_run *run) {
+    for (ext_derivation *derivation = run->derivations; derivation; derivation = derivation->next) {
+        Py_INCREF(Py_None);
+        Py_SETREF(derivation->function, Py_None);
+    }
+}
+
 void ext_free_derivations(ext_run *run) {
     while (run->derivations) {
         ext_derivation *derivation = run->derivations;

@@ -146,6 +146,8 @@ int64_t ext_run_step(const ext_run *run);
 /* ---- derive.c ---- */
 
 int ext_visit_derivations(ext_run *run, visitproc visit, void *arg);
+/* Lets go of the functions. The core may still call a derivation afterwards, and gets NaN. */
+void ext_clear_derivations(ext_run *run);
 void ext_free_derivations(ext_run *run);
 
 /* ---- config.c ---- */

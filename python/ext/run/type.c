@@ -23,9 +23,9 @@ static int run_traverse(PyObject *object, visitproc visit, void *arg) {
     return ext_visit_derivations(run, visit, arg);
 }
 
-/* The finalizer has ended the run by now. A cycle through a dict is broken by the dict. */
+/* A cycle through one of the dicts is broken by that dict. */
 static int run_clear(PyObject *object) {
-    ext_free_derivations((ext_run *)object);
+    ext_clear_derivations((ext_run *)object);
     return 0;
 }
 
