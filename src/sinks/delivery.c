@@ -160,7 +160,7 @@ static tally_status save(tally_delivery *delivery, tally_error *error) {
     delivery->save_seconds = tally_steady_time() - began;
     if (advanced) {
         delivery->failures = 0;
-        tally_sink_report_progress(&delivery->context);
+        tally_delivery_mark_progress(delivery);
     }
     return TALLY_OK;
 }
@@ -171,6 +171,8 @@ static tally_status give_row(tally_delivery *delivery, tally_error *error) {
     if (delivery->start_over)
         return TALLY_OK;
     TALLY_TRY(check_wanted(delivery, error));
+    bool was_refused = delivery->entry_was_offered;
+    delivery->entry_was_offered = true;
     TALLY_TRY(delivery->sink.write_row(delivery->sink.self, row, error));
     delivery->entry_waits = false;
     delivery->unsaved = true;
@@ -182,9 +184,9 @@ static tally_status give_row(tally_delivery *delivery, tally_error *error) {
     if (is_new || !delivery->failures) {
         delivery->furthest = is_new ? row->sequence : delivery->furthest;
         atomic_fetch_add_explicit(&delivery->rows, 1, memory_order_relaxed);
-        tally_sink_report_progress(&delivery->context);
+        tally_delivery_mark_progress(delivery);
     }
-    if (!delivery->sink.durable)
+    if (was_refused)
         delivery->failures = 0;
     return delivery->save_soon ? save(delivery, error) : TALLY_OK;
 }
@@ -202,6 +204,7 @@ static tally_status read_entry(tally_delivery *delivery, tally_error *error) {
                    "`steptally check` says more",
                    delivery->sink.name, delivery->run.dir);
     }
+    delivery->entry_was_offered = false;
     delivery->entry_waits = entry->kind == TALLY_ENTRY_ROW &&
                             entry->row.sequence > delivery->given.sequence &&
                             !(entry->superseded && delivery->sink.durable);
@@ -307,8 +310,11 @@ void tally_sink_start_over(tally_sink_context *context) {
 }
 
 void tally_sink_report_progress(tally_sink_context *context) {
-    atomic_store_explicit(&delivery_of(context)->progress_time, tally_steady_time(),
-                          memory_order_relaxed);
+    tally_delivery *delivery = delivery_of(context);
+    tally_delivery_mark_progress(delivery);
+    /* A durable sink may have to do the same work again, so only a save ends its back-off. */
+    if (!delivery->sink.durable)
+        delivery->failures = 0;
 }
 
 bool tally_sink_is_abandoned(const tally_sink_context *context) {

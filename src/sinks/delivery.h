@@ -2,6 +2,7 @@
 #ifndef TALLY_SINKS_DELIVERY_H
 #define TALLY_SINKS_DELIVERY_H
 
+#include "base/clock.h"
 #include "sinks/follower.h"
 #include "sinks/position.h"
 #include "sinks/queue.h"
@@ -29,6 +30,7 @@ typedef struct tally_delivery {
     tally_log_reader *reader;
     tally_entry entry;
     bool entry_waits; /* The entry is a row that the sink has not taken yet. */
+    bool entry_was_offered;
     bool started;
     bool unsaved;    /* The sink has been given something since `save`. */
     bool config_due; /* The config may differ from the one with `config_checksum`. */
@@ -43,6 +45,10 @@ typedef struct tally_delivery {
     bool disowned; /* The sink has started over since those two were saved. */
     tally_position given;
 } tally_delivery;
+
+static inline void tally_delivery_mark_progress(tally_delivery *delivery) {
+    atomic_store_explicit(&delivery->progress_time, tally_steady_time(), memory_order_relaxed);
+}
 
 /* Reads a durable sink's position, or saves its first, so that the folder knows of the sink. */
 tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error);

@@ -149,7 +149,7 @@ static void follow(tally_follower *follower) {
             return;
         if (status == TALLY_OK) {
             delivery->failures = 0;
-            tally_sink_report_progress(&delivery->context);
+            tally_delivery_mark_progress(delivery);
             next = delay_after_success(delivery);
         } else if (note_failure(follower, &error, tries_at_close, &warned)) {
             bool was_woken = finishing && tries_at_close < delivery->failures;
