@@ -61,7 +61,7 @@ static tally_status open_reader(tally_delivery *delivery, tally_error *error) {
     delivery->entry_waits = false;
     delivery->announced_cut = delivery->run.feed ? tally_feed_last_cut(delivery->run.feed) : -1;
     return tally_log_reader_open(delivery->run.dir, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED,
-                             &delivery->reader, error);
+                                 &delivery->reader, error);
 }
 
 static tally_status call_start(tally_delivery *delivery, const char *note, tally_error *error) {

@@ -175,7 +175,7 @@ tally_status tally_position_seek(const tally_position *position, tally_log_reade
     bool intact = entry.kind == TALLY_ENTRY_ROW && entry.row.sequence == position->sequence;
     if (!intact)
         tally_log_reader_seek(reader, 0);
-    *superseded =
-        position->sequence >= 0 && (!intact || position->last_cut != tally_log_reader_last_cut(reader));
+    *superseded = position->sequence >= 0 &&
+                  (!intact || position->last_cut != tally_log_reader_last_cut(reader));
     return TALLY_OK;
 }

@@ -65,12 +65,13 @@ typedef struct sync_job {
 
 /* Leaves out the sinks that only their own program can make, with a warning if they are behind. */
 static tally_status choose_known_sinks(sync_job *job, tally_error *error) {
-    TALLY_TRY(tally_position_list(job->dir, tally_log_reader_run_id(job->reader), &job->known, error));
+    TALLY_TRY(
+        tally_position_list(job->dir, tally_log_reader_run_id(job->reader), &job->known, error));
     job->list.names = job->chosen;
     for (size_t index = 0; index < job->known.count; index++) {
         const char *name = job->known.texts[index];
         tally_sink sink;
-        tally_error why = {TALLY_INVALID, "there are too many sinks"};
+        tally_error why = {TALLY_UNSUPPORTED, "there are too many sinks"};
         if (job->list.name_count < TALLY_MAX_SINKS &&
             tally_sink_named(name, &sink, &why) == TALLY_OK) {
             sink.release(sink.self);
@@ -80,7 +81,9 @@ static tally_status choose_known_sinks(sync_job *job, tally_error *error) {
         tally_sink_state state;
         TALLY_TRY(find_state(job->dir, name, job->reader, &state, error));
         if (!state.finished) {
-            tally_warn(job->warnings, "the sink \"%s\" stays behind: %s", name, why.message);
+            tally_warn(job->warnings, "the sink \"%s\" stays behind: %s", name,
+                       why.status == TALLY_INVALID ? "only the program that gave it can reach it"
+                                                   : why.message);
             job->left_behind++;
         }
     }

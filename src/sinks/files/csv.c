@@ -81,6 +81,8 @@ static tally_status widen(csv_sink *sink, tally_error *error) {
     tally_output *output = &sink->output;
     if (output->pending.failed)
         return tally_fail_memory(error);
+    if (!tally_output_is_intact(output))
+        return TALLY_OK;
     uint64_t header = output->mark, written = output->length;
     int former;
     TALLY_TRY(tally_output_redraft(output, &former, error));

@@ -180,11 +180,23 @@ tally_status tally_output_redraft(tally_output *output, int *former, tally_error
     return TALLY_OK;
 }
 
+bool tally_output_is_intact(tally_output *output) {
+    struct stat held, named;
+    if (output->drafting || fstat(output->fd, &held) != 0)
+        return true;
+    bool is_intact = stat(output->path, &named) == 0
+                         ? held.st_ino == named.st_ino && (uint64_t)held.st_size == output->length
+                         : errno != ENOENT;
+    if (!is_intact)
+        tally_sink_start_over(output->context);
+    return is_intact;
+}
+
 tally_status tally_output_write(tally_output *output, tally_error *error) {
     tally_buffer *pending = &output->pending;
     if (pending->failed)
         return tally_fail_memory(error);
-    if (!pending->length)
+    if (!tally_output_is_intact(output) || !pending->length)
         return TALLY_OK;
     TALLY_TRY(check_held(output, error));
     if (tally_write_at(output->fd, pending->data, pending->length, output->length) <
@@ -216,21 +228,7 @@ static tally_status publish(tally_output *output, tally_error *error) {
     return TALLY_OK;
 }
 
-/* Whether somebody has removed, replaced or resized the file. */
-static bool was_disturbed(const tally_output *output) {
-    struct stat held, named;
-    if (fstat(output->fd, &held) != 0)
-        return false;
-    if (stat(output->path, &named) != 0)
-        return errno == ENOENT;
-    return held.st_ino != named.st_ino || (uint64_t)held.st_size != output->length;
-}
-
 tally_status tally_output_save(tally_output *output, const char **note, tally_error *error) {
-    if (!output->drafting && was_disturbed(output)) {
-        tally_sink_start_over(output->context);
-        return TALLY_OK;
-    }
     TALLY_TRY(tally_output_write(output, error));
     if (output->drafting)
         TALLY_TRY(publish(output, error));

@@ -40,6 +40,9 @@ tally_status tally_output_start(tally_output *output, const char *name, const ch
  * nothing is changed. */
 tally_status tally_output_redraft(tally_output *output, int *former, tally_error *error);
 
+/* False if somebody has removed, replaced or resized the file. The sink then starts over. */
+bool tally_output_is_intact(tally_output *output);
+
 tally_status tally_output_write(tally_output *output, tally_error *error);
 
 /* Writes `pending` once it is worth a system call. */
