@@ -1,4 +1,5 @@
-/* What every file sink must do: whatever befalls the run or the file, it ends with the live rows. */
+/* What every file sink must do: whatever befalls the run or the file, it ends with the live rows.
+ */
 #include "support/testing.h"
 
 #include <fcntl.h>
@@ -18,11 +19,11 @@ typedef struct ids {
     size_t count;
 } ids;
 
-typedef struct format {
+typedef struct file_kind {
     const char *sink;
     const char *pattern;
     void (*read)(const tally_buffer *file, ids *found);
-} format;
+} file_kind;
 
 static void read_csv(const tally_buffer *file, ids *found) {
     size_t header_commas = 0;
@@ -61,28 +62,28 @@ static void read_events(const tally_buffer *file, ids *found) {
     }
 }
 
-static const format formats[] = {{"csv", "metrics.csv", read_csv},
-                                 {"jsonl", "metrics.jsonl", read_jsonl},
-                                 {"tensorboard", "*tfevents*", read_events}};
+static const file_kind formats[] = {{"csv", "metrics.csv", read_csv},
+                                    {"jsonl", "metrics.jsonl", read_jsonl},
+                                    {"tensorboard", "*tfevents*", read_events}};
 
-typedef struct job {
-    const format *format;
+typedef struct trial {
+    const file_kind *format;
     char dir[512];
     tally_run *run;
     uint64_t seed;
     int64_t next_id;
     ids live; /* The row at step n is the n-th. */
-} job;
+} trial;
 
 static tally_error error;
 
-static void find(const job *job, const char *pattern, glob_t *paths) {
+static void find(const trial *job, const char *pattern, glob_t *paths) {
     char *full = tally_path_join(job->dir, pattern);
     glob(full, 0, NULL, paths);
     free(full);
 }
 
-static void assert_file_has_live_rows(const job *job) {
+static void assert_file_has_live_rows(const trial *job) {
     static ids found;
     found.count = 0;
     glob_t paths;
@@ -105,7 +106,7 @@ static void refuse_warning(void *context, const char *message) {
         fail_msg("%s", message);
 }
 
-static void open_run(job *job, bool with_sink) {
+static void open_run(trial *job, bool with_sink) {
     tally_run_options options = tally_run_defaults();
     options.dir = job->dir;
     options.sinks = &job->format->sink;
@@ -114,18 +115,18 @@ static void open_run(job *job, bool with_sink) {
     assert_ok(tally_run_open(&options, &job->run, &error));
 }
 
-static void close_run(job *job) {
+static void close_run(trial *job) {
     assert_ok(tally_close(job->run, &error));
     tally_run_free(job->run);
 }
 
-static void log_value(job *job, const char *name, int64_t value) {
+static void log_value(trial *job, const char *name, int64_t value) {
     tally_metric *metric;
     assert_ok(tally_define(job->run, name, NULL, &metric, &error));
     assert_ok(tally_log(metric, tally_int(value), tally_int(1), &error));
 }
 
-static void train(job *job, uint64_t rows) {
+static void train(trial *job, uint64_t rows) {
     while (rows--) {
         log_value(job, "id", job->next_id);
         job->live.of_row[job->live.count++] = job->next_id++;
@@ -138,13 +139,13 @@ static void train(job *job, uint64_t rows) {
     }
 }
 
-static void go_back(job *job) {
+static void go_back(trial *job) {
     job->live.count = next_random(&job->seed) % (job->live.count + 1);
     assert_ok(tally_rewind(job->run, (int64_t)job->live.count, NULL, &error));
 }
 
 /* What a kill, a power cut or a person may do to the file. */
-static void disturb(job *job) {
+static void disturb(trial *job) {
     glob_t paths;
     find(job, job->format->pattern, &paths);
     const char *path = paths.gl_pathv[paths.gl_pathc - 1];
@@ -161,7 +162,7 @@ static void disturb(job *job) {
 }
 
 /* As if the process had died after writing the file, and before saving the position. */
-static void lose_position(job *job) {
+static void lose_position(trial *job) {
     glob_t paths;
     tally_buffer position = {0};
     find(job, ".sinks/*.position", &paths);
@@ -176,7 +177,7 @@ static void lose_position(job *job) {
     globfree(&paths);
 }
 
-static void live_through_one_opening(job *job) {
+static void live_through_one_opening(trial *job) {
     bool with_sink = !job->next_id || next_random(&job->seed) % 4;
     open_run(job, with_sink);
     for (int round = 0; round < 4; round++) {
@@ -196,16 +197,16 @@ static void live_through_one_opening(job *job) {
     assert_file_has_live_rows(job);
 }
 
-static job *new_job(const char *scratch, const format *format) {
-    static job made;
-    made = (job){.format = format, .seed = 7};
+static trial *new_job(const char *scratch, const file_kind *format) {
+    static trial made;
+    made = (trial){.format = format, .seed = 7};
     snprintf(made.dir, sizeof made.dir, "%s/%s", scratch, format->sink);
     return &made;
 }
 
 static void a_file_has_the_live_rows_after_any_history(void **state) {
     for (size_t index = 0; index < sizeof formats / sizeof *formats; index++) {
-        job *job = new_job(*state, &formats[index]);
+        trial *job = new_job(*state, &formats[index]);
         for (int opening = 0; opening < 40; opening++) {
             live_through_one_opening(job);
             if (opening % 4 == 1)
@@ -218,7 +219,7 @@ static void a_file_has_the_live_rows_after_any_history(void **state) {
 
 static void a_file_that_is_removed_during_the_run_comes_back(void **state) {
     for (size_t index = 0; index < sizeof formats / sizeof *formats; index++) {
-        job *job = new_job(*state, &formats[index]);
+        trial *job = new_job(*state, &formats[index]);
         open_run(job, true);
         for (int round = 0; round < 12; round++) {
             train(job, 10);
@@ -234,7 +235,7 @@ static void a_file_that_is_removed_during_the_run_comes_back(void **state) {
 
 static void a_file_follows_a_run_log_that_has_lost_its_tail(void **state) {
     for (size_t index = 0; index < sizeof formats / sizeof *formats; index++) {
-        job *job = new_job(*state, &formats[index]);
+        trial *job = new_job(*state, &formats[index]);
         char *log = tally_path_join(job->dir, "run.tally");
         tally_buffer before = {0};
         open_run(job, true);
@@ -266,7 +267,7 @@ static void keep_rows(void *context, const char *sink, int64_t rows, bool done) 
 
 static void sync_adds_a_sink_and_the_folder_tells_how_far_behind_it_is(void **state) {
     for (size_t index = 0; index < sizeof formats / sizeof *formats; index++) {
-        job *job = new_job(*state, &formats[index]);
+        trial *job = new_job(*state, &formats[index]);
         open_run(job, false);
         train(job, 25);
         close_run(job);

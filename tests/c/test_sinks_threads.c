@@ -221,7 +221,8 @@ static void a_sink_gets_this_process_s_rows_once_despite_failures(void **state) 
         job(dirs[index], &sink, 2000);
         assert_got(&sink, dirs[index] ? 5 : 0, dirs[index] ? 2005 : 2000);
         assert_int_equal(warnings.count, 1);
-        assert_contains(warnings.last, "\"flaky\" failed, and will be tried again: the wire is cut");
+        assert_contains(warnings.last,
+                        "\"flaky\" failed, and will be tried again: the wire is cut");
         assert_true(sink.signals_blocked && sink.released);
         assert_int_equal(sink.finishes, 1);
     }

@@ -10,6 +10,7 @@ import weakref
 
 import pytest
 from support import sink_files
+from support.ranks import run_on_ranks
 
 import steptally
 
@@ -245,3 +246,23 @@ def test_lightning_s_loggers_work_as_they_are(tmp_path):
     for logger in (table, board):
         with open(f"{logger.log_dir}/hparams.yaml") as file:
             assert yaml.safe_load(file) == {"optim": {"lr": 0.5}}
+
+
+def open_on_writer_rank_1(rank, folder):
+    from lightning_fabric.loggers import CSVLogger
+
+    try:
+        steptally.Run(sinks=CSVLogger(folder), writer_rank=1)
+    except (ValueError, steptally.Error) as error:
+        refusal = str(error)
+    sink = Plain()
+    with steptally.Run(sinks=sink, writer_rank=1) as run:
+        run.log("x", rank)
+    return refusal, sink.rows
+
+
+def test_only_the_writer_feeds_objects_and_lightning_s_need_global_rank_0(tmp_path):
+    (first, unfed), (second, fed) = run_on_ranks(2, open_on_writer_rank_1, tmp_path)
+    assert "CSVLogger" in first and "only on global rank 0" in first
+    assert "only on global rank 0" in second
+    assert (unfed, fed) == ([], [(0, {"x": 0.5, "epoch": 0})])

@@ -60,7 +60,9 @@ class ScriptReader:
     def series(self):
         self.events.Reload()
         tags = self.events.Tags()["scalars"]
-        return _without_epoch({t: [(p.step, p.value) for p in self.events.Scalars(t)] for t in tags})
+        return _without_epoch(
+            {t: [(p.step, p.value) for p in self.events.Scalars(t)] for t in tags}
+        )
 
     def close(self):
         pass
