@@ -11,9 +11,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import Figure
-
 import steptally
+from harness import Figure
 
 FILE_SINKS = ["tensorboard", "csv", "jsonl"]
 METRICS = {f"train/metric_{index}": 1 / (index + 3) for index in range(20)}

@@ -10,9 +10,9 @@ import time
 from functools import partial
 
 import pytest
-from support import sink_files
 
 import steptally
+from support import sink_files
 
 ALL = ["tensorboard", "csv", "jsonl"]
 READERS = {"csv": sink_files.csv_series, "jsonl": sink_files.jsonl_series} | {

@@ -9,10 +9,10 @@ import time
 import weakref
 
 import pytest
-from support import sink_files
-from support.ranks import run_on_ranks
 
 import steptally
+from support import sink_files
+from support.ranks import run_on_ranks
 
 
 class Plain:

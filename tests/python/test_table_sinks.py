@@ -6,9 +6,9 @@ import struct
 
 import pandas as pd
 import pytest
-from support import sink_files
 
 import steptally
+from support import sink_files
 
 
 def test_numbers_are_written_as_repr_writes_them(tmp_path):

@@ -4,11 +4,11 @@ import math
 from contextlib import closing
 
 import pytest
-from support.sink_files import TENSORBOARD_READERS, ScriptReader, tensorboard_series
 from tensorboard.plugins.hparams import metadata
 from tensorboardX import SummaryWriter
 
 import steptally
+from support.sink_files import TENSORBOARD_READERS, ScriptReader, tensorboard_series
 
 each_reader = pytest.mark.parametrize("reader_class", TENSORBOARD_READERS)
 
