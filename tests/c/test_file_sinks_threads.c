@@ -13,6 +13,12 @@
 
 enum { MOST_ROWS = 1 << 16 };
 
+#ifdef __SANITIZE_THREAD__
+enum { OPENINGS = 5 }; /* It is twenty times as slow. */
+#else
+enum { OPENINGS = 40 };
+#endif
+
 /* Every row has the series "id", with a number of its own. */
 typedef struct ids {
     int64_t of_row[MOST_ROWS];
@@ -207,7 +213,7 @@ static trial *new_job(const char *scratch, const file_kind *format) {
 static void a_file_has_the_live_rows_after_any_history(void **state) {
     for (size_t index = 0; index < sizeof formats / sizeof *formats; index++) {
         trial *job = new_job(*state, &formats[index]);
-        for (int opening = 0; opening < 40; opening++) {
+        for (int opening = 0; opening < OPENINGS; opening++) {
             live_through_one_opening(job);
             if (opening % 4 == 1)
                 disturb(job);
