@@ -21,7 +21,7 @@ typedef struct tally_followed {
 
 /* Takes over the sink, also on failure, and opens it. */
 tally_status tally_follower_new(const tally_sink *sink, const tally_followed *run,
-                                tally_follower **follower, tally_error *error);
+                                tally_follower **made, tally_error *error);
 tally_status tally_follower_start(tally_follower *follower, tally_error *error);
 
 const char *tally_follower_name(const tally_follower *follower);

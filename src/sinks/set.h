@@ -14,7 +14,7 @@ struct tally_sinks {
 
 /* Takes over the custom sinks, also on failure. */
 tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followed *run,
-                                tally_sinks **sinks, tally_error *error);
+                                tally_sinks **made, tally_error *error);
 void tally_sinks_free(tally_sinks *sinks);
 
 #endif

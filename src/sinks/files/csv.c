@@ -41,12 +41,9 @@ static tally_status copy_lines(widening *copy, const uint8_t *at, size_t count,
         tally_put_bytes(out, at, length);
         if (!line_end)
             break;
-        size_t missing = wanted > copy->commas ? wanted - copy->commas : 0;
-        if (tally_buffer_reserve(out, missing + 1)) {
-            memset(out->data + out->length, ',', missing);
-            out->length += missing;
-            tally_put_u8(out, *line_end);
-        }
+        for (; copy->commas < wanted; copy->commas++)
+            tally_put_u8(out, ',');
+        tally_put_u8(out, *line_end);
         copy->commas = 0;
         at += length + 1;
         count -= length + 1;
