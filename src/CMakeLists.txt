@@ -22,6 +22,7 @@ if(SKBUILD)
 else()
   add_steptally_library(steptally SHARED)
   set_target_properties(steptally PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  add_subdirectory(mpi)
 endif()
 
 # The vector paths are loops for the compiler to vectorise, which GCC does in full only at -O3.
