@@ -53,6 +53,7 @@ static int (*const parts[])(PyObject *) = {
     ext_add_errors,
     ext_add_history,
     ext_add_run,
+    ext_add_collectives,
 };
 
 static PyModuleDef definition = {

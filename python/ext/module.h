@@ -63,5 +63,6 @@ static inline PyObject *ext_none_unless(int status) {
 int ext_add_errors(PyObject *module);
 int ext_add_history(PyObject *module);
 int ext_add_run(PyObject *module);
+int ext_add_collectives(PyObject *module);
 
 #endif

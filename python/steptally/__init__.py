@@ -23,3 +23,17 @@ __all__ = [
     "__version__",
     "read",
 ]
+
+# steptally.distributed is imported at first use, which keeps this import quick.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from steptally import distributed as distributed
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "distributed":
+            raise AttributeError(f"module 'steptally' has no attribute {name!r}")
+        return __import__("steptally.distributed", fromlist=["connect"])
+
+
+del TYPE_CHECKING

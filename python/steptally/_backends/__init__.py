@@ -19,7 +19,11 @@ _LONGEST_TIMEOUT = 1e9  # Engines count nanoseconds in 64 bits.
 
 # In the order that "auto" tries them, each with the module that a program on it has imported.
 _ENGINES = {
+    "horovod": "horovod.torch",
+    "xla": "torch_xla",
     "torch": "torch.distributed",
+    "jax": "jax",
+    "mpi": "mpi4py.MPI",
 }
 
 # What launchers set to the number of ranks. SLURM_NTASKS is not among them, because a batch script
@@ -38,10 +42,10 @@ def connect(
     backend: str = "auto", group: object = None, timeout: float = DEFAULT_TIMEOUT
 ) -> Channel | None:
     """Collective. A new channel between the ranks of `group`; None for the serial back end."""
-    seconds = _seconds(timeout)
+    seconds = seconds_of(timeout)
     name = choose(backend)
     if name != "serial":
-        return adapter(name).connect(group, seconds)
+        return adapter(name)(group, seconds).open()
     if group is not None:
         from steptally._backends.channel import members_of
 
@@ -82,6 +86,12 @@ def _first_running() -> str:
             return name
         if size == 1:  # Merely importing mpi4py starts such an engine, in a job of any size.
             alone = alone or name
+    refuse_unconnected_ranks()
+    return alone or "serial"
+
+
+def refuse_unconnected_ranks() -> None:
+    """For a process that finds itself alone: raises if its launcher says that it is not."""
     for variable in _SIZE_VARIABLES:
         count = os.environ.get(variable, "")
         if count.isdecimal() and int(count) > 1:
@@ -91,10 +101,9 @@ def _first_running() -> str:
                 'torch.distributed.init_process_group, or pass backend="serial" for this process '
                 "alone"
             )
-    return alone or "serial"
 
 
-def _seconds(timeout: object) -> float:
+def seconds_of(timeout: object) -> float:
     if hasattr(timeout, "total_seconds"):
         timeout = timeout.total_seconds()
     if not hasattr(timeout, "__float__"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
 import time
 from abc import ABC, abstractmethod
@@ -12,6 +13,7 @@ from steptally._core import SyncError
 
 # How long a blocking wait may keep Python from running its signal handlers.
 WAIT_SLICE = 0.2
+_GATHERED_BYTES = 1 << 23
 
 
 class Channel(ABC):
@@ -23,11 +25,14 @@ class Channel(ABC):
 
     name: str
 
-    def __init__(self, members: Sequence[int], job_rank: int, timeout: float) -> None:
-        self.members = members
-        self.rank = members.index(job_rank)
-        self.world_size = len(members)
+    def __init__(self, group: object, timeout: float) -> None:
+        """Never communicates."""
+        self.members = self.find_members(group)
+        self.rank = self.members.index(self.job_rank())
+        self.world_size = len(self.members)
         self.timeout = timeout
+        self._group: Any = group
+        self._connected = False
 
     @staticmethod
     @abstractmethod
@@ -45,22 +50,52 @@ class Channel(ABC):
 
     @classmethod
     @abstractmethod
-    def connect(cls, group: object, timeout: float) -> Channel:
-        """Collective, for the members of `group` alone."""
+    def find_members(cls, group: object) -> Sequence[int]:
+        """The job's ranks that are in `group`, in its order. Raises unless the engine is ready and
+        this rank is one of them."""
+
+    def open(self) -> Channel:
+        """Collective, for the members alone."""
+        try:
+            if self.world_size > 1:
+                self._connect()
+        except BaseException:
+            self.release()
+            raise
+        finally:
+            self._group = None  # The job must remain free to destroy it.
+        self._connected = True
+        return self
+
+    def _connect(self) -> None:
+        self.all_gather(b"\0")
 
     @abstractmethod
     def all_gather(self, block: bytes) -> bytes | bytearray:
         """Every rank's block, joined. They are of one size, above 0. Valid until the next call."""
 
+    def broadcast(self, data: bytearray, source: int) -> None:
+        """Overwrites `data`, which is of one size on all ranks, with that of the rank `source`."""
+        step = self.piece_size()
+        for start in range(0, len(data), step):
+            piece = bytes(data[start : start + step])
+            size = len(piece)
+            data[start : start + size] = self.all_gather(piece)[source * size : (source + 1) * size]
+
+    def piece_size(self) -> int:
+        """How many bytes of a long message each rank should gather at once."""
+        return max(_GATHERED_BYTES // self.world_size, 1 << 12)
+
     @abstractmethod
     def release(self) -> None:
         """Frees what the channel holds, without waiting for other ranks."""
 
-    # The engine's own collectives, for large arrays on which the ranks are known to agree. Each
-    # gives None, on all ranks, for what the engine cannot do; the array then travels as bytes.
+    # The engine's own collectives, for large contiguous arrays on which the ranks are known to
+    # agree. All but the gather may overwrite `array`. Each gives None, on all ranks, for what the
+    # engine cannot do; the array then travels as bytes.
 
     def reduce_array(self, array: Any, op: str) -> Any:
-        """May overwrite `array`, which is contiguous. `op` is any but "mean"."""
+        """`op` is any but "mean", and `array` has one dimension and a dtype of C's."""
         return None
 
     def gather_array(self, array: Any) -> Any:
@@ -68,21 +103,19 @@ class Channel(ABC):
         return None
 
     def broadcast_array(self, array: Any, source: int) -> Any:
-        """May overwrite `array`, which is contiguous."""
         return None
 
     def late(self, absent: Sequence[int] = ()) -> SyncError:
-        who = name_ranks(absent) if absent else "another rank"
+        waited = f"rank {self.rank} waited {self.timeout:g} s for "
+        waited += name_ranks(absent) if absent else "another rank"
+        if self._connected:
+            return SyncError(
+                f"{waited}, which is stuck, gone or in another call; if it is only slow, raise "
+                "`timeout`"
+            )
         return SyncError(
-            f"rank {self.rank} waited {self.timeout:g} s for {who}, which is stuck, gone or in "
-            "another call; if it is only slow, raise `timeout`"
-        )
-
-    def never_came(self, absent: Sequence[int] = ()) -> SyncError:
-        who = name_ranks(absent) if absent else "the other ranks"
-        return SyncError(
-            f"rank {self.rank} waited {self.timeout:g} s for {who} to connect. Every rank must "
-            'make this call; in code for one rank, as under `if rank == 0:`, pass backend="serial"'
+            f"{waited} to connect. Every rank must make this call; in code for one rank, as under "
+            '`if rank == 0:`, pass backend="serial"'
         )
 
     def lost(self, cause: object) -> SyncError:
@@ -112,7 +145,13 @@ def members_of(group: object, rank: int, job_size: int, backend: str) -> Sequenc
         raise ValueError(f"group must hold distinct ranks from 0 to {job_size - 1}, not {members}")
     if rank not in members:
         raise outsider(rank)
-    return members
+    return in_order(members)
+
+
+def in_order(members: Iterable[int]) -> Sequence[int]:
+    """One form for equal groups, which can be a key."""
+    ranks = tuple(members)
+    return range(len(ranks)) if ranks == tuple(range(len(ranks))) else ranks
 
 
 def outsider(rank: int) -> ValueError:
@@ -121,12 +160,24 @@ def outsider(rank: int) -> ValueError:
 
 def group_key(members: Sequence[int]) -> str:
     """A short name that the members of a group arrive at without communicating."""
-    import hashlib
-
     return hashlib.sha256(repr(list(members)).encode()).hexdigest()[:16]
 
 
-def poll(is_done: Callable[[], object], timeout: float, spin: float = 0.0) -> bool:
+_channel_counts: dict[tuple[str, str, int], int] = {}
+
+
+def next_key(channel: Channel) -> str:
+    """A name for a new channel. Its members arrive at the same, since each counts the channels of
+    that group."""
+    group = group_key(channel.members)
+    counter = channel.name, group, channel.rank
+    count = _channel_counts[counter] = _channel_counts.get(counter, 0) + 1
+    return f"steptally/{group}/{count}"
+
+
+def poll(
+    is_done: Callable[[], object], timeout: float, spin: float = 0.0, longest_nap: float = 1e-3
+) -> bool:
     """Whether `is_done` came true in time. After `spin` seconds it sleeps between tries, for a
     tenth of the time waited so far, so that a long wait is cheap and a short one ends promptly."""
     start = time.monotonic()
@@ -135,5 +186,5 @@ def poll(is_done: Callable[[], object], timeout: float, spin: float = 0.0) -> bo
         if waited > timeout:
             return False
         if waited >= spin:
-            time.sleep(min(waited / 10, 0.05))
+            time.sleep(min(waited / 10, longest_nap))
     return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 import warnings
+import weakref
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -12,13 +13,26 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from steptally._backends.channel import WAIT_SLICE, Channel, members_of, outsider, poll
-from steptally._backends.torch_meeting import Meeting
+from steptally._arrays.torch import as_bytes, as_tensor
+from steptally._backends.channel import WAIT_SLICE, Channel, in_order, members_of, outsider, poll
+from steptally._backends.torch_meeting import Meeting, part_of
 from steptally._core import Error, Warning
 
 GLOO_CONNECT_SECONDS = 60.0
 _SLICE = timedelta(seconds=WAIT_SLICE)
 _KEPT_BUFFER_BYTES = 1 << 24
+_OPS = {"sum": "SUM", "min": "MIN", "max": "MAX", "product": "PRODUCT", "and": "BAND", "or": "BOR"}
+
+
+class _Buffers:
+    """The tensors of one block size, which cost more to make than the rest of the call."""
+
+    def __init__(self, size: int, world_size: int) -> None:
+        self.sent = bytearray(size)
+        self.received = bytearray(size * world_size)
+        self.joined = torch.frombuffer(self.received, dtype=torch.uint8)
+        self.sources = [torch.frombuffer(self.sent, dtype=torch.uint8)]
+        self.targets = [list(self.joined.chunk(world_size))]
 
 
 class TorchChannel(Channel):
@@ -34,28 +48,21 @@ class TorchChannel(Channel):
 
     @staticmethod
     def job_identity() -> object:
-        return dist.group.WORLD
+        return weakref.ref(dist.group.WORLD)
 
     @classmethod
-    def connect(cls, group: object, timeout: float) -> Channel:
-        if not cls.job_size():
+    def find_members(cls, group: object) -> Sequence[int]:
+        job_size = cls.job_size()
+        if not job_size:
             raise Error('backend="torch" needs torch.distributed.init_process_group() first')
         if group is dist.GroupMember.NON_GROUP_MEMBER:
             raise outsider(dist.get_rank())
         if isinstance(group, dist.ProcessGroup):
-            channel = cls(dist.get_process_group_ranks(group), timeout)
-        else:
-            channel = cls(members_of(group, dist.get_rank(), cls.job_size(), cls.name), timeout)
-            group = dist.group.WORLD if channel.world_size == cls.job_size() else None
-        if channel.world_size > 1:
-            try:
-                channel._open(group)
-            except RuntimeError as error:
-                raise channel.lost(error) from error
-        return channel
+            return in_order(dist.get_process_group_ranks(group))
+        return members_of(group, dist.get_rank(), job_size, cls.name)
 
-    def __init__(self, members: Sequence[int], timeout: float) -> None:
-        super().__init__(members, dist.get_rank(), timeout)
+    def __init__(self, group: object, timeout: float) -> None:
+        super().__init__(group, timeout)
         # The gloo group is not registered with torch, so it outlives destroy_process_group and
         # does not shift the names of the job's later groups.
         self._gloo: Any = None
@@ -63,10 +70,18 @@ class TorchChannel(Channel):
         self._owns_job_group = False
         self._job_backend = ""
         self._unfinished: Any = None
-        self._sent = self._received = bytearray()
-        self._tensors: tuple[torch.Tensor, ...] = ()
+        self._buffers: _Buffers | None = None
 
-    def _open(self, given: Any) -> None:
+    def _connect(self) -> None:
+        given = self._group if isinstance(self._group, dist.ProcessGroup) else None
+        if self.members == range(self.job_size()):
+            given = given or dist.group.WORLD
+        try:
+            self._choose_group(given)
+        except RuntimeError as error:
+            raise self.lost(error) from error
+
+    def _choose_group(self, given: Any) -> None:
         self._job_backend = str(dist.get_backend(given))
         meeting = Meeting(self)
         if not dist.is_gloo_available() or not self._job_runs_on("gloo", "nccl", "undefined"):
@@ -90,15 +105,15 @@ class TorchChannel(Channel):
                 f"{self._job_backend} back end. Set GLOO_SOCKET_IFNAME to a network interface "
                 "that all hosts share",
                 Warning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _job_runs_on(self, *backends: str) -> bool:
         return any(backend in self._job_backend for backend in backends)
 
-    def _connect_gloo(self, store: dist.Store) -> Any:
+    def _connect_gloo(self, store: Any) -> Any:
         def group(prefix: str, seconds: float) -> Any:
-            place = dist.PrefixStore(prefix, store), self.rank, self.world_size
+            place = part_of(store, prefix), self.rank, self.world_size
             return dist.ProcessGroupGloo(*place, timedelta(seconds=seconds))
 
         # gloo's own limit comes after the channel's, which gives the clearer message.
@@ -121,31 +136,61 @@ class TorchChannel(Channel):
         return self._job_group
 
     def all_gather(self, block: bytes) -> bytearray:
-        if len(block) != len(self._sent):
-            self._sent = bytearray(len(block))
-            self._received = bytearray(len(block) * self.world_size)
-            self._tensors = tuple(
-                torch.frombuffer(data, dtype=torch.uint8) for data in (self._received, self._sent)
-            )
-        self._sent[:] = block
-        received, (target, source) = self._received, self._tensors
+        buffers = self._buffers
+        if buffers is None or len(buffers.sent) != len(block):
+            buffers = self._buffers = _Buffers(len(block), self.world_size)
+        buffers.sent[:] = block
         if self._gloo is not None:
-            self._finish(self._gloo, "allgather", [[*target.chunk(self.world_size)]], [source])
+            self._finish(self._gloo, "allgather", buffers.targets, buffers.sources)
         else:
-            target.copy_(self._gather(self._job_group, source.to(self._job_device())))
-        if len(received) > _KEPT_BUFFER_BYTES:
-            self._sent = self._received = bytearray()
-            self._tensors = ()
-        return received
+            buffers.joined.copy_(self.gather_array(buffers.sources[0]))
+        if len(buffers.received) > _KEPT_BUFFER_BYTES:
+            self._buffers = None
+        return buffers.received
 
-    def _gather(self, group: Any, tensor: torch.Tensor) -> torch.Tensor:
-        joined = tensor.new_empty((self.world_size, *tensor.shape))
-        self._finish(group, "allgather", [list(joined)], [tensor])
-        return joined.flatten(0, 1)
+    def broadcast(self, data: bytearray, source: int) -> None:
+        self.broadcast_array(torch.frombuffer(data, dtype=torch.uint8), source)
 
-    def _job_device(self) -> torch.device:
-        device_types = [device.type for device in self._job_group._device_types]
-        return torch.device("cpu" if "cpu" in device_types or not device_types else device_types[0])
+    def reduce_array(self, array: Any, op: str) -> Any:
+        tensor = as_tensor(array)
+        group, moved = self._place(tensor)
+        if group is None or (op in ("and", "or") and group is not self._gloo):
+            return None
+        options = dist.AllreduceOptions()
+        options.reduceOp = getattr(dist.ReduceOp, _OPS[op])
+        self._finish(group, "allreduce", [moved], options)
+        tensor.copy_(moved)
+        return array
+
+    def gather_array(self, array: Any) -> Any:
+        group, moved = self._place(array if isinstance(array, torch.Tensor) else None)
+        if group is None:
+            return None
+        joined = moved.new_empty((self.world_size, *moved.shape))
+        targets = [list(as_bytes(joined).chunk(self.world_size))]
+        self._finish(group, "allgather", targets, [as_bytes(moved)])
+        return joined.flatten(0, 1).to(array.device)
+
+    def broadcast_array(self, array: Any, source: int) -> Any:
+        group, moved = self._place(array if isinstance(array, torch.Tensor) else None)
+        if group is None:
+            return None
+        options = dist.BroadcastOptions()
+        options.rootRank = source
+        self._finish(group, "broadcast", [as_bytes(moved)], options)
+        return array.copy_(moved)
+
+    def _place(self, tensor: Any) -> tuple[Any, Any]:
+        """The group that can take `tensor`, if any, and the tensor on that group's device."""
+        if tensor is None:
+            return None, None
+        device = tensor.device.type
+        if device == "cpu" and self._gloo is not None:
+            return self._gloo, tensor
+        devices = [each.type for each in self._group_on_job_backend()._device_types] or ["cpu"]
+        if device in devices:
+            return self._job_group, tensor
+        return (self._job_group, tensor.to(devices[0])) if device == "cpu" else (None, None)
 
     def _finish(self, group: Any, collective: str, *arguments: object) -> None:
         try:
@@ -172,7 +217,7 @@ class TorchChannel(Channel):
                 else:
                     self._job_group.abort()
         self._gloo = self._job_group = None  # This joins gloo's threads, so the tensors go last.
-        self._unfinished, self._tensors = None, ()
+        self._unfinished = self._buffers = None
 
     def _hang_up(self) -> None:
         """Ends a collective that is still waiting, which dropping the group would wait for. gloo
@@ -187,10 +232,12 @@ class TorchChannel(Channel):
 def _wait_in_slices(work: Any, timeout: float) -> bool:
     deadline = time.monotonic() + timeout
     while True:
-        with contextlib.suppress(RuntimeError):  # A failure is raised again by the next wait.
+        try:
             work.wait(_SLICE)
-        if work.is_completed():
             return True
+        except RuntimeError:
+            if work.is_completed():
+                return True  # If it failed, the next wait raises that again.
         if time.monotonic() > deadline:
             return False
 

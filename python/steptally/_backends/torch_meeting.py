@@ -6,11 +6,17 @@ say who is missing.
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch.distributed as dist
 
 from steptally._backends.channel import Channel, group_key, poll
 
 _COMPLETE = b"complete"
+
+
+def part_of(store: Any, prefix: str) -> Any:
+    return dist.PrefixStore(prefix, store)  # type: ignore[attr-defined]
 
 
 class Meeting:
@@ -20,14 +26,14 @@ class Meeting:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         job_store = dist.distributed_c10d._get_default_store()
-        self._counts = dist.PrefixStore(f"steptally/{group_key(channel.members)}", job_store)
+        self._counts = part_of(job_store, f"steptally/{group_key(channel.members)}")
         while True:
             number = self._counts.add(f"count/{channel.rank}", 1)
-            self.store = dist.PrefixStore(str(number), self._counts)
+            self.store = part_of(self._counts, str(number))
             if not self._is_decided("arrival"):
                 break
         if self._vote("arrival", _COMPLETE) != _COMPLETE:
-            raise channel.never_came(self._absent(number))
+            raise channel.late(self._absent(number))
 
     def first_complaint(self, complaint: str | None) -> str | None:
         """The same on all members: what one of them complained of, if any did."""
@@ -40,7 +46,7 @@ class Meeting:
             if vote != _COMPLETE or self.store.add(f"{topic}/votes", 1) == self._channel.world_size:
                 verdict = vote
             else:
-                poll(lambda: self._is_decided(topic), self._channel.timeout)
+                poll(lambda: self._is_decided(topic), self._channel.timeout, longest_nap=0.05)
         finally:
             # The first verdict stands, also if this rank was interrupted.
             verdict = self.store.compare_set(topic, "", verdict.decode())
@@ -48,9 +54,9 @@ class Meeting:
 
     def _is_decided(self, topic: str) -> bool:
         if hasattr(self.store, "check"):
-            return self.store.check([topic])
+            return bool(self.store.check([topic]))
         # Before torch 2.2. For a missing key this gives back the expected value, and sets nothing.
-        return self.store.compare_set(topic, "open", "open") != b"open"
+        return bool(self.store.compare_set(topic, "open", "open") != b"open")
 
     def _absent(self, number: int) -> list[int]:
         ranks = range(self._channel.world_size)
