@@ -38,6 +38,18 @@ native: .venv/dev.done
 test-python: build native
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadscope $(ARGS)
 
+# What cannot share .venv: each target runs in the environment of tests/environments/NAME.
+.PHONY: test-engines test-horovod test-xla
+test-engines: test-horovod test-xla
+ENGINE_TESTS = $(addprefix tests/python/test_,conformance.py engine_failures.py)
+
+test-horovod: .venv/demo.done
+	STEPTALLY_TEST_ENGINES='horovod torch' scripts/in-environment horovod \
+		python -m pytest $(ENGINE_TESTS) tests/python/test_engine_examples.py $(ARGS)
+
+test-xla: .venv/demo.done
+	STEPTALLY_TEST_ENGINES=xla scripts/in-environment xla python -m pytest $(ENGINE_TESTS) $(ARGS)
+
 bench: build native
 	$(BIN)/python bench/run.py $(ARGS)
 

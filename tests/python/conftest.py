@@ -13,6 +13,8 @@ os.environ.update(
     JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"),
     MLFLOW_DISABLE_TELEMETRY="true",
     OMP_NUM_THREADS="1",
+    PJRT_DEVICE="CPU",
+    TPU_SKIP_MDS_QUERY="1",
 )
 
 settings.register_profile(

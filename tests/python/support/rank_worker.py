@@ -1,4 +1,4 @@
-"""The processes behind support.ranks: a rank, and the parent that forks gloo ranks."""
+"""The processes behind support.ranks: each engine's rank, and the parent of the gloo ranks."""
 
 import gc
 import importlib
@@ -100,5 +100,52 @@ def fork_ranks(link):
             link.send(end(subject) if request == "end" else reap(subject, os.WNOHANG))
 
 
+def become_mpi_rank(folder):
+    from mpi4py import MPI
+
+    serve(folder, MPI.COMM_WORLD.rank)
+
+
+def become_horovod_rank(folder):
+    import horovod.torch as hvd
+
+    hvd.init(process_sets="dynamic")
+    serve(folder, hvd.rank())
+
+
+def become_jax_rank(folder, address, world_size, rank):
+    import jax
+
+    jax.distributed.initialize(
+        address,
+        int(world_size),
+        int(rank),
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address,
+    )
+    serve(folder, jax.process_index())
+
+
+def become_xla_ranks(folder):
+    import torch_xla
+
+    torch_xla.launch(serve_replica, args=(folder,))
+
+
+def serve_replica(rank, folder):
+    serve(folder, rank)
+
+
 if __name__ == "__main__":
-    become_gloo_rank(*fork_ranks(Connection(int(sys.argv[2]))))
+    role, *arguments = sys.argv[1:]
+    if role == "parent":
+        become_gloo_rank(*fork_ranks(Connection(int(arguments[0]))))
+    else:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        {
+            "serial": lambda folder: serve(folder, 0),
+            "mpi": become_mpi_rank,
+            "horovod": become_horovod_rank,
+            "jax": become_jax_rank,
+            "xla": become_xla_ranks,
+        }[role](*arguments)

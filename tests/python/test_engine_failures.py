@@ -1,0 +1,157 @@
+"""Ranks that die, stall, raise or never come, on each engine whose waits can be bounded."""
+
+import os
+import signal
+import threading
+import time
+
+import pytest
+
+import steptally
+from steptally import distributed
+from support.engines import ENGINES, start_ranks
+from support.ranks import Died
+
+TIMEOUT = 3
+SLACK = 20  # For a busy machine. The default timeout, and each engine's own, are far beyond it.
+BOUNDED = [engine for engine in ENGINES if engine not in ("serial", "xla")]
+
+
+def for_each(engines):
+    """Parametrises a test by engine. Where there is none, the test does not apply."""
+    return pytest.mark.parametrize("engine", engines) if engines else lambda test: None
+
+
+def raise_an_error():
+    raise ZeroDivisionError
+
+
+FATES = {
+    "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "stopped": lambda: os.kill(os.getpid(), signal.SIGSTOP),
+    "raises": raise_an_error,
+}
+# horovodrun ends the whole job when a rank dies.
+MISHAPS = [(e, fate) for e in BOUNDED for fate in FATES if (e, fate) != ("horovod", "killed")]
+
+
+def train_until_rank_1_fails(rank, folder, fate):
+    distributed.barrier()
+    try:
+        with steptally.Run(folder, timeout=TIMEOUT) as run:
+            for step in range(5):
+                run.log("loss", step + rank)
+                if (rank, step) == (1, 3):
+                    time.sleep(0.2)  # So that its last block has left the process.
+                    FATES[fate]()
+                start = time.monotonic()
+                run.commit()
+    except steptally.SyncError as error:
+        return str(error), time.monotonic() - start
+
+
+@for_each(BOUNDED)
+def test_when_a_rank_fails_the_other_raises_and_keeps_its_rows(engine, tmp_path):
+    for fate in [fate for each, fate in MISHAPS if each == engine]:
+        with start_ranks(engine, 2) as ranks:
+            ranks.start(train_until_rank_1_fails, tmp_path / fate, fate)
+            message, waited = ranks.outcome(0)
+            if fate != "stopped":
+                outcome = ranks.outcome(1)
+                assert (
+                    outcome is Died if fate == "killed" else isinstance(outcome, ZeroDivisionError)
+                )
+        assert "rank 0 waited 3 s" in message or "rank 0 lost the other ranks" in message
+        assert waited < TIMEOUT + SLACK
+        assert fate != "stopped" or waited >= TIMEOUT
+        assert list(steptally.read(tmp_path / fate)["loss"].values) == [0.5, 1.5, 2.5]
+
+
+def interrupt(call):
+    """Sends Ctrl-C during `call`, from a thread that can do so only if the wait lets it run."""
+    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+    start = time.monotonic()
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        call()
+    assert time.monotonic() - start < SLACK
+
+
+@for_each(BOUNDED)
+def test_ctrl_c_ends_a_wait_and_a_run_on_one_rank_names_the_serial_back_end(engine, tmp_path):
+    def check(rank):
+        run, connection = steptally.Run(tmp_path / "both"), distributed.connect()
+        run.log("loss", rank)
+        run.commit()
+        if rank == 1:
+            threading.current_thread().kept_open = run, connection
+            return
+        interrupt(run.commit)
+        with pytest.raises(steptally.Error):
+            run.commit()
+        interrupt(connection.barrier)
+        with pytest.raises(steptally.SyncError, match=r'waited 1 s .* backend="serial"'):
+            steptally.Run(tmp_path / "alone", timeout=1)
+        interrupt(steptally.Run)
+
+    with start_ranks(engine, 2) as ranks:
+        ranks.run(check)
+    assert list(steptally.read(tmp_path / "both")["loss"].values) == [0.5]
+    assert not (tmp_path / "alone").exists()
+
+
+def shut_down(engine):
+    if engine == "torch":
+        import torch.distributed
+
+        torch.distributed.destroy_process_group()
+    elif engine == "mpi":
+        from mpi4py import MPI
+
+        MPI.Finalize()
+    elif engine == "horovod":
+        import horovod.torch
+
+        horovod.torch.shutdown()
+    else:
+        import jax
+
+        jax.distributed.shutdown()
+
+
+@for_each(BOUNDED)
+def test_a_job_that_shuts_its_engine_down_first_exits_cleanly_with_its_rows(engine, tmp_path):
+    def check(rank):
+        closed, never_closed = steptally.Run(tmp_path / "closed"), steptally.Run(tmp_path / "open")
+        threading.current_thread().kept_open = never_closed
+        for run in (closed, never_closed):
+            run.log("loss", rank)
+            run.commit()
+        distributed.barrier()
+        shut_down(engine)
+        if engine == "torch":  # The run's own group lives on.
+            closed.close()
+        else:
+            with pytest.raises(steptally.SyncError, match=f"lost the other ranks .{engine}"):
+                closed.close()
+
+    with start_ranks(engine, 2) as ranks:
+        ranks.run(check)
+        assert set(ranks.exit_codes()) == {0}
+        assert "Traceback" not in ranks.output()
+    for name in ("closed", "open"):
+        assert list(steptally.read(tmp_path / name)["loss"].values) == [0.5]
+
+
+@for_each([engine for engine in ENGINES if engine == "xla"])
+def test_replicas_in_calls_of_different_runs_raise(engine):
+    def check(rank):
+        distributed.barrier()
+        with pytest.raises(steptally.SyncError, match="different runs"), steptally.Run() as run:
+            run.commit() if rank else distributed.all_gather("a" * 10_000)
+        assert distributed.backend() == "xla"
+        return os.getpid()
+
+    with start_ranks(engine, 2) as ranks:
+        first, second = ranks.run(check)
+    assert first == second
