@@ -54,6 +54,7 @@ struct tally_appender {
     uint64_t synced;
     uint64_t sync_goal; /* The caller waits for this. */
     uint64_t progress;  /* Counts the writes and syncs that got further. */
+    double write_start; /* Of the thread's write in progress, or 0. */
     int write_failure, sync_failure;
     trouble warned;
     bool rewrite_due, pinned, stopping, stopped, abandoned;
@@ -105,11 +106,13 @@ static void write_piece(tally_appender *self, const tally_chunk *chunk) {
     uint64_t offset = self->cursor;
     size_t skip = offset - chunk->offset;
     size_t count = chunk->length - skip < WRITE_PIECE ? chunk->length - skip : WRITE_PIECE;
+    self->write_start = tally_steady_time();
     pthread_mutex_unlock(&self->mutex);
     size_t done = tally_write_at(self->fd, chunk->bytes + skip, count, offset);
     int cause = done < count ? errno : 0;
     pthread_mutex_lock(&self->mutex);
 
+    self->write_start = 0;
     self->cursor = offset + done;
     self->write_failure = cause;
     if (cause)
@@ -297,8 +300,11 @@ static void await_handover(tally_appender *self) {
     while (self->cursor < self->end && !self->write_failure && !self->behind)
         self->behind = !tally_wait_until(&self->moved, &self->mutex, deadline);
     self->behind = self->cursor < self->end;
-    if (self->behind)
-        warn_once(self, self->write_failure);
+    /* On a local disk, a thread that has yet to get a processor is the likelier cause. */
+    bool is_in_write =
+        self->write_start > 0 && tally_steady_time() - self->write_start > HANDOVER_WAIT / 2;
+    if (self->behind && !self->write_failure && (self->remote || is_in_write))
+        warn_once(self, 0);
 }
 
 /* `cause` is why the caller's own write failed, or 0 if it made none. */

@@ -72,7 +72,6 @@ static void put_series(tally_buffer *buffer, const tally_log_series *series) {
 void tally_put_digest(tally_buffer *buffer, const tally_digest *digest) {
     tally_put_opening(buffer, digest);
     tally_put_log_counters(buffer, &digest->counters);
-    tally_put_u8(buffer, digest->ended ? (uint8_t)(1 + digest->outcome) : 0);
     tally_put_u8(buffer, digest->stale);
     tally_put_varint(buffer, (uint64_t)digest->live.count);
     tally_put_signed(buffer, digest->live.last_step);
@@ -89,17 +88,15 @@ void tally_put_digest(tally_buffer *buffer, const tally_digest *digest) {
 
 static tally_status get_standing(tally_cursor *cursor, tally_digest *digest) {
     tally_counters counters = tally_get_log_counters(cursor);
-    uint8_t end = tally_get_u8(cursor), stale = tally_get_u8(cursor);
+    uint8_t stale = tally_get_u8(cursor);
     uint64_t rows = tally_get_varint(cursor);
     tally_live_rows live = {.count = (int64_t)rows};
     live.last_step = tally_get_signed(cursor);
     live.last_epoch = tally_get_signed(cursor);
     live.top_step = tally_get_signed(cursor);
-    if (cursor->failed || end > 1 + TALLY_EXITED || rows >= TALLY_SEQUENCE_END)
+    if (cursor->failed || rows >= TALLY_SEQUENCE_END)
         return TALLY_FORMAT;
     digest->counters = counters;
-    digest->ended = end != 0;
-    digest->outcome = (tally_outcome)(end ? end - 1 : 0);
     digest->stale = stale != 0;
     digest->live = live;
     return TALLY_OK;

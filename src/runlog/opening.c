@@ -1,12 +1,11 @@
 /* Opening a run log for writing, and letting go of it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/run_id.h"
 #include "runlog/writer_state.h"
 
 /* Room for the small records, so that the end is recorded even when memory is short. */
@@ -18,17 +17,6 @@ typedef struct request {
     bool importing;
     double time;
 } request;
-
-static tally_status make_identity(tally_identity *identity, double time, tally_error *error) {
-    uint8_t bytes[TALLY_RUN_ID_SIZE / 2];
-    if (getentropy(bytes, sizeof bytes) != 0)
-        return tally_fail_errno(error, errno, "cannot make a run id");
-    for (size_t i = 0; i < sizeof bytes; i++)
-        snprintf(identity->run_id + 2 * i, 3, "%02x", bytes[i]);
-    identity->version = TALLY_LOG_VERSION;
-    identity->start_time = time;
-    return TALLY_OK;
-}
 
 static tally_status load(tally_writer *writer, const request *asked, tally_error *error) {
     tally_replay *replay = &writer->replay;
@@ -50,8 +38,10 @@ static tally_status load(tally_writer *writer, const request *asked, tally_error
 
 static tally_status gather_opening(tally_writer *writer, double time, tally_error *error) {
     tally_digest *digest = &writer->replay.digest;
-    if (!digest->identity.run_id[0])
-        TALLY_TRY(make_identity(&digest->identity, time, error));
+    if (!digest->identity.run_id[0]) {
+        digest->identity = (tally_identity){.version = TALLY_LOG_VERSION, .start_time = time};
+        tally_make_run_id(digest->identity.run_id);
+    }
     if (writer->end)
         digest->sequence = ((digest->sequence >> TALLY_OPENING_BITS) + 1) << TALLY_OPENING_BITS;
     if (digest->sequence >= TALLY_SEQUENCE_END)
@@ -59,7 +49,6 @@ static tally_status gather_opening(tally_writer *writer, double time, tally_erro
                           "\"%s\" has used up its sequence numbers; use another folder",
                           writer->path);
     digest->last_time = time;
-    digest->ended = false;
 
     tally_buffer *gathered = &writer->gathered;
     if (!tally_buffer_reserve(gathered, FIRST_CAPACITY))

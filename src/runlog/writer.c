@@ -306,8 +306,6 @@ static void add_end(tally_writer *writer, const tally_counters *counters, tally_
     if (bytes_since_digest(writer) >= DIGEST_SPACING / 8 &&
         bytes_since_digest(writer) / 16 >= writer->digest_size)
         tally_writer_add_digest(writer);
-    digest->ended = true;
-    digest->outcome = outcome;
     size_t start = tally_record_begin(&writer->gathered);
     tally_put_u8(&writer->gathered, (uint8_t)outcome);
     tally_put_f64(&writer->gathered, digest->last_time);

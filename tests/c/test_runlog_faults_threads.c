@@ -176,11 +176,16 @@ static void after_a_slow_local_write_the_thread_takes_over(void **state) {
     disk_delay_ms = 150;
     append_sample_row(&log, 0);
     disk_hangs = 1;
-    append_rows(&log, 1, 100);
+    int step = 1;
+    for (; !count_log_warnings(&log) || step < 100; step++) {
+        assert_true(step < MAX_READ_ROWS);
+        append_sample_row(&log, step);
+        usleep(2000);
+    }
     disk_hangs = disk_delay_ms = 0;
     end_sample_log(&log, TALLY_FINISHED);
     assert_int_equal(log.warning_count, 1);
-    assert_rows_up_to(*state, 100);
+    assert_rows_up_to(*state, step);
 }
 
 static void an_import_is_told_of_a_full_disk_at_once(void **state) {

@@ -212,7 +212,6 @@ class RunLog:
         self.digests += 1
         assert payload.opening() == self.run_id
         assert payload.counters() == self.counters
-        assert payload.u8() == 0
         stale = payload.u8()
         live = payload.varint(), payload.signed(), payload.signed(), payload.signed()
         assert [payload.cut() for _ in range(payload.varint())] == self.cuts
@@ -222,7 +221,9 @@ class RunLog:
             assert payload.text() == self.names[series]
             form = payload.u8()
             if form & 3:
-                last[self.names[series]] = repr(payload.f64() if form & 3 == 1 else payload.signed())
+                last[self.names[series]] = repr(
+                    payload.f64() if form & 3 == 1 else payload.signed()
+                )
         assert not payload.more()
         if not stale and self.rows:
             top = max(row.step for row in self.rows)
