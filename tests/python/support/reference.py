@@ -1,0 +1,125 @@
+"""A plain model of a job: lists of values, and fractions. It shares nothing with the library."""
+
+import math
+from collections import defaultdict, namedtuple
+from fractions import Fraction
+
+Sample = namedtuple("Sample", "value weight id")
+CALLS = ["commit", "flush", "end_epoch", "close"]
+
+
+def reduced(reducer, samples):
+    values = [sample.value for sample in samples]
+    if reducer == "last":
+        return values[-1]
+    if any(value != value for value in values):
+        return math.nan
+    if reducer == "mean":
+        weighted = sum(Fraction(sample.value) * Fraction(sample.weight) for sample in samples)
+        return float(weighted / sum(Fraction(sample.weight) for sample in samples))
+    exact = {"sum": sum, "min": min, "max": max}[reducer](map(Fraction, values))
+    is_int = all(isinstance(value, int) for value in values) and -(2**63) <= exact < 2**63
+    return int(exact) if is_int else float(exact)
+
+
+def once_each(samples, seen):
+    kept = []
+    for sample in samples:
+        if sample.id is None or sample.id not in seen:
+            kept.append(sample)
+            seen.add(sample.id)
+    return kept
+
+
+def result_of(reducer, across, windows):
+    if across:
+        results = [reduced(reducer, once_each(window, set())) for window in windows]
+        return reduced(across, [Sample(result, 1, None) for result in results])
+    if reducer == "last":
+        windows = windows[:1]
+    seen = set()
+    return reduced(reducer, [sample for window in windows for sample in once_each(window, seen)])
+
+
+class Rank:
+    def __init__(self, script):
+        self.script = list(script)
+        self.step_windows, self.epoch_windows = defaultdict(list), defaultdict(list)
+        self.commits = []
+        self.call = self.step = None
+
+    def log(self, name, options, samples):
+        for sample in samples:
+            if sample.weight and (sample.value == sample.value or options["nonfinite"] == "keep"):
+                if options["on_step"]:
+                    self.step_windows[name].append(sample)
+                if options["on_epoch"]:
+                    self.epoch_windows[name].append(sample)
+
+    def go_to_next_exchange(self, metrics, sync_every):
+        while self.call is None:
+            call, *arguments = self.script.pop(0)
+            if call == "log":
+                self.log(arguments[0], metrics[arguments[0]], arguments[1])
+                continue
+            if call == "commit":
+                self.commits.append((arguments[0], self.step_windows))
+                self.step_windows = defaultdict(list)
+            if call != "commit" or len(self.commits) == sync_every:
+                self.call, self.step = call, arguments[0] if call == "end_epoch" else None
+
+
+class Job:
+    """Plays each rank's calls. `series` is then what the writer's run log must hold."""
+
+    def __init__(self, metrics, scripts, sync_every, writer_rank):
+        self.metrics, self.writer_rank = metrics, writer_rank
+        self.series = defaultdict(list)
+        self.totals = defaultdict(list)
+        self.step = self.epoch = self.last_step = 0
+        ranks = [Rank(script) for script in scripts]
+        lowest = None
+        while lowest != "close":
+            for rank in ranks:
+                rank.go_to_next_exchange(metrics, sync_every)
+            lowest = min((rank.call for rank in ranks), key=CALLS.index)
+            while any(rank.commits for rank in ranks):
+                self.commit([rank.commits.pop(0) if rank.commits else (None, {}) for rank in ranks])
+            if lowest in ("end_epoch", "close"):
+                self.end_epoch(ranks)
+                self.epoch += lowest == "end_epoch"
+            for rank in ranks:
+                if rank.call == lowest:
+                    rank.call = None
+
+    def commit(self, commits):
+        self.last_step = next((step for step, _ in commits if step is not None), self.step)
+        self.step = self.last_step + 1
+        self.write("step", self.last_step, [windows for _, windows in commits])
+
+    def end_epoch(self, ranks):
+        if any(rank.step_windows for rank in ranks):
+            self.commit([(rank.step, rank.step_windows) for rank in ranks])
+        step = next((rank.step for rank in ranks if rank.step is not None), self.last_step)
+        self.write("epoch", step, [rank.epoch_windows for rank in ranks])
+        for rank in ranks:
+            rank.step_windows, rank.epoch_windows = defaultdict(list), defaultdict(list)
+
+    def write(self, scope, step, windows_by_rank):
+        for name, options in self.metrics.items():
+            counted = (
+                windows_by_rank if options["sync_dist"] else [windows_by_rank[self.writer_rank]]
+            )
+            windows = [windows[name] for windows in counted if name in windows]
+            is_pair = options["on_step"] and options["on_epoch"]
+            is_tuple = isinstance(options["reduce"], tuple)
+            for reducer in (options["reduce"] if is_tuple else [options["reduce"]]) * bool(windows):
+                if reducer != "total":
+                    value = result_of(reducer, options["across"], windows)
+                else:
+                    if scope == "step" or not is_pair:
+                        seen = set()
+                        self.totals[name] += [s for w in windows for s in once_each(w, seen)]
+                    value = reduced("sum", self.totals[name])
+                series = name + f"/{reducer}" * is_tuple + f"_{scope}" * is_pair
+                self.series[series].append((step, self.epoch, value))
