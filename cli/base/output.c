@@ -110,11 +110,12 @@ static int write_whole(const char *path, bool force, const text *content) {
     return cause;
 }
 
-void require_written(tally_status status, const tally_error *error, bool force) {
-    if (status == TALLY_INVALID && !force)
-        fail("%s; add --force to replace it", error->message);
-    if (status != TALLY_OK)
-        fail("%s", error->message);
+void require_written(tally_status status, const tally_error *error) {
+    if (status == TALLY_OK)
+        return;
+    const char *last_word = strrchr(error->message, ' ');
+    bool exists = status == TALLY_INVALID && last_word && strcmp(last_word, " exists") == 0;
+    fail("%s%s", error->message, exists ? "; add --force to replace it" : "");
 }
 
 void write_output(const char *path, bool force, const text *content) {

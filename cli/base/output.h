@@ -16,7 +16,7 @@ void check_output(const char *path, bool force, const strings *inputs);
 void write_output(const char *path, bool force, const text *content);
 
 /* Ends the program if a call of the library that writes a file has failed. */
-void require_written(tally_status status, const tally_error *error, bool force);
+void require_written(tally_status status, const tally_error *error);
 
 /* From hold_signals on, Ctrl-C and its like are only noted, so that work can stop and tidy up.
  * release_signals then ends the program as the signal would have. */

@@ -74,13 +74,14 @@ static ticks even_ticks(const axis *scale, int wanted) {
 }
 
 static ticks logarithmic_ticks(const axis *scale, int wanted) {
-    static const int MULTIPLES[] = {1, 2, 5};
+    static const int MULTIPLES[][6] = {{1}, {1, 2, 5}, {1, 2, 3, 5, 7}};
     ticks found = {0};
     double decades = log10(scale->high) - log10(scale->low);
-    int stride = (int)ceil(decades / wanted), multiples = decades * 2 <= wanted ? 3 : 1;
+    int stride = (int)ceil(decades / wanted);
+    const int *multiples = MULTIPLES[(decades * 2 <= wanted) + (decades * 4.5 <= wanted)];
     for (int power = (int)floor(log10(scale->low)); power <= log10(scale->high); power++) {
-        for (int index = 0; index < multiples && power % stride == 0; index++) {
-            double value = MULTIPLES[index] * pow(10, power);
+        for (int index = 0; multiples[index] && power % stride == 0; index++) {
+            double value = multiples[index] * pow(10, power);
             add_tick(&found, scale, value, rounded(value, 4));
         }
     }
@@ -88,7 +89,7 @@ static ticks logarithmic_ticks(const axis *scale, int wanted) {
 }
 
 ticks axis_ticks(const axis *scale, int wanted) {
-    wanted = wanted < 3 ? 3 : wanted > MAX_TICKS / 2 ? MAX_TICKS / 2 : wanted;
+    wanted = wanted < 4 ? 4 : wanted > MAX_TICKS / 2 ? MAX_TICKS / 2 : wanted;
     bool spans_a_decade = scale->logarithmic && scale->high / 10 >= scale->low;
     ticks found = spans_a_decade ? logarithmic_ticks(scale, wanted) : even_ticks(scale, wanted);
     if (found.count < 2) {

@@ -13,13 +13,13 @@ static const char *const MARKERS[LINE_COLORS] = {"•", "+", "o", "*", "#", "=",
 
 typedef struct cell {
     unsigned char dots;
-    style look;
+    size_t line;
 } cell;
 
 typedef struct canvas {
     int width, height; /* In characters. */
     cell *cells;
-    style pen;
+    size_t line;      /* The one being drawn. */
     int pen_x, pen_y; /* In dots, from the top left. */
 } canvas;
 
@@ -34,9 +34,15 @@ static int dot_down(const canvas *sheet, double y) {
 static void set_dot(canvas *sheet, int x, int y) {
     static const unsigned char BITS[DOTS_DOWN][DOTS_ACROSS] = {{1, 8}, {2, 16}, {4, 32}, {64, 128}};
     cell *target = &sheet->cells[y / DOTS_DOWN * sheet->width + x / DOTS_ACROSS];
-    /* A character has one colour, so the dots of another line would pass for this one's. */
-    if (target->look != sheet->pen)
-        *target = (cell){0, sheet->pen};
+    if (target->dots && target->line != sheet->line) {
+        /* A character has one colour. Lines that run together take turns, so that none is hidden,
+         * but a line is drawn whole across a band of noise. */
+        bool is_band = __builtin_popcount(target->dots) > DOTS_DOWN;
+        if (!is_band && (size_t)(x / DOTS_ACROSS) % (sheet->line + 1) != 0)
+            return;
+        target->dots = 0;
+    }
+    target->line = sheet->line;
     target->dots |= BITS[y % DOTS_DOWN][x % DOTS_ACROSS];
 }
 
@@ -51,15 +57,45 @@ static void draw_to(void *context, double x, double y, bool joined) {
     set_dot(sheet, sheet->pen_x = to_x, sheet->pen_y = to_y);
 }
 
+/* How far a bucket's raw values reach from its smoothed ones, as a part of the chart's height. */
+static double reach(const chart *figure, const chart_line *line, size_t index) {
+    const bucket *raw = &line->raw.buckets[index];
+    if (!raw->count)
+        return 0;
+    double middle = axis_place(&figure->values, bucket_mean(&line->smoothed.buckets[index]));
+    return fmax(axis_place(&figure->values, raw->high.value) - middle,
+                middle - axis_place(&figure->values, raw->low.value));
+}
+
+/* Dots are too coarse to show all raw values behind a smoothed line, so only spikes are drawn. */
+static void draw_spikes(canvas *sheet, const chart *figure, const chart_line *line) {
+    enum { NEIGHBOURS = 16, TIMES_THE_USUAL = 4 };
+    size_t count = line->raw.count;
+    for (size_t index = 0; index < count; index++) {
+        double own = reach(figure, line, index), total = 0;
+        if (own * sheet->height < 1)
+            continue;
+        size_t first = index > NEIGHBOURS ? index - NEIGHBOURS : 0, end = first;
+        for (; end < count && end <= index + NEIGHBOURS; end++)
+            total += reach(figure, line, end);
+        if (own * (double)(end - first) < TIMES_THE_USUAL * total)
+            continue;
+        const bucket *raw = &line->raw.buckets[index];
+        double middle = bucket_mean(&line->smoothed.buckets[index]);
+        sample tip = raw->high.value - middle > middle - raw->low.value ? raw->high : raw->low;
+        double x = axis_place(&figure->steps, (double)tip.step);
+        draw_to(sheet, x, axis_place(&figure->values, middle), false);
+        draw_to(sheet, x, axis_place(&figure->values, tip.value), true);
+    }
+}
+
 static void draw_lines(canvas *sheet, const chart *figure) {
     bool smooth = figure->smoothing > 0;
-    sheet->pen = FAINT;
-    for (size_t index = 0; smooth && terminal_has_color() && index < figure->line_count; index++)
-        chart_trace(figure, &figure->lines[index].raw, draw_to, sheet);
-    for (size_t index = 0; index < figure->line_count; index++) {
-        const chart_line *line = &figure->lines[index];
-        sheet->pen = line_style(index);
+    for (sheet->line = 0; sheet->line < figure->line_count; sheet->line++) {
+        const chart_line *line = &figure->lines[sheet->line];
         chart_trace(figure, smooth ? &line->smoothed : &line->raw, draw_to, sheet);
+        if (smooth)
+            draw_spikes(sheet, figure, line);
     }
 }
 
@@ -74,9 +110,9 @@ static void print_cells(const chart *figure, const cell *cells, int count) {
         if (!at->dots)
             print_spaces(1);
         else if (uses_markers(figure))
-            print(PLAIN, "%s", MARKERS[at->look - FIRST_LINE_STYLE]);
+            print(PLAIN, "%s", MARKERS[at->line % LINE_COLORS]);
         else /* U+2800 plus the dots, in UTF-8. */
-            print(at->look, "\xE2%c%c", 0xA0 | at->dots >> 6, 0x80 | (at->dots & 0x3F));
+            print(line_style(at->line), "\xE2%c%c", 0xA0 | at->dots >> 6, 0x80 | (at->dots & 0x3F));
     }
 }
 
@@ -159,7 +195,7 @@ static void print_legend(const chart *figure, int indent, int width) {
 }
 
 void chart_print(const chart *figure, int width, int height) {
-    ticks marks = axis_ticks(&figure->values, height / 3);
+    ticks marks = axis_ticks(&figure->values, height * 2 / 5);
     int margin = 0;
     for (int index = 0; index < marks.count; index++)
         if (shown_width(marks.labels[index].text) > margin)

@@ -11,7 +11,7 @@ enum { MAX_LINES = 256 };
 typedef struct chart_line {
     char *label; /* The chart frees it. */
     thinning raw;
-    thinning smoothed;      /* Empty without smoothing. */
+    thinning smoothed;      /* The same buckets as `raw`; none without smoothing. */
     double average, weight; /* The moving average, and how much of it the values make up so far. */
     tally_value last;
     int64_t count;

@@ -36,10 +36,18 @@ void add_sparkline(text *target, const thinning *thinned, size_t width) {
         bucket_merge(&cells[index * count / thinned->count], &thinned->buckets[index]);
 
     axis range = {.low = INFINITY, .high = -INFINITY};
+    double noise = INFINITY;
     for (size_t index = 0; index < count; index++) {
         values[index] = cells[index].count ? shown_value(cells, count, index) : NAN;
         range.low = fmin(range.low, values[index]);
         range.high = fmax(range.high, values[index]);
+        noise = fmin(noise, spread(&cells[index]));
+    }
+    /* Where the means differ by less than the noise, the line is flat. */
+    double spare = noise - (range.high - range.low);
+    if (spare > 0 && isfinite(spare)) {
+        range.low -= spare / 2;
+        range.high += spare / 2;
     }
     for (size_t index = 0; index < count; index++) {
         if (cells[index].has_nonfinite)

@@ -103,7 +103,10 @@ static void add_lines(picture *image) {
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
         const thinning *shown = smooth ? &line->smoothed : &line->raw;
-        add_path(image, shown, add_vertex, color_of(index), "class=\"line\"");
+        bool is_dense = !smooth && (double)shown->count > image->width / 2;
+        add_path(image, shown, add_vertex, color_of(index),
+                 is_dense ? "class=\"line\" stroke-width=\"1\" opacity=\"0.85\""
+                          : "class=\"line\"");
         if (shown->count <= FEW_POINTS)
             add_path(image, shown, add_dot, color_of(index), "stroke-width=\"5.5\"");
         add_nonfinite_marks(image, &line->raw);
@@ -113,7 +116,7 @@ static void add_lines(picture *image) {
 
 /* Lays it out from y = 0, and gives its height. */
 static int add_legend(text *markup, const chart *figure, int left, int right) {
-    enum { KEY_WIDTH = 24, GAP = 20 };
+    enum { KEY_WIDTH = 24, GAP = 12 };
     int x = left, y = LEGEND_LINE;
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
@@ -155,7 +158,7 @@ static void add_heading(text *markup, const chart *figure, int left) {
 }
 
 void chart_add_svg(text *target, const chart *figure, int width, int height) {
-    ticks values = axis_ticks(&figure->values, height / 80);
+    ticks values = axis_ticks(&figure->values, height / 70);
     int left = 0;
     for (int index = 0; index < values.count; index++)
         if (shown_width(values.labels[index].text) > left)

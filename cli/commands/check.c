@@ -77,12 +77,20 @@ static void add_nonfinite_event(inspection *found, const tally_event *event) {
     free(name);
 }
 
+/* Events outlive the rows that a run supersedes when it goes back to `step`. */
+static void withdraw_nonfinite(problem_list *problems, int64_t step) {
+    for (size_t index = 0; index < problems->count; index++)
+        if (problems->items[index].kind == NONFINITE && problems->items[index].step >= step)
+            problems->items[index].withdrawn = true;
+}
+
 static void check_event(inspection *found, const tally_event *event) {
     if (strcmp(event->kind, "nonfinite") == 0) {
         add_nonfinite_event(found, event);
     } else if (strcmp(event->kind, "dropped") == 0) {
         problems_add(&found->problems, DAMAGE, NULL, &event->step, duplicate(event->message));
-    } else if (strcmp(event->kind, "resume") == 0) {
+    } else if (strcmp(event->kind, "resume") == 0 || strcmp(event->kind, "rewind") == 0) {
+        withdraw_nonfinite(&found->problems, event->step);
         stalls_add_resume(&found->stalls);
     } else if (strcmp(event->kind, "failed") == 0) {
         free(found->failure);
@@ -107,7 +115,8 @@ static bool belongs_to(const char *series, const char *metric) {
 static void report_nonfinite(inspection *found, const series_check *series, size_t event_count) {
     for (size_t index = 0; index < event_count; index++) {
         const problem *told = &found->problems.items[index];
-        if (told->kind == NONFINITE && told->series && belongs_to(series->name, told->series))
+        if (told->kind == NONFINITE && !told->withdrawn && told->series &&
+            belongs_to(series->name, told->series))
             return;
     }
     text message = {0};

@@ -41,7 +41,7 @@ static void export_to_file(source *run, const char *format, const char *path, bo
     hold_signals();
     tally_status status = tally_export(run->reader, format, path, force, &error);
     release_signals();
-    require_written(status, &error, force);
+    require_written(status, &error);
 }
 
 static int export(const arguments *given) {

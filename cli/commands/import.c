@@ -11,7 +11,7 @@ static int import(const arguments *given) {
     hold_signals();
     tally_status status = tally_import(run.reader, dir, force, &error);
     release_signals();
-    require_written(status, &error, force);
+    require_written(status, &error);
     source_tell_notes(&run);
     tally_run_info info = source_info(&run);
     print(PLAIN, "Imported %s series from %s (%s) into %s", grouped((int64_t)info.name_count).text,

@@ -15,7 +15,7 @@ extern const char PAGE_PAGE_HTML[], PAGE_PAGE_CSS[], PAGE_SCALES_JS[], PAGE_CHAR
 
 /* The runs share DATA_BYTES equally, and each is thinned until it fits its share. */
 enum { DATA_BYTES = 9000000, MOST_BUCKETS = 4096, FEWEST_BUCKETS = 32, TOTAL_BUCKETS = 1 << 19 };
-enum { THINNED_DIGITS = 5 };
+enum { THINNED_DIGITS = 5, SMALL_BUCKET_BYTES = 20 };
 
 typedef struct report_data {
     const strings *patterns;
@@ -32,6 +32,12 @@ static int digits_for(const series_overview *series) {
     return THINNED_DIGITS + (lost > 0 && isfinite(lost) ? (int)fmin(lost, 12) : 0);
 }
 
+/* A count keeps all of its digits, and so does a value that rounding could make infinite. */
+static phrase number_text(double number, int digits) {
+    bool is_count = number == floor(number) && fabs(number) < 1e15;
+    return rounded(number, is_count || fabs(number) > 1e308 ? 17 : digits);
+}
+
 /* A bucket is [step] with no finite value, [step, value] with one, and else [step, least, step,
  * greatest, mean]. Each step is given as its distance from the one before. */
 static void add_bucket(text *target, const bucket *part, int digits, double *previous) {
@@ -39,11 +45,11 @@ static void add_bucket(text *target, const bucket *part, int digits, double *pre
     text_format(target, "[%.0f", step - *previous);
     *previous = step;
     if (part->count == 1) {
-        text_format(target, ",%s", rounded(part->low.value, digits + 3).text);
+        text_format(target, ",%s", number_text(part->low.value, digits + 3).text);
     } else if (part->count) {
-        text_format(target, ",%s,%.0f,%s,%s", rounded(part->low.value, digits).text,
-                    (double)part->high.step - step, rounded(part->high.value, digits).text,
-                    rounded(bucket_mean(part), digits).text);
+        text_format(target, ",%s,%.0f,%s,%s", number_text(part->low.value, digits).text,
+                    (double)part->high.step - step, number_text(part->high.value, digits).text,
+                    number_text(bucket_mean(part), digits).text);
         *previous = (double)part->high.step;
     }
     text_add(target, "]");
@@ -61,6 +67,7 @@ static void add_series(json *document, const series_overview *series) {
     text_add(&buckets, "]");
     json_open(document, NULL, '{');
     json_add_series(document, series);
+    json_int(document, "first_step", series->first_step);
     json_literal(document, "buckets", text_string(&buckets));
     json_open(document, "marks", '[');
     for (size_t index = 0; index < shape->count; index++)
@@ -69,6 +76,13 @@ static void add_series(json *document, const series_overview *series) {
     json_close(document, ']');
     json_close(document, '}');
     text_free(&buckets);
+}
+
+static size_t count_buckets(const overview *seen) {
+    size_t count = 0;
+    for (size_t index = 0; index < seen->series_count; index++)
+        count += seen->series[index].shape.count;
+    return count;
 }
 
 /* False if no series can be thinned further. */
@@ -96,6 +110,9 @@ static bool list_series(json *list, const overview *seen, size_t share) {
 }
 
 static void add_all_series(json *document, overview *seen, size_t share) {
+    /* What is unlikely to fit is not worth writing out first. */
+    while (count_buckets(seen) * SMALL_BUCKET_BYTES > share && thin_further(seen)) {
+    }
     json list = {0};
     while (!list_series(&list, seen, share))
         if (!thin_further(seen))

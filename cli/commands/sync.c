@@ -55,5 +55,5 @@ const command SYNC_COMMAND = {
                "goes on from where it stopped.\n",
     .examples = "  steptally sync runs/digits\n"
                 "  steptally sync runs/digits --to mlflow:http://localhost:5000\n",
-    .options = {{"to", 0, "SINK", "tensorboard, csv, jsonl, mlflow or mlflow:URI; repeatable"}},
+    .options = {{"to", 0, "SINK", "tensorboard, csv, jsonl or mlflow[:URI]; repeatable"}},
     .run = synchronize};

@@ -13,25 +13,25 @@ class Line {
       step = lowStep + further;
       return { step: (lowStep + step) / 2, lowStep, low, highStep: step, high, mean };
     });
-    this.isThinned = series.count > this.buckets.length;
     this.points = this.buckets.flatMap(({ lowStep, low, highStep, high }) => {
       if (low === high) return [[lowStep, low]];
       const pair = [[lowStep, low], [highStep, high]];
       return lowStep <= highStep ? pair : pair.reverse();
     });
+    this.ends = [series.first_step, series.last.step, this.points[0][0], this.points.at(-1)[0]];
   }
 
   // A moving average of the buckets' means, corrected for its start at zero.
   trend(kept) {
     if (this.kept !== kept) {
-      let average = 0;
+      let total = 0;
       let weight = 0;
       this.kept = kept;
       this.averages = this.buckets.map(({ step, mean }) => {
         if (mean === undefined) return [step, undefined];
-        average = kept * average + (1 - kept) * mean;
+        total = kept * total + (1 - kept) * mean;
         weight = kept * weight + (1 - kept);
-        return [step, average / weight];
+        return [step, total / weight];
       });
     }
     return this.averages;
@@ -59,7 +59,24 @@ function around(points, low, high) {
   return points.slice(Math.max(0, firstFrom(points, low) - 1), firstFrom(points, high + 0.25) + 1);
 }
 
+// Replaces the pixels that share a column with what `merge` makes of their heights.
+function byColumn(pixels, merge) {
+  const merged = [];
+  for (let start = 0, end = 1; start < pixels.length; start = end++) {
+    const [x, y] = pixels[start];
+    const joins = (next) => next?.[1] !== undefined && Math.floor(next[0]) === Math.floor(x);
+    while (y !== undefined && joins(pixels[end])) end++;
+    const heights = pixels.slice(start, end).map((pixel) => pixel[1]);
+    merged.push(...(end - start > 1 ? merge(heights) : heights).map((height) => [x, height]));
+  }
+  return merged;
+}
+
+const extremes = (numbers) => [Math.min(...numbers), Math.max(...numbers)];
+const average = (numbers) => [numbers.reduce((sum, number) => sum + number) / numbers.length];
+
 const FEW_POINTS = 40; // A line with no more has a dot on each.
+const SNAP = 10; // Pixels.
 
 class Chart {
   // `view` is shared by all charts: the zoomed range, the smoothing and the kind of scale.
@@ -78,8 +95,7 @@ class Chart {
   }
 
   stepRange() {
-    const ends = this.lines.flatMap(({ points }) => [points[0][0], points.at(-1)[0]]);
-    return this.view.range ?? [Math.min(...ends), Math.max(...ends)];
+    return this.view.range ?? extremes(this.lines.flatMap((line) => line.ends));
   }
 
   valueRange(firstStep, lastStep) {
@@ -145,7 +161,8 @@ class Chart {
 
   drawAxes(pen, valueTicks) {
     const { x, y } = this;
-    Object.assign(pen, { fillStyle: this.color("muted"), textAlign: "right", textBaseline: "middle" });
+    pen.fillStyle = this.color("muted");
+    Object.assign(pen, { textAlign: "right", textBaseline: "middle" });
     for (const [value, label] of valueTicks) {
       const level = Math.round(y.pixel(value)) + 0.5;
       this.stroke(pen, [[x.start, level], [x.end, level]], this.color("rule"), 1);
@@ -169,20 +186,22 @@ class Chart {
     ]);
   }
 
-  // Where a line is thinned or smoothed, its extremes are drawn faintly behind its trend.
+  // A line's extremes are drawn faintly, behind its mean at each pixel.
   drawLines(pen) {
     const { x, y, view } = this;
     pen.save();
     pen.beginPath();
     pen.rect(x.start - 4, y.end - 6, x.end - x.start + 8, y.start - y.end + 12);
     pen.clip();
-    for (const line of this.lines.filter((line) => line.isThinned || view.smoothing)) {
-      this.stroke(pen, this.pixels(line.points), line.run.color, 1, 0.3);
+    const opacityOf = (line) => (view.focus && view.focus !== line.run ? 0.15 : 1);
+    for (const line of this.lines) {
+      const outline = byColumn(this.pixels(line.points), extremes);
+      this.stroke(pen, outline, line.run.color, 1.25, 0.28 * opacityOf(line));
     }
     for (const line of this.lines) {
-      const trend = this.pixels(line.trend(view.smoothing));
-      const opacity = view.focus && view.focus !== line.run ? 0.15 : 1;
-      this.stroke(pen, trend, line.run.color, trend.length > 300 ? 1.25 : 1.75, opacity);
+      const trend = byColumn(this.pixels(line.trend(view.smoothing)), average);
+      const opacity = opacityOf(line);
+      this.stroke(pen, trend, line.run.color, 1.6, opacity);
       if (trend.length <= FEW_POINTS) {
         this.stroke(pen, trend.flatMap((point) => [point, []]), line.run.color, 4.5, opacity);
       }
@@ -197,8 +216,9 @@ class Chart {
       for (const step of marks.filter((step) => step >= this.x.low && step <= this.x.high)) {
         const x = this.x.pixel(step);
         if (x - previous < 9) continue;
-        const cross = [[x - 3, base - 3], [x + 3, base + 3], [], [x + 3, base - 3], [x - 3, base + 3]];
-        this.stroke(pen, cross, this.color("bad"), 1.75);
+        for (const slant of [3, -3]) {
+          this.stroke(pen, [[x - slant, base - 3], [x + slant, base + 3]], this.color("bad"), 1.75);
+        }
         previous = x;
       }
     }
@@ -222,18 +242,21 @@ class Chart {
     }
   }
 
-  // Each line's point by the pointer. Of those within a few pixels, it is the one nearest the
-  // pointer's height, so that a spike is easy to hit.
+  // The step of a point that the pointer all but touches, so that a spike is easy to hit.
+  snappedStep(across, down) {
+    let [best, least] = [this.x.value(across), SNAP];
+    const [from, to] = [this.x.value(across - SNAP), this.x.value(across + SNAP)];
+    for (const [step, value] of this.lines.flatMap(({ points }) => around(points, from, to))) {
+      const distance = Math.hypot(this.x.pixel(step) - across, this.y.pixel(value) - down);
+      if (distance < least) [best, least] = [step, distance];
+    }
+    return best;
+  }
+
+  // Each line's point nearest to the pointer.
   readings() {
-    const reach = (3 * (this.x.high - this.x.low)) / (this.x.end - this.x.start);
-    const gap = ([, value]) => Math.abs(this.y.pixel(value) - this.pointerHeight);
     return this.lines.map((line) => {
-      const { points } = line;
-      let best = points[nearestIndex(points, this.pointer)];
-      const [from, to] = [this.pointer - reach, this.pointer + reach];
-      for (const point of points.slice(firstFrom(points, from), firstFrom(points, to))) {
-        if (gap(point) < gap(best)) best = point;
-      }
+      const best = line.points[nearestIndex(line.points, this.pointer)];
       const trend = line.trend(this.view.smoothing);
       const smoothed = trend[nearestIndex(trend, best[0])][1];
       return { run: line.run, step: best[0], value: best[1], smoothed };

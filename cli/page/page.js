@@ -83,9 +83,11 @@ function showRuns() {
 function showConfig() {
   const differing = report.config.filter((line) => line.differs);
   const shared = report.config.filter((line) => !line.differs);
-  const row = ({ key, values }) => tableRow("td", [key, ...values.map((text) => text ?? muted("–"))]);
+  const row = ({ key, values }) =>
+    tableRow("td", [key, ...values.map((text) => text ?? muted("–"))]);
   byId("config").hidden = !report.config.length;
-  byId("config").querySelector("h2").textContent = differing.length ? "Config differences" : "Config";
+  byId("config").querySelector("h2").textContent =
+    differing.length ? "Config differences" : "Config";
   if (differing.length) {
     byId("differences").append(tableRow("th", ["Setting", ...report.runs.map(runLabel)]));
   }
@@ -139,8 +141,7 @@ function listenToPointer(chart) {
     if (!chart.x || !chart.lines.length) return;
     const isDrag = dragStart !== null && Math.abs(event.offsetX - dragStart) >= LEAST_DRAG;
     chart.selection = isDrag ? [dragStart, event.offsetX].sort((a, b) => a - b) : null;
-    chart.pointer = chart.x.value(event.offsetX);
-    chart.pointerHeight = event.offsetY;
+    chart.pointer = chart.snappedStep(event.offsetX, event.offsetY);
     chart.draw();
     if (isDrag) byId("tooltip").hidden = true;
     else showTooltip(chart, event);
@@ -171,12 +172,13 @@ function chartFigure(name, lines) {
   const cut = name.lastIndexOf("/") + 1;
   const title = [muted(name.slice(0, cut)), name.slice(cut)];
   const nonfinite = lines.reduce((sum, line) => sum + line.nonfinite, 0);
+  const warning = `× ${formatStep(nonfinite)} not finite`;
   const button = element("button", { type: "button" }, "Enlarge");
   const caption = element(
     "figcaption",
     {},
     element("span", { className: "name", title: spelled(name) }, ...title),
-    nonfinite ? element("span", { className: "nonfinite" }, `× ${formatStep(nonfinite)} not finite`) : "",
+    nonfinite ? element("span", { className: "nonfinite" }, warning) : "",
     button,
   );
   const figure = element("figure", { className: "card" }, caption, canvas);
@@ -198,7 +200,9 @@ function showCharts() {
   const names = [...lines.keys()].sort(new Intl.Collator("en", { numeric: true }).compare);
   for (const name of names) byId("charts").append(chartFigure(name, lines.get(name)));
 
-  const sizes = new ResizeObserver((entries) => entries.forEach(({ target }) => charts.get(target).draw()));
+  const sizes = new ResizeObserver((entries) => {
+    for (const { target } of entries) charts.get(target).draw();
+  });
   const arrivals = new IntersectionObserver((entries) => {
     for (const { target, isIntersecting } of entries) {
       if (isIntersecting) {
@@ -232,7 +236,8 @@ function applyFilter() {
     shown += !canvas.parentNode.hidden;
   }
   byId("nothing").hidden = shown > 0;
-  byId("nothing").textContent = charts.size ? "No series matches the filter." : "No values have been logged.";
+  byId("nothing").textContent =
+    charts.size ? "No series matches the filter." : "No values have been logged.";
 }
 
 function listenToControls() {
@@ -254,15 +259,13 @@ function listenToControls() {
 function showHeading() {
   const { runs } = report;
   const points = runs.flatMap((run) => run.series).reduce((sum, series) => sum + series.count, 0);
-  const labels = runs.length <= 3 ? runs.map((run) => run.label).join(", ") : counted(runs.length, "run");
+  const count = counted(runs.length, "run");
+  const labels = runs.length <= 3 ? runs.map((run) => run.label).join(", ") : count;
   document.title = byId("title").textContent = spelled(report.title ?? labels);
   byId("summary").textContent =
-    `${counted(runs.length, "run")} · ${counted(charts.size, "series", "series")} · ${counted(points, "point")}`;
-  const isThinned = [...charts.values()].some((chart) => chart.allLines.some((line) => line.isThinned));
-  byId("footer").textContent = `Made by steptally ${report.version}.` + (isThinned
-    ? " Long series are thinned: the strong line is the mean of each stretch of steps, and the faint"
-      + " one keeps its least and greatest value."
-    : "");
+    `${count} · ${counted(charts.size, "series", "series")} · ${counted(points, "point")}`;
+  byId("footer").textContent = `Made by steptally ${report.version}. Where points crowd, the strong`
+    + " line is their mean, and the faint one reaches their least and greatest value.";
 }
 
 report.runs.forEach((run, index) => {

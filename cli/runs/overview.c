@@ -14,7 +14,7 @@ typedef struct pass {
     size_t chosen_count;
 } pass;
 
-static void meet_series(pass *reading, const tally_point *point) {
+static void meet_series(pass *reading, const tally_point *point, int64_t step) {
     overview *seen = reading->seen;
     overview_options *options = &reading->options;
     RESERVE(seen->series, seen->series_capacity, (size_t)point->series + 1);
@@ -26,6 +26,7 @@ static void meet_series(pass *reading, const tally_point *point) {
     seen->series[point->series] = (series_overview){.name = point->name,
                                                     .number = point->series,
                                                     .chosen = chosen,
+                                                    .first_step = step,
                                                     .shape.limit = options->buckets};
     if (reading->chosen_count * options->buckets > options->total_buckets &&
         options->buckets >= 2 * (size_t)FEWEST_BUCKETS) {
@@ -58,7 +59,7 @@ static void add_row(pass *reading, const tally_row *row) {
 
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
         if (point->series >= seen->series_count || !seen->series[point->series].name)
-            meet_series(reading, point);
+            meet_series(reading, point, row->step);
         series_overview *series = &seen->series[point->series];
         if (!series->chosen)
             continue;

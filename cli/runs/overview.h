@@ -18,6 +18,7 @@ typedef struct series_overview {
     uint32_t number;
     bool chosen;
     int64_t count;
+    int64_t first_step;
     mark last;
     mark least, greatest; /* The first of equals. NaN only if every value is. */
     int64_t nonfinite_count;

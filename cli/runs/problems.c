@@ -47,7 +47,7 @@ static void free_problem(problem *gone) {
 void problems_finish(problem_list *list) {
     size_t kept = 0;
     for (size_t index = 0; index < list->count; index++) {
-        if (list->ignored[list->items[index].kind])
+        if (list->ignored[list->items[index].kind] || list->items[index].withdrawn)
             free_problem(&list->items[index]);
         else
             list->items[kept++] = list->items[index];

@@ -14,6 +14,7 @@ typedef struct problem {
     char *series; /* NULL if it is about none. */
     bool has_step;
     int64_t step;
+    bool withdrawn;
     long rank;
     size_t order;
 } problem;
@@ -30,7 +31,7 @@ void problems_ignore(problem_list *list, const char *kinds);
 /* Takes over `message`. `series` and `step` may be NULL. */
 problem *problems_add(problem_list *list, problem_kind kind, const char *series,
                       const int64_t *step, char *message);
-/* Drops the ignored ones, and sorts the rest by kind and step. */
+/* Drops the ignored and the withdrawn ones, and sorts the rest by kind and step. */
 void problems_finish(problem_list *list);
 void problems_print(const problem_list *list);
 void json_add_problems(json *document, const problem_list *list);
