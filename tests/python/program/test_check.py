@@ -1,0 +1,126 @@
+import math
+import random
+import time
+
+import pytest
+
+import steptally
+from support.program import call, call_json, write_run, write_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::steptally.Warning")
+NAN = float("nan")
+
+
+def problems(*arguments):
+    return call_json("check", *arguments, status=1)["problems"]
+
+
+def places(*arguments):
+    return [(found["kind"], found["name"], found["step"]) for found in problems(*arguments)]
+
+
+def noisy_loss(count):
+    generator = random.Random(3)
+    return [(0.3 + 2 * math.exp(-n / 300)) * generator.lognormvariate(0, 0.2) for n in range(count)]
+
+
+def test_the_usual_shapes_of_a_healthy_run_are_no_problem(tmp_path):
+    steps = range(5000)
+    table = write_table(
+        tmp_path / "t.csv",
+        loss=noisy_loss(len(steps)),
+        stepped_lr=[0.1 ** (1 + n // 1660) for n in steps],
+        restarted_lr=[(1 + math.cos(math.pi * (n % 1000) / 1000)) / 2 for n in steps],
+        warmed_lr=[min(n / 500, 1) for n in steps],
+        batch_size=[5 if n % 47 == 46 else 32 for n in steps],
+        accuracy=[31 / 32 if n % 400 == 399 else 1.0 for n in steps],
+        overflow=[int(n % 900 == 899) for n in steps],
+        tokens=[4096 * n for n in steps],
+    )
+    assert call("check", table).stdout.endswith("no problems in 5,000 rows with 40,000 points\n")
+
+
+def test_spikes_are_named_by_the_first_and_the_largest(tmp_path):
+    loss = noisy_loss(5000)
+    loss[2000:2003] = [9.0, 12.0, 8.0]
+    loss[4999] = 80.0
+    table = write_table(tmp_path / "t.csv", loss=loss, other=[1] * 5000)
+    assert places(table) == [("spike", "loss", 2001)]
+    assert "the largest of 2 spikes is 80 at step 4999" in call("check", table, status=1).stdout
+    call("check", table, "--ignore", "stall,spike")
+    call("check", table, "--exclude", "lo*")
+    call("check", table, "--metric", "other")
+
+
+def test_the_first_nan_is_told_once_with_its_step_and_rank(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        for step in range(10):
+            run.log('the "loss"', NAN if step >= 6 else 1.0, on_epoch=True)
+            run.log("skipped", math.inf if step == 8 else 1.0, nonfinite="skip")
+            run.commit()
+    first, second = problems(tmp_path)
+    assert first == {
+        "kind": "nonfinite",
+        "name": 'the "loss"',
+        "step": 6,
+        "rank": 0,
+        "message": '"the "loss"" was NaN at step 6 on rank 0',
+    }
+    assert (second["name"], second["step"]) == ("skipped", 8)
+
+
+def test_a_nan_in_another_tools_log_has_a_step_and_no_rank(tmp_path):
+    (found,) = problems(write_table(tmp_path / "t.csv", loss=[1, "inf", NAN, NAN]))
+    assert found["message"] == '"loss" was infinite at step 1, and not finite at 2 later points'
+    assert found["rank"] is None
+
+
+def test_steps_that_go_back_are_a_problem_and_a_rewind_is_none(tmp_path):
+    table = write_table(tmp_path / "t.csv", step=[0, 5, 5, 3, 4], loss=[1] * 5)
+    assert places(table) == [("backwards", "loss", 3)]
+    run = write_run(tmp_path / "run", [{"loss": 1.0}] * 9 + [{"loss": NAN}])
+    with steptally.Run(run) as resumed:
+        resumed.rewind(4)
+        resumed.log("loss", 1.0)
+    call("check", run)
+
+
+def test_a_stall_is_long_for_this_run_and_is_not_the_wait_between_jobs(tmp_path):
+    def rows(*times):
+        return [{"loss": 1.0, "wall_time": 1.7e9 + seconds} for seconds in times]
+
+    stalled = write_run(tmp_path / "stalled", rows(0, 1, 2, 3, 4003, 4004, 4064))
+    assert places(stalled) == [("stall", None, 3)]
+    assert "1 h 6 min after step 3" in call("check", stalled, status=1).stdout
+    assert places(stalled, "--stall", 30) == [("stall", None, 3), ("stall", None, 5)]
+    call("check", write_run(tmp_path / "hourly", rows(0, 3600, 7300, 11000)))
+    write_run(tmp_path / "resumed", rows(0, 1, 2))
+    call("check", write_run(tmp_path / "resumed", rows(90000, 90001)))
+
+
+def test_a_live_run_that_has_gone_silent_is_stalled(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        run.log("loss", 1.0)
+        run.commit()
+        call("check", tmp_path)
+        time.sleep(0.1)
+        assert "the run is open" in problems(tmp_path, "--stall", 0.05)[0]["message"]
+
+
+def test_a_failure_is_told_with_its_reason(tmp_path):
+    with pytest.raises(RuntimeError), steptally.Run(tmp_path):
+        raise RuntimeError("out of memory on device 3")
+    (found,) = problems(tmp_path)
+    assert found["kind"] == "failed"
+    assert "out of memory on device 3" in found["message"]
+
+
+def test_damage_is_a_problem_and_the_rest_is_still_read(tmp_path):
+    log = write_run(tmp_path, [{"loss": 1.0}] * 1000) / "run.tally"
+    content = bytearray(log.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    log.write_bytes(content)
+    checked = call_json("check", tmp_path, status=1)
+    assert [found["kind"] for found in checked["problems"]] == ["damage"]
+    assert 900 < checked["rows"] < 1000
+    assert checked["problems"][0]["message"] in call("show", tmp_path).stderr

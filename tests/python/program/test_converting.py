@@ -1,0 +1,96 @@
+"""export, import and sync."""
+
+import csv
+import io
+
+import pytest
+
+import steptally
+from support.program import (
+    AWKWARD_NAMES,
+    call,
+    call_json,
+    on_terminal,
+    refusal,
+    strict_json,
+    write_run,
+    write_table,
+)
+
+# Values that float32 holds, since event files have no other.
+ROWS = [
+    {"step": 10 * n, "loss": n / 8, **({"val/acc": n / 64} if n % 4 else {})} for n in range(50)
+]
+
+
+def test_the_exported_csv_is_the_sinks(tmp_path):
+    run = write_run(tmp_path, ROWS, sinks=["csv"])
+    exported = call("export", run, "--format", "csv").stdout
+    assert exported.startswith("step,epoch,wall_time,loss,val/acc\n")
+    with open(run / "metrics.csv", newline="") as written:
+        assert list(csv.DictReader(io.StringIO(exported))) == list(csv.DictReader(written))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("csv", "out.csv"), ("jsonl", "out.jsonl"), ("tensorboard", "out")]
+)
+def test_export_and_import_keep_names_steps_and_values(tmp_path, kind, name):
+    names = [*AWKWARD_NAMES, "=1+1", "a,b;c"]
+    rows = [*ROWS, {"step": 2**40, **dict.fromkeys(names, -0.5)}]
+    run = write_run(tmp_path / "run", rows)
+    call("export", run, "--format", kind, "-o", tmp_path / name)
+    assert "9 series" in call("import", tmp_path / name, tmp_path / "back").stdout
+    history = steptally.read(tmp_path / "back")
+    assert set(history.names) == {"loss", "val/acc", *names}
+    for series in history.names:
+        expected = [(row["step"], row[series]) for row in rows if series in row]
+        assert list(zip(history[series].steps, history[series].values)) == expected
+    call("compare", "--exact", run, tmp_path / "back")
+
+
+def test_the_format_follows_the_outputs_name(tmp_path):
+    call("export", write_run(tmp_path, ROWS), "-o", tmp_path / "out.jsonl")
+    assert strict_json((tmp_path / "out.jsonl").read_text().splitlines()[1])["loss"] == 0.125
+
+
+def test_binary_and_pages_are_kept_off_a_terminal(tmp_path):
+    run = write_run(tmp_path, ROWS)
+    for words in (["export", run, "--format", "tensorboard"], ["report", run]):
+        assert " -o " in on_terminal(*words, status=2, errors_too=True)
+
+
+def test_what_an_import_leaves_out_is_told(tmp_path):
+    table = write_table(tmp_path / "t.csv", loss=[1, 2], remark=["good", "better"])
+    assert "remark" in call("import", table, tmp_path / "run").stderr
+
+
+def test_a_live_run_is_neither_replaced_nor_synced(tmp_path):
+    table = write_table(tmp_path / "t.csv", other=[1])
+    with steptally.Run(tmp_path / "live") as run:
+        run.log("loss", 1.0)
+        assert "live" in refusal("import", table, tmp_path / "live", "--force")
+        assert "live" in refusal("sync", tmp_path / "live", "--to", "csv")
+    assert list(steptally.read(tmp_path / "live").names) == ["loss"]
+
+
+def test_sync_adds_a_sink_that_tensorboard_reads(tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    run = write_run(tmp_path, ROWS)
+    assert "has no sinks" in call("sync", run).stderr
+    assert "tensorbord" in refusal("sync", run, "--to", "tensorbord")
+    added = call("sync", run, "--to", "tensorboard").stdout
+    assert added == "tensorboard is up to date: sent 50 rows\n"
+    assert call("sync", run / "run.tally").stdout == "tensorboard is up to date\n"
+    points = EventAccumulator(str(run)).Reload().Scalars("loss")
+    assert [(p.step, p.value) for p in points] == [(row["step"], row["loss"]) for row in ROWS]
+
+
+def test_check_finds_a_sink_that_is_behind_and_sync_catches_it_up(tmp_path):
+    write_run(tmp_path, ROWS[:30], sinks=["jsonl"])
+    run = write_run(tmp_path, ROWS[30:])
+    (found,) = call_json("check", run, status=1)["problems"]
+    assert found["message"] == f"jsonl is 20 rows behind; run steptally sync {run}"
+    assert "sent 20 rows" in call("sync", run).stdout
+    call("check", run)
+    call("compare", "--exact", run, run / "metrics.jsonl")
