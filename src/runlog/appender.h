@@ -26,26 +26,26 @@ tally_status tally_appender_start(const tally_appender_file *file, tally_feed *f
                                   tally_error *error);
 /* Drops the backlog. If a write hangs, its thread is left to close the file and release the lock,
  * so that the write cannot land on a later writer's records. */
-void tally_appender_stop(tally_appender *appender);
+void tally_appender_stop(tally_appender *self);
 
 /* Takes whole records, or none of them if they must wait and memory is short. */
-bool tally_appender_put(tally_appender *appender, const void *records, size_t count);
+bool tally_appender_put(tally_appender *self, const void *records, size_t count);
 /* Whether the next put goes through the backlog. */
-bool tally_appender_is_queueing(const tally_appender *appender);
+bool tally_appender_is_queueing(const tally_appender *self);
 /* The bytes that the file has yet to take. */
-uint64_t tally_appender_waiting(tally_appender *appender);
+uint64_t tally_appender_waiting(tally_appender *self);
 /* The errno value of a failure that is not yet made good, or 0. */
-int tally_appender_failure(tally_appender *appender);
+int tally_appender_failure(tally_appender *self);
 
 /* Each is false after 30 s without progress, or after a moment if it has been so before and nothing
  * has moved since. The first waits until all is on the disk; the second only until all is written
  * or a write has failed, which shows that the file system answers. */
-bool tally_appender_sync(tally_appender *appender);
-bool tally_appender_settle(tally_appender *appender);
+bool tally_appender_sync(tally_appender *self);
+bool tally_appender_settle(tally_appender *self);
 
 /* Keeps the backlog from being freed, and gives its first chunk: the file has all before that.
  * `*safe` is where the bytes start that may never reach the file. */
-const tally_chunk *tally_appender_pin(tally_appender *appender, uint64_t *safe);
-void tally_appender_unpin(tally_appender *appender);
+const tally_chunk *tally_appender_pin(tally_appender *self, uint64_t *safe);
+void tally_appender_unpin(tally_appender *self);
 
 #endif
