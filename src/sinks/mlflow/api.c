@@ -133,6 +133,15 @@ bool tally_mlflow_back_off(tally_mlflow_api *api, tally_status status, int tries
     return true;
 }
 
+/* A gateway also says 503 when it loses the server's reply. Once one has proved to be a refusal,
+ * the next is believed, or a server that takes every other request would only ever get the
+ * question. */
+bool tally_mlflow_may_have_landed(const tally_mlflow_api *api, bool *after_503) {
+    bool refused = api->status == 429 || (api->status == 503 && *after_503);
+    *after_503 = api->status == 503;
+    return !refused;
+}
+
 tally_status tally_mlflow_send(tally_mlflow_api *api, tally_reply *reply, tally_error *error) {
     for (int tries = 1;; tries++) {
         tally_status status = tally_mlflow_try(api, reply, error);

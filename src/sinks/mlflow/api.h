@@ -41,7 +41,11 @@ tally_status tally_mlflow_try(tally_mlflow_api *api, tally_reply *reply, tally_e
  * once. A few quick tries hide a hiccup; longer waits are the run's. */
 bool tally_mlflow_back_off(tally_mlflow_api *api, tally_status status, int tries);
 
-/* Both of these, for a request that is harmless to repeat. */
+/* For a request that must not take effect twice: whether the try that failed may have, so that the
+ * server must be asked before the next. `*after_503` starts false, and is kept between tries. */
+bool tally_mlflow_may_have_landed(const tally_mlflow_api *api, bool *after_503);
+
+/* Tries and backs off, for a request that is harmless to repeat. */
 tally_status tally_mlflow_send(tally_mlflow_api *api, tally_reply *reply, tally_error *error);
 
 static inline bool tally_mlflow_failed_with(const tally_mlflow_api *api, const char *error_code) {

@@ -67,18 +67,11 @@ static size_t build_request(const tally_mlflow_batch *batch, tally_mlflow_remote
     return count;
 }
 
-/* A gateway also says 503 when it loses the server's reply. Once a survey has shown that one was a
- * refusal, the next is believed, or a server that takes every other request would never get this
- * one. */
-static bool may_be_stored(const tally_mlflow_api *api, bool after_refusal) {
-    return api->status != 429 && !(api->status == 503 && after_refusal);
-}
-
 /* Sends from the start of the batch, until one request succeeds or nothing is left. */
 static tally_status send_some(tally_mlflow_batch *batch, tally_mlflow_remote *remote,
                               tally_error *error) {
     tally_mlflow_api *api = &remote->api;
-    bool after_refusal = false;
+    bool after_503 = false;
     for (int tries = 1;; tries++) {
         if (batch->in_doubt)
             TALLY_TRY(drop_stored(batch, remote, error));
@@ -99,8 +92,7 @@ static tally_status send_some(tally_mlflow_batch *batch, tally_mlflow_remote *re
         /* This is how some servers answer a NaN that a late, earlier try has just stored. */
         if (tries == 1 && tally_mlflow_failed_with(api, "BAD_REQUEST"))
             status = TALLY_IO;
-        batch->in_doubt = may_be_stored(api, after_refusal);
-        after_refusal = api->status == 503;
+        batch->in_doubt = tally_mlflow_may_have_landed(api, &after_503);
         if (!tally_mlflow_back_off(api, status, tries))
             return status;
     }

@@ -128,12 +128,15 @@ tally_status tally_mlflow_find_run(tally_mlflow_remote *remote, tally_error *err
         return take_id(api->settings.run_id, remote->run_id, error);
     char experiment_id[TALLY_MLFLOW_ID_SIZE];
     TALLY_TRY(find_experiment(api, experiment_id, error));
-    /* Each runs/create makes a run, even one whose reply is lost, so a search comes before each. */
+    /* Each runs/create makes a run, even one whose reply is lost. */
+    bool may_exist = true, after_503 = false;
     for (int tries = 1;; tries++) {
-        TALLY_TRY(search_run(remote, experiment_id, error));
+        if (may_exist)
+            TALLY_TRY(search_run(remote, experiment_id, error));
         tally_status status = *remote->run_id ? TALLY_OK : create_run(remote, experiment_id, error);
         if (!tally_mlflow_back_off(api, status, tries))
             return status;
+        may_exist = tally_mlflow_may_have_landed(api, &after_503);
     }
 }
 

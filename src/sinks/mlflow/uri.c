@@ -16,6 +16,29 @@ static bool part_is(tally_uri_part part, const char *text) {
     return same_part(part, (tally_uri_part){text, strlen(text)});
 }
 
+/* Whether `text` starts with "host" or "host:port", rather than "user:password". */
+static bool starts_with_host(const char *text) {
+    const char *at = text + strcspn(text, ":/?#");
+    if (*at == ':')
+        at += 1 + strspn(at + 1, "0123456789");
+    return *text == '[' || !*at || strchr("/?#", *at);
+}
+
+/* The last "@" before the query, since database URIs often have passwords that are not encoded. A
+ * query starts with "?name=", after the host. */
+static const char *find_end_of_credentials(const char *authority) {
+    if (*authority == '/')
+        return NULL;
+    const char *found = NULL;
+    for (const char *at = authority; *at; at++) {
+        if (*at == '?' && at[strcspn(at, "=@")] == '=' && (found || starts_with_host(authority)))
+            break;
+        if (*at == '@')
+            found = at;
+    }
+    return found;
+}
+
 tally_uri tally_uri_split(const char *text) {
     const char *end = text + strlen(text), *scheme_end = strstr(text, "://");
     tally_uri_part none = {text, 0};
@@ -25,7 +48,7 @@ tally_uri tally_uri_split(const char *text) {
     const char *at = scheme_end + 3;
     uri.scheme = between(text, at);
 
-    const char *user_end = *at == '/' || *at == '?' ? NULL : strrchr(at, '@');
+    const char *user_end = find_end_of_credentials(at);
     if (user_end) {
         const char *colon = memchr(at, ':', (size_t)(user_end - at));
         uri.user = between(at, colon ? colon : user_end);
