@@ -1,6 +1,11 @@
 import os
+import uuid
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from support.mlflow_proxy import Proxy
+from support.mlflow_server import serve
 
 # Set before any framework is imported, and inherited by every process that a test starts: no
 # telemetry, no cluster detection, loopback only.
@@ -25,3 +30,29 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("mlflow")) as server:
+        yield server
+
+
+@pytest.fixture
+def mlflow_experiment(monkeypatch, tmp_path):
+    """A fresh MLFLOW_EXPERIMENT_NAME, with none of the developer's own MLflow settings."""
+    for name in list(os.environ):
+        is_setting = name.startswith("MLFLOW_") or name.lower().endswith(("_proxy", "_ca_bundle"))
+        if is_setting and name != "MLFLOW_DISABLE_TELEMETRY":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", f"tests & {uuid.uuid4().hex}")
+    return os.environ["MLFLOW_EXPERIMENT_NAME"]
+
+
+@pytest.fixture
+def mlflow_proxy(mlflow_server, mlflow_experiment, monkeypatch):
+    """A proxy in front of the server, at MLFLOW_TRACKING_URI."""
+    with Proxy(mlflow_server.uri) as proxy:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", proxy.uri)
+        yield proxy
