@@ -3,8 +3,10 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/crc32c.h"
 #include "base/file.h"
@@ -12,7 +14,11 @@
 #define MAGIC "steptally position 1\n"
 #define SUFFIX ".position"
 
-enum { FILE_LIMIT = TALLY_MAX_NOTE_BYTES + 2 * TALLY_MAX_SINK_NAME_BYTES, STEM_BYTES = 16 };
+enum {
+    FILE_LIMIT = TALLY_MAX_NOTE_BYTES + 2 * TALLY_MAX_SINK_NAME_BYTES,
+    STEM_BYTES = 16,
+    SECTOR_BYTES = 512
+};
 
 typedef struct record {
     tally_position position;
@@ -36,13 +42,17 @@ static bool holds(tally_cursor cursor, const char *text) {
     return tally_cursor_left(&cursor) == strlen(text) && !memcmp(cursor.at, text, strlen(text));
 }
 
+/* A file is the magic, a length, a checksum and that many bytes. Any after those are left over. */
 static bool decode(const tally_buffer *file, const char *run_id, record *saved) {
-    size_t head = strlen(MAGIC) + sizeof(uint32_t);
-    if (file->length < head || memcmp(file->data, MAGIC, strlen(MAGIC)) != 0)
+    tally_cursor head = tally_cursor_over(file->data, file->length);
+    const uint8_t *magic = tally_get_bytes(&head, strlen(MAGIC));
+    uint32_t length = tally_get_u32(&head), checksum = tally_get_u32(&head);
+    const uint8_t *body = tally_get_bytes(&head, length);
+    if (head.failed || !magic || memcmp(magic, MAGIC, strlen(MAGIC)) != 0 ||
+        checksum != tally_crc32c(0, body, length))
         return false;
-    tally_cursor in = tally_cursor_over(file->data + strlen(MAGIC), file->length - strlen(MAGIC));
-    if (tally_get_u32(&in) != tally_crc32c(0, file->data + head, file->length - head) ||
-        !holds(tally_get_sized(&in), run_id))
+    tally_cursor in = tally_cursor_over(body, length);
+    if (!holds(tally_get_sized(&in), run_id))
         return false;
     saved->sink = tally_get_sized(&in);
     saved->position.sequence = tally_get_signed(&in);
@@ -82,7 +92,7 @@ tally_status tally_position_load(tally_position_key key, tally_position *positio
 static void encode(tally_buffer *out, tally_position_key key, const tally_position *position,
                    const char *note) {
     tally_put_text(out, MAGIC);
-    tally_put_u32(out, 0);
+    tally_put_u64(out, 0);
     size_t head = out->length;
     tally_put_sized(out, key.run_id, strlen(key.run_id));
     tally_put_sized(out, key.sink, strlen(key.sink));
@@ -93,9 +103,29 @@ static void encode(tally_buffer *out, tally_position_key key, const tally_positi
     tally_put_u8(out, note != NULL);
     tally_put_sized(out, note, note ? strlen(note) : 0);
     if (!out->failed) {
-        uint32_t checksum = tally_crc32c(0, out->data + head, out->length - head);
-        memcpy(out->data + strlen(MAGIC), &checksum, sizeof checksum);
+        size_t length = out->length - head;
+        uint32_t fields[] = {(uint32_t)length, tally_crc32c(0, out->data + head, length)};
+        memcpy(out->data + strlen(MAGIC), fields, sizeof fields);
     }
+}
+
+/* No kill can split a write within one sector. It spares the file system a rename each second,
+ * which on some waits for the disk. */
+static bool overwrite(const char *path, const tally_buffer *file) {
+    int fd = file->length <= SECTOR_BYTES ? tally_open_file(path, O_WRONLY | O_NOFOLLOW) : -1;
+    if (fd < 0)
+        return false;
+    bool written = tally_write_at(fd, file->data, file->length, 0) == file->length;
+    return close(fd) == 0 && written;
+}
+
+static tally_status replace(const char *dir, const char *path, const tally_buffer *file,
+                            bool durable, tally_error *error) {
+    char *folder = tally_path_join(dir, TALLY_SINKS_FOLDER);
+    tally_status status = folder ? tally_make_folders(folder, error) : tally_fail_memory(error);
+    free(folder);
+    TALLY_TRY(status);
+    return tally_replace_file(path, file->data, file->length, durable, error);
 }
 
 tally_status tally_position_save(tally_position_key key, const tally_position *position,
@@ -105,12 +135,12 @@ tally_status tally_position_save(tally_position_key key, const tally_position *p
                           TALLY_MAX_NOTE_BYTES);
     tally_buffer file = {0};
     encode(&file, key, position, note);
-    char *folder = tally_path_join(key.dir, TALLY_SINKS_FOLDER), *path = path_of(key);
-    tally_status status = folder && path && !file.failed ? tally_make_folders(folder, error)
-                                                         : tally_fail_memory(error);
-    if (status == TALLY_OK)
-        status = tally_replace_file(path, file.data, file.length, durable, error);
-    free(folder);
+    char *path = path_of(key);
+    tally_status status = TALLY_OK;
+    if (!path || file.failed)
+        status = tally_fail_memory(error);
+    else if (durable || !overwrite(path, &file))
+        status = replace(key.dir, path, &file, durable, error);
     free(path);
     tally_buffer_free(&file);
     return status;

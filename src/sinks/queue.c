@@ -27,10 +27,8 @@ struct tally_queue {
 
 tally_queue *tally_queue_new(void) {
     tally_queue *queue = calloc(1, sizeof *queue);
-    if (queue) {
+    if (queue)
         pthread_mutex_init(&queue->lock, NULL);
-        queue->unread = tally_cursor_over(NULL, 0);
-    }
     return queue;
 }
 
@@ -166,7 +164,7 @@ static tally_status take_config(tally_queue *queue, tally_cursor *in, size_t cou
 tally_status tally_queue_next(tally_queue *queue, tally_entry *entry, tally_error *error) {
     tally_cursor in = queue->unread;
     *entry = (tally_entry){.kind = TALLY_ENTRY_NONE};
-    if (in.at == in.end)
+    if (!in.at || in.at == in.end)
         return TALLY_OK;
     tally_entry_kind kind = (tally_entry_kind)tally_get_u8(&in);
     size_t count = tally_get_varint(&in);
