@@ -62,11 +62,11 @@ def tensorboard_figures() -> Iterator[Figure]:
     import tensorboardX
     from torch.utils.tensorboard import SummaryWriter
 
-    steps = 2000
+    steps = 10_000
     ours, torch_time, x_time = step_times(
         (ours_from_open_to_close, steps),
         (writer_from_open_to_close(SummaryWriter), steps),
-        (writer_from_open_to_close(tensorboardX.SummaryWriter), steps),
+        (writer_from_open_to_close(tensorboardX.SummaryWriter), steps // 10),
     )
     work = "A step of 20 metrics into TensorBoard, from open to close"
     yield Figure(work, ours, peer="SummaryWriter", theirs=torch_time, times_faster=100)

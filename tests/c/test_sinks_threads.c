@@ -258,7 +258,9 @@ static void a_sink_that_is_down_is_left_behind_and_synced_later(void **state) {
     assert_int_equal(sync_sink(*state, &other), TALLY_IO);
     assert_contains(warnings.last, "the server is down");
     assert_int_equal(state_of_sink(*state).rows_behind, 10);
-    assert_int_equal(tally_sync(*state, NULL, &error), TALLY_IO);
+    tally_sync_options known_sinks = {sizeof known_sinks, .on_warning = keep_warning};
+    assert_int_equal(tally_sync(*state, &known_sinks, &error), TALLY_IO);
+    assert_contains(warnings.last, "only the program that gave it");
 
     init_recorder(&sink, "server", true);
     assert_ok(sync_sink(*state, &sink));
@@ -273,7 +275,8 @@ static void a_sink_that_is_down_is_left_behind_and_synced_later(void **state) {
 static void a_sink_that_hangs_delays_only_itself_and_outlives_the_run(void **state) {
     init_recorder(&sink, "hung", true);
     init_recorder(&other, "sound", false);
-    sink.table.local = sink.hangs = true;
+    sink.table.local = true;
+    sink.hangs = true;
     sink.table.patience = 0.1;
     tally_run *run = open_run(*state, &sink, &other);
     train(run, 10);
