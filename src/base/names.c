@@ -5,10 +5,18 @@
 
 #include "base/array.h"
 
-typedef struct tally_name_slot {
-    uint32_t hash;
-    uint32_t place; /* The name's number plus 1; 0 in a free slot. */
-} name_slot;
+/* A slot has a name's number plus 1 in its low bits, and the top of its hash. A free one is 0. */
+#define PLACE_BITS 0xFFFFFFU
+
+enum { FIRST_BLOCK_SIZE = 256, LARGEST_BLOCK_SIZE = 1 << 16 };
+
+/* Texts are packed, since a run may have hundreds of thousands of short ones. */
+typedef struct tally_name_block {
+    struct tally_name_block *older;
+    size_t used;
+    size_t size;
+    char bytes[];
+} name_block;
 
 static uint32_t hash_text(const char *text, size_t length) {
     uint64_t hash = length;
@@ -22,39 +30,71 @@ static uint32_t hash_text(const char *text, size_t length) {
 }
 
 /* The slot that holds the name, or the free one where it belongs. */
-static name_slot *probe(const tally_names *names, uint32_t hash, const char *text, size_t length) {
+static uint32_t *probe(const tally_names *names, uint32_t hash, const char *text, size_t length) {
     for (size_t at = hash;; at++) {
-        name_slot *slot = &names->slots[at & (names->slot_count - 1)];
-        if (!slot->place)
+        uint32_t *slot = &names->slots[at & (names->slot_count - 1)];
+        if (!*slot)
             return slot;
-        const char *held = names->texts[slot->place - 1];
-        if (slot->hash == hash && strnlen(held, length + 1) == length &&
-            memcmp(held, text, length) == 0)
+        if ((*slot ^ hash) & ~PLACE_BITS)
+            continue;
+        const char *held = names->texts[(*slot & PLACE_BITS) - 1];
+        if (strnlen(held, length + 1) == length && memcmp(held, text, length) == 0)
             return slot;
     }
 }
 
+static uint32_t slot_for(uint32_t hash, size_t number) {
+    return (hash & ~PLACE_BITS) | (uint32_t)(number + 1);
+}
+
+static uint32_t number_in(const uint32_t *slot) { return (*slot & PLACE_BITS) - 1; }
+
 /* Names go back in order of number, so that forgetting the newest never breaks a probe chain. */
 static bool double_slots(tally_names *names) {
     size_t slot_count = names->slot_count ? names->slot_count * 2 : 16;
-    name_slot *slots = calloc(slot_count, sizeof *slots);
+    uint32_t *slots = calloc(slot_count, sizeof *slots);
     if (!slots)
         return false;
     free(names->slots);
     names->slots = slots;
     names->slot_count = slot_count;
-    for (uint32_t number = 0; number < names->count; number++) {
+    for (size_t number = 0; number < names->count; number++) {
         const char *text = names->texts[number];
         size_t length = strlen(text);
         uint32_t hash = hash_text(text, length);
-        *probe(names, hash, text, length) = (name_slot){hash, number + 1};
+        *probe(names, hash, text, length) = slot_for(hash, number);
     }
     return true;
 }
 
+static char *copy_text(tally_names *names, const char *text, size_t length) {
+    name_block *block = names->block;
+    if (!block || block->size - block->used <= length) {
+        size_t size = block ? 2 * block->size : FIRST_BLOCK_SIZE;
+        if (size > LARGEST_BLOCK_SIZE)
+            size = LARGEST_BLOCK_SIZE;
+        if (size <= length)
+            size = length + 1;
+        if (!(block = malloc(sizeof *block + size)))
+            return NULL;
+        *block = (name_block){names->block, 0, size};
+        names->block = block;
+    }
+    char *copy = memcpy(block->bytes + block->used, text, length);
+    copy[length] = 0;
+    block->used += length + 1;
+    return copy;
+}
+
+static void drop_newest_block(tally_names *names) {
+    name_block *newest = names->block;
+    names->block = newest->older;
+    free(newest);
+}
+
 void tally_names_free(tally_names *names) {
-    for (size_t number = 0; number < names->count; number++)
-        free(names->texts[number]);
+    while (names->block)
+        drop_newest_block(names);
     free((void *)names->texts);
     free(names->slots);
     *names = (tally_names){0};
@@ -63,33 +103,31 @@ void tally_names_free(tally_names *names) {
 uint32_t tally_names_find(const tally_names *names, const char *text, size_t length) {
     if (!names->count)
         return TALLY_NO_NAME;
-    return probe(names, hash_text(text, length), text, length)->place - 1;
+    return number_in(probe(names, hash_text(text, length), text, length));
 }
 
 uint32_t tally_names_add(tally_names *names, const char *text, size_t length) {
-    if (names->count * 2 >= names->slot_count && !double_slots(names))
+    if (names->count * 4 >= names->slot_count * 3 && !double_slots(names))
         return TALLY_NO_NAME;
     uint32_t hash = hash_text(text, length);
-    name_slot *slot = probe(names, hash, text, length);
-    if (slot->place)
-        return slot->place - 1;
-    if (!TALLY_RESERVE(names->texts, names->capacity, names->count + 1))
+    uint32_t *slot = probe(names, hash, text, length);
+    if (*slot)
+        return number_in(slot);
+    if (names->count == PLACE_BITS ||
+        !TALLY_RESERVE(names->texts, names->capacity, names->count + 1) ||
+        !(names->texts[names->count] = copy_text(names, text, length)))
         return TALLY_NO_NAME;
-    char *copy = malloc(length + 1);
-    if (!copy)
-        return TALLY_NO_NAME;
-    memcpy(copy, text, length);
-    copy[length] = 0;
-    names->texts[names->count++] = copy;
-    *slot = (name_slot){hash, (uint32_t)names->count};
-    return slot->place - 1;
+    *slot = slot_for(hash, names->count++);
+    return number_in(slot);
 }
 
 void tally_names_truncate(tally_names *names, size_t count) {
     for (; names->count > count; names->count--) {
-        char *text = names->texts[names->count - 1];
+        const char *text = names->texts[names->count - 1];
         size_t length = strlen(text);
-        probe(names, hash_text(text, length), text, length)->place = 0;
-        free(text);
+        *probe(names, hash_text(text, length), text, length) = 0;
+        names->block->used -= length + 1;
+        if (!names->block->used)
+            drop_newest_block(names);
     }
 }

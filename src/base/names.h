@@ -13,8 +13,9 @@ typedef struct tally_names {
     char **texts; /* By number. A text never moves. */
     size_t count;
     size_t capacity;
-    struct tally_name_slot *slots; /* Open addressing; a power of two, at most half full. */
+    uint32_t *slots; /* Open addressing; a power of two, at most three quarters full. */
     size_t slot_count;
+    struct tally_name_block *block; /* Where the newest texts lie. */
 } tally_names;
 
 void tally_names_free(tally_names *names);
@@ -22,7 +23,8 @@ void tally_names_free(tally_names *names);
 /* The name's number, or TALLY_NO_NAME. `text` need not end with a NUL, and must not hold one. */
 uint32_t tally_names_find(const tally_names *names, const char *text, size_t length);
 
-/* The name's number, after adding a copy if it is new. TALLY_NO_NAME if memory is short. */
+/* The name's number, after adding a copy if it is new. TALLY_NO_NAME if memory is short, or the
+ * set has 2^24 - 1 names. */
 uint32_t tally_names_add(tally_names *names, const char *text, size_t length);
 
 /* Forgets the names from number `count` on. */

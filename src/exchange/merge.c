@@ -253,6 +253,8 @@ tally_status tally_merge_section(tally_merge *merge, tally_part part, tally_head
         for (size_t output = 0; output < metric->output_count; output++)
             if (!give_result(merge, metric, &metric->outputs[output], scope))
                 return tally_fail_memory(error);
+        if (scope == TALLY_SCOPE_EPOCH)
+            tally_window_retire(&metric->merged, merge->in_section_count);
         tally_window_clear(&metric->merged);
         metric->in_section = false;
     }

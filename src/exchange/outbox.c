@@ -192,8 +192,10 @@ void tally_outbox_sent(tally_outbox *outbox, tally_table *table, uint32_t agreed
     tally_buffer_clear(&outbox->local.commits);
     outbox->commit_count = 0;
     outbox->agreed_count = agreed_count;
-    outbox->declared.count = 0;
-    if (outbox->declarations.data)
+    if (outbox->declared.count) {
+        free(outbox->declared.items);
+        outbox->declared = (tally_metric_list){0};
         tally_buffer_free(&outbox->declarations);
+    }
     tally_table_clear_uncounted(table);
 }

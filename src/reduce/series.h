@@ -8,18 +8,23 @@
 #define TALLY_NO_OWNER UINT32_MAX
 
 typedef struct tally_series_state {
-    tally_value latest;
-    uint64_t row;        /* The row that gave `latest`, counted from 1; 0 if none has. */
+    int64_t latest_bits;
+    uint64_t row;        /* The row that gave the latest result, counted from 1; 0 if none has. */
     tally_window *total; /* NULL unless it is a total. */
     uint32_t owner;      /* The shared metric that gives it, or TALLY_NO_OWNER. */
-    bool plain;          /* The plain name of a pair, which is never written. */
+    uint8_t latest_kind;
+    bool changed; /* It waits in the set's `changes`. */
     bool logger;
-    bool prog_bar;
-    bool changed;          /* It waits in the set's `changes`. */
-    bool marked;           /* For whoever walks the series, and false between walks. */
-    bool total_is_local;   /* Each rank has its own. */
-    bool total_is_writers; /* It came from the run log, which holds the writer's. */
+    bool prog_bar : 1;
+    bool plain : 1;            /* The plain name of a pair, which is never written. */
+    bool marked : 1;           /* For whoever walks the series, and false between walks. */
+    bool total_is_local : 1;   /* Each rank has its own. */
+    bool total_is_writers : 1; /* It came from the run log, which holds the writer's. */
 } tally_series_state;
+
+static inline tally_value tally_series_latest(const tally_series_state *series) {
+    return (tally_value){.kind = (tally_kind)series->latest_kind, .as_int = series->latest_bits};
+}
 
 /* All zeros is an empty set. A name may be entered before anything gives it. */
 typedef struct tally_series_set {
@@ -59,7 +64,8 @@ static inline void tally_series_give(tally_series_set *set, uint32_t number, tal
     if (series->row == set->row)
         return; /* Only a damaged frame could give one twice. */
     series->row = set->row;
-    series->latest = value;
+    series->latest_bits = value.as_int;
+    series->latest_kind = (uint8_t)value.kind;
     if (!series->changed) {
         series->changed = true;
         set->changes[set->change_count++] = number;

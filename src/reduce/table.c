@@ -247,7 +247,7 @@ void tally_table_clear(tally_table *table) {
     for (size_t i = 0; i < table->open_steps.count; i++)
         tally_window_clear(&table->open_steps.items[i]->step);
     for (size_t i = 0; i < table->open_epochs.count; i++)
-        tally_window_clear(&table->open_epochs.items[i]->epoch);
+        tally_window_retire(&table->open_epochs.items[i]->epoch, table->open_epochs.count);
     table->open_epochs.count = 0;
     tally_table_clear_uncounted(table);
     forget_step(table);

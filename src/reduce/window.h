@@ -29,6 +29,14 @@ void tally_window_free(tally_window *window);
 /* Empties the window, and keeps its memory for the next values. */
 static inline void tally_window_clear(tally_window *window) { window->state = 0; }
 
+/* Clears one of the `count` windows of an epoch that has ended. Many give their memory
+ * back, so that the merge can use what this rank's own windows had. */
+static inline void tally_window_retire(tally_window *window, size_t count) {
+    if (count > 4096)
+        tally_window_free(window);
+    tally_window_clear(window);
+}
+
 static inline bool tally_window_is_empty(const tally_window *window) { return !window->state; }
 
 /* tally_window_add, for a window that is not empty. */

@@ -164,7 +164,7 @@ static void apply(derived *item, tally_series_set *set, tally_scope scope,
         if (!tally_series_is_in_row(set, item->sources[i]))
             return;
         const tally_series_state *source = &set->items[item->sources[i]];
-        item->arguments[i] = source->latest;
+        item->arguments[i] = tally_series_latest(source);
         is_pair |= source->plain;
         prog_bar &= source->prog_bar;
     }

@@ -64,7 +64,6 @@ static tally_status keep_snapshots(tally_run *run, bool formed_rows, tally_error
 }
 
 static void start_next_epoch(tally_run *run) {
-    tally_table_clear(&run->table);
     tally_buffer_clear(&run->snapshots);
     run->snapshots_sequence = run->sequence;
     if (run->gather.lowest == TALLY_CALL_END_EPOCH) {
@@ -93,6 +92,8 @@ static tally_status go_round(tally_run *run, tally_call call, const tally_buffer
     tally_outbox_sent(&run->outbox, &run->table, (uint32_t)run->merge.catalog.names.count);
 
     tally_call lowest = run->gather.lowest;
+    if (ends_epoch(lowest))
+        tally_table_clear(&run->table);
     int64_t first_sequence = run->sequence;
     TALLY_TRY(tally_run_form_rows(run, ends_epoch(lowest), error));
     bool formed_rows = run->sequence != first_sequence;

@@ -25,7 +25,7 @@ bool tally_latest(const tally_run *run, const char *series, tally_value *value) 
     uint32_t number = tally_names_find(&set->names, series, strlen(series));
     if (number == TALLY_NO_NAME || !set->items[number].row)
         return false;
-    *value = set->items[number].latest;
+    *value = tally_series_latest(&set->items[number]);
     return true;
 }
 
@@ -39,6 +39,6 @@ bool tally_next_change(tally_run *run, tally_result *result) {
     result->series = number;
     result->logger = series->logger;
     result->prog_bar = series->prog_bar && !series->plain;
-    result->value = series->latest;
+    result->value = tally_series_latest(series);
     return true;
 }
