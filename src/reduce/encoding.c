@@ -125,7 +125,8 @@ static __attribute__((noinline)) void put_ids(tally_buffer *out, const tally_win
 
 void tally_window_encode(const tally_window *window, tally_buffer *out) {
     if (window->state & TALLY_HOLDS_ONE)
-        put_sample(out, window->reducers, window->state, 4, window->value, window->weight);
+        put_sample(out, window->reducers, window->state, 4, tally_one_value(window),
+                   tally_one_weight(window));
     else if (window->state & TALLY_HOLDS_SUMMARY)
         put_summary(out, window);
     else

@@ -86,7 +86,7 @@ result_of_many(const tally_window *window, tally_reducer reducer, double norm_or
 
 bool tally_window_result(tally_window *window, tally_reducer reducer, double norm_order,
                          tally_value *result) {
-    *result = window->state == TALLY_HOLDS_ONE ? result_of_one(window->value, reducer)
+    *result = window->state == TALLY_HOLDS_ONE ? result_of_one(tally_one_value(window), reducer)
                                                : result_of_many(window, reducer, norm_order);
     return true;
 }

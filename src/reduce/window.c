@@ -26,7 +26,7 @@ static bool start_summary(tally_window *window) {
     if (!window->summary)
         return false;
     if (window->state & TALLY_HOLDS_ONE) {
-        if (!tally_summary_add(window->summary, window->value, window->weight))
+        if (!tally_summary_add(window->summary, tally_one_value(window), tally_one_weight(window)))
             return false;
         window->state ^= TALLY_HOLDS_PLAIN;
     }
@@ -37,8 +37,7 @@ bool tally_window_add_plain(tally_window *window, tally_value value, tally_value
                             bool its_last_wins) {
     if (!(window->state & TALLY_HOLDS_PLAIN)) {
         window->state |= TALLY_HOLDS_ONE;
-        window->value = value;
-        window->weight = weight;
+        tally_window_set_one(window, value, weight);
         return true;
     }
     if (!(window->state & TALLY_HOLDS_SUMMARY) && !start_summary(window))
@@ -100,7 +99,8 @@ bool tally_window_hit_id_limit(const tally_window *window) {
 
 static bool append_plain(tally_window *window, const tally_window *later) {
     if (later->state & TALLY_HOLDS_ONE)
-        return tally_window_add_plain(window, later->value, later->weight, true);
+        return tally_window_add_plain(window, tally_one_value(later), tally_one_weight(later),
+                                      true);
     if (!(later->state & TALLY_HOLDS_SUMMARY))
         return true;
     tally_digest digest;
@@ -138,7 +138,7 @@ void tally_window_digest(const tally_window *window, double norm_order, tally_di
     if (window->state & TALLY_HOLDS_SUMMARY)
         tally_summary_absorb(whole, digest, true);
     if (window->state & TALLY_HOLDS_ONE)
-        tally_summary_add(whole, window->value, window->weight);
+        tally_summary_add(whole, tally_one_value(window), tally_one_weight(window));
     tally_ids *ids = window->ids;
     if (window->state & TALLY_HOLDS_IDS && window->reducers & TALLY_NORM) {
         tally_add_whole_norms(whole, ids, norm_order);
@@ -158,7 +158,7 @@ bool tally_window_accumulate(tally_window *total, const tally_window *part) {
     if (!part->state)
         return true;
     if (part->state == TALLY_HOLDS_ONE)
-        return tally_window_add(total, part->value, tally_int(1));
+        return tally_window_add(total, tally_one_value(part), tally_int(1));
     tally_digest digest;
     tally_window_digest(part, 1, &digest);
     int moments = tally_moment_count(part->reducers);

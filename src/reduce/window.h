@@ -14,12 +14,28 @@ enum { TALLY_HOLDS_ONE = 1, TALLY_HOLDS_SUMMARY = 2, TALLY_HOLDS_IDS = 4 };
  * second. A window may be moved with memcpy. */
 typedef struct tally_window {
     unsigned reducers; /* The tally_reducer bits whose results it can give. */
-    unsigned state;    /* TALLY_HOLDS_ bits; 0 when empty. */
-    tally_value value;
-    tally_value weight;
+    uint8_t state;     /* TALLY_HOLDS_ bits; 0 when empty. */
+    uint8_t value_kind, weight_kind;
+    int64_t value_bits, weight_bits;
     struct tally_summary *summary; /* Stale without TALLY_HOLDS_SUMMARY. */
     struct tally_ids *ids;         /* Stale without TALLY_HOLDS_IDS. */
 } tally_window;
+
+static inline void tally_window_set_one(tally_window *window, tally_value value,
+                                        tally_value weight) {
+    window->value_kind = (uint8_t)value.kind;
+    window->weight_kind = (uint8_t)weight.kind;
+    window->value_bits = value.as_int;
+    window->weight_bits = weight.as_int;
+}
+
+static inline tally_value tally_one_value(const tally_window *window) {
+    return (tally_value){.kind = (tally_kind)window->value_kind, .as_int = window->value_bits};
+}
+
+static inline tally_value tally_one_weight(const tally_window *window) {
+    return (tally_value){.kind = (tally_kind)window->weight_kind, .as_int = window->weight_bits};
+}
 
 /* Never allocates. To a window, TALLY_TOTAL and TALLY_RATE mean TALLY_SUM. */
 void tally_window_init(tally_window *window, unsigned reducers);
@@ -47,8 +63,7 @@ static inline bool tally_window_add(tally_window *window, tally_value value, tal
     if (window->state)
         return tally_window_add_another(window, value, weight);
     window->state = TALLY_HOLDS_ONE;
-    window->value = value;
-    window->weight = weight;
+    tally_window_set_one(window, value, weight);
     return true;
 }
 

@@ -115,12 +115,9 @@ static bool learn_series(tally_writer *writer, const tally_point *point) {
     if (!TALLY_RESERVE(writer->known, writer->known_capacity, (size_t)point->series + 1))
         return false;
     for (; writer->known_count <= point->series; writer->known_count++)
-        writer->known[writer->known_count] = (tally_known_series){0};
-    uint32_t number = tally_series_number(&writer->replay.digest.series, point->name);
-    if (number == TALLY_NO_NAME)
-        return false;
-    writer->known[point->series] = (tally_known_series){point->name, number};
-    return true;
+        writer->known[writer->known_count] = TALLY_NO_NAME;
+    writer->known[point->series] = tally_series_number(&writer->replay.digest.series, point->name);
+    return writer->known[point->series] != TALLY_NO_NAME;
 }
 
 static bool number_points(tally_writer *writer, const tally_row *row) {
@@ -129,10 +126,10 @@ static bool number_points(tally_writer *writer, const tally_row *row) {
     for (size_t i = 0; i < row->count; i++) {
         const tally_point *point = &row->points[i];
         bool is_known =
-            point->series < writer->known_count && writer->known[point->series].name == point->name;
+            point->series < writer->known_count && writer->known[point->series] != TALLY_NO_NAME;
         if (!is_known && !learn_series(writer, point))
             return false;
-        writer->numbers[i] = writer->known[point->series].number;
+        writer->numbers[i] = writer->known[point->series];
     }
     return true;
 }

@@ -5,12 +5,6 @@
 #include "runlog/appender.h"
 #include "runlog/replay.h"
 
-/* The log's number for one of the caller's series. */
-typedef struct tally_known_series {
-    const char *name; /* The caller's own pointer; NULL in an unused place. */
-    uint32_t number;
-} tally_known_series;
-
 struct tally_writer {
     char *path;
     int fd; /* The appender closes it. */
@@ -27,8 +21,8 @@ struct tally_writer {
     uint64_t digest_size; /* About what the next will take. */
     bool digest_owed;     /* A record was lost for want of memory, and a digest makes up for it. */
 
-    size_t named; /* The series that the file has names for. */
-    tally_known_series *known;
+    size_t named;    /* The series that the file has names for. */
+    uint32_t *known; /* The log's number for each of the caller's series, or TALLY_NO_NAME. */
     size_t known_count;
     size_t known_capacity;
     uint32_t *numbers; /* For the points of the row in hand. */
