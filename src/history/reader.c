@@ -58,7 +58,11 @@ tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_err
     else if (reader->phase == TALLY_READER_AT_END)
         TALLY_TRY(source->follow(source, error));
     reader->phase = TALLY_READER_READING;
-    TALLY_TRY(source->next(source, item, error));
+    tally_status status = source->next(source, item, error);
+    if (status != TALLY_OK) {
+        *item = (tally_item){0};
+        return status;
+    }
     if (item->row && isnan(reader->findings.start_time))
         reader->findings.start_time = item->row->wall_time;
     if (item->row || item->event)

@@ -69,7 +69,7 @@ static void report_roles(const tally_table *table) {
 static void report_assumptions(const tally_table *table) {
     const tally_table_pass *pass = &table->pass;
     note(table, TALLY_NOTE_INFO, pass->stepless, "no step, so that of the line before is used");
-    note(table, TALLY_NOTE_INFO, pass->blanks, "a null or a dash gives no point");
+    note(table, TALLY_NOTE_INFO, pass->blanks, "a null, a dash or Keras's NA gives no point");
     note(table, TALLY_NOTE_INFO, pass->missing_words, "a word such as NA is read as NaN");
     note(table, TALLY_NOTE_INFO, pass->percentages, "a percentage is read as a fraction of 1");
     note(table, TALLY_NOTE_INFO, pass->thousands,

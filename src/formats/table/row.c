@@ -170,6 +170,13 @@ static tally_status name_series(tally_table *table, tally_text name, uint32_t *s
                       cause.message);
 }
 
+/* Keras writes NA for the epochs that had no validation, and nan for a NaN. */
+static bool is_keras_gap(const tally_table *table, const tally_cell *cell) {
+    const char *column = table->records->columns.texts[cell->column];
+    return table->columns.epoch_is_step && strncmp(column, "val_", strlen("val_")) == 0 &&
+           tally_text_is(cell->text, "na");
+}
+
 /* The series is the cell's column, unless `name` gives another. */
 static tally_status take_point(tally_table *table, const tally_cell *cell, const tally_cell *name,
                                tally_error *error) {
@@ -178,6 +185,10 @@ static tally_status take_point(tally_table *table, const tally_cell *cell, const
     TALLY_TRY(read_number(table, cell, &kind, &value, error));
     if (kind == TALLY_NUMERAL_TEXT) {
         leave_out(table, cell);
+        return TALLY_OK;
+    }
+    if (kind == TALLY_NUMERAL_MISSING && is_keras_gap(table, cell)) {
+        sight_line(table, &table->pass.blanks);
         return TALLY_OK;
     }
     if (kind == TALLY_NUMERAL_MISSING)
