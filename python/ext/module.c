@@ -52,6 +52,7 @@ const char *ext_text(PyObject *object, const char *what) {
 static int (*const parts[])(PyObject *) = {
     ext_add_errors,
     ext_add_history,
+    ext_add_lightning,
     ext_add_run,
     ext_add_collectives,
 };

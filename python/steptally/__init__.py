@@ -24,16 +24,17 @@ __all__ = [
     "read",
 ]
 
-# steptally.distributed is imported at first use, which keeps this import quick.
+# The submodules are imported at first use, which keeps this import quick.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from steptally import distributed as distributed
+    from steptally import lightning as lightning
 else:
 
     def __getattr__(name: str) -> object:
-        if name != "distributed":
+        if name not in ("distributed", "lightning"):
             raise AttributeError(f"module 'steptally' has no attribute {name!r}")
-        return __import__("steptally.distributed", fromlist=["connect"])
+        return __import__(f"steptally.{name}", fromlist=["__name__"])
 
 
 del TYPE_CHECKING

@@ -200,4 +200,55 @@ class Group:
     def broadcast(self, item: float | str | bytes, source: int, /) -> Any: ...
     def refuse(self, reason: str, /) -> None: ...
     def is_usable(self) -> bool: ...
+
+# The parts of steptally.lightning that are written in C.
+
+@disjoint_base
+class _Window:
+    def __new__(cls, reducer: str, /) -> Self: ...
+    def add(self, value: SupportsFloat, weight: SupportsFloat, /) -> None: ...
+    def result(self) -> float | None: ...
+    def clear(self) -> None: ...
+
+@disjoint_base
+class _Entry:
+    latest: float
+    count: int
+    is_plain: bool
+    needs_batch_size: bool
+    is_default_wide: bool
+    is_wide: bool
+    was_wide: bool
+    is_number: bool
+    def __init__(self, epoch: _Window | None, span: _Window | None, /) -> None: ...
+    @property
+    def epoch(self) -> Any: ...
+    @property
+    def span(self) -> Any: ...
+
+@final
+class _Recorder:
+    trainer: Any
+    checked: dict[str, Any] | None
+    hook: str | None
+    first_batch: bool | None
+    batch_size: int | None
+    results: Any
+    reached: object
+    def __new__(
+        cls,
+        module: object,
+        tensor_type: type,
+        add: Callable[..., bool],
+        check: Callable[..., object],
+        /,
+    ) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> None: ...
+
+@final
+class _Pool:
+    def __new__(cls, channel: object, /) -> Self: ...
+    def exchange(
+        self, position: tuple[int, int, int, int], offers: list[tuple[str, str, Any]], /
+    ) -> tuple[tuple[int, int, int, int], dict[str, float | None]]: ...
     def close(self) -> None: ...

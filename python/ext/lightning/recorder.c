@@ -1,0 +1,275 @@
+/* _Recorder: what stands in for LightningModule.log.
+ *
+ * A call takes the first of three ways that it can:
+ *   1. here, if Lightning has checked the same call before and the value is on the host;
+ *   2. `add`, in Python, for such a call with any other value;
+ *   3. `check`, which is Lightning's own method, and gives back the entry that the call reached. */
+#include "elements.h"
+#include "lightning/lightning.h"
+#include "scalar.h"
+
+typedef struct recorder {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *attributes; /* Its __dict__, which lets it pass for the function. */
+    PyObject *module;
+    PyObject *module_attributes;
+    PyObject *tensor_type;
+    PyObject *add, *check;
+
+    PyObject *trainer; /* Under any other, the module logs as if there were no recorder. */
+    PyObject *results, *reached; /* For `add` and `check` to keep their collection and entry in. */
+    PyObject *checked;     /* A dict from a name to a list of the entries that it may reach now. */
+    PyObject *hook;        /* The one that logged last. */
+    PyObject *first_batch; /* None outside the batches. Unless False, a new hook resets entries. */
+    PyObject *batch_size;  /* That of the current batch, once it has been inferred. */
+} recorder;
+
+static PyObject *parameters[EXT_LOG_PARAMETERS], *hook_attribute, *trainer_attribute;
+
+int ext_intern_log_parameters(void) {
+    static const char *const names[EXT_LOG_PARAMETERS] = {"name",
+                                                          "value",
+                                                          "prog_bar",
+                                                          "logger",
+                                                          "on_step",
+                                                          "on_epoch",
+                                                          "reduce_fx",
+                                                          "enable_graph",
+                                                          "sync_dist",
+                                                          "sync_dist_group",
+                                                          "add_dataloader_idx",
+                                                          "batch_size",
+                                                          "metric_attribute",
+                                                          "rank_zero_only"};
+    for (size_t i = 0; i < EXT_LOG_PARAMETERS; i++)
+        if (!(parameters[i] = PyUnicode_InternFromString(names[i])))
+            return -1;
+    hook_attribute = PyUnicode_InternFromString("_current_fx_name");
+    trainer_attribute = hook_attribute ? PyUnicode_InternFromString("_trainer") : NULL;
+    return trainer_attribute ? 0 : -1;
+}
+
+/* ---- Recognising a call ---- */
+
+/* Either may be NULL. */
+static bool is_same(PyObject *a, PyObject *b) {
+    return a == b || (a && b && PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b) &&
+                      PyUnicode_Compare(a, b) == 0);
+}
+
+static size_t place_of(PyObject *keyword) {
+    for (size_t place = 0; place < EXT_LOG_PARAMETERS; place++)
+        if (parameters[place] == keyword)
+            return place;
+    size_t place = 0;
+    while (place < EXT_LOG_PARAMETERS && !is_same(parameters[place], keyword))
+        place++;
+    return place;
+}
+
+typedef struct call {
+    PyObject *hook;
+    PyObject *batch_size; /* NULL if none was given. */
+    /* The batch size may change from call to call, so its place says only whether there is one. */
+    PyObject *given[EXT_LOG_PARAMETERS];
+} call;
+
+/* False for a call that only Lightning can judge. All references are borrowed. */
+static bool parse(const recorder *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                  call *parsed) {
+    if (count < 1 || count > 1 + EXT_LOG_PARAMETERS || args[0] != self->module ||
+        PyDict_GetItem(self->module_attributes, trainer_attribute) != self->trainer)
+        return false;
+    PyObject **given = parsed->given;
+    for (Py_ssize_t i = 0; i < EXT_LOG_PARAMETERS; i++)
+        given[i] = i + 1 < count ? args[i + 1] : NULL;
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
+        size_t place = place_of(PyTuple_GET_ITEM(keywords, i));
+        if (place == EXT_LOG_PARAMETERS || given[place])
+            return false;
+        given[place] = args[count + i];
+    }
+    parsed->batch_size = given[EXT_LOG_BATCH_SIZE] == Py_None ? NULL : given[EXT_LOG_BATCH_SIZE];
+    given[EXT_LOG_BATCH_SIZE] = parsed->batch_size ? Py_True : NULL;
+    parsed->hook = PyDict_GetItem(self->module_attributes, hook_attribute);
+    return parsed->hook && given[EXT_LOG_VALUE] && given[EXT_LOG_NAME] &&
+           PyUnicode_CheckExact(given[EXT_LOG_NAME]);
+}
+
+static bool was_checked(const ext_entry *entry, const call *parsed) {
+    for (size_t i = EXT_LOG_FIRST_OPTION; i < EXT_LOG_PARAMETERS; i++)
+        if (!is_same(entry->options[i], parsed->given[i]))
+            return false;
+    return is_same(entry->hook, parsed->hook);
+}
+
+static ext_entry *find_entry(const recorder *self, const call *parsed) {
+    if (!self->checked || (self->first_batch != Py_False && !is_same(self->hook, parsed->hook)))
+        return NULL;
+    PyObject *entries = PyDict_GetItem(self->checked, parsed->given[EXT_LOG_NAME]);
+    Py_ssize_t count = entries && PyList_CheckExact(entries) ? PyList_GET_SIZE(entries) : 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *entry = PyList_GET_ITEM(entries, i);
+        if (PyObject_TypeCheck(entry, &ext_entry_type) && was_checked((ext_entry *)entry, parsed))
+            return (ext_entry *)entry;
+    }
+    return NULL;
+}
+
+static void hold(PyObject **place, PyObject *object) {
+    Py_XINCREF(object);
+    Py_XSETREF(*place, object);
+}
+
+/* ---- The three ways. The first two give 1 if they took the value, 0 if not, or -1. ---- */
+
+static int add_on_host(const recorder *self, ext_entry *entry, const call *parsed) {
+    tally_value value, weight = tally_int(1);
+    if (entry->needs_batch_size) {
+        PyObject *size = parsed->batch_size ? parsed->batch_size : self->batch_size;
+        if (!size || !PyLong_CheckExact(size) || ext_scalar(size, &weight) < 0 ||
+            weight.kind != TALLY_INT || weight.as_int < 0)
+            return 0;
+    }
+    PyObject *object = parsed->given[EXT_LOG_VALUE];
+    bool is_number = (PyObject *)Py_TYPE(object) != self->tensor_type;
+    bool is_wide = entry->is_default_wide;
+    if (is_number) {
+        if (!PyFloat_Check(object) && !PyLong_Check(object))
+            return 0;
+        if (ext_scalar(object, &value) < 0)
+            return -1;
+    } else {
+        ext_elements elements;
+        int found = ext_elements_of(object, &elements);
+        if (found <= 0 || elements.count != 1)
+            return found < 0 ? -1 : 0;
+        value = ext_element(&elements, 0);
+        if (elements.kind == EXT_FLOAT && elements.width >= sizeof(float))
+            is_wide = elements.width == sizeof(double);
+    }
+    if (ext_entry_add(entry, value, weight) < 0)
+        return -1;
+    entry->is_number = (char)is_number;
+    entry->is_wide = (char)is_wide;
+    entry->was_wide = (char)(entry->was_wide || is_wide);
+    return 1;
+}
+
+static int add_in_python(const recorder *self, ext_entry *entry, const call *parsed) {
+    PyObject *args[] = {(PyObject *)entry, parsed->given[EXT_LOG_VALUE],
+                        parsed->batch_size ? parsed->batch_size : Py_None};
+    PyObject *taken = PyObject_Vectorcall(self->add, args, Py_ARRAY_LENGTH(args), NULL);
+    if (!taken)
+        return -1;
+    Py_DECREF(taken);
+    return taken == Py_True;
+}
+
+/* With `parsed`, the entry remembers the call. */
+static int check(const recorder *self, PyObject *const *args, size_t count, PyObject *keywords,
+                 const call *parsed) {
+    PyObject *reached = PyObject_Vectorcall(self->check, args, count, keywords);
+    if (!reached)
+        return -1;
+    if (parsed && PyObject_TypeCheck(reached, &ext_entry_type)) {
+        ext_entry *entry = (ext_entry *)reached;
+        hold(&entry->hook, parsed->hook);
+        for (size_t i = EXT_LOG_FIRST_OPTION; i < EXT_LOG_PARAMETERS; i++)
+            hold(&entry->options[i], parsed->given[i]);
+    }
+    Py_DECREF(reached);
+    return 0;
+}
+
+static PyObject *record(PyObject *object, PyObject *const *args, size_t count, PyObject *keywords) {
+    recorder *self = (recorder *)object;
+    call parsed;
+    if (!parse(self, args, PyVectorcall_NARGS(count), keywords, &parsed))
+        return ext_none_unless(check(self, args, count, keywords, NULL));
+
+    ext_entry *entry = find_entry(self, &parsed);
+    Py_INCREF(parsed.hook);
+    Py_XINCREF(entry);
+    int status = entry && entry->is_plain ? add_on_host(self, entry, &parsed) : 0;
+    if (status == 0 && entry)
+        status = add_in_python(self, entry, &parsed);
+    if (status == 0)
+        status = check(self, args, count, keywords, &parsed);
+    else if (status > 0)
+        hold(&self->hook, parsed.hook);
+    Py_XDECREF(entry);
+    Py_DECREF(parsed.hook);
+    return ext_none_unless(status);
+}
+
+/* ---- The type ---- */
+
+#define REFERENCES(self)                                                                           \
+    {                                                                                              \
+        &(self)->attributes, &(self)->module, &(self)->module_attributes, &(self)->tensor_type,    \
+            &(self)->add, &(self)->check, &(self)->checked, &(self)->hook, &(self)->first_batch,   \
+            &(self)->batch_size, &(self)->trainer, &(self)->results, &(self)->reached              \
+    }
+
+static int recorder_traverse(PyObject *object, visitproc visit, void *arg) {
+    PyObject **references[] = REFERENCES((recorder *)object);
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(references); i++)
+        Py_VISIT(*references[i]);
+    return 0;
+}
+
+static int recorder_clear(PyObject *object) {
+    PyObject **references[] = REFERENCES((recorder *)object);
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(references); i++)
+        hold(references[i], NULL);
+    return 0;
+}
+
+static void recorder_dealloc(PyObject *object) {
+    PyObject_GC_UnTrack(object);
+    recorder_clear(object);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyObject *recorder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *module, *tensor_type, *add, *checker;
+    if (!PyArg_UnpackTuple(args, "_Recorder", 4, 4, &module, &tensor_type, &add, &checker))
+        return NULL;
+    recorder *self = (recorder *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    self->vectorcall = record;
+    hold(&self->module, module);
+    hold(&self->tensor_type, tensor_type);
+    hold(&self->add, add);
+    hold(&self->check, checker);
+    if (!(self->module_attributes = PyObject_GenericGetDict(module, NULL)))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+#define MEMBER(name)                                                                               \
+    { #name, T_OBJECT, offsetof(recorder, name), 0, NULL }
+
+static PyMemberDef members[] = {
+    MEMBER(trainer), MEMBER(results),     MEMBER(reached),    MEMBER(checked),
+    MEMBER(hook),    MEMBER(first_batch), MEMBER(batch_size), {0}};
+
+static PyGetSetDef attributes[] = {{"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL}, {0}};
+
+PyTypeObject ext_recorder_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "steptally._core._Recorder",
+    .tp_basicsize = sizeof(recorder),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(recorder, vectorcall),
+    .tp_dictoffset = offsetof(recorder, attributes),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = recorder_new,
+    .tp_dealloc = recorder_dealloc,
+    .tp_traverse = recorder_traverse,
+    .tp_clear = recorder_clear,
+    .tp_members = members,
+    .tp_getset = attributes,
+};

@@ -1,0 +1,6 @@
+"""steptally behind Lightning's `self.log`, and as a Lightning logger."""
+
+from steptally.lightning._engine import Engine
+from steptally.lightning._logger import Logger
+
+__all__ = ["Engine", "Logger"]

@@ -1,0 +1,96 @@
+"""The callback that puts the engine behind `self.log`."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from steptally._core import Warning
+from steptally.lightning import _seam
+from steptally.lightning._connector import Connector
+from steptally.lightning._distributed import DistributedConnector
+from steptally.lightning._logger import Logger
+from steptally.lightning._packages import CALLBACKS, package_of
+
+_CHECKPOINT_KEY = "steptally"
+
+
+class Engine(*CALLBACKS):  # type: ignore[misc]
+    """Makes `self.log` and `self.log_dict` exact and cheap, under any logger or none.
+
+    With `average_steps`, a logged step has the mean of all batches since the one before.
+    """
+
+    def __init__(self, *, average_steps: bool = False) -> None:
+        super().__init__()
+        self.average_steps = average_steps
+        self._connector: Connector | None = None
+        self._has_warned = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_connector": None}
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if stage == "predict" or isinstance(getattr(trainer, "_logger_connector", None), Connector):
+            return
+        try:
+            self._connector = _seam.install(trainer, package_of(trainer), self.average_steps)
+        except _seam.Unsupported as reason:
+            if not self._has_warned:
+                message = f"steptally leaves Lightning's own logging in place: {reason}"
+                warnings.warn(message, Warning, stacklevel=1)
+            self._has_warned = True
+            return
+        if isinstance(self._connector, DistributedConnector):
+            # The ranks exchange in this callback's hooks, before any other reads the results.
+            trainer.callbacks = [self, *(each for each in trainer.callbacks if each is not self)]
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._remove()
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        self._remove()
+
+    def _remove(self) -> None:
+        connector, self._connector = self._connector, None
+        if connector and connector.on_teardown:
+            connector.on_teardown()
+
+    def on_train_batch_end(self, *arguments: Any, **keywords: Any) -> None:
+        if isinstance(self._connector, DistributedConnector):
+            self._connector.before_batch_end_hooks()
+
+    on_validation_batch_end = on_test_batch_end = on_train_batch_end
+
+    def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
+        for logger in _own_loggers(trainer):
+            logger._epoch = trainer.current_epoch
+
+    # The place goes beside the callbacks' states, not among them, so that a trainer without the
+    # engine loads the checkpoint without a warning.
+
+    def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        loggers = _own_loggers(trainer)
+        if not loggers:
+            return
+        checkpoint[_CHECKPOINT_KEY] = [logger._place_for_checkpoint() for logger in loggers]
+
+        def close_places() -> None:
+            for logger in loggers:
+                logger._close_places()
+
+        batches = trainer.fit_loop.epoch_loop.batch_progress.total
+        if self._connector and batches.ready == batches.processed:
+            self._connector.before_more_training = close_places
+        else:  # A batch that is under way will be done again, and logged again.
+            close_places()
+
+    def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        if trainer.state.fn == "fit":
+            for logger, place in zip(_own_loggers(trainer), checkpoint.get(_CHECKPOINT_KEY, ())):
+                logger._go_back_to(place)
+
+
+def _own_loggers(trainer: Any) -> list[Logger]:
+    loggers = trainer.loggers if trainer.is_global_zero else ()
+    return [logger for logger in loggers if isinstance(logger, Logger)]

@@ -1,0 +1,184 @@
+"""An entry: what one hook logs under one name, for one dataloader."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+from steptally import _core, _values
+from steptally.lightning._windows import Window
+
+COUNTERS = ("step", "epoch")
+_PRECISE = (torch.float32, torch.float64)
+
+
+class Spec(NamedTuple):
+    """All that another rank needs to show an entry that it never logged."""
+
+    hook: str  # With the dataloader's index, if the name has it.
+    name: str
+    suffix: str
+    dataloader: int | None
+    prog_bar: bool
+    logger: bool
+    on_step: bool
+    on_epoch: bool
+    reducer: str
+    attribute: str | None  # Where the module keeps a torchmetrics object.
+    ranks: tuple[int, ...] | None  # Those that share the entry; empty for all, None for no other.
+
+
+class Reading:
+    """A result, as of the entry's `count`-th value. It has a number, a source, or both."""
+
+    __slots__ = ("count", "is_pooled", "number", "source", "tensor")
+
+    def __init__(self, count: int, number: Any, source: Any = None, pooled: bool = False) -> None:
+        self.count = count
+        self.number = number
+        self.source = source  # A snapshot, or what a torchmetrics object gave.
+        self.is_pooled = pooled
+        self.tensor: torch.Tensor | None = None  # Made when someone first looks.
+
+
+class Entry(_core._Entry):
+    def __init__(self, spec: Spec, metric: Any, averages: bool) -> None:
+        has_span = averages and spec.on_step and spec.logger and metric is None
+        super().__init__(
+            Window(spec.reducer, spec.name) if spec.on_epoch and metric is None else None,
+            Window(spec.reducer, spec.name) if has_span else None,
+        )
+        self.spec = spec
+        self.metric = metric
+        self.arguments: object = None  # Of this rank's first call; later ones must agree.
+        self.plain_name = spec.name + spec.suffix
+        forks = ("_epoch", "_step") if spec.on_step and spec.on_epoch else ("", "")
+        self.names = [spec.name + fork + spec.suffix for fork in forks]  # By on_step.
+        self.is_shared = spec.ranks is not None
+        self.is_plain = metric is None
+        self.needs_batch_size = spec.reducer == "mean" and bool(self.epoch or self.span)
+        self.is_default_wide = torch.get_default_dtype() == torch.float64
+        self.pooled_span: float | None = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self.count = 0
+        self.is_wide = self.was_wide = self.is_default_wide
+        self.is_number = True
+        self.snapshot: Any = None  # The latest value, if it is on a device.
+        self.step_reading: Reading | None = None
+        self.epoch_reading: Reading | None = None
+        self.span_reading: Reading | None = None
+
+    def reset(self) -> None:
+        """The span is left alone: it runs from one logged step to the next, across epochs."""
+        self._forget()
+        if self.epoch:
+            self.epoch.clear()
+        if self.metric is not None:
+            self.metric.reset()
+
+    def add(self, value: Any, batch_size: Any) -> None:
+        """Adds a real number or a tensor of one element, without waiting for a device."""
+        try:
+            taken = _values.scalar(value, False)
+            weight = _weight(batch_size) if self.needs_batch_size else 1
+        except (TypeError, ValueError) as error:
+            raise type(error)(f'cannot log "{self.spec.name}": {error}') from None
+        for window in filter(None, (self.epoch, self.span)):
+            window.put(taken, weight)
+        self.count += 1
+        self.is_plain = not isinstance(taken, torch.Tensor)
+        self.latest, self.snapshot = (taken, None) if self.is_plain else (0, taken)
+        self.is_number = not isinstance(value, torch.Tensor)
+        keeps_dtype = not self.is_number and value.dtype in _PRECISE
+        self.is_wide = value.dtype == torch.float64 if keeps_dtype else self.is_default_wide
+        self.was_wide |= self.is_wide
+
+    def add_metric(self, metric: Any) -> None:
+        self.metric = metric
+        self.count += 1
+        self.step_reading = self._of_metric(metric._forward_cache) if self.spec.on_step else None
+
+    def compute_metric(self) -> None:
+        """Collective, if the entry is shared."""
+        self.epoch_reading = self._of_metric(self.metric.compute(), self.is_shared)
+
+    def _of_metric(self, result: Any, pooled: bool = True) -> Reading | None:
+        if result is None:
+            return None
+        if not isinstance(result, torch.Tensor):
+            raise ValueError(
+                f"The `.compute()` return of the metric logged as {self.spec.name!r} must be a "
+                f"tensor. Found {result}"
+            )
+        reading = Reading(self.count, None, result.detach(), pooled)
+        reading.tensor = reading.source
+        return reading
+
+    def is_current(self, reading: Reading | None) -> bool:
+        return reading is not None and reading.count == self.count
+
+    def read_step(self) -> Reading | None:
+        reading = self.step_reading
+        if self.count and self.metric is None and (reading is None or reading.count != self.count):
+            number = self.latest if self.snapshot is None else None
+            reading = self.step_reading = Reading(self.count, number, self.snapshot)
+        return reading
+
+    def read_epoch(self) -> Reading | None:
+        """Never communicates. The window must have been fetched."""
+        if self.count and not self.is_current(self.epoch_reading):
+            if self.epoch:
+                self.epoch_reading = Reading(self.count, or_nan(self.epoch.result()))
+            elif not self.is_shared:
+                self.compute_metric()
+        return self.epoch_reading
+
+    def close_span(self) -> Reading | None:
+        """The result since the last logged step, if there is one. It must have been fetched."""
+        assert self.span
+        number = self.pooled_span if self.is_shared else self.span.result()
+        if number is None:
+            return None
+        self.span.clear()
+        self.pooled_span = None
+        self.span_reading = Reading(self.count, number, None, True)
+        return self.span_reading
+
+    def tensor_of(self, reading: Reading, on_step: bool, module: Any) -> torch.Tensor:
+        """The reading with the dtype and on the device that Lightning would give it."""
+        if reading.tensor is None:
+            dtype = torch.float64 if (self.is_wide if on_step else self.was_wide) else torch.float32
+            number = reading.number
+            if reading.source is not None:
+                reading.tensor = reading.source.to(dtype, copy=True)
+                return reading.tensor
+            if self.spec.name in COUNTERS and abs(number) > 2**24:
+                dtype = torch.float64
+            elif abs(number) > _FLOAT32_MAX and dtype == torch.float32:
+                number = math.copysign(math.inf, number)
+            # Filling a tensor, unlike copying one to its device, does not wait.
+            if self.snapshot is not None:
+                reading.tensor = self.snapshot.new_full((), number, dtype=dtype)
+            else:
+                device = module.device if self.is_number else "cpu"
+                reading.tensor = torch.scalar_tensor(number, dtype=dtype, device=device)
+        return reading.tensor
+
+
+_FLOAT32_MAX = torch.finfo(torch.float32).max
+
+
+def or_nan(result: float | None) -> float:
+    """A window is empty when all of its batch sizes were 0."""
+    return math.nan if result is None else result
+
+
+def _weight(batch_size: Any) -> Any:
+    weight = _values.scalar(batch_size, False)
+    if not isinstance(weight, torch.Tensor) and not 0 <= weight < math.inf:
+        raise ValueError(f"batch_size must be finite and not negative, but it is {weight}")
+    return weight

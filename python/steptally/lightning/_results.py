@@ -1,0 +1,218 @@
+"""What stands in for a loop's result collection: its entries, and their results."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+from steptally import _core
+from steptally.lightning._entries import COUNTERS, Entry, Reading, Spec
+from steptally.lightning._stock import Stock
+from steptally.lightning._windows import fetch
+
+CALLBACK, LOGGED, PROGRESS_BAR = VIEWS = range(3)
+
+Readings = list[tuple[Entry, Reading]]
+
+
+class Results:
+    def __init__(self, stock: Stock, recorder: _core._Recorder, training: bool) -> None:
+        self.training = training
+        self.averages = False
+        self.has_ranks = False
+        self.batch: Any = None
+        self.dataloader_idx: int | None = None
+        self.entries: dict[tuple[str, str], Entry] = {}
+        self.shared: list[Entry] = []
+        self._stock = stock
+        self._recorder = recorder
+        self._checked: dict[int | None, dict[str, list[Entry]]] = {None: {}}
+        self._in_view: list[list[list[Entry]]] = [[[] for _ in VIEWS] for _ in (False, True)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._stock.Results, (self.training,)
+
+    # ---- Lightning calls these ----
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def log(
+        self,
+        fx: str,
+        name: str,
+        value: Any,
+        *,
+        add_dataloader_idx: bool,
+        batch_size: Any,
+        sync_dist: bool,
+        sync_dist_fn: object,
+        sync_dist_group: Any,
+        rank_zero_only: bool,
+        **options: Any,
+    ) -> None:
+        """Takes a call that LightningModule.log has checked."""
+        index = self.dataloader_idx
+        has_suffix = add_dataloader_idx and index is not None
+        hook = f"{fx}.{index}" if has_suffix else fx
+        meta = self._stock.Metadata(
+            hook, name, add_dataloader_idx=add_dataloader_idx, dataloader_idx=index, **options
+        )
+        metric = value if isinstance(value, self._stock.Metric) else None
+        arguments = meta, metric is None, sync_dist, sync_dist_group, rank_zero_only
+        entry = self.entries.get((hook, name))
+        if entry is None or entry.arguments is None:
+            ranks = None
+            if self.has_ranks and not rank_zero_only:
+                ranks = _ranks_sharing(metric, sync_dist, sync_dist_group)
+            suffix = self._stock.Results.DATALOADER_SUFFIX.format(index) if has_suffix else ""
+            entry = self.define(_spec(meta, suffix, metric, ranks), metric)
+            entry.arguments = arguments
+            self._checked.setdefault(index, {}).setdefault(name, []).append(entry)
+        elif arguments != entry.arguments:
+            raise self._stock.Misconfiguration(
+                f"You called `self.log({name}, ...)` twice in `{hook}` with different arguments. "
+                "This is not allowed"
+            )
+        if metric is not None:
+            entry.add_metric(metric)
+        elif not self.add(entry, value, batch_size):
+            raise ValueError(f'cannot log "{name}": {value!r:.100} is not a scalar')
+        self.activate()
+        self._recorder.reached = entry
+
+    def reset(self, metrics: bool | None = None, fx: str | None = None) -> None:
+        for entry in self.entries.values():
+            if metrics in (None, entry.metric is not None) and fx in (None, entry.spec.hook):
+                entry.reset()
+
+    def cpu(self) -> Results:
+        return self
+
+    # ---- Logging ----
+
+    def activate(self) -> None:
+        """Lets the recorder reach the entries of the current dataloader."""
+        self._recorder.checked = self._checked.get(self.dataloader_idx)
+        self._recorder.results = self
+
+    def define(self, spec: Spec, metric: Any) -> Entry:
+        """An entry that was known only from other ranks gives way to this rank's own."""
+        entry = Entry(spec, metric, self.averages)
+        if (replaced := self.entries.get((spec.hook, spec.name))) is not None:
+            for entries in self._lists_for(replaced.spec):
+                entries.remove(replaced)
+        self.entries[spec.hook, spec.name] = entry
+        for entries in self._lists_for(spec):
+            entries.append(entry)
+        return entry
+
+    def _lists_for(self, spec: Spec) -> Iterator[list[Entry]]:
+        if spec.ranks is not None:
+            yield self.shared
+        for on_step, is_on in enumerate((spec.on_epoch, spec.on_step)):
+            is_in_view = self.training or not on_step, spec.logger, spec.prog_bar
+            yield from (self._in_view[on_step][v] for v in VIEWS if is_on and is_in_view[v])
+
+    def add(self, entry: Entry, value: Any, batch_size: Any) -> bool:
+        """False for a value that Lightning must judge first."""
+        if entry.metric is not None:
+            if value is entry.metric:
+                entry.add_metric(value)
+            return value is entry.metric
+        if not is_scalar(value):
+            return False
+        if batch_size is None and entry.needs_batch_size:
+            batch_size = self._infer_batch_size(strictly=entry.spec.on_epoch)
+        entry.add(value, batch_size)
+        return True
+
+    def _infer_batch_size(self, strictly: bool) -> int:
+        if self._recorder.batch_size is None and self.batch is not None:
+            try:
+                self._recorder.batch_size = self._stock.extract_batch_size(self.batch)
+            except (self._stock.Misconfiguration, RecursionError):
+                if strictly:  # Otherwise only average_steps asked, and Lightning would not have.
+                    raise
+        return 1 if self._recorder.batch_size is None else self._recorder.batch_size
+
+    # ---- Reading. None of these communicates. ----
+
+    def read(self, on_step: bool, view: int, dataloader: int | None) -> Readings:
+        entries = [e for e in self._in_view[on_step][view] if e.spec.dataloader == dataloader]
+        if on_step:
+            readings = [entry.read_step() for entry in entries]
+        else:
+            fetch(entry.epoch for entry in entries if entry.epoch)
+            self._advise_syncing(entries)
+            readings = [entry.read_epoch() for entry in entries]
+        found = [pair for pair in zip(entries, readings) if pair[1] is not None]
+        if self.averages and on_step and view == LOGGED:
+            found = [(e, e.span_reading if e.is_current(e.span_reading) else r) for e, r in found]
+        return found  # type: ignore[return-value]
+
+    def close_spans(self) -> Readings:
+        entries = [entry for entry in self._in_view[True][LOGGED] if entry.span]
+        fetch(entry.span for entry in entries if entry.span and not entry.is_shared)
+        return [(entry, reading) for entry in entries if (reading := entry.close_span())]
+
+    def drop_spans(self) -> None:
+        for entry in self._in_view[True][LOGGED] if self.averages else ():
+            if entry.span:
+                entry.span.clear()
+
+    def _advise_syncing(self, entries: Iterable[Entry]) -> None:
+        for entry in entries if self.has_ranks else ():
+            if entry.count and entry.epoch and not entry.arguments[2]:  # type: ignore[index]
+                self._stock.advise(
+                    f"It is recommended to use `self.log({entry.spec.name!r}, ..., "
+                    "sync_dist=True)`: without it, each rank has an epoch value of its own."
+                )
+
+
+def is_scalar(value: object) -> bool:
+    if isinstance(value, torch.Tensor):
+        return value.numel() == 1
+    return isinstance(value, numbers.Real)
+
+
+def to_numbers(readings: Readings, on_step: bool, stock: Stock) -> dict[str, Any]:
+    """The readings by name as Python numbers, with one transfer for each device."""
+    unread = [reading for _, reading in readings if reading.number is None]
+    for reading in unread:
+        if reading.source.numel() != 1:
+            stock.to_scalars(reading.source)  # For its error.
+    for reading, number in zip(unread, fetch((), (each.source.reshape(()) for each in unread))):
+        reading.number = number
+    numbers = {
+        entry.names[on_step]: float(reading.number) if entry.metric is None else reading.number
+        for entry, reading in readings
+    }
+    if "step" in numbers:
+        exact = next(r.number for e, r in reversed(readings) if e.names[on_step] == "step")
+        numbers["step"] = int(exact) if exact % 1 == 0 else exact
+    return numbers
+
+
+def _spec(meta: Any, suffix: str, metric: Any, ranks: tuple[int, ...] | None) -> Spec:
+    reducer = meta.reduce_fx.__name__
+    if reducer == "mean" and meta.name in COUNTERS:
+        reducer = "last"
+    flags = map(bool, (meta.prog_bar, meta.logger, meta.on_step, meta.on_epoch))
+    attribute = None if metric is None else meta.metric_attribute
+    return Spec(meta.fx, meta.name, suffix, meta.dataloader_idx, *flags, reducer, attribute, ranks)  # type: ignore[call-arg, arg-type]
+
+
+def _ranks_sharing(metric: Any, sync_dist: bool, group: Any) -> tuple[int, ...] | None:
+    if metric is not None:  # It has collectives of its own, whatever sync_dist says.
+        sync_dist, group = getattr(metric, "sync_on_compute", True), metric.process_group
+    if not sync_dist or group is None:
+        return () if sync_dist else None
+    if isinstance(group, (list, tuple)):
+        return tuple(sorted(group))
+    distributed = torch.distributed
+    if group is distributed.GroupMember.NON_GROUP_MEMBER:
+        return None
+    ranks = tuple(sorted(distributed.get_process_group_ranks(group)))
+    return () if len(ranks) == distributed.get_world_size() else ranks

@@ -1,0 +1,115 @@
+"""Puts the engine's parts in place of Lightning's for one run of a trainer, and takes them out."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from operator import attrgetter
+from types import MethodType
+from typing import Any
+
+import torch
+
+from steptally import _backends, _core
+from steptally.lightning._connector import Connector
+from steptally.lightning._distributed import DistributedConnector
+from steptally.lightning._results import Results, is_scalar
+from steptally.lightning._stock import LOOPS, Stock
+
+_TO_TENSOR = "_LightningModule__to_tensor"
+_ABSENT = object()
+
+
+class Unsupported(Exception):
+    """The engine cannot serve this trainer. Nothing has been changed."""
+
+
+def install(trainer: Any, package: Any, average_steps: bool) -> Connector:
+    """Collective. The connector's `on_teardown` undoes it."""
+    try:
+        stock = Stock(package, trainer)
+    except (ImportError, AttributeError) as error:
+        version = getattr(package, "__version__", "")
+        raise Unsupported(f"Lightning {version} is built otherwise ({error})") from error
+    module = trainer.lightning_module
+    recorder = _recorder(stock, trainer)
+    if trainer.world_size > 1:
+        connector: Connector = DistributedConnector(trainer, stock, recorder, _connect(trainer))
+    else:
+        connector = Connector(trainer, stock, recorder)
+    connector.training.averages = average_steps
+
+    changes: list[tuple[object, str, object]] = [(trainer, "_logger_connector", connector)]
+    for loop, results in zip(LOOPS, [connector.training] + [connector.evaluation] * 3):
+        changes.append((attrgetter(loop)(trainer), "_results", results))
+    # Bound methods with the names of Lightning's own follow a deep copy, and pickle as those.
+    if hasattr(module, _TO_TENSOR):
+        changes.append((module, _TO_TENSOR, MethodType(_keep_scalar, module)))
+    function = getattr(module.log, "__func__", None)
+    if function is stock.log or isinstance(function, _core._Recorder):
+        log = MethodType(recorder, module)
+        changes += [(holder, "log", log) for holder in (module, *trainer.callbacks)]
+
+    before = [(holder, name, vars(holder).get(name, _ABSENT)) for holder, name, _ in changes]
+    _apply(changes)
+    connector.on_teardown = functools.partial(_remove, connector, recorder, before)
+    return connector
+
+
+def _apply(changes: list[tuple[object, str, object]]) -> None:
+    for holder, name, value in changes:
+        if value is _ABSENT:
+            vars(holder).pop(name, None)
+        else:
+            vars(holder)[name] = value
+
+
+def _remove(connector: Connector, recorder: _core._Recorder, before: list[Any]) -> None:
+    connector.on_teardown = None
+    has_failed = connector.trainer.interrupted
+    try:
+        if isinstance(connector, DistributedConnector):
+            connector.leave(in_step=not has_failed)
+        # What ended the job may be a broken device, and its error is the one to see.
+        with contextlib.suppress(*[Exception] * has_failed):
+            connector.hand_back()
+    finally:
+        _apply(before)
+        recorder.trainer = recorder.checked = recorder.results = recorder.reached = None
+
+
+def _connect(trainer: Any) -> Any:
+    timeout = getattr(trainer.strategy, "_timeout", None) or _backends.DEFAULT_TIMEOUT
+    try:
+        backend = _backends.choose("auto")
+    except _core.Error:
+        backend = "serial"
+    if backend == "serial" or _backends.adapter(backend).job_size() != trainer.world_size:
+        raise Unsupported(f"it cannot reach the ranks of {type(trainer.strategy).__name__}")
+    return _backends.connect(backend, None, timeout)
+
+
+def _recorder(stock: Stock, trainer: Any) -> _core._Recorder:
+    def add(entry: Any, value: Any, batch_size: Any) -> bool:
+        return bool(recorder.results.add(entry, value, batch_size))
+
+    def log(*arguments: Any, **keywords: Any) -> object:
+        recorder.reached = None
+        stock.log(*arguments, **keywords)
+        return recorder.reached
+
+    untraced = torch.compiler.disable
+    recorder = _core._Recorder(trainer.lightning_module, torch.Tensor, untraced(add), untraced(log))
+    recorder.trainer = trainer
+    return functools.update_wrapper(recorder, stock.log, updated=())  # type: ignore[return-value]
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _keep_scalar(module: Any, value: Any, name: str) -> Any:
+    """Lightning's own would round a Python number to float32, and copy it to the device."""
+    if is_scalar(value) and isinstance(module._trainer._results, Results):
+        return value
+    return getattr(type(module), _TO_TENSOR)(module, value, name)
+
+
+_keep_scalar.__name__ = _TO_TENSOR

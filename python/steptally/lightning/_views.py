@@ -1,0 +1,62 @@
+"""The trainer's three dictionaries.
+
+Lightning refills them after every batch. Here that is owed until someone looks, or until the values
+are about to go out of sight.
+"""
+
+from __future__ import annotations
+
+from sys import getrefcount
+from typing import Any
+
+from steptally.lightning._results import CALLBACK, PROGRESS_BAR, VIEWS, Results, to_numbers
+from steptally.lightning._stock import Stock
+
+
+class Views:
+    def __init__(self, stock: Stock, module: Any) -> None:
+        self._stock = stock
+        self._module = module
+        self.clear()
+        self._unheld = getrefcount(self.dicts[CALLBACK])
+
+    def clear(self) -> None:
+        self.dicts: list[dict[str, Any]] = [{} for _ in VIEWS]
+        self._owed: list[Results | None] = [None for _ in VIEWS]
+
+    def owe_steps(self, results: Results) -> None:
+        for view in VIEWS:
+            if self._owed[view] is not results:
+                self._settle(view)
+                self._owed[view] = results
+            if getrefcount(self.dicts[view]) > self._unheld:  # Its holder can look unannounced.
+                self._settle(view)
+
+    def settle(self) -> None:
+        for view in VIEWS:
+            self._settle(view)
+
+    def _settle(self, view: int) -> None:
+        results, self._owed[view] = self._owed[view], None
+        if results is not None:
+            self._fill(view, results, True, results.dataloader_idx)
+
+    def show(self, view: int, results: Results, on_step: bool, dataloader: int | None) -> Any:
+        """Brings a dictionary up to date, and gives what went into it."""
+        if on_step and self._owed[view] is results and dataloader == results.dataloader_idx:
+            self._owed[view] = None
+        self._settle(view)
+        return self._fill(view, results, on_step, dataloader)
+
+    def _fill(self, view: int, results: Results, on_step: bool, dataloader: int | None) -> Any:
+        readings = results.read(on_step, view, dataloader)
+        shown = self.dicts[view]
+        if view == PROGRESS_BAR:
+            shown.update(to_numbers(readings, on_step, self._stock))
+            return readings
+        for entry, reading in readings:
+            tensor = entry.tensor_of(reading, on_step, self._module)
+            if view == CALLBACK:
+                shown[entry.plain_name] = tensor
+            shown[entry.names[on_step]] = tensor
+        return readings

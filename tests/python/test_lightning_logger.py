@@ -1,0 +1,209 @@
+"""steptally.lightning.Logger: its folders, its rows, and resuming from checkpoints."""
+
+import argparse
+import copy
+import csv
+import pickle
+from pathlib import Path
+
+import pytest
+import torch
+
+import steptally
+from steptally.lightning import Engine, Logger
+from support.lightning import QUIET, Calls, Model, batches, make_trainer, pl
+
+pytestmark = pytest.mark.filterwarnings(QUIET)
+
+
+def points(logger, name):
+    series = steptally.read(logger.log_dir)[name]
+    return list(zip(series.steps, series.values))
+
+
+def all_points(logger):
+    return {name: points(logger, name) for name in steptally.read(logger.log_dir).names}
+
+
+def logging_model(**hooks):
+    def train(model, index):
+        model.log("loss", model.loss, on_step=True, on_epoch=True)
+
+    def evaluate(model, index):
+        model.log("score", model.layer.bias + index, on_step=True, on_epoch=True)
+
+    return Model(**{"training_step": train, "validation_step": evaluate, **hooks})
+
+
+@pytest.mark.parametrize("name", ["lightning_logs", "sweep/a", "", None])
+@pytest.mark.parametrize("version", [None, 7, "best"])
+def test_folders_and_versions_are_those_of_lightnings_loggers(tmp_path, name, version):
+    for folder in "version_0", "version_3_old", "version_x", "other":
+        (tmp_path / (name or "") / folder).mkdir(parents=True)
+    (tmp_path / (name or "") / "version_9").touch()
+    ours, stock = Logger(tmp_path, name, version), pl.loggers.CSVLogger(tmp_path, name, version)
+    for attribute in "name", "version", "save_dir", "root_dir", "log_dir":
+        assert getattr(ours, attribute) == getattr(stock, attribute)
+
+
+def test_checkpoints_and_log_dir_are_in_the_versions_folder(tmp_path):
+    for version in range(2):
+        trainer = make_trainer(logger=Logger(tmp_path), enable_checkpointing=True)
+        trainer.fit(logging_model(), batches(2))
+        folder = tmp_path / "lightning_logs" / f"version_{version}"
+        assert Path(trainer.log_dir) == folder
+        assert Path(trainer.checkpoint_callback.best_model_path).parent == folder / "checkpoints"
+
+
+@pytest.mark.parametrize("engine", [None, Engine()])
+def test_the_run_log_holds_what_any_logger_gets(tmp_path, engine):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    logger, calls = Logger(tmp_path, sinks=("tensorboard", "csv")), Calls()
+    trainer = make_trainer(engine, logger=[logger, calls], max_epochs=2)
+    trainer.fit(logging_model(), batches(2, 3), batches(1, 1, 1))
+    names = "loss_step", "loss_epoch", "score_step", "score_epoch"
+    assert all_points(logger) == {name: calls.series(name) for name in names}
+    assert list(steptally.read(logger.log_dir)["loss_step"].epochs) == [0, 0, 1, 1]
+    assert list(steptally.read(logger.log_dir)["score_step"].epochs) == [0, 0, 0, 1, 1, 1]
+
+    events = EventAccumulator(logger.log_dir).Reload().Scalars("loss_step")
+    assert [(event.step, event.value) for event in events] == calls.series("loss_step")
+    with open(Path(logger.log_dir, "metrics.csv")) as file:
+        assert len(list(csv.DictReader(file))) == len(calls.rows)
+
+
+def test_hyperparameters_become_the_config(tmp_path):
+    class Tuned(Model):
+        def __init__(self, lr, layers):
+            super().__init__(lr)
+            self.save_hyperparameters()
+
+    logger = Logger(tmp_path)
+    logger.log_hyperparams(argparse.Namespace(seed=3))
+    make_trainer(logger=logger).fit(Tuned(0.5, {"width": [1, 2]}), batches(2))
+    assert steptally.read(logger.log_dir).config == {
+        "seed": 3,
+        "lr": 0.5,
+        "layers": {"width": [1, 2]},
+    }
+
+
+def test_it_takes_rows_directly(tmp_path):
+    logger = Logger(tmp_path, sinks="csv")
+    logger.log_metrics({"a": torch.tensor(0.5), "n": 2**60 + 1, "step": 0.5}, step=4)
+    logger.log_metrics({"a": 1.5})
+    with pytest.raises(TypeError, match='"text"'):
+        logger.log_metrics({"a": 9.0, "text": "x"}, step=6)
+    assert all_points(logger) == {"a": [(4, 0.5), (5, 1.5)], "n": [(4, 2**60 + 1)]}
+    logger.finalize("success")
+
+
+@pytest.mark.filterwarnings("error::steptally.Warning")
+def test_logging_after_finalize_reopens_the_run_quietly(tmp_path):
+    logger = Logger(tmp_path)
+    for step in range(2):
+        logger.log_metrics({"a": step}, step)
+        logger.finalize("success")
+    assert points(logger, "a") == [(0, 0), (1, 1)]
+
+
+def test_a_version_that_exists_is_continued(tmp_path):
+    first, second = Logger(tmp_path, version=1), Logger(tmp_path, version=1)
+    first.log_metrics({"a": 1}, 5)
+    first.finalize("success")
+    with pytest.warns(steptally.Warning, match="continuing the run"):
+        second.log_metrics({"a": 2}, 6)
+    second.finalize("success")
+    assert points(second, "a") == [(5, 1), (6, 2)]
+
+
+def test_a_failed_fit_marks_the_run_and_keeps_its_rows(tmp_path):
+    logger = Logger(tmp_path)
+    model = logging_model(on_train_epoch_end=lambda model: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        make_trainer(Engine(), logger=logger).fit(model, batches(2, 2))
+    assert len(points(logger, "loss_step")) == 2
+    assert [event["kind"] for event in steptally.read(logger.log_dir).events] == ["failed"]
+
+
+def test_copying_an_open_logger_leaves_it_open(tmp_path):
+    logger = Logger(tmp_path)
+    run = logger.experiment
+    assert pickle.loads(pickle.dumps(logger)).log_dir == copy.deepcopy(logger).log_dir
+    assert logger.experiment is run
+    logger.finalize("success")
+
+
+def test_a_remote_folder_is_refused():
+    with pytest.raises(ValueError, match="mounted disk"):
+        Logger("s3://bucket/runs")
+
+
+class TestResuming:
+    def fit(self, folder, *callbacks, checkpoint=None, version=0, **options):
+        logger = Logger(folder, version=version, sinks=())
+        callbacks = Engine(), pl.callbacks.LearningRateMonitor("step"), *callbacks
+        trainer = make_trainer(*callbacks, logger=logger, **{"max_epochs": 3, **options})
+        # Validation counts more steps than training does.
+        trainer.fit(logging_model(), batches(2, 2, 2, 2), batches(*[1] * 9), ckpt_path=checkpoint)
+        return logger
+
+    def saver(self, folder, **options):
+        return pl.callbacks.ModelCheckpoint(folder / "saved", "{step}", save_top_k=-1, **options)
+
+    @pytest.mark.parametrize(
+        ("when", "step", "options"),
+        [
+            ({}, 4, {}),
+            ({"save_on_train_epoch_end": False}, 4, {}),
+            ({"every_n_train_steps": 1}, 4, {}),
+            ({"every_n_train_steps": 1}, 5, {}),
+            ({"every_n_train_steps": 1}, 6, {"val_check_interval": 2}),
+            ({}, 6, {"val_check_interval": 2}),
+        ],
+    )
+    def test_each_step_is_in_the_history_once(self, tmp_path, when, step, options):
+        whole = all_points(self.fit(tmp_path, self.saver(tmp_path, **when), **options))
+        checkpoint = tmp_path / "saved" / f"step={step}.ckpt"
+        for _ in range(2):
+            resumed = all_points(self.fit(tmp_path, checkpoint=checkpoint, **options))
+            for name, expected in whole.items():
+                if name == "score_step":  # Lightning counts these from 0 again.
+                    assert len(resumed[name]) == len(expected)
+                else:
+                    assert [at for at, _ in resumed[name]] == [at for at, _ in expected], name
+            assert resumed["loss_step"][:step] == whole["loss_step"][:step]
+            assert resumed["score_step"][:9] == whole["score_step"][:9]
+
+    def test_a_later_checkpoint_brings_its_rows_back(self, tmp_path):
+        whole = all_points(self.fit(tmp_path, self.saver(tmp_path)))
+        self.fit(tmp_path, checkpoint=tmp_path / "saved/step=4.ckpt", max_epochs=2)
+        logger = self.fit(tmp_path, checkpoint=tmp_path / "saved/step=12.ckpt")
+        assert all_points(logger) == whole
+
+    def test_validate_and_test_supersede_nothing(self, tmp_path):
+        logger = self.fit(tmp_path, self.saver(tmp_path))
+        before = all_points(logger)
+        trainer = make_trainer(Engine(), logger=logger)
+        for run in trainer.validate, trainer.test:
+            run(logging_model(), batches(1), tmp_path / "saved/step=4.ckpt", verbose=False)
+        after = all_points(logger)
+        assert len(after["score_step"]) == len(before["score_step"]) + 1
+        assert all(after[name][: len(old)] == old for name, old in before.items())
+
+    def test_a_checkpoint_of_another_version_supersedes_nothing(self, tmp_path):
+        first = self.fit(tmp_path, self.saver(tmp_path))
+        self.fit(tmp_path, version=1)
+        second = self.fit(tmp_path, checkpoint=tmp_path / "saved/step=4.ckpt", version=1)
+        assert len(points(first, "loss_step")) == 12
+        assert len(points(second, "loss_step")) == 12 + 8
+
+    def test_a_checkpoint_saved_after_fit_has_its_place(self, tmp_path):
+        logger = Logger(tmp_path, version=0)
+        trainer = make_trainer(Engine(), logger=logger)
+        trainer.fit(logging_model(), batches(2, 2, 2, 2))
+        trainer.save_checkpoint(tmp_path / "end.ckpt")
+        for _ in range(2):
+            self.fit(tmp_path, checkpoint=tmp_path / "end.ckpt", max_epochs=2)
+        assert [step for step, _ in points(logger, "loss_step")] == list(range(8))
