@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 
 /* As diff and grep have it. */
 enum { EXIT_CLEAN = 0, EXIT_FOUND = 1, EXIT_TROUBLE = 2 };

@@ -85,6 +85,10 @@ void strings_sort(strings *list) {
     list->count = kept;
 }
 
+bool strings_contain(const strings *list, const char *string) {
+    return list->count && bsearch(&string, list->items, list->count, sizeof *list->items, by_name);
+}
+
 void strings_free(strings *list) {
     for (size_t index = 0; index < list->count; index++)
         free(list->items[index]);

@@ -3,6 +3,7 @@
 #define CLI_BASE_TEXT_H
 
 #include <stdarg.h>
+#include <stdbool.h>
 
 #include "base/failure.h"
 
@@ -39,6 +40,8 @@ typedef struct strings {
 void strings_add(strings *list, const char *string);
 /* Sorts the list by compare_names, and leaves each string in it once. */
 void strings_sort(strings *list);
+/* In a sorted list. */
+bool strings_contain(const strings *list, const char *string);
 void strings_free(strings *list);
 
 /* The order in which names are listed: "run2" comes before "run10". */

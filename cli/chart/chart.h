@@ -32,7 +32,7 @@ chart chart_new(double smoothing, bool logarithmic);
 /* Gives the line's index. */
 size_t chart_add_line(chart *figure);
 /* A point that is not `visible` only moves the average, so that a range is a cut of the whole. */
-void chart_add_point(chart *figure, size_t line, int64_t step, tally_value value, bool visible);
+void chart_add_point(chart *figure, size_t index, int64_t step, tally_value value, bool visible);
 void chart_free(chart *figure);
 
 /* Each gives a new string: what stands after the title, and after a line's label. */

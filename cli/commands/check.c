@@ -98,27 +98,32 @@ static void check_event(inspection *found, const tally_event *event) {
     }
 }
 
-/* A metric's series are named "metric", "metric_epoch", "metric/max" and so on. */
-static bool belongs_to(const char *series, const char *metric) {
-    static const char *const REDUCERS[] = {"/mean", "/sum", "/min",   "/max",
-                                           "/last", "/std", "/total", "/rate"};
-    if (strncmp(series, metric, strlen(metric)) != 0)
-        return false;
-    const char *rest = series + strlen(metric);
-    for (size_t index = 0; index < COUNT_OF(REDUCERS); index++)
-        if (strncmp(rest, REDUCERS[index], strlen(REDUCERS[index])) == 0)
-            rest += strlen(REDUCERS[index]);
-    return !*rest || strcmp(rest, "_step") == 0 || strcmp(rest, "_epoch") == 0;
+static void cut_ending(char *name, const char *const *endings, size_t count) {
+    for (size_t index = 0, length = strlen(name); index < count; index++) {
+        size_t ending = strlen(endings[index]);
+        if (length > ending && strcmp(name + length - ending, endings[index]) == 0) {
+            name[length - ending] = '\0';
+            return;
+        }
+    }
 }
 
-/* The first `event_count` problems came from events. */
-static void report_nonfinite(inspection *found, const series_check *series, size_t event_count) {
-    for (size_t index = 0; index < event_count; index++) {
-        const problem *told = &found->problems.items[index];
-        if (told->kind == NONFINITE && !told->withdrawn && told->series &&
-            belongs_to(series->name, told->series))
-            return;
-    }
+/* A metric's series are named "metric", "metric_epoch", "metric/max_step" and so on. */
+static bool belongs_to_any(const char *series, const strings *metrics) {
+    static const char *const WINDOWS[] = {"_step", "_epoch"};
+    static const char *const REDUCERS[] = {"/mean", "/sum", "/min",   "/max",
+                                           "/last", "/std", "/total", "/rate"};
+    char *name = duplicate(series);
+    bool found = strings_contain(metrics, name);
+    cut_ending(name, WINDOWS, COUNT_OF(WINDOWS));
+    found |= strings_contain(metrics, name);
+    cut_ending(name, REDUCERS, COUNT_OF(REDUCERS));
+    found |= strings_contain(metrics, name);
+    free(name);
+    return found;
+}
+
+static void report_nonfinite(inspection *found, const series_check *series) {
     text message = {0};
     text_format(&message, "\"%s\" was %s at step %s", series->name,
                 series->first_was_nan ? "NaN" : "infinite",
@@ -154,17 +159,24 @@ static void report_backwards(inspection *found, const series_check *series) {
 }
 
 static void report_series(inspection *found) {
-    size_t event_count = found->problems.count;
+    strings told = {0}; /* The metrics whose first NaN an event has told of. */
+    for (size_t index = 0; index < found->problems.count; index++) {
+        const problem *each = &found->problems.items[index];
+        if (each->kind == NONFINITE && each->series && !each->withdrawn)
+            strings_add(&told, each->series);
+    }
+    strings_sort(&told);
     for (size_t index = 0; index < found->series_capacity; index++) {
         series_check *series = &found->series[index];
         spikes_finish(&series->spikes);
-        if (series->nonfinite_count)
-            report_nonfinite(found, series, event_count);
+        if (series->nonfinite_count && !belongs_to_any(series->name, &told))
+            report_nonfinite(found, series);
         if (series->spikes.count)
             report_spikes(found, series);
         if (series->back_count)
             report_backwards(found, series);
     }
+    strings_free(&told);
 }
 
 static void report_stalls(inspection *found, const tally_run_info *info, double threshold) {

@@ -101,7 +101,7 @@ static void read_runs(chart *figure, plot_plan *plan, const strings *paths) {
         if (figure->line_count == lines_before)
             strings_add(&lacking, paths->items[index]);
     }
-    if (!figure->line_count)
+    if (!plan->line_series.items)
         fail("%s", explain_no_match(plan->pattern, &plan->names));
     for (size_t index = 0; index < lacking.count; index++)
         notify("%s has no series \"%s\"", lacking.items[index], plan->pattern);

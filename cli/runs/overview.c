@@ -36,7 +36,10 @@ static void meet_series(pass *reading, const tally_point *point, int64_t step) {
     }
 }
 
-static void add_extremes(series_overview *series, mark point) {
+/* For a value that is not strictly between the extremes so far. */
+static void add_unusual(series_overview *series, int64_t step, const tally_value *value) {
+    mark point = {step, *value};
+    series->nonfinite_count += !isfinite(tally_to_double(*value));
     if (!series->count || isnan(tally_to_double(series->least.value))) {
         series->least = series->greatest = point;
     } else if (!isnan(tally_to_double(point.value))) {
@@ -45,6 +48,8 @@ static void add_extremes(series_overview *series, mark point) {
         else if (compare_values(point.value, series->greatest.value) > 0)
             series->greatest = point;
     }
+    series->low = tally_to_double(series->least.value);
+    series->high = tally_to_double(series->greatest.value);
 }
 
 static void add_row(pass *reading, const tally_row *row) {
@@ -65,9 +70,8 @@ static void add_row(pass *reading, const tally_row *row) {
             continue;
         double number = tally_to_double(point->value);
         series->last = (mark){row->step, point->value};
-        add_extremes(series, series->last);
-        if (!isfinite(number) && !series->nonfinite_count++)
-            series->first_nonfinite_step = row->step;
+        if (!(number > series->low && number < series->high))
+            add_unusual(series, row->step, &point->value);
         if (reading->options.buckets)
             thinning_add(&series->shape, reading->options.shape_by_step ? row->step : series->count,
                          number);

@@ -21,8 +21,8 @@ typedef struct series_overview {
     int64_t first_step;
     mark last;
     mark least, greatest; /* The first of equals. NaN only if every value is. */
+    double low, high;     /* Their values, which settle most comparisons at once. */
     int64_t nonfinite_count;
-    int64_t first_nonfinite_step;
     thinning shape;
 } series_overview;
 

@@ -55,7 +55,7 @@ def test_spikes_are_named_by_the_first_and_the_largest(tmp_path):
 def test_the_first_nan_is_told_once_with_its_step_and_rank(tmp_path):
     with steptally.Run(tmp_path) as run:
         for step in range(10):
-            run.log('the "loss"', NAN if step >= 6 else 1.0, on_epoch=True)
+            run.log('the "loss"', NAN if step >= 6 else 1.0, on_epoch=True, reduce=["mean", "max"])
             run.log("skipped", math.inf if step == 8 else 1.0, nonfinite="skip")
             run.commit()
     first, second = problems(tmp_path)
