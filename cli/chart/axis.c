@@ -35,9 +35,9 @@ static phrase label_of(double value, double interval, double largest) {
         double size;
         char suffix;
     } UNITS[] = {{1e12, 'T'}, {1e9, 'G'}, {1e6, 'M'}, {1e3, 'k'}};
-    int digits = (int)fmin(floor(log10(largest)) - floor(log10(interval)) + 1, 17);
     if (value == 0)
         return (phrase){"0"};
+    int digits = (int)fmin(floor(log10(largest)) - floor(log10(interval)) + 1, 17);
     if (largest >= 1e15 || largest < 1e-3)
         return rounded(value, digits);
     phrase label;
