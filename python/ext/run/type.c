@@ -149,6 +149,7 @@ static PyObject *call_as_method(ext_function *function, PyObject *run, PyObject 
         return call_as_method(&function, run, args, keywords);                                     \
     }
 
+WRITTEN_IN_PYTHON(progress, "steptally._progress")
 WRITTEN_IN_PYTHON(state_dict, "steptally._state")
 WRITTEN_IN_PYTHON(load_state_dict, "steptally._state")
 
@@ -187,6 +188,8 @@ static PyMethodDef methods[] = {
            "Write what is still open, and wait for the disk and the sinks. All ranks call it."),
     METHOD("update_config", ext_run_update_config, FAST, ", /, values",
            "Add a mapping, a dataclass or a namespace to the config."),
+    METHOD("progress", python_progress, KEYWORDS, ", /, iterable, *, desc=None, total=None",
+           "Iterate, showing the progress and progress_bar_metrics on the writer rank alone."),
     METHOD("state_dict", python_state_dict, KEYWORDS, ", /",
            "The run's state, in plain types, for a checkpoint. On several ranks, flush() first."),
     METHOD("load_state_dict", python_load_state_dict, KEYWORDS, ", /, state",
