@@ -190,6 +190,7 @@ static tally_status start(tally_source *source, tally_error *error) {
     if (self->searched != fingerprint(self))
         TALLY_TRY(find_restarts(self, error));
     self->searched = fingerprint(self);
+    tally_names_truncate(&self->tags, 0); /* A tag's plugin counts only from where it is named. */
     self->next_restart = 0;
     self->superseded = self->others = 0;
     self->first_other_tag = TALLY_NO_NAME;
