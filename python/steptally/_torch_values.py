@@ -96,7 +96,7 @@ def _to_host(device: torch.device, parts: list[torch.Tensor]) -> list[torch.Tens
     if len(parts) == 1 or device.type == "xla":
         return [part.cpu() for part in parts]
     raw = [part.view(torch.uint8) for part in parts]
-    pieces = torch.cat(raw).cpu().split([piece.numel() for piece in raw])
+    pieces = torch.cat(raw).cpu().split_with_sizes([piece.numel() for piece in raw])
     return [piece.view(part.dtype) for piece, part in zip(pieces, parts)]
 
 
@@ -116,7 +116,7 @@ def _fetch_from(device: torch.device, snapshots: dict[int, torch.Tensor]) -> dic
     results: dict[int, Any] = {}
     for places, group, part in zip(alike, members, _to_host(device, parts)):
         if group[0].ndim:
-            results.update(zip(places, part.split([member.numel() for member in group])))
+            results.update(zip(places, part.split_with_sizes([member.numel() for member in group])))
         else:
             results.update(zip(places, part.tolist()))
     return results

@@ -271,7 +271,10 @@ class TestOnTwoRanks:
 
     def test_a_signal_handler_may_log_but_not_close_during_an_exchange(self, ranks, tmp_path):
         def train(rank):
-            def handle(*_):
+            def handle(_, frame):
+                if "_backends" not in frame.f_code.co_filename:  # It is not waiting yet.
+                    signal.setitimer(signal.ITIMER_REAL, 0.05)
+                    return
                 run.log("signals", 1, reduce="sum")
                 with pytest.raises(steptally.Error, match="set a flag"):
                     run.close()
@@ -281,7 +284,7 @@ class TestOnTwoRanks:
                 while rank == 1 and not (tmp_path / "handled").exists():
                     time.sleep(0.01)
                 signal.signal(signal.SIGALRM, handle)
-                signal.setitimer(signal.ITIMER_REAL, 0.3 * (rank == 0))
+                signal.setitimer(signal.ITIMER_REAL, 0.05 * (rank == 0))
                 run.commit()
             return run.callback_metrics
 

@@ -13,7 +13,8 @@ static const int64_t *if_given(const counter *count) {
 
 static int counter_of(PyObject *object, const char *what, counter *count) {
     tally_value value;
-    if (!(count->given = object && object != Py_None))
+    *count = (counter){.given = object && object != Py_None};
+    if (!count->given)
         return 0;
     if (ext_scalar(object, &value) < 0)
         return ext_explain("cannot use that %s", what);
@@ -27,7 +28,7 @@ static int counter_of(PyObject *object, const char *what, counter *count) {
 /* Parses the arguments of commit or end_epoch, and takes the turn. */
 static int begin(ext_run *run, const char *method, PyObject *const *args, Py_ssize_t count,
                  PyObject *keywords, counter *step) {
-    step->given = false;
+    *step = (counter){0};
     if (count || keywords) {
         const ext_signature signature = {method, 0, 1, {EXT_KEY_STEP}, 1 << EXT_KEY_STEP};
         ext_arguments given;
