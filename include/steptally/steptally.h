@@ -54,12 +54,15 @@ typedef struct tally_run_options {
     void (*on_warning)(void *context, const char *message); /* NULL prints to standard error. */
     void (*before_wait)(void *context); /* The run is about to wait for a disk or a sink. */
     void (*after_wait)(void *context);
+    /* Asked several times a second while the run waits for a lock or a sink. False ends the wait:
+     * opening fails with TALLY_INTERRUPTED, and sinks are left to catch up later. */
+    bool (*keep_waiting)(void *context);
 } tally_run_options;
 
 /* One process, no folder, resume, and an exchange at every commit. */
 static inline tally_run_options tally_run_defaults(void) {
     tally_run_options options = {sizeof options, NULL, true, NULL, 0,    NULL, 0,    NULL, 0,
-                                 NULL,           0,    1,    NULL, NULL, NULL, NULL, NULL};
+                                 NULL,           0,    1,    NULL, NULL, NULL, NULL, NULL, NULL};
     return options;
 }
 

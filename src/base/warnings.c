@@ -17,6 +17,8 @@ typedef struct warning {
 struct tally_warnings {
     _Atomic(warning *) newest;
     atomic_int references;
+    bool (*on_wait)(void *context);
+    void *wait_context;
 };
 
 static void print_warning(void *context, const char *message) {
@@ -34,6 +36,7 @@ tally_warnings *tally_warnings_new(void) {
     if (warnings) {
         atomic_init(&warnings->newest, NULL);
         atomic_init(&warnings->references, 1);
+        warnings->on_wait = NULL;
     }
     return warnings;
 }
@@ -84,4 +87,13 @@ void tally_warnings_deliver(tally_warnings *warnings, tally_warning_hook hook, v
         (hook ? hook : print_warning)(context, at->message);
         free(at);
     }
+}
+
+void tally_warnings_on_wait(tally_warnings *warnings, bool (*hook)(void *context), void *context) {
+    warnings->on_wait = hook;
+    warnings->wait_context = context;
+}
+
+bool tally_keep_waiting(tally_warnings *warnings) {
+    return !warnings->on_wait || warnings->on_wait(warnings->wait_context);
 }

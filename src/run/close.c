@@ -50,9 +50,7 @@ void tally_run_free(tally_run *run) {
     if (!run)
         return;
     tally_abandon(run, TALLY_EXITED, NULL);
-    /* In a child, a thread that no longer exists may hold the warnings' lock. */
-    if (run->warnings && !tally_run_is_forked(run))
-        tally_warnings_release(run->warnings);
+    tally_warnings_release(run->warnings);
     tally_table_free(&run->table);
     tally_outbox_free(&run->outbox);
     tally_gather_free(&run->gather);

@@ -126,12 +126,20 @@ static tally_status share_start(tally_run *run, tally_error *error) {
     return tally_run_take_logged_totals(run, &in, error);
 }
 
+static bool keep_waiting(void *context) {
+    tally_run *run = context;
+    tally_run_deliver_warnings(run);
+    return !run->options.keep_waiting || run->options.keep_waiting(run->options.context);
+}
+
 static tally_status start_run(tally_run *run, tally_error *error) {
     tally_status status = tally_gather_init(&run->gather, run->options.transport, error);
     if (status == TALLY_OK && !(run->warnings = tally_warnings_new()))
         status = tally_fail_memory(error);
-    if (status == TALLY_OK)
+    if (status == TALLY_OK) {
+        tally_warnings_on_wait(run->warnings, keep_waiting, run);
         status = agree_on_settings(run, error);
+    }
     if (status != TALLY_OK || !tally_run_is_writer(run)) {
         tally_sink_list sinks = sinks_of(&run->options);
         tally_sinks_decline(&sinks);

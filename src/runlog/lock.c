@@ -120,7 +120,7 @@ static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpos
                             tally_warnings *warnings, tally_error *error) {
     holder self = {this_host(), getpid(), purpose};
     double scale = tally_wait_scale(), deadline = tally_steady_time() + OTHER_HOST_SECONDS * scale;
-    for (;;) {
+    for (int tries = 0;; tries++) {
         struct flock range = range_of(self);
         if (fcntl(lock->fd, F_OFD_SETLK, &range) == 0) {
             keep_from_children(lock);
@@ -137,6 +137,14 @@ static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpos
         bool is_here = find_holder(lock->fd, &other) == 1 && other.host == self.host;
         if (is_here || tally_steady_time() > deadline)
             return refuse(dir, other, is_here, error);
+        if (tries == 4)
+            tally_warn(warnings,
+                       "the run in \"%s\" is locked from another host; waiting up to two minutes, "
+                       "in case that node is dead",
+                       dir);
+        if (!tally_keep_waiting(warnings))
+            return tally_fail(error, TALLY_INTERRUPTED, "stopped waiting for the lock on \"%s\"",
+                              dir);
         nanosleep(&(struct timespec){.tv_nsec = (long)(250e6 * scale)}, NULL);
     }
 }

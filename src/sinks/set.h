@@ -8,6 +8,7 @@
 enum { TALLY_MAX_SINKS = 256 };
 
 struct tally_sinks {
+    tally_warnings *warnings; /* Borrowed. */
     size_t count;
     tally_follower *followers[];
 };

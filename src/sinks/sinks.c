@@ -122,6 +122,7 @@ tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followe
         status = add_all(sinks, list, &resolved, &taken, error);
     free(dir);
     if (status == TALLY_OK) {
+        sinks->warnings = run->warnings;
         *made = sinks;
     } else {
         decline_from(list, taken);
@@ -155,7 +156,9 @@ void tally_sinks_offer_config(tally_sinks *sinks, const tally_setting *settings,
 
 static void wait_for_all(tally_sinks *sinks) {
     for (size_t index = 0; index < sinks->count; index++)
-        tally_follower_wait(sinks->followers[index], INFINITY);
+        while (!tally_follower_wait(sinks->followers[index], tally_steady_time() + 0.2))
+            if (!tally_keep_waiting(sinks->warnings))
+                return;
 }
 
 void tally_sinks_flush(tally_sinks *sinks) {

@@ -92,6 +92,8 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
         if (transport)
             refuse(&options);
     } else if (tally_run_open(&options, &core, &error) != TALLY_OK) {
+        ext_restore_exception(run->interrupt);
+        run->interrupt = NULL;
         ext_raise(&error);
     } else {
         run->core = core;

@@ -37,7 +37,8 @@ typedef struct ext_run {
     bool deriving;          /* That call is in a derive function, so `core` may not even be read. */
     PyThreadState *waiting; /* That call has let go of the GIL. */
     PyObject *warnings;     /* A list of the messages that are still to be issued. */
-    PyObject *interrupt;    /* An exception such as Ctrl-C's that a derive function met, or NULL. */
+    PyObject
+        *interrupt; /* An exception such as Ctrl-C's from a derive function or a wait, or NULL. */
 
     ext_journal journal;
     bool has_logged_step; /* Since the last commit. */

@@ -150,9 +150,25 @@ static void before_wait(void *context) { ((ext_run *)context)->waiting = PyEval_
 
 static void after_wait(void *context) { PyEval_RestoreThread(((ext_run *)context)->waiting); }
 
+static bool keep_waiting(void *context) {
+    ext_run *run = context;
+    after_wait(run);
+    PyObject *pending = ext_take_exception();
+    if (!run->interrupt && PyErr_CheckSignals() < 0)
+        run->interrupt = ext_take_exception();
+    /* An open run's warnings wait for the end of the call, since a filter may make them errors. */
+    if (!run->interrupt && !run->core && ext_issue_warnings(run) < 0)
+        run->interrupt = ext_take_exception();
+    ext_restore_exception(pending);
+    bool keep = !run->interrupt;
+    before_wait(run);
+    return keep;
+}
+
 void ext_set_hooks(ext_run *run, tally_run_options *options) {
     options->context = run;
     options->on_warning = on_warning;
     options->before_wait = before_wait;
     options->after_wait = after_wait;
+    options->keep_waiting = keep_waiting;
 }
