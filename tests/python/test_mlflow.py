@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import steptally
+from support import program
 from support.mlflow_proxy import Reply, has_points, wait_until
 
 
@@ -228,6 +229,21 @@ def test_a_job_that_never_closes_delivers_and_needs_no_mlflow_package(
     """
     subprocess.run([sys.executable, "-c", job, tmp_path / "run"], check=True)
     assert (stored().info.status, stored().data.metrics["loss"]) == ("FINISHED", 1.0)
+
+
+def test_the_program_delivers_a_run_that_had_no_network(
+    mlflow_proxy, stored, mlflow_server, tmp_path
+):
+    def log_offline(value):
+        with steptally.Run(tmp_path / "run") as run:
+            run.log("loss", value)
+
+    log_offline(1.0)
+    program.call("sync", tmp_path / "run", "--to", "mlflow", env=os.environ)
+    log_offline(2.0)
+    program.call("sync", tmp_path / "run", env=os.environ)
+    assert mlflow_server.history(stored(), "loss") == [(0, 1.0), (1, 2.0)]
+    assert stored().info.status == "FINISHED"
 
 
 def test_points_arrive_while_the_run_is_open(open_run, mlflow_proxy):
