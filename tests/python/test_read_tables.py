@@ -2,7 +2,9 @@
 
 import json
 import math
+import random
 from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -205,6 +207,15 @@ def test_numbers_are_read_to_the_bit_as_python_reads_them(tmp_path_factory, text
     path = tmp_path_factory.getbasetemp() / "numbers.csv"
     path.write_text("x\n" + "\n".join(texts) + "\n")
     assert points(steptally.read(path)) == {"x": spelled(enumerate(map(float, texts)))}
+
+
+def test_numbers_next_to_a_tie_are_rounded_once(save):
+    generator, texts = random.Random(0), []
+    for _ in range(5000):
+        below = generator.uniform(1, 10) * 10.0 ** generator.randint(-10, 18)
+        tie = Decimal(below) + Decimal(math.ulp(below)) / 2
+        texts += [f"{tie:.{digits}e}" for digits in (16, 17, 18, 19)]
+    assert steptally.read(save("x\n" + "\n".join(texts)))["x"].values == list(map(float, texts))
 
 
 def test_ints_stay_exact_and_larger_ones_become_floats(save):

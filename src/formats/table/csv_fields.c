@@ -51,8 +51,13 @@ static outcome take_quoted(tally_csv_fields *fields, tally_text *rest, tally_tex
 
 static tally_text take_bare(const tally_csv_fields *fields, tally_text *rest) {
     tally_text field = {rest->at, 0};
-    while (field.length < rest->length && !separates(fields, rest->at[field.length]))
-        field.length++;
+    if (fields->separator == ' ') {
+        while (field.length < rest->length && !separates(fields, rest->at[field.length]))
+            field.length++;
+    } else {
+        const char *end = memchr(rest->at, fields->separator, rest->length);
+        field.length = end ? (size_t)(end - rest->at) : rest->length;
+    }
     tally_text_drop(rest, field.length);
     return field.length ? tally_text_trim(field) : field;
 }

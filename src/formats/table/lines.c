@@ -68,10 +68,21 @@ void tally_lines_free(tally_lines *lines) {
     tally_buffer_free(&lines->converted);
 }
 
+/* Whether one of eight bytes is at most a CR: only those borrow when the next code is subtracted.
+ */
+static bool has_control(const uint8_t *bytes) {
+    const uint64_t ones = UINT64_MAX / 0xFF;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return (word - ones * ('\r' + 1)) & ~word & ones * 0x80;
+}
+
 /* From `at` to the first line end among the bytes that are ready, or past their last whole unit. */
 static size_t scan(tally_lines *lines, size_t at) {
     const uint8_t *bytes = tally_input_bytes(&lines->input);
     size_t ready = tally_input_ready(&lines->input), width = lines->width;
+    while (width == 1 && at + sizeof(uint64_t) <= ready && !has_control(bytes + at))
+        at += sizeof(uint64_t);
     for (; at + width <= ready; at += width) {
         uint32_t unit = width == 1 ? bytes[at] : unit_at(lines, bytes + at);
         if (unit > '\r')

@@ -11,6 +11,8 @@
 /* Past 767 significant digits, all that matters to a double is whether any more are not 0. */
 enum { SIGNIFICANT_DIGITS = 780, EXPONENT_LIMIT = 1000000000 };
 
+enum { MOST_FIVES = 27 }; /* The greatest power of five within 64 bits. */
+
 /* ---- Words ---- */
 
 static bool is_among(tally_text text, const char *const *words, size_t count) {
@@ -214,6 +216,33 @@ static double nearest_double(tally_text mantissa, int64_t exponent) {
     return strtod(text, NULL);
 }
 
+/* whole / 10^places, rounded once, for a `whole` above 0. With both terms shifted up as far as they
+ * go, the quotient has 63 or 64 bits, and its last bit can stand for any remainder. */
+static double nearest_quotient(uint64_t whole, int places) {
+    uint64_t fives = 1;
+    for (int i = 0; i < places; i++)
+        fives *= 5;
+    int whole_shift = __builtin_clzll(whole), fives_shift = __builtin_clzll(fives);
+    unsigned __int128 dividend = (unsigned __int128)(whole << whole_shift) << 63;
+    uint64_t divisor = fives << fives_shift, quotient = (uint64_t)(dividend / divisor);
+    quotient |= (unsigned __int128)quotient * divisor != dividend;
+    return ldexp((double)quotient, fives_shift - whole_shift - 63 - places);
+}
+
+/* False if they are too many for 64 bits. */
+static bool read_digits(tally_text mantissa, uint64_t *number) {
+    uint64_t whole = 0;
+    for (size_t i = 0; i < mantissa.length; i++) {
+        if (!tally_is_digit(mantissa.at[i]))
+            continue;
+        if (whole > (UINT64_MAX - 9) / 10)
+            return false;
+        whole = whole * 10 + (uint64_t)(mantissa.at[i] - '0');
+    }
+    *number = whole;
+    return true;
+}
+
 tally_value tally_numeral_value(const tally_numeral *numeral, bool thousands) {
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -221,11 +250,7 @@ tally_value tally_numeral_value(const tally_numeral *numeral, bool thousands) {
     if (numeral->kind != TALLY_NUMERAL_DIGITS)
         return numeral->word_value;
     uint64_t whole = 0;
-    bool fits = true;
-    for (size_t i = 0; fits && i < numeral->mantissa.length; i++)
-        if (tally_is_digit(numeral->mantissa.at[i]))
-            fits = !__builtin_mul_overflow(whole, 10, &whole) &&
-                   !__builtin_add_overflow(whole, numeral->mantissa.at[i] - '0', &whole);
+    bool fits = read_digits(numeral->mantissa, &whole);
     bool grouped = thousands && numeral->doubtful;
     if ((grouped || !numeral->is_float) && !numeral->percent && fits &&
         whole <= (uint64_t)INT64_MAX + numeral->negative)
@@ -237,6 +262,8 @@ tally_value tally_numeral_value(const tally_numeral *numeral, bool thousands) {
     /* Both operands are exact, so their quotient or product is rounded once (Clinger, 1990). */
     if (fits && whole <= UINT64_C(1) << 53 && llabs(exponent) < (long long)COUNT(powers))
         size = exponent < 0 ? (double)whole / powers[-exponent] : (double)whole * powers[exponent];
+    else if (fits && whole && exponent <= 0 && exponent >= -MOST_FIVES)
+        size = nearest_quotient(whole, (int)-exponent);
     else
         size = nearest_double(numeral->mantissa, exponent);
     return tally_float(numeral->negative ? -size : size);
