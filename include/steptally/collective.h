@@ -41,31 +41,31 @@ TALLY_API tally_status tally_all_reduce(tally_group *group, tally_op op, tally_v
                                         tally_value weight, tally_value *result,
                                         tally_error *error);
 
-typedef enum tally_item_kind {
-    TALLY_ITEM_NUMBER = 0,
-    TALLY_ITEM_BOOL = 1, /* `number` is the int 0 or 1. */
-    TALLY_ITEM_TEXT = 2, /* In `bytes`. It may hold NULs, and is not checked to be UTF-8. */
-    TALLY_ITEM_BYTES = 3
-} tally_item_kind;
+typedef enum tally_parcel_kind {
+    TALLY_PARCEL_NUMBER = 0,
+    TALLY_PARCEL_BOOL = 1, /* `number` is the int 0 or 1. */
+    TALLY_PARCEL_TEXT = 2, /* In `bytes`. It may hold NULs, and is not checked to be UTF-8. */
+    TALLY_PARCEL_BYTES = 3
+} tally_parcel_kind;
 
 /* What one rank gives. The bytes of a result are followed by a NUL, and live until the group's next
  * call has returned. */
-typedef struct tally_item {
-    tally_item_kind kind;
+typedef struct tally_parcel {
+    tally_parcel_kind kind;
     tally_value number;
     const void *bytes;
     size_t length;
-} tally_item;
+} tally_parcel;
 
-/* Sets `*items` to every rank's item, by rank, which the group owns. Kinds and lengths may differ.
- * `purpose` may be NULL; otherwise it must agree, and completes "rank 0 called ..." if it does
- * not. */
+/* Sets `*parcels` to every rank's parcel, by rank, which the group owns. Kinds and lengths may
+ * differ. `purpose` may be NULL; otherwise it must agree, and completes "rank 0 called ..." if it
+ * does not. */
 TALLY_API tally_status tally_all_gather(tally_group *group, const char *purpose,
-                                        const tally_item *item, const tally_item **items,
+                                        const tally_parcel *parcel, const tally_parcel **parcels,
                                         tally_error *error);
 
-/* Sets `*item` to that of the rank `source`. It costs as much as gathering one from every rank. */
-TALLY_API tally_status tally_broadcast(tally_group *group, int source, tally_item *item,
+/* Sets `*parcel` to that of the rank `source`. It costs as much as gathering one from each. */
+TALLY_API tally_status tally_broadcast(tally_group *group, int source, tally_parcel *parcel,
                                        tally_error *error);
 
 /* For a rank that cannot make the call that the others are in: gives them TALLY_SYNC and `reason`,

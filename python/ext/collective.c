@@ -68,10 +68,10 @@ static PyObject *group_is_usable(PyObject *self, PyObject *Py_UNUSED(nothing)) {
 
 /* Fills `item` from a bool, an int within int64, a float, a str or bytes. Returns the object that
  * owns the item's bytes. Text keeps its lone surrogates, as in a file's name. */
-static PyObject *to_item(PyObject *value, tally_item *item) {
-    *item = (tally_item){.kind = TALLY_ITEM_BYTES};
+static PyObject *to_item(PyObject *value, tally_parcel *item) {
+    *item = (tally_parcel){.kind = TALLY_PARCEL_BYTES};
     if (PyUnicode_Check(value)) {
-        item->kind = TALLY_ITEM_TEXT;
+        item->kind = TALLY_PARCEL_TEXT;
         value = PyUnicode_AsEncodedString(value, "utf-8", "surrogatepass");
     } else {
         Py_INCREF(value);
@@ -80,20 +80,20 @@ static PyObject *to_item(PyObject *value, tally_item *item) {
         item->bytes = PyBytes_AS_STRING(value);
         item->length = (size_t)PyBytes_GET_SIZE(value);
     } else if (value) {
-        item->kind = PyBool_Check(value) ? TALLY_ITEM_BOOL : TALLY_ITEM_NUMBER;
+        item->kind = PyBool_Check(value) ? TALLY_PARCEL_BOOL : TALLY_PARCEL_NUMBER;
         if (ext_scalar(value, &item->number) < 0)
             Py_CLEAR(value);
     }
     return value;
 }
 
-static PyObject *from_item(const tally_item *item) {
+static PyObject *from_item(const tally_parcel *item) {
     switch (item->kind) {
-    case TALLY_ITEM_NUMBER:
+    case TALLY_PARCEL_NUMBER:
         return ext_number(item->number);
-    case TALLY_ITEM_BOOL:
+    case TALLY_PARCEL_BOOL:
         return PyBool_FromLong(item->number.as_int != 0);
-    case TALLY_ITEM_TEXT:
+    case TALLY_PARCEL_TEXT:
         return PyUnicode_DecodeUTF8(item->bytes, (Py_ssize_t)item->length, "surrogatepass");
     default:
         return PyBytes_FromStringAndSize(item->bytes, (Py_ssize_t)item->length);
@@ -134,12 +134,12 @@ static PyObject *group_all_reduce(PyObject *self, PyObject *arguments) {
 static PyObject *group_all_gather(PyObject *self, PyObject *arguments) {
     PyObject *value, *owner;
     const char *purpose;
-    tally_item item;
+    tally_parcel item;
     tally_group *group = open_group(self);
     if (!group || !PyArg_ParseTuple(arguments, "Oz", &value, &purpose) ||
         !(owner = to_item(value, &item)))
         return NULL;
-    const tally_item *items;
+    const tally_parcel *items;
     tally_error error;
     PyObject *gathered = tally_all_gather(group, purpose, &item, &items, &error)
                              ? ext_raise(&error)
@@ -158,7 +158,7 @@ static PyObject *group_all_gather(PyObject *self, PyObject *arguments) {
 static PyObject *group_broadcast(PyObject *self, PyObject *arguments) {
     PyObject *value, *owner;
     int source;
-    tally_item item;
+    tally_parcel item;
     tally_group *group = open_group(self);
     if (!group || !PyArg_ParseTuple(arguments, "Oi", &value, &source) ||
         !(owner = to_item(value, &item)))
@@ -171,7 +171,7 @@ static PyObject *group_broadcast(PyObject *self, PyObject *arguments) {
 }
 
 static PyObject *group_refuse(PyObject *self, PyObject *reason) {
-    tally_item item;
+    tally_parcel item;
     tally_group *group = open_group(self);
     PyObject *owner = group ? to_item(reason, &item) : NULL;
     if (!owner)

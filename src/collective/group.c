@@ -16,8 +16,8 @@ tally_status tally_group_open(const tally_transport *transport, tally_group **gr
         size_t world_size = (size_t)opened.gather.transport.world_size;
         opened.purposes = calloc(world_size, sizeof *opened.purposes);
         opened.payloads = calloc(world_size, sizeof *opened.payloads);
-        opened.items = calloc(world_size, sizeof *opened.items);
-        if (opened.purposes && opened.payloads && opened.items)
+        opened.parcels = calloc(world_size, sizeof *opened.parcels);
+        if (opened.purposes && opened.payloads && opened.parcels)
             *group = malloc(sizeof **group);
         if (*group) {
             **group = opened;
@@ -27,7 +27,7 @@ tally_status tally_group_open(const tally_transport *transport, tally_group **gr
     }
     free(opened.purposes);
     free(opened.payloads);
-    free(opened.items);
+    free(opened.parcels);
     tally_gather_disconnect(&opened.gather);
     tally_gather_free(&opened.gather);
     return status;
@@ -42,7 +42,7 @@ void tally_group_free(tally_group *group) {
     tally_buffer_free(&group->frames[1]);
     free(group->purposes);
     free(group->payloads);
-    free(group->items);
+    free(group->parcels);
     free(group);
 }
 

@@ -14,7 +14,7 @@ struct tally_group {
     unsigned turn;
     tally_cursor *purposes; /* By rank, as are the next two. */
     tally_cursor *payloads;
-    tally_item *items;
+    tally_parcel *parcels;
 };
 
 /* Starts this rank's frame, and gives the buffer to which the payload is then added. */

@@ -61,13 +61,13 @@ static void numbers_reduce_exactly(void **state) {
 static tally_status pass_text_on(test_rank *self, tally_group *group) {
     char text[5000];
     memset(text, 'a' + self->rank, sizeof text);
-    tally_item mine = {TALLY_ITEM_TEXT, tally_int(0), text, sizeof text >> self->rank};
-    const tally_item *items;
+    tally_parcel mine = {TALLY_PARCEL_TEXT, tally_int(0), text, sizeof text >> self->rank};
+    const tally_parcel *items;
     TALLY_TRY(tally_all_gather(group, NULL, &mine, &items, &self->error));
     int last = self->transport.world_size - 1;
     for (int rank = 0; rank <= last; rank++)
         EXPECT(strlen(items[rank].bytes) == sizeof text >> rank);
-    tally_item passed = items[last];
+    tally_parcel passed = items[last];
     TALLY_TRY(tally_broadcast(group, 0, &passed, &self->error));
     memset(text, 'a' + last, sizeof text);
     EXPECT(passed.length == sizeof text >> last && !memcmp(passed.bytes, text, passed.length));
@@ -81,7 +81,7 @@ static void a_result_may_be_the_argument_of_the_next_call(void **state) {
 }
 
 static tally_status differ_widely(test_rank *self, tally_group *group) {
-    tally_item item = {.kind = TALLY_ITEM_NUMBER};
+    tally_parcel item = {.kind = TALLY_PARCEL_NUMBER};
     if (self->rank % 2)
         return tally_broadcast(group, self->rank, &item, &self->error);
     return tally_barrier(group, &self->error);
@@ -104,8 +104,8 @@ static tally_status give_bad_arguments(test_rank *self, tally_group *group) {
     EXPECT(strstr(error->message, "not negative"));
     EXPECT(tally_all_reduce(group, (tally_op)(7 * self->rank), one, one, &result, NULL) ==
            expected);
-    tally_item item = {TALLY_ITEM_BYTES, one, "", (size_t)self->rank << 30};
-    const tally_item *items;
+    tally_parcel item = {TALLY_PARCEL_BYTES, one, "", (size_t)self->rank << 30};
+    const tally_parcel *items;
     EXPECT(tally_all_gather(group, NULL, &item, &items, error) == expected);
     EXPECT(strstr(error->message, "over the limit"));
     EXPECT(tally_broadcast(group, -self->rank, &item, NULL) == expected);
