@@ -28,7 +28,7 @@ static bool reserve_series(tally_history *history, size_t count) {
 
 static bool list_row(tally_held_series *series, uint32_t row) {
     size_t listed = series->rows ? series->count : 0;
-    if (!TALLY_RESERVE(series->rows, series->row_capacity, series->count + 1))
+    if (!TALLY_RESERVE(series->rows, series->row_capacity, series->count + 1) || !series->rows)
         return false;
     for (; listed < series->count; listed++)
         series->rows[listed] = series->first_row + (uint32_t)listed;

@@ -173,14 +173,14 @@ static tally_status choose_by_content(tally_input *input, tally_source_opener *o
     const char *slash = strrchr(input->path, '/'), *name = slash ? slash + 1 : input->path;
     const char *refusal = explain_refusal(bytes, count);
     bool is_binary = memchr(bytes, 0, count);
-    if (tally_is_run_log(bytes, count))
+    /* One whose start is damaged may have a sound record further on. */
+    bool is_named_run_log = is_binary && !refusal && strcmp(name, TALLY_RUN_LOG_NAME) == 0;
+    if (is_named_run_log || tally_is_run_log(bytes, count))
         *opener = tally_runlog_source_open;
     else if (refusal)
         return tally_fail(error, TALLY_FORMAT, "%s %s", input->path, refusal);
     else if (is_binary && (tally_has_frame(bytes, count) || tally_is_event_file_name(name)))
         *opener = tally_events_source_open;
-    else if (is_binary && strcmp(name, TALLY_RUN_LOG_NAME) == 0)
-        *opener = tally_runlog_source_open; /* It looks further for a sound record. */
     else
         *opener = tally_table_source_open;
     return TALLY_OK;

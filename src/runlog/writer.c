@@ -78,11 +78,13 @@ void tally_writer_add_event(tally_writer *writer, const tally_event *event) {
     tally_put_f64(gathered, event->wall_time);
     put_valid_text(gathered, event->kind);
     put_valid_text(gathered, event->message);
-    if (tally_record_end(gathered, start, TALLY_RECORD_EVENT))
+    if (tally_record_end(gathered, start, TALLY_RECORD_EVENT)) {
         writer->replay.digest.last_time = event->wall_time;
-    else
+    } else {
+        writer->lost_record = true;
         tally_warn(writer->warnings, "out of memory: an event is missing from \"%s\"",
                    writer->path);
+    }
 }
 
 static void add_own_event(tally_writer *writer, const char *kind, int64_t step,
@@ -231,6 +233,7 @@ void tally_writer_add_config(tally_writer *writer, const tally_setting *settings
         *config = merged;
     } else {
         tally_config_free(&merged);
+        writer->lost_record = true;
         tally_warn(writer->warnings, "out of memory: settings are missing from \"%s\"",
                    writer->path);
     }
@@ -307,7 +310,8 @@ static void add_end(tally_writer *writer, const tally_counters *counters, tally_
     tally_put_u8(&writer->gathered, (uint8_t)outcome);
     tally_put_f64(&writer->gathered, digest->last_time);
     tally_put_log_counters(&writer->gathered, counters);
-    tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_END);
+    if (!tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_END))
+        writer->lost_record = true;
 }
 
 void tally_writer_end(tally_writer *writer, const tally_counters *counters, tally_outcome outcome) {
@@ -337,5 +341,5 @@ tally_status tally_writer_check(tally_writer *writer, tally_error *error) {
                           "%" PRId64 " rows were dropped from \"%s\": memory is short, or a name "
                           "is empty, too long or not UTF-8",
                           writer->dropped_rows, writer->path);
-    return TALLY_OK;
+    return writer->lost_record ? tally_fail_memory(error) : TALLY_OK;
 }

@@ -31,6 +31,7 @@ struct tally_writer {
 
     int64_t dropped_rows;
     int64_t dropped_reported; /* In events. */
+    bool lost_record;         /* An event, settings or the end, for want of memory. */
     bool warned_of_wait;
 };
 
