@@ -10,10 +10,14 @@ PyObject *ext_import(const char *module, const char *attribute) {
     return found;
 }
 
+static PyObject *find(ext_function *function) {
+    if (!function->found)
+        function->found = ext_import(function->module, function->name);
+    return function->found;
+}
+
 PyObject *ext_call(ext_function *function, PyObject *const *arguments, size_t count) {
-    if (!function->found && !(function->found = ext_import(function->module, function->name)))
-        return NULL;
-    return PyObject_Vectorcall(function->found, arguments, count, NULL);
+    return find(function) ? PyObject_Vectorcall(function->found, arguments, count, NULL) : NULL;
 }
 
 /* Nothing can be compiling until the compiler is imported, and importing it takes seconds. */
@@ -24,7 +28,7 @@ static bool has_compiler(void) {
     return PyDict_GetItemWithError(PyImport_GetModuleDict(), name) != NULL;
 }
 
-PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, size_t count) {
+PyObject *ext_find_untraced(ext_untraced *untraced) {
     if (!untraced->disabled && has_compiler()) {
         static ext_function disable = {"torch._dynamo", "disable", NULL};
         PyObject *function = ext_import(untraced->function.module, untraced->function.name);
@@ -32,8 +36,13 @@ PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, 
         Py_XDECREF(function);
     }
     if (untraced->disabled)
-        return PyObject_Vectorcall(untraced->disabled, arguments, count, NULL);
-    return PyErr_Occurred() ? NULL : ext_call(&untraced->function, arguments, count);
+        return untraced->disabled;
+    return PyErr_Occurred() ? NULL : find(&untraced->function);
+}
+
+PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, size_t count) {
+    PyObject *function = ext_find_untraced(untraced);
+    return function ? PyObject_Vectorcall(function, arguments, count, NULL) : NULL;
 }
 
 const char *ext_text(PyObject *object, const char *what) {
@@ -50,11 +59,7 @@ const char *ext_text(PyObject *object, const char *what) {
 }
 
 static int (*const parts[])(PyObject *) = {
-    ext_add_errors,
-    ext_add_history,
-    ext_add_lightning,
-    ext_add_run,
-    ext_add_collectives,
+    ext_add_errors, ext_add_history, ext_add_lightning, ext_add_run, ext_add_collectives,
 };
 
 static PyModuleDef definition = {

@@ -48,6 +48,8 @@ typedef struct ext_untraced {
 } ext_untraced;
 
 PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, size_t count);
+/* What that would call, borrowed. */
+PyObject *ext_find_untraced(ext_untraced *untraced);
 
 /* The UTF-8 of a str that has no NUL, which lives as long as the str. `what` names it in errors. */
 const char *ext_text(PyObject *object, const char *what);

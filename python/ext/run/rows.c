@@ -36,7 +36,10 @@ static int begin(ext_run *run, const char *method, PyObject *const *args, Py_ssi
             counter_of(ext_argument(&given, EXT_KEY_STEP), "step", step) < 0)
             return -1;
     }
-    return ext_take_turn(run, method);
+    if (ext_take_turn(run, method) < 0)
+        return -1;
+    run->commit_count++;
+    return 0;
 }
 
 static bool catch_up(ext_run *run) { return !run->journal.count || ext_replay(run) == 0; }

@@ -43,6 +43,7 @@ typedef struct ext_run {
     ext_journal journal;
     bool has_logged_step; /* Since the last commit. */
     int64_t logged_step;
+    int64_t commit_count; /* This rank's calls of commit and end_epoch. */
 
     PyObject *views[EXT_VIEW_COUNT];
     PyObject *series_names; /* A list of the views' keys by series number, with None in the gaps. */

@@ -74,6 +74,7 @@ typedef enum attribute {
     WORLD_SIZE,
     IS_WRITER,
     IS_OPEN,
+    COMMIT_COUNT,
     EXTRAS
 } attribute;
 
@@ -97,6 +98,8 @@ static PyObject *get(PyObject *object, void *closure) {
         return PyBool_FromLong(tally_run_is_writer(run->core));
     case IS_OPEN:
         return PyBool_FromLong(run->state == EXT_OPEN);
+    case COMMIT_COUNT:
+        return PyLong_FromLongLong(run->commit_count);
     default:
         Py_INCREF(run->extras);
         return run->extras;
@@ -121,6 +124,7 @@ static PyGetSetDef attributes[] = {
     ATTRIBUTE("_world_size", WORLD_SIZE, NULL),
     ATTRIBUTE("_is_writer", IS_WRITER, NULL),
     ATTRIBUTE("_is_open", IS_OPEN, NULL),
+    ATTRIBUTE("_commit_count", COMMIT_COUNT, NULL),
     ATTRIBUTE("_extras", EXTRAS, NULL),
     {0},
 };
@@ -132,11 +136,10 @@ static PyObject *run_enter(ext_run *run, PyObject *Py_UNUSED(nothing)) {
     return (PyObject *)run;
 }
 
-static PyObject *call_as_method(ext_function *function, PyObject *run, PyObject *args,
+static PyObject *call_as_method(ext_untraced *untraced, PyObject *run, PyObject *args,
                                 PyObject *keywords) {
-    if (!function->found && !(function->found = ext_import(function->module, function->name)))
-        return NULL;
-    PyObject *bound = PyMethod_New(function->found, run);
+    PyObject *function = ext_find_untraced(untraced);
+    PyObject *bound = function ? PyMethod_New(function, run) : NULL;
     PyObject *result = bound ? PyObject_Call(bound, args, keywords) : NULL;
     Py_XDECREF(bound);
     return result;
@@ -145,10 +148,11 @@ static PyObject *call_as_method(ext_function *function, PyObject *run, PyObject 
 /* Defines a method that calls `module.name(run, ...)`, and imports the module at its first use. */
 #define WRITTEN_IN_PYTHON(name, module)                                                            \
     static PyObject *python_##name(PyObject *run, PyObject *args, PyObject *keywords) {            \
-        static ext_function function = {module, #name, NULL};                                      \
+        static ext_untraced function = {{module, #name, NULL}, NULL};                              \
         return call_as_method(&function, run, args, keywords);                                     \
     }
 
+WRITTEN_IN_PYTHON(log_grad_norms, "steptally._gradients")
 WRITTEN_IN_PYTHON(progress, "steptally._progress")
 WRITTEN_IN_PYTHON(state_dict, "steptally._state")
 WRITTEN_IN_PYTHON(load_state_dict, "steptally._state")
@@ -174,6 +178,10 @@ static PyMethodDef methods[] = {
         "log_samples", ext_run_log_samples, FAST,
         ", /, name, values, *, ids=None, weights=None, " OPTIONS,
         "Log each element of a vector. With ids, a sample counts once however many ranks saw it."),
+    METHOD("log_grad_norms", python_log_grad_norms, KEYWORDS,
+           ", /, module, p=2.0, per_parameter=True",
+           "Log the p-norm of each parameter's gradient, and of all of them together.\n\n"
+           "Shards are joined in the commit's exchange, so it neither communicates nor waits."),
     METHOD("derive", ext_run_derive, METH_VARARGS, ", name, function, /, *sources",
            "Give each row that has all of the sources the value function(*their results)."),
     METHOD("commit", ext_run_commit, FAST, ", /, step=None",

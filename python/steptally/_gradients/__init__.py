@@ -1,0 +1,83 @@
+"""Run.log_grad_norms.
+
+Each rank logs the norms of the parts of the gradients that it holds. The parts of one copy of the
+model, at one call, share an id. The commit's exchange then joins the parts of each id into the norm
+of the whole, and takes the mean over the ids: over the calls, and over the copies.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from typing import Any
+
+import torch
+
+from steptally._core import Run, Warning
+from steptally._gradients.norms import norms_of
+from steptally._gradients.parts import Part, Survey
+
+_MOST_RANKS = 1 << 24
+
+
+def _order(p: Any) -> float:
+    try:
+        order = float(p)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"log_grad_norms() takes a number as p, not {p!r:.100}") from None
+    if not order > 0:
+        raise ValueError(f"log_grad_norms() takes a p above 0, or infinity, not {p!r:.100}")
+    return order
+
+
+def _next_call(run: Run, order: float) -> int:
+    """Counts from 0 in each window, so a call that only some ranks make affects no later one."""
+    key, window = f"norm calls {order}", run._commit_count
+    latest_window, count = run._extras.get(key, (window, 0))
+    call = count if latest_window == window else 0
+    run._extras[key] = window, call + 1
+    return call
+
+
+def _warn_of_unreduced(run: Run, name: str) -> None:
+    if not run._extras.get("warned of unreduced gradients"):
+        run._extras["warned of unreduced gradients"] = True
+        warnings.warn(
+            f"the gradient of {name!r} has not been summed over the ranks yet, so its norm and the "
+            "total are left out; log the norms after the backward pass that synchronises, and "
+            "redistribute a Partial gradient to its parameter's placements first",
+            Warning,
+            stacklevel=3,
+        )
+
+
+def log_grad_norms(
+    run: Run, module: torch.nn.Module, p: float | str = 2.0, per_parameter: bool = True
+) -> None:
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"log_grad_norms() takes a torch.nn.Module, not {type(module).__name__}")
+    order = _order(p)
+    survey = Survey(module)
+    copy = survey.copy()
+    if len(copy) > run._world_size:
+        raise ValueError(
+            f"cannot log gradient norms: the module is sharded over {len(copy)} ranks, but the run "
+            f"has {run._world_size}; open the run on all ranks that hold a shard"
+        )
+    leader = min(copy)
+    alike: dict[tuple[torch.device, torch.dtype], list[Part]] = defaultdict(list)
+    for part in survey.parts:
+        if leader in part.holders:  # Within the copy, other holders have replicas of these parts.
+            alike[part.tensor.device, part.tensor.dtype].append(part)
+    with torch.no_grad():
+        norms = [norms_of([part.tensor for part in parts], order) for parts in alike.values()]
+
+    prefix = f"grad_{order}_norm"
+    total = None if survey.unreduced else f"{prefix}_total"
+    copy_number = survey.in_first_stage(leader) if survey.is_distributed else run._rank
+    vector_id = _next_call(run, order) * _MOST_RANKS + copy_number
+    for parts, vector in zip(alike.values(), norms):
+        names = tuple([f"{prefix}/{part.name}" for part in parts]) if per_parameter else None
+        run._log_norms(names, total, vector, vector_id, order)
+    if survey.unreduced:
+        _warn_of_unreduced(run, survey.unreduced[0])

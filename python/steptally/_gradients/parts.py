@@ -1,0 +1,187 @@
+"""Which parts of a module's gradients this rank holds, and which ranks hold the rest.
+
+Ranks are global ranks. The two FSDPs say this only in private attributes.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import torch
+from torch.nn import Module
+
+# The attributes under which FSDP, torch.compile, activation checkpointing and Fabric keep a module.
+_WRAPPED = frozenset(
+    (
+        "_fsdp_wrapped_module",
+        "_orig_mod",
+        "_checkpoint_wrapped_module",
+        "_forward_module",
+        "_original_module",
+    )
+)
+# These keep it as "module", which in any other class is a name like the rest.
+_DATA_PARALLEL = (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)
+_PIPELINE_DIMENSIONS = ("pp", "pipeline", "pipeline_parallel")
+
+
+class Part(NamedTuple):
+    name: str
+    tensor: torch.Tensor
+    holders: frozenset[int]  # The ranks whose parts make up the gradient once, this one included.
+
+
+def _if_imported(module: str, name: str) -> Any:
+    """A class for isinstance. It has no instances until somebody else has imported it."""
+    return getattr(sys.modules.get(module), name, ())
+
+
+def _inside_fsdp() -> ValueError:
+    return ValueError(
+        "cannot log gradient norms: the module is inside a FullyShardedDataParallel, which alone "
+        "knows its shards; give the wrapper (in Lightning, self.trainer.model)"
+    )
+
+
+class Survey:
+    """One walk over a module."""
+
+    def __init__(self, module: Module) -> None:
+        self.parts: list[Part] = []
+        self.unreduced: list[str] = []  # Parameters whose gradient is still a sum to be taken.
+        self.is_distributed = False  # Whether it has DTensors or FSDP.
+
+        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        self._rank = torch.distributed.get_rank() if distributed else 0
+        self._alone = frozenset([self._rank])
+        self._groups = {self._alone}
+        self._mesh_holders: dict[Any, frozenset[int]] = {}
+        self._seen: set[int] = set()
+        self._sharded_forms: dict[int, Any] = {}
+        self._fsdp = _if_imported("torch.distributed.fsdp", "FullyShardedDataParallel")
+        self._fully_sharded = _if_imported("torch.distributed.fsdp", "FSDPModule")
+
+        flattened = not getattr(module, "_fsdp_use_orig_params", True)
+        if flattened and not isinstance(self._unwrapped(module), self._fsdp):
+            raise _inside_fsdp()
+        self._visit(module, "", False)
+
+    def copy(self) -> frozenset[int]:
+        """The ranks that hold one whole copy of the gradients together with this one."""
+        widest = max(self._groups, key=len)
+        if all(group <= widest for group in self._groups):
+            return widest
+        return frozenset(range(torch.distributed.get_world_size()))
+
+    def in_first_stage(self, rank: int) -> int:
+        """The rank at the same place in the first stage of a pipeline, if a mesh tells of one."""
+        for mesh, _ in self._mesh_holders:
+            root = mesh._get_root_mesh() if hasattr(mesh, "_get_root_mesh") else mesh
+            for dimension, name in enumerate(root.mesh_dim_names or ()):
+                if name in _PIPELINE_DIMENSIONS:
+                    place = (root.mesh == rank).nonzero()[0].tolist()
+                    place[dimension] = 0
+                    return int(root.mesh[tuple(place)])
+        return rank
+
+    def _unwrapped(self, module: Any) -> Any:
+        """The first module from the outside in that is FSDP or no wrapper."""
+        names = _WRAPPED.intersection(module._modules)
+        if not names or isinstance(module, self._fsdp):
+            return module
+        return self._unwrapped(module._modules[min(names)])
+
+    def _is_new(self, item: object) -> bool:
+        is_new = id(item) not in self._seen
+        self._seen.add(id(item))
+        return is_new
+
+    def _visit(self, module: Any, prefix: str, in_fsdp: bool) -> None:
+        if isinstance(module, self._fsdp):
+            in_fsdp = True
+            if module._handle:
+                self._add_flat(module._handle, prefix)
+        elif isinstance(module, self._fully_sharded):
+            self._note_sharded_forms(module._get_fsdp_state())
+
+        for name, parameter in module._parameters.items():
+            if hasattr(parameter, "_fsdp_flattened"):
+                if not in_fsdp:
+                    raise _inside_fsdp()
+            elif parameter is not None and self._is_new(parameter):
+                self._add(prefix + name, self._sharded_forms.get(id(parameter), parameter))
+
+        for name, child in module._modules.items():
+            if child is not None and self._is_new(child):
+                hidden = name in _WRAPPED or (
+                    name == "module" and isinstance(module, _DATA_PARALLEL)
+                )
+                self._visit(child, prefix if hidden else f"{prefix}{name}.", in_fsdp)
+
+    def _add(self, name: str, parameter: Any) -> None:
+        gradient = parameter.grad
+        if gradient is None:
+            return
+        if not hasattr(gradient, "placements"):
+            self.parts.append(Part(name, gradient, self._alone))
+        elif gradient.device_mesh.get_coordinate() is not None:
+            holders = self._holders_on_mesh(gradient)
+            if any(placement.is_partial() for placement in gradient.placements):
+                self.unreduced.append(name)
+            else:
+                self.parts.append(Part(name, gradient._local_tensor, holders))
+
+    def _holders_on_mesh(self, layout: Any) -> frozenset[int]:
+        """The ranks along the sharded dimensions of a DTensor, or of its spec."""
+        mesh = layout.device_mesh
+        whole = tuple(each.is_replicate() or each.is_partial() for each in layout.placements)
+        if (mesh, whole) not in self._mesh_holders:
+            index = [
+                at if stays else slice(None) for at, stays in zip(mesh.get_coordinate(), whole)
+            ]
+            holders = frozenset(mesh.mesh[tuple(index)].reshape(-1).tolist())
+            self._mesh_holders[mesh, whole] = holders
+            self._groups.add(holders)
+            self.is_distributed = True
+        return self._mesh_holders[mesh, whole]
+
+    def _note_sharded_forms(self, state: Any) -> None:
+        """After a forward pass, fully_shard may leave a gathered parameter in the module."""
+        groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+        for group in filter(None, groups):
+            for each in group.fsdp_params:
+                shown = getattr(each._module_info.module, each._module_info.param_name)
+                self._sharded_forms[id(shown)] = each.sharded_param
+
+    def _add_flat(self, handle: Any, prefix: str) -> None:
+        """The older FSDP joins a unit's parameters into a vector, and gives each rank a slice."""
+        flat, shards = handle.flat_param, self._alone
+        if handle.uses_sharded_strategy:
+            shards = frozenset(torch.distributed.get_process_group_ranks(handle.process_group))
+        self._groups.add(shards)
+        self.is_distributed = True
+        is_reduced = flat.grad is None or flat.grad.shape == flat._sharded_size
+
+        for index, place in enumerate(flat._shard_param_infos):
+            steps = flat._fqns[index].split(".")
+            name = prefix + ".".join(step for step in steps if step not in _WRAPPED)
+            holders = shards
+            if spec := flat._param_extensions[index]:
+                # It was split by tensor parallelism first, along another dimension of the mesh.
+                offsets = [rank - self._rank for rank in self._holders_on_mesh(spec)]
+                holders = frozenset(rank + offset for rank in shards for offset in offsets)
+                self._groups.add(holders)
+            if not is_reduced:
+                self.unreduced.append(name)
+            elif place.in_shard and (gradient := _slice_of(flat, index)) is not None:
+                self.parts.append(Part(name, gradient, holders))
+
+
+def _slice_of(flat: Any, index: int) -> Any:
+    if flat._params is not None:  # With use_orig_params=True, FSDP keeps the slices itself.
+        return flat._params[index].grad
+    if flat.grad is None:
+        return None
+    place = flat._shard_param_infos[index]
+    return flat.grad.narrow(0, place.offset_in_shard, place.numel_in_shard)
