@@ -13,11 +13,17 @@ typedef struct field {
     tally_cursor bytes; /* Of a sized field. */
 } field;
 
+/* Nearly every key and length is one byte. */
+static inline uint64_t get_varint(tally_cursor *message) {
+    bool is_short = tally_cursor_left(message) && *message->at < 0x80;
+    return is_short ? *message->at++ : tally_get_varint(message);
+}
+
 /* False at the message's end, or if it is malformed, which fails it. */
-static inline bool next_field(tally_cursor *message, field *found) {
+static inline __attribute__((always_inline)) bool next_field(tally_cursor *message, field *found) {
     if (!tally_cursor_left(message))
         return false;
-    found->key = tally_get_varint(message);
+    found->key = get_varint(message);
     found->bits = 0;
     switch (found->key & 7) {
     case VARINT:
@@ -27,7 +33,12 @@ static inline bool next_field(tally_cursor *message, field *found) {
         found->bits = tally_get_u64(message);
         break;
     case SIZED:
-        found->bytes = tally_get_sized(message);
+        found->bits = get_varint(message);
+        found->bytes.at = message->at;
+        tally_get_bytes(message, found->bits);
+        found->bytes.end = message->at;
+        found->bytes.failed = false;
+        found->bits = 0;
         break;
     case FIXED32:
         found->bits = tally_get_u32(message);
@@ -86,15 +97,16 @@ enum {
     STATUS_START = 1
 };
 
-bool tally_decode_event(tally_cursor payload, tally_event_message *event) {
+bool tally_decode_event(const uint8_t *bytes, size_t count, tally_event_message *event) {
+    tally_cursor payload = tally_cursor_over(bytes, count);
     *event = (tally_event_message){.summary = tally_cursor_over(NULL, 0)};
     for (field each = {0}; next_field(&payload, &each);) {
         if (each.key == EVENT_WALL_TIME)
             event->wall_time = as_double(each.bits);
         else if (each.key == EVENT_STEP)
             event->step = (int64_t)each.bits;
-        else if (each.key == EVENT_SUMMARY)
-            event->summary = each.bytes;
+        else if (each.key == EVENT_SUMMARY) /* Copying the struct whole would stall the load. */
+            event->summary = tally_cursor_over(each.bytes.at, tally_cursor_left(&each.bytes));
         else if (each.key == EVENT_SESSION_LOG)
             event->is_restart = find_field(each.bytes, SESSION_LOG_STATUS).bits == STATUS_START;
         else if (each.key == EVENT_GRAPH || each.key == EVENT_LOG_MESSAGE ||

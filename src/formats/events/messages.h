@@ -13,7 +13,7 @@ typedef struct tally_event_message {
 } tally_event_message;
 
 /* False if it is malformed. */
-bool tally_decode_event(tally_cursor payload, tally_event_message *event);
+bool tally_decode_event(const uint8_t *bytes, size_t count, tally_event_message *event);
 
 typedef enum tally_summary_form {
     TALLY_SUMMARY_OTHER,

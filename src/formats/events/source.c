@@ -28,6 +28,8 @@ typedef struct restart {
 typedef struct tag_state {
     uint32_t series; /* TALLY_NO_NAME until it has a point. */
     tally_plugin plugin;
+    size_t length;
+    uint32_t follower; /* The tag that came after it last time. */
 } tag_state;
 
 typedef struct events_source {
@@ -54,6 +56,7 @@ typedef struct events_source {
     tally_names tags;
     tag_state *tag_states;
     size_t tag_capacity;
+    uint32_t last_tag;
     tally_grouping grouping;
 
     uint64_t superseded;
@@ -128,7 +131,7 @@ static tally_status next_event(events_source *self, tally_event_message *event,
             TALLY_TRY(tally_next_frame(&self->input, &file->faults, &payload, error));
             file->offset = tally_input_offset(&self->input);
             if (!payload.failed) {
-                if (tally_decode_event(payload, event))
+                if (tally_decode_event(payload.at, tally_cursor_left(&payload), event))
                     break;
                 file->malformed++;
                 continue;
@@ -206,17 +209,25 @@ static tally_status follow(tally_source *source, tally_error *error) {
 
 /* ---- Points ---- */
 
-static tally_status find_tag(events_source *self, tally_cursor tag, uint32_t *number,
+/* Each step mostly logs the same tags in the same order, so a guess saves the search. */
+static tally_status find_tag(events_source *self, const char *text, size_t length, uint32_t *number,
                              tally_error *error) {
     size_t known = self->tags.count;
+    if (known) {
+        *number = self->tag_states[self->last_tag].follower;
+        if (self->tag_states[*number].length == length &&
+            memcmp(self->tags.texts[*number], text, length) == 0)
+            return TALLY_OK;
+    }
     if (!TALLY_RESERVE(self->tag_states, self->tag_capacity, known + 1))
         return tally_fail_memory(error);
-    const char *text = (const char *)tag.at;
-    *number = tally_names_add(&self->tags, text, strnlen(text, tally_cursor_left(&tag)));
+    length = strnlen(text, length);
+    *number = tally_names_add(&self->tags, text, length);
     if (*number == TALLY_NO_NAME)
         return tally_fail_memory(error);
     if (*number == known)
-        self->tag_states[known] = (tag_state){TALLY_NO_NAME, TALLY_PLUGIN_NONE};
+        self->tag_states[known] = (tag_state){TALLY_NO_NAME, TALLY_PLUGIN_NONE, length, 0};
+    self->tag_states[self->last_tag].follower = *number;
     return TALLY_OK;
 }
 
@@ -232,7 +243,9 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
     if (value->plugin == TALLY_PLUGIN_HPARAMS)
         return take_hparams(self, value->plugin_content, error);
     uint32_t number = 0;
-    TALLY_TRY(find_tag(self, value->tag, &number, error));
+    TALLY_TRY(find_tag(self, (const char *)value->tag.at, tally_cursor_left(&value->tag), &number,
+                       error));
+    self->last_tag = number;
     tag_state *tag = &self->tag_states[number];
     if (tag->plugin == TALLY_PLUGIN_NONE)
         tag->plugin = value->plugin;
