@@ -15,11 +15,11 @@ import steptally
 from support.paths import ROOT
 from support.program import (
     AWKWARD_NAMES,
-    ENVIRONMENT,
     PROGRAM,
     STYLE,
     call,
     call_json,
+    environment,
     on_terminal,
     open_terminal,
     read_terminal,
@@ -152,7 +152,7 @@ def test_output_fits_the_terminal(runs, line, columns):
 
 def test_a_pipe_gets_whole_names_unless_columns_is_set(runs):
     assert "very_long_" * 6 in call("show", "a").stdout
-    assert "…" in call("show", "a", env=ENVIRONMENT | {"COLUMNS": "80"}).stdout
+    assert "…" in call("show", "a", env=environment(COLUMNS="80")).stdout
 
 
 @pytest.mark.filterwarnings("ignore::steptally.Warning")

@@ -94,3 +94,12 @@ def test_check_finds_a_sink_that_is_behind_and_sync_catches_it_up(tmp_path):
     assert "sent 20 rows" in call("sync", run).stdout
     call("check", run)
     call("compare", "--exact", run, run / "metrics.jsonl")
+
+
+def test_sync_sends_a_job_that_had_no_network_to_mlflow(tmp_path, mlflow_server, mlflow_experiment):
+    run = write_run(tmp_path, ROWS, config={"lr": 0.1})
+    assert "sent 50 rows" in call("sync", run, "--to", f"mlflow:{mlflow_server.uri}").stdout
+    assert "sent" not in call("sync", run).stdout
+    stored = mlflow_server.only_run(mlflow_experiment)
+    assert (stored.info.status, stored.data.params) == ("FINISHED", {"lr": "0.1"})
+    assert mlflow_server.history(stored, "loss") == [(row["step"], row["loss"]) for row in ROWS]

@@ -15,8 +15,6 @@ from pathlib import Path
 import steptally
 
 PROGRAM = Path(sys.executable).parent / "steptally"
-ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES", "NO_COLOR")}
-ENVIRONMENT["TERM"] = "xterm-256color"
 STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
 # Markup, quotes, a terminal's escapes in 7 and 8 bits, a change of direction, a line break.
@@ -29,8 +27,19 @@ AWKWARD_NAMES = [
 ]
 
 
+def environment(**settings):
+    """Ours, without what the developer has set for their own terminal."""
+    kept = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES", "NO_COLOR")}
+    return {**kept, "TERM": "xterm-256color", **settings}
+
+
 def start(*arguments, **options):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": ENVIRONMENT, **options}
+    options = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "env": environment(),
+        **options,
+    }
     return subprocess.Popen([PROGRAM, *map(str, arguments)], encoding="utf-8", **options)
 
 
@@ -74,13 +83,11 @@ def read_terminal(master):
     return output.decode().replace("\r\n", "\n")
 
 
-def on_terminal(*arguments, columns=100, status=0, errors_too=False, **environment):
+def on_terminal(*arguments, columns=100, status=0, errors_too=False, **settings):
     """What the program prints on a pseudo-terminal."""
     master, terminal = open_terminal(columns)
     errors = terminal if errors_too else subprocess.DEVNULL
-    with start(
-        *arguments, stdout=terminal, stderr=errors, env=ENVIRONMENT | environment
-    ) as process:
+    with start(*arguments, stdout=terminal, stderr=errors, env=environment(**settings)) as process:
         os.close(terminal)
         screen = read_terminal(master)
     assert process.returncode == status, screen
