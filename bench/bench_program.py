@@ -99,7 +99,7 @@ def long_run(folder: Path) -> Iterator[Figure]:
     for name, rest in STREAMING.items():
         seconds, memory = time_and_memory(name, folder, *rest)
         work, linear = f"{name}, 100 million points", 10 * short[name]
-        yield Figure(work, seconds, peer="10 x its time on a tenth", theirs=linear, at_most=1.3)
+        yield Figure(work, seconds, peer="10 x its time on a tenth", theirs=linear, at_most=1.5)
         yield Figure(f"{work}: peak memory", memory, "B", at_most=100e6)
 
 

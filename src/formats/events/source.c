@@ -272,7 +272,7 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
 static tally_status fetch(void *context, tally_error *error) {
     events_source *self = context;
     while (!self->grouping.offered.count) {
-        tally_event_message event;
+        tally_event_message event = {0};
         TALLY_TRY(next_event(self, &event, error));
         if (self->current == self->paths.count)
             break;
