@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "base/numbers.h"
 #include "base/output.h"
 #include "commands/commands.h"
@@ -6,6 +8,9 @@
 static int import(const arguments *given) {
     const char *dir = given->operands.items[1];
     bool force = option_is_set(given, "force");
+    char *run_log = formatted("%s/run.tally", dir);
+    check_output(run_log, force, &(strings){given->operands.items, 1, 0});
+    free(run_log);
     source run = source_open(given->operands.items[0]);
     tally_error error;
     hold_signals();

@@ -73,7 +73,7 @@ static void add_mark(table *grid, style look, mark point) {
 static void print_series(const overview *seen) {
     table grid = {0};
     table_add_column(&grid, "series", COLUMN_SHRINKS);
-    table_add_column(&grid, "count", COLUMN_RIGHT);
+    table_add_column(&grid, "count", COLUMN_RIGHT | COLUMN_WANTED);
     static const char *const TITLES[] = {"last", "min", "max"};
     for (size_t index = 0; index < COUNT_OF(TITLES); index++) {
         table_add_column(&grid, TITLES[index], COLUMN_RIGHT);

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "base/progress.h"
@@ -29,6 +30,12 @@ static void on_progress(void *context, const char *sink, int64_t rows, bool done
 static int synchronize(const arguments *given) {
     const strings *sinks = option_values(given, "to");
     char *dir = run_folder(given->operands.items[0]);
+    source run = source_open(dir);
+    const char *format = source_info(&run).format;
+    if (strcmp(format, "runlog") != 0)
+        fail("%s holds %s files, and sinks follow a run log; make one with steptally import", dir,
+             format_title(format));
+    source_close(&run);
     size_t done_count = 0;
     tally_sync_options options = {.size = sizeof options,
                                   .sinks = (const char *const *)sinks->items,

@@ -8,7 +8,7 @@
 
 static const char *const KIND_NAMES[PROBLEM_KINDS] = {"damage", "failed",    "nonfinite", "spike",
                                                       "stall",  "backwards", "sink"};
-enum { KIND_WIDTH = 11 };
+enum { KIND_WIDTH = 11, SHOWN_OF_A_KIND = 12 };
 
 void problems_ignore(problem_list *list, const char *kinds) {
     char *words = duplicate(kinds);
@@ -57,12 +57,22 @@ void problems_finish(problem_list *list) {
         qsort(list->items, kept, sizeof *list->items, by_kind_and_step);
 }
 
+/* When a model diverges, hundreds of series turn NaN together, and the first ones tell why. */
 void problems_print(const problem_list *list) {
+    size_t counts[PROBLEM_KINDS] = {0};
     for (size_t index = 0; index < list->count; index++) {
         const problem *told = &list->items[index];
-        print(told->kind <= NONFINITE ? BAD : DOUBTFUL, "%-*s", KIND_WIDTH, KIND_NAMES[told->kind]);
-        print_wrapped(PLAIN, told->message, KIND_WIDTH);
-        end_line();
+        size_t count = ++counts[told->kind];
+        if (count <= SHOWN_OF_A_KIND) {
+            print(told->kind <= NONFINITE ? BAD : DOUBTFUL, "%-*s", KIND_WIDTH,
+                  KIND_NAMES[told->kind]);
+            print_wrapped(PLAIN, told->message, KIND_WIDTH);
+            end_line();
+        } else if (index + 1 == list->count || told[1].kind != told->kind) {
+            print_spaces(KIND_WIDTH);
+            print(FAINT, "and %zu more, which --json lists", count - SHOWN_OF_A_KIND);
+            end_line();
+        }
     }
 }
 

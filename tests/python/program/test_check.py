@@ -75,6 +75,15 @@ def test_a_nan_in_another_tools_log_has_a_step_and_no_rank(tmp_path):
     assert found["rank"] is None
 
 
+def test_of_many_problems_of_a_kind_the_earliest_are_printed(tmp_path):
+    columns = {f"s{n}": [NAN if step >= 30 - n else 1 for step in range(31)] for n in range(30)}
+    table = write_table(tmp_path / "t.csv", **columns)
+    lines = call("check", table, status=1).stdout.splitlines()
+    assert lines[0].startswith('nonfinite  "s29" was NaN at step 1,')
+    assert lines[12].strip() == "and 18 more, which --json lists"
+    assert len(problems(table)) == 30
+
+
 def test_steps_that_go_back_are_a_problem_and_a_rewind_is_none(tmp_path):
     table = write_table(tmp_path / "t.csv", step=[0, 5, 5, 3, 4], loss=[1] * 5)
     assert places(table) == [("backwards", "loss", 3)]

@@ -73,6 +73,11 @@ def test_a_live_run_is_neither_replaced_nor_synced(tmp_path):
     assert list(steptally.read(tmp_path / "live").names) == ["loss"]
 
 
+def test_sync_of_another_tools_log_points_to_import(tmp_path):
+    write_table(tmp_path / "metrics.csv", loss=[1])
+    assert "steptally import" in refusal("sync", tmp_path, "--to", "tensorboard")
+
+
 def test_sync_adds_a_sink_that_tensorboard_reads(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
