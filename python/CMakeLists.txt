@@ -1,4 +1,7 @@
-find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.9 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Python.h is missing: install the package python3-dev (or python3-devel)")
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ext/*.c)
 python_add_library(_core MODULE WITH_SOABI ${sources})
@@ -6,3 +9,4 @@ target_include_directories(_core PRIVATE ext)
 target_compile_definitions(_core PRIVATE TALLY_HIDE_SYMBOLS)
 target_link_libraries(_core PRIVATE steptally_static)
 install(TARGETS _core DESTINATION steptally)
+install(TARGETS steptally_program DESTINATION ${SKBUILD_SCRIPTS_DIR})
