@@ -1,0 +1,3 @@
+from support.interface import RECORD, describe
+
+RECORD.write_text(describe())
