@@ -2,9 +2,9 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-BIN := $(CURDIR)/.venv/bin
+BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-export PATH := $(BIN):$(PATH)
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 files_in = $(shell find $(wildcard $(1)) -type f -not -name '*.pyc')
 C_FILES := $(filter %.c %.h %.cpp,$(call files_in,include src cli python tests bench examples))
@@ -50,6 +50,17 @@ test-horovod: .venv/demo.done
 test-xla: .venv/demo.done
 	STEPTALLY_TEST_ENGINES=xla scripts/in-environment xla python -m pytest $(ENGINE_TESTS) $(ARGS)
 
+# Every way to install, outside the checkout.
+.PHONY: test-install
+test-install: native
+	scripts/install-packages requirements/debian-install.txt
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile tests/install $(ARGS)
+
+# Records the public interface anew, after a deliberate change to it.
+.PHONY: interface
+interface: build native
+	PYTHONPATH=tests/python $(BIN)/python -m support.interface
+
 bench: build native
 	$(BIN)/python bench/run.py $(ARGS)
 
@@ -85,7 +96,7 @@ build: .venv/package.done
 
 .venv/demo.done: requirements/debian-demo.txt requirements/torch.txt requirements/demo.txt
 	scripts/install-packages requirements/debian-demo.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	scripts/make-venv $(PYTHON)
 	$(PIP) -r requirements/torch.txt
 	$(PIP) -r requirements/demo.txt
 	touch $@
