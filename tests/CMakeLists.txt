@@ -45,4 +45,16 @@ foreach(name test_runlog test_runlog_damage test_runlog_faults_threads)
   endif()
 endforeach()
 
+# A stand-in for NVIDIA's driver, under the names of its two libraries.
+set(gpus_dir ${CMAKE_CURRENT_BINARY_DIR}/gpus)
+foreach(name cuda nvidia-ml)
+  add_library(fake_${name} SHARED faults/gpus.c)
+  set_target_properties(fake_${name} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${gpus_dir})
+endforeach()
+if(TARGET test_gpu_memory)
+  add_dependencies(test_gpu_memory fake_cuda fake_nvidia-ml)
+  target_compile_definitions(test_gpu_memory PRIVATE GPUS_DIR="${gpus_dir}")
+endif()
+
 add_subdirectory(fuzz)

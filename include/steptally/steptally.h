@@ -181,6 +181,31 @@ TALLY_API tally_status tally_derive(tally_run *run, const char *name, tally_deri
                                     void *context, const char *const *sources, size_t count,
                                     tally_error *error);
 
+/* ---- GPU memory ---- */
+
+typedef enum tally_gpu_memory {
+    TALLY_GPU_MEMORY_ALL = 0,    /* "gpu_memory/rank<R>/gpu<I>", where I is CUDA's number. */
+    TALLY_GPU_MEMORY_MIN_MAX = 1 /* "min_gpu_mem" and "max_gpu_mem", over all ranks' cards. */
+} tally_gpu_memory;
+
+/* Logs the MiB in use, by any process, on each NVIDIA card where this process has a context. It
+ * makes no context and waits for no kernel. With no such card, or one that cannot be read, it warns
+ * once, logs the rest and succeeds. */
+TALLY_API tally_status tally_log_gpu_memory(tally_run *run, tally_gpu_memory mode,
+                                            tally_error *error);
+
+typedef struct tally_gpu_reading {
+    char name[60];
+    unsigned reduce; /* A tally_reducer. */
+    double mib;
+} tally_gpu_reading;
+
+/* What tally_log_gpu_memory would log, for a caller that holds values back. The run owns the
+ * readings, until the next call of either. */
+TALLY_API tally_status tally_read_gpu_memory(tally_run *run, tally_gpu_memory mode,
+                                             const tally_gpu_reading **readings, size_t *count,
+                                             tally_error *error);
+
 /* ---- Rows ---- */
 
 /* Collective. Closes the step windows into a row. With a NULL `step`, the row is at the last value

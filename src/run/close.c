@@ -59,5 +59,6 @@ void tally_run_free(tally_run *run) {
     tally_buffer_free(&run->snapshots);
     tally_buffer_free(&run->scratch);
     tally_buffer_free(&run->state);
+    tally_run_free_gpu_gauge(run);
     free(run);
 }

@@ -37,6 +37,7 @@ struct tally_run {
     int64_t snapshots_sequence; /* They hold while this is `sequence`. */
     tally_buffer scratch;
     tally_buffer state;
+    struct tally_gpu_gauge *gpu_gauge; /* NULL until GPU memory is first read. */
 };
 
 static inline tally_series_set *tally_run_series(tally_run *run) {
@@ -107,6 +108,10 @@ tally_status tally_run_conclude(tally_run *run, tally_status status, const tally
 /* Whether the name may be logged with these settled options, `prog_bar` aside. */
 tally_status tally_run_check_metric(tally_run *run, const char *name,
                                     const tally_metric_options *options, tally_error *error);
+
+/* ---- gpu_memory.c ---- */
+
+void tally_run_free_gpu_gauge(tally_run *run);
 
 /* ---- totals.c ---- */
 

@@ -183,6 +183,7 @@ ext_fast_method ext_run_log, ext_run_log_dict, ext_run_log_samples, ext_run_log_
 ext_fast_method ext_run_commit, ext_run_end_epoch, ext_run_update_config;
 ext_method ext_run_flush, ext_run_close, ext_run_exit, ext_run_derive;
 ext_method ext_run_save_state, ext_run_load_state;
+PyObject *ext_run_log_gpu_memory(ext_run *run, PyObject *args, PyObject *keywords);
 PyObject *ext_run_rewind(ext_run *run, PyObject *args, PyObject *keywords);
 
 #endif

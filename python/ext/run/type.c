@@ -182,6 +182,9 @@ static PyMethodDef methods[] = {
            ", /, module, p=2.0, per_parameter=True",
            "Log the p-norm of each parameter's gradient, and of all of them together.\n\n"
            "Shards are joined in the commit's exchange, so it neither communicates nor waits."),
+    METHOD(
+        "log_gpu_memory", ext_run_log_gpu_memory, KEYWORDS, ", /, mode='all'",
+        "Log the MiB in use on each of this rank's GPUs, or with 'min_max' the extremes of all."),
     METHOD("derive", ext_run_derive, METH_VARARGS, ", name, function, /, *sources",
            "Give each row that has all of the sources the value function(*their results)."),
     METHOD("commit", ext_run_commit, FAST, ", /, step=None",
