@@ -28,11 +28,12 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from steptally import distributed as distributed
+    from steptally import ignite as ignite
     from steptally import lightning as lightning
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("distributed", "lightning"):
+        if name not in ("distributed", "ignite", "lightning"):
             raise AttributeError(f"module 'steptally' has no attribute {name!r}")
         return __import__(f"steptally.{name}", fromlist=["__name__"])
 
