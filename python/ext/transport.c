@@ -2,8 +2,7 @@
 
 typedef struct channel_link {
     PyObject *channel;
-    PyObject *all_gather; /* Its bound method. */
-    PyObject *name;       /* Owns the text of the transport's name. */
+    PyObject *name; /* Owns the text of the transport's name. */
     size_t world_size;
 } channel_link;
 
@@ -12,17 +11,14 @@ typedef struct channel_link {
 static tally_status report_exception(tally_error *error) {
     tally_error report = {TALLY_INTERRUPTED, "the wait for the other ranks was interrupted"};
     if (PyErr_ExceptionMatches(ext_SyncError)) {
-        PyObject *type, *exception, *traceback;
-        PyErr_Fetch(&type, &exception, &traceback);
-        PyObject *text = exception ? PyObject_Str(exception) : NULL;
+        PyObject *exception = ext_take_exception();
+        PyObject *text = PyObject_Str(exception);
         const char *message = text ? PyUnicode_AsUTF8(text) : NULL;
         report.status = TALLY_SYNC;
         snprintf(report.message, sizeof report.message, "%s",
                  message ? message : "the ranks lost each other");
         Py_XDECREF(text);
-        Py_XDECREF(type);
-        Py_XDECREF(exception);
-        Py_XDECREF(traceback);
+        Py_DECREF(exception);
         PyErr_Clear();
     }
     if (error)
@@ -51,7 +47,9 @@ static tally_status all_gather(void *self, const void *block, size_t block_size,
     const channel_link *link = self;
     PyGILState_STATE lock = PyGILState_Ensure();
     PyObject *mine = PyBytes_FromStringAndSize(block, (Py_ssize_t)block_size);
-    PyObject *gathered = mine ? PyObject_CallOneArg(link->all_gather, mine) : NULL;
+    static ext_untraced gather = {{"steptally._backends", "all_gather", NULL}, NULL};
+    PyObject *gathered =
+        mine ? ext_call_untraced(&gather, (PyObject *[]){link->channel, mine}, 2) : NULL;
     tally_status status = TALLY_OK;
     if (!gathered || copy_blocks(gathered, blocks, block_size * link->world_size) < 0)
         status = report_exception(error);
@@ -62,17 +60,15 @@ static tally_status all_gather(void *self, const void *block, size_t block_size,
 }
 
 static void release_channel(PyObject *channel) {
-    PyObject *type, *exception, *traceback;
-    PyErr_Fetch(&type, &exception, &traceback);
+    PyObject *pending = ext_take_exception();
     PyObject *result = PyObject_CallMethod(channel, "release", NULL);
     if (!result)
         PyErr_WriteUnraisable(channel);
     Py_XDECREF(result);
-    PyErr_Restore(type, exception, traceback);
+    ext_restore_exception(pending);
 }
 
 static void free_link(channel_link *link) {
-    Py_XDECREF(link->all_gather);
     Py_XDECREF(link->name);
     Py_DECREF(link->channel);
     PyMem_Free(link);
@@ -103,8 +99,7 @@ int ext_transport_over(PyObject *channel, tally_transport *transport) {
     link->channel = channel;
     *transport = (tally_transport){
         .size = sizeof *transport, .self = link, .all_gather = all_gather, .release = release};
-    link->all_gather = PyObject_GetAttrString(channel, "all_gather");
-    link->name = link->all_gather ? PyObject_GetAttrString(channel, "name") : NULL;
+    link->name = PyObject_GetAttrString(channel, "name");
     transport->name = link->name ? PyUnicode_AsUTF8(link->name) : NULL;
     if (!transport->name || read_int(channel, "rank", &transport->rank) < 0 ||
         read_int(channel, "world_size", &transport->world_size) < 0) {

@@ -7,11 +7,13 @@ every rank. No input is changed, and no result carries a gradient.
 from __future__ import annotations
 
 import atexit
+import functools
 import math
 import operator
 import pickle
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsFloat, TypeVar, overload
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsFloat, TypeVar, cast, overload
 
 from steptally import _backends
 from steptally._arrays import library_of, move, reduce
@@ -39,6 +41,7 @@ _PICKLE_PROTOCOL = 5
 _INLINE_BROADCAST_BYTES = 1 << 12  # More would be sent by the engine's broadcast.
 
 _Value = TypeVar("_Value")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Detached_co = TypeVar("_Detached_co", covariant=True)
 _Bitwise = Literal["and", "or", "AND", "OR"]
 _Integral = Literal["sum", "min", "max", "product", "SUM", "MIN", "MAX", "PRODUCT", _Bitwise]
@@ -55,10 +58,28 @@ class _Array(Protocol):
     @property
     def shape(self) -> object: ...
     def __len__(self) -> int: ...
-    def __dlpack_device__(self) -> object: ...
+    def reshape(self, *args: Any, **kwargs: Any) -> object: ...
 
 
 _SomeArray = TypeVar("_SomeArray", bound=_Array)
+
+
+def _untraced(function: _Function) -> _Function:
+    """Keeps torch.compile out of a function. Nothing can be compiling until the compiler has been
+    imported, and importing it takes seconds."""
+    disabled = None
+
+    @functools.wraps(function)
+    def call(*arguments: object, **options: object) -> object:
+        nonlocal disabled
+        compiler: Any = None if disabled else sys.modules.get("torch._dynamo")
+        if hasattr(compiler, "disable"):
+            compiler.eval_frame.skip_code(call.__code__)
+            disabled = compiler.disable(function)
+        return (disabled or function)(*arguments, **options)
+
+    call._torchdynamo_disable = True  # type: ignore[attr-defined]  # So that it is not inlined.
+    return cast(_Function, call)
 
 
 class Connection:
@@ -74,19 +95,23 @@ class Connection:
         # By back end, own rank and members. The rank is there because replicas may be threads.
         self._links: dict[tuple[str, int, Sequence[int]], Link] = {}
 
+    @_untraced
     def backend(self) -> str:
         """The back end's name, such as "torch". It never communicates."""
         return _backends.choose(self._backend)
 
+    @_untraced
     def rank(self) -> int:
         """It never communicates."""
         _, job_rank, members = self._place(self._group)
         return members.index(job_rank)
 
+    @_untraced
     def world_size(self) -> int:
         """It never communicates."""
         return len(self._place(self._group)[2])
 
+    @_untraced
     def barrier(self, group: object = None) -> None:
         """Returns once every rank has called it."""
         with self._link(group) as link:
@@ -123,6 +148,7 @@ class Connection:
         *,
         weight: SupportsFloat | None = None,
     ) -> float: ...
+    @_untraced
     def all_reduce(
         self, x: Any, op: str = "sum", group: object = None, *, weight: SupportsFloat | None = None
     ) -> Any:
@@ -151,6 +177,7 @@ class Connection:
     def all_gather(self, x: _SomeArray, group: object = None) -> _SomeArray: ...  # type: ignore[overload-overlap]
     @overload
     def all_gather(self, x: _Value, group: object = None) -> list[_Value]: ...
+    @_untraced
     def all_gather(self, x: Any, group: object = None) -> Any:
         """Arrays are joined along dimension 0, whose length may differ by rank. Anything else
         gives a list, by rank."""
@@ -170,6 +197,7 @@ class Connection:
     def broadcast(self, x: None, src: int = 0, group: object = None) -> Any: ...
     @overload
     def broadcast(self, x: _Value | None, src: int = 0, group: object = None) -> _Value: ...
+    @_untraced
     def broadcast(self, x: Any, src: int = 0, group: object = None) -> Any:
         """A copy of what the rank `src` gave. The other ranks may pass anything."""
         with self._link(group) as link:
@@ -205,7 +233,7 @@ class Connection:
             self._links.popitem()[1].close()
 
     def _place(self, group: object) -> tuple[str, int, Sequence[int]]:
-        name = self.backend()
+        name = _backends.choose(self._backend)
         if name == "serial":
             return name, 0, members_of(group, rank=0, job_size=1, backend=name)
         adapter = _backends.adapter(name)

@@ -53,6 +53,11 @@ def connect(
     return None
 
 
+def all_gather(channel: Channel, block: bytes) -> bytes | bytearray:
+    """The extension's one way in, which it hides from torch.compile."""
+    return channel.all_gather(block)
+
+
 def choose(backend: str) -> str:
     """The name of the back end that `backend` stands for now. It never communicates."""
     if not isinstance(backend, str):
@@ -68,12 +73,11 @@ def choose(backend: str) -> str:
 
 def adapter(name: str) -> type[Channel]:
     module = f"{__name__}.{name}"
-    if module not in sys.modules:
-        try:
-            __import__(module)
-        except ModuleNotFoundError as error:
-            package = _ENGINES[name].partition(".")[0]
-            raise Error(f'backend="{name}" needs the package {package}: {error}') from error
+    try:
+        __import__(module)  # Also waits for another thread that is importing it.
+    except ModuleNotFoundError as error:
+        package = _ENGINES[name].partition(".")[0]
+        raise Error(f'backend="{name}" needs the package {package}: {error}') from error
     channel: type[Channel] = sys.modules[module].CHANNEL
     return channel
 

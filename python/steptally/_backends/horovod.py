@@ -52,7 +52,8 @@ class HorovodChannel(Channel):
         tensor = as_tensor(array)
         if not _can_send(tensor) or not hasattr(hvd, _OPS.get(op, "")):
             return None
-        self._finish(hvd.allreduce_async_, tensor, op=getattr(hvd, _OPS[op]))
+        wide = tensor.int() if tensor.element_size() == 1 else tensor  # It reduces no bytes.
+        tensor.copy_(self._finish(hvd.allreduce_async_, wide, op=getattr(hvd, _OPS[op])))
         return array
 
     def gather_array(self, array: Any) -> Any:

@@ -66,8 +66,8 @@ class TorchChannel(Channel):
         # The gloo group is not registered with torch, so it outlives destroy_process_group and
         # does not shift the names of the job's later groups.
         self._gloo: Any = None
-        self._job_group: Any = None  # On the job's back end; made when first needed.
-        self._owns_job_group = False
+        self._made_group: Any = None  # On the job's back end.
+        self._given_group: weakref.ref[Any] | None = None  # The job is free to destroy it.
         self._job_backend = ""
         self._unfinished: Any = None
         self._buffers: _Buffers | None = None
@@ -83,9 +83,10 @@ class TorchChannel(Channel):
 
     def _choose_group(self, given: Any) -> None:
         self._job_backend = str(dist.get_backend(given))
+        self._given_group = given and weakref.ref(given)
         meeting = Meeting(self)
         if not dist.is_gloo_available() or not self._job_runs_on("gloo", "nccl", "undefined"):
-            self._group_on_job_backend()
+            self._use_job_backend()
             return
         complaint = None
         try:
@@ -96,9 +97,7 @@ class TorchChannel(Channel):
         if complaint is None:
             self._gloo = gloo
             return
-        # A second gloo group would fail as ours did, so a gloo job has to share its own.
-        self._job_group = given if self._job_backend == "gloo" else None
-        self._group_on_job_backend()
+        self._use_job_backend()
         if self.rank == 0:
             warnings.warn(
                 f"gloo cannot connect the ranks ({complaint}), so steptally uses the job's "
@@ -118,22 +117,34 @@ class TorchChannel(Channel):
 
         # gloo's own limit comes after the channel's, which gives the clearer message.
         patience = self.timeout + 1
-        gloo = group("gloo", min(GLOO_CONNECT_SECONDS, self.timeout / 2))
+        gloo = group("gloo", min(GLOO_CONNECT_SECONDS, self.timeout))
         if not hasattr(gloo, "set_timeout"):  # Older torch fixes the limit for good.
             return group("patient", patience)
         gloo.set_timeout(timedelta(seconds=patience))
         return gloo
 
-    def _group_on_job_backend(self) -> Any:
-        if self._job_group is None:
-            self._job_group = dist.new_group(
+    def _use_job_backend(self) -> None:
+        # The job's group is shared where no other can be made: a second gloo group would fail as
+        # ours did, and torch may give a new subgroup different names on its members.
+        if self._job_backend != "gloo" and self.world_size == self.job_size():
+            self._given_group = None
+        self._job_group()
+
+    def _job_group(self) -> Any:
+        """The members' group on the job's back end, which is made if they gave none."""
+        if self._given_group is not None:
+            group = self._given_group()
+            if group is None:
+                raise self.lost("the process group has been destroyed")
+            return group
+        if self._made_group is None:
+            self._made_group = dist.new_group(
                 list(self.members),
                 timeout=timedelta(seconds=self.timeout + 60),  # NCCL's watchdog ends the process.
                 backend=None if self._job_backend == "undefined" else self._job_backend,
                 use_local_synchronization=self.world_size < self.job_size(),
             )
-            self._owns_job_group = True
-        return self._job_group
+        return self._made_group
 
     def all_gather(self, block: bytes) -> bytearray:
         buffers = self._buffers
@@ -187,10 +198,11 @@ class TorchChannel(Channel):
         device = tensor.device.type
         if device == "cpu" and self._gloo is not None:
             return self._gloo, tensor
-        devices = [each.type for each in self._group_on_job_backend()._device_types] or ["cpu"]
+        group = self._job_group()
+        devices = [each.type for each in group._device_types] or ["cpu"]
         if device in devices:
-            return self._job_group, tensor
-        return (self._job_group, tensor.to(devices[0])) if device == "cpu" else (None, None)
+            return group, tensor
+        return (group, tensor.to(devices[0])) if device == "cpu" else (None, None)
 
     def _finish(self, group: Any, collective: str, *arguments: object) -> None:
         try:
@@ -209,14 +221,15 @@ class TorchChannel(Channel):
     def release(self) -> None:
         if self._unfinished is not None and self._gloo is not None:
             self._hang_up()
-        if self._owns_job_group and dist.is_initialized():
+        if self._made_group is not None and dist.is_initialized():
             # The job may have destroyed it already, with all of its other groups.
             with contextlib.suppress(RuntimeError, ValueError):
                 if self._unfinished is None:
-                    dist.destroy_process_group(self._job_group)
-                else:
-                    self._job_group.abort()
-        self._gloo = self._job_group = None  # This joins gloo's threads, so the tensors go last.
+                    dist.destroy_process_group(self._made_group)
+                elif hasattr(self._made_group, "abort"):
+                    self._made_group.abort()
+        # Dropping a gloo group joins its threads, so the tensors that they use go last.
+        self._gloo = self._made_group = None
         self._unfinished = self._buffers = None
 
     def _hang_up(self) -> None:

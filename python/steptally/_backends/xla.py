@@ -82,9 +82,10 @@ class XlaChannel(Channel):
         return b"".join(start + rest for start, rest in zip(starts, rests))
 
     def _gather_bytes(self, block: bytes) -> list[bytearray]:
-        sent = torch.frombuffer(bytearray(block), dtype=torch.uint8)
-        joined = self._execute(lambda: xm.all_gather(sent.to(torch_xla.device()), pin_layout=False))
-        data, size = to_bytes(joined), len(block)
+        # This comes before any sync. On a replica that holds no tensor, a sync can wait for replica
+        # 0, which may be in the collective already.
+        sent = torch.frombuffer(bytearray(block), dtype=torch.uint8).to(torch_xla.device())
+        data, size = to_bytes(self.gather_array(sent)), len(block)
         return [data[start : start + size] for start in range(0, len(data), size)]
 
     def reduce_array(self, array: Any, op: str) -> Any:
