@@ -3,11 +3,8 @@
 A test's `check` runs on every rank, and makes its assertions there.
 """
 
-import json
 import math
-import struct
 import time
-import warnings
 from decimal import Decimal
 from fractions import Fraction
 
@@ -17,10 +14,9 @@ import pytest
 import steptally
 from steptally import distributed
 from support.arrays import as_numpy, assert_array, make
+from support.cases import bits, check_cases
 from support.engines import ENGINES, start_ranks
-from support.paths import ROOT
 
-CASES = [json.loads(line) for line in (ROOT / "tests" / "cases.jsonl").read_text().splitlines()]
 SMALL, LARGE = 6, 6000  # Elements: within the first round, and beyond it.
 OWN_LIBRARY = {"serial": "torch", "mpi": "numpy", "horovod": "torch"}
 
@@ -30,7 +26,7 @@ class Job:
 
     def __init__(self, engine, size):
         self.engine, self.size = engine, size
-        self.ranks = start_ranks(engine, size)
+        self._ranks = start_ranks(engine, size)
         # Importing a library takes each rank seconds, so one size tries those of other engines.
         self.libraries = [OWN_LIBRARY.get(engine, engine)]
         if size == 2 or engine == "serial":
@@ -39,10 +35,14 @@ class Job:
             )
             self.libraries += [each for each in foreign if each not in self.libraries]
 
+    @property
+    def ranks(self):
+        if self._ranks.broken:
+            self._ranks.close()
+            self._ranks = start_ranks(self.engine, self.size)
+        return self._ranks
+
     def run(self, check, *arguments):
-        if self.ranks.broken:
-            self.ranks.close()
-            self.ranks = start_ranks(self.engine, self.size)
         return self.ranks.run(check, self.size, *arguments)
 
     def run_with_arrays(self, check, *arguments):
@@ -58,58 +58,12 @@ JOBS = [(each, size) for each in ENGINES for size in (1, 2, 3) if each != "seria
 def job(request):
     job = Job(*request.param)
     yield job
-    with job.ranks:
-        assert job.ranks.broken or set(job.ranks.exit_codes()) == {0}
-
-
-def bits(number):
-    return (
-        type(number),
-        struct.pack("d", number)
-        if isinstance(number, float) and number == number
-        else repr(number),
-    )
-
-
-def special(value):
-    return float(value) if value in ("NaN", "Infinity", "-Infinity") else value
-
-
-def play(rank, size, case, folder):
-    """Ranks beyond those of the case log nothing, and only close."""
-    calls = case["ranks"][rank] if rank < len(case["ranks"]) else []
-    warnings.filterwarnings("ignore", ".*(NaN|nan|finite)", steptally.Warning)
-    try:
-        with steptally.Run(folder, **case.get("options", {})) as run:
-            for method, *arguments in calls:
-                options = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
-                getattr(run, method)(*map(special, arguments), **options)
-    except steptally.Error as error:
-        return type(error).__name__
-    return run.step, run.epoch
+    with job.ranks as ranks:
+        assert set(ranks.exit_codes()) == {0}
 
 
 def test_the_shared_cases_give_their_exact_series(job, tmp_path):
-    for number, case in enumerate(CASES):
-        if len(case["ranks"]) > job.size:
-            continue
-        folder = tmp_path / str(number)
-        outcomes = job.run(play, case, folder)
-        assert outcomes == [case.get("raises", outcomes[0])] * job.size, case["name"]
-        assert "raises" in case or isinstance(outcomes[0], tuple), case["name"]
-        history = steptally.read(folder)
-        found = {
-            name: [
-                (step, bits(value))
-                for step, value in zip(history[name].steps, history[name].values)
-            ]
-            for name in history.names
-        }
-        expected = {
-            name: [(step, bits(special(value))) for step, value in points]
-            for name, points in case["expect"].items()
-        }
-        assert found == expected, case["name"]
+    check_cases(job.ranks, tmp_path)
 
 
 def test_auto_finds_the_engine_and_the_rank(job):

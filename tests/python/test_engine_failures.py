@@ -27,12 +27,10 @@ def raise_an_error():
 
 
 FATES = {
-    "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
-    "stopped": lambda: os.kill(os.getpid(), signal.SIGSTOP),
     "raises": raise_an_error,
+    "stopped": lambda: os.kill(os.getpid(), signal.SIGSTOP),
+    "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
 }
-# horovodrun ends the whole job when a rank dies.
-MISHAPS = [(e, fate) for e in BOUNDED for fate in FATES if (e, fate) != ("horovod", "killed")]
 
 
 def train_until_rank_1_fails(rank, folder, fate):
@@ -52,19 +50,22 @@ def train_until_rank_1_fails(rank, folder, fate):
 
 @for_each(BOUNDED)
 def test_when_a_rank_fails_the_other_raises_and_keeps_its_rows(engine, tmp_path):
-    for fate in [fate for each, fate in MISHAPS if each == engine]:
-        with start_ranks(engine, 2) as ranks:
+    with start_ranks(engine, 2) as ranks:
+        # horovodrun ends the whole job when a rank dies.
+        for fate in ["raises", "stopped"] if engine == "horovod" else FATES:
             ranks.start(train_until_rank_1_fails, tmp_path / fate, fate)
             message, waited = ranks.outcome(0)
-            if fate != "stopped":
-                outcome = ranks.outcome(1)
-                assert (
-                    outcome is Died if fate == "killed" else isinstance(outcome, ZeroDivisionError)
-                )
-        assert "rank 0 waited 3 s" in message or "rank 0 lost the other ranks" in message
-        assert waited < TIMEOUT + SLACK
-        assert fate != "stopped" or waited >= TIMEOUT
-        assert list(steptally.read(tmp_path / fate)["loss"].values) == [0.5, 1.5, 2.5]
+            assert "rank 0 waited 3 s" in message or "rank 0 lost the other ranks" in message
+            assert waited < TIMEOUT + SLACK
+            assert list(steptally.read(tmp_path / fate)["loss"].values) == [0.5, 1.5, 2.5]
+            if fate == "stopped":
+                assert waited >= TIMEOUT
+                ranks.signal(1, signal.SIGCONT)
+                assert "rank 1" in ranks.outcome(1)[0]  # It finds itself alone.
+            elif fate == "raises":
+                assert isinstance(ranks.outcome(1), ZeroDivisionError)
+            else:
+                assert ranks.outcome(1) is Died
 
 
 def interrupt(call):

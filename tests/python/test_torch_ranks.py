@@ -148,6 +148,28 @@ def test_uneven_ranks_under_join_log_every_batch(tmp_path):
     assert points(tmp_path, "batches_step") == list(enumerate([2, 2, 2, 1, 1]))
 
 
+def test_a_compiled_step_may_commit_and_call_the_collectives(tmp_path):
+    def check(rank):
+        import torch
+
+        graphs = []
+
+        @torch.compile(backend=lambda graph, inputs: graphs.append(graph) or graph)
+        def step(x):
+            run.log("loss", (x * 2).sum())
+            run.commit()
+            return distributed.all_reduce(x + 1), distributed.all_gather(rank)
+
+        with steptally.Run(tmp_path) as run:
+            for number in range(3):
+                total, ranks = step(torch.full((2,), float(number + rank)))
+                assert (total.tolist(), ranks) == ([2 * number + 3] * 2, [0, 1])
+        assert len(graphs) == 2  # The step's own, and none of steptally's code.
+
+    run_on_ranks(2, check, **DDP)
+    assert points(tmp_path, "loss") == [(0, 2.0), (1, 6.0), (2, 10.0)]
+
+
 def test_the_last_stage_of_a_pipeline_logs_alone(tmp_path):
     def check(rank):
         import torch
@@ -350,6 +372,37 @@ def test_a_job_whose_back_end_is_not_gloo_lends_it_when_gloo_cannot_connect(tmp_
 
     run_on_ranks(2, check, init=False)
     assert points(tmp_path / "run", "loss") == [(0, 0.5)]
+
+
+def has_a_gpu():
+    return Path("/dev/nvidiactl").exists()  # Asking torch would start CUDA, which no fork survives.
+
+
+@pytest.mark.skipif(not has_a_gpu(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("backend", ["nccl", "gloo"])
+def test_cuda_tensors_stay_on_their_device(backend, tmp_path):
+    def check(rank):
+        import torch
+        import torch.distributed as dist
+
+        torch.cuda.set_device(rank % torch.cuda.device_count())
+        dist.init_process_group(backend, f"file://{tmp_path}/store", rank=rank, world_size=2)
+        with steptally.Run() as run:
+            run.log("rank", torch.tensor(rank, device="cuda"))
+        assert run.callback_metrics["rank"] == 0.5
+        # NCCL refuses two ranks on one GPU, and only a large tensor needs it.
+        lengths = [2, 9000] if backend == "gloo" or torch.cuda.device_count() > 1 else [2]
+        for length in lengths:
+            mine = torch.full((length,), rank + 1, dtype=torch.bfloat16, device="cuda")
+            for result, expected in (
+                (distributed.all_reduce(mine, "mean"), [1.5] * length),
+                (distributed.all_gather(mine), [1] * length + [2] * length),
+                (distributed.broadcast(mine, 1), [2] * length),
+            ):
+                assert (result.device, result.dtype) == (mine.device, mine.dtype)
+                assert result.tolist() == expected
+
+    run_on_ranks(2, check, init=False)
 
 
 NEW_USERS, NEW_NETWORK = 0x10000000, 0x40000000

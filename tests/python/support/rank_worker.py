@@ -1,5 +1,6 @@
 """The processes behind support.ranks: each engine's rank, and the parent of the gloo ranks."""
 
+import faulthandler
 import gc
 import importlib
 import os
@@ -18,6 +19,7 @@ import steptally
 
 def serve(folder, rank):
     """Runs the functions that the test sends, until it hangs up."""
+    faulthandler.enable()
     warnings.simplefilter("error", steptally.Warning)
     warnings.filterwarnings("ignore", "continuing the run in", steptally.Warning)
     door = socket.socket(socket.AF_UNIX)

@@ -102,11 +102,11 @@ class BaseRanks:
             if trace:
                 failures.append(f"rank {rank}: {trace}")
         if failures:
-            self.broken = len(results) < self.world_size
+            self.broken = len(results) < self.world_size or any(x is Died for x in results.values())
             raise RankFailure("\n".join([*failures, self.output()]))
         return [results[rank] for rank in range(self.world_size)]
 
-    broken = False  # Some rank is still in an earlier function.
+    broken = False  # Some rank is dead, or still in an earlier function.
 
     def start(self, function, *arguments, ranks=None):
         """Starts the function on `ranks`, or on all. `outcome` waits for it."""
