@@ -30,10 +30,11 @@ if TYPE_CHECKING:
     from steptally import distributed as distributed
     from steptally import ignite as ignite
     from steptally import lightning as lightning
+    from steptally import transformers as transformers
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("distributed", "ignite", "lightning"):
+        if name not in ("distributed", "ignite", "lightning", "transformers"):
             raise AttributeError(f"module 'steptally' has no attribute {name!r}")
         return __import__(f"steptally.{name}", fromlist=["__name__"])
 

@@ -1,0 +1,265 @@
+"""A callback for Hugging Face's Trainer.
+
+Trainer may evaluate between two of its logs, and users may call its `log` on one rank alone. So
+training and evaluation each have windows of their own, which are reduced only where Trainer itself
+makes all ranks meet, and the first rank writes the finished rows without communicating.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+from steptally._core import Error, Warning
+from steptally.transformers._record import Record
+from steptally.transformers._run import TrainerRun, calling_frame
+from steptally.transformers._secrets import without_secrets
+from steptally.transformers._windows import Windows, already_told
+
+__all__ = ["Callback", "TrainerRun"]
+
+# Our entry among the callbacks' states in trainer_state.json. Under the name of a callback's class,
+# Trainer would replace that callback with a new one, which `compute_loss` does not know.
+_KEY = "steptally"
+
+
+def _prefix_of(metrics: Mapping[str, Any]) -> str | None:
+    """That of the summary of a whole loop, such as "eval_". None for any other log."""
+    ending = "steps_per_second"
+    names = [name for name in metrics if str(name).endswith("_" + ending)]
+    return names[-1].removesuffix(ending) if names else None
+
+
+def _saved(state: TrainerState) -> dict[str, Any]:
+    states: Any = state.stateful_callbacks
+    entry: dict[str, Any] = states.setdefault(_KEY, {})
+    return entry
+
+
+class Callback(TrainerCallback):
+    """Records Trainer's logs in `dir`, and adds to them what is logged to `run`.
+
+    The arguments are those of `steptally.Run`. `config` is added to the training arguments.
+    """
+
+    def __init__(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        sinks: Any = (),
+        config: object = None,
+        resume: bool = True,
+    ) -> None:
+        self._record = Record(dir, sinks, resume)
+        self.run = TrainerRun(self._record)
+        self._training, self._evaluation = self.run._training, self.run._evaluation
+        self._is_log_due = False
+        self._is_repeat = False  # This step's evaluation is in the record, from before a resume.
+        self._taken_logs: object = None
+        if config is not None:
+            self._record.update_config(config)
+
+    def _take_places(self, model: object) -> None:
+        """Logs must pass here before the reporters, and the control after all who may change it."""
+        self.run._model = model
+        frame = calling_frame("call_event")  # Trainer shows its callbacks neither itself nor them.
+        if frame is None:
+            return
+        handler = frame.f_locals["self"]
+        others = [each for each in handler.callbacks if each is not self]
+        if any(isinstance(each, Callback) for each in others):
+            raise ValueError("a Trainer takes one steptally callback; give that one all the sinks")
+        others = [each for each in others if not isinstance(each, _Vanguard)]
+        handler.callbacks = [_Vanguard(self, handler), *others, self]
+
+    def _open_record(self, args: TrainingArguments) -> None:
+        if args.process_index == 0:
+            # Not args.to_dict(), which changes the dicts inside the arguments.
+            given = {field.name: getattr(args, field.name) for field in fields(args) if field.init}
+            self._record.open(without_secrets(given))
+
+    def _open(self, args: TrainingArguments) -> None:
+        backend = "auto" if args.world_size > 1 else "serial"
+        self._evaluation.open(backend, args.ddp_timeout)
+        if self.run._is_training:
+            return
+        self._training.open(backend, args.ddp_timeout)
+        failure = None
+        try:
+            self._open_record(args)
+        except Exception as error:
+            failure = error
+        if self._evaluation.is_true_anywhere(failure is not None):
+            self._training.close()
+            self._evaluation.close()
+            raise failure or Error("rank 0 cannot open the run; its own error says why")
+
+    def _close(self, state: TrainerState) -> None:
+        self._report(self._training, state, {}, "")
+        self.run._is_training = False
+        self._training.close()
+        self._evaluation.close()
+        self._record.close()
+
+    def _report(
+        self, windows: Windows, state: TrainerState, logs: dict[str, Any], prefix: str
+    ) -> None:
+        """Adds the results of `windows` to `logs`, and records them all."""
+        results = windows.reduce(state.global_step)
+        logs.update(self.run._additions(results, logs, prefix))
+        if logs and not self._is_repeat:
+            with already_told(results.logged.values()):
+                self._write(state, logs)
+        if results.error is not None:
+            raise results.error
+
+    def _write(self, state: TrainerState, logs: Mapping[str, Any]) -> None:
+        self._record.write({"epoch": state.epoch or 0, **logs}, state.global_step)
+        if self.run._is_training:
+            _saved(state)["record"] = self._record.place()
+
+    def _save_windows(self, state: TrainerState) -> None:
+        _saved(state).update(windows=self._training.save(), step=state.global_step)
+
+    def _resume(self, args: TrainingArguments, state: TrainerState) -> None:
+        saved, step = _saved(state), state.global_step
+        self._record.go_back(saved.get("record"), step)
+        self._is_repeat = args.eval_on_start and saved.get("evaluated") == step
+        if "windows" not in saved:
+            return
+        try:
+            self._training.load(saved["windows"])
+        except (TypeError, ValueError) as error:
+            warnings.warn(f"the totals start again from 0: {error}", Warning, stacklevel=2)
+            return
+        if saved["step"] != step:
+            warnings.warn(
+                f"the checkpoint of step {step} was saved without notice to Trainer's callbacks, "
+                f"so the totals and open windows lack what was logged after step {saved['step']}",
+                Warning,
+                stacklevel=2,
+            )
+
+    def _take_logs(
+        self, args: TrainingArguments, state: TrainerState, logs: dict[str, Any]
+    ) -> None:
+        self._taken_logs = logs
+        theirs, prefix = set(logs), _prefix_of(logs)
+        is_training_log = (self._is_log_due and "loss" in logs) or prefix == "train_"
+        if self.run._is_evaluating and prefix is not None:
+            self._report(self._evaluation, state, logs, prefix)
+        elif self.run._is_training and is_training_log:
+            self._is_log_due = False
+            self._report(self._training, state, logs, "")
+            self._save_windows(state)
+        else:
+            return self._write_alone(args, state, logs)
+        if state.log_history:  # Trainer has already put a copy there.
+            state.log_history[-1].update({name: logs[name] for name in logs if name not in theirs})
+
+    def _write_alone(
+        self, args: TrainingArguments, state: TrainerState, logs: Mapping[str, Any]
+    ) -> None:
+        """For a call of `trainer.log` by the user, which the other ranks may not be making."""
+        if self._record.is_open:
+            return self._write(state, logs)
+        self._open_record(args)
+        self._write(state, logs)
+        self._record.close()
+
+    def _prepare_for(self, control: TrainerControl, state: TrainerState) -> None:
+        """At the last hook before Trainer logs, evaluates and saves, in that order."""
+        self._is_log_due = control.should_log
+        if control.should_evaluate and self._evaluation.is_open:
+            self._evaluation.reset()
+        if control.should_save:
+            self._save_windows(state)
+
+    def _end_evaluation(self, state: TrainerState) -> None:
+        self.run._leave_evaluation()
+        if not self.run._is_training:
+            return self._close(state)
+        self._evaluation.reset()
+        _saved(state)["evaluated"] = state.global_step
+        self._save_windows(state)  # With save_strategy="best", a checkpoint follows unannounced.
+
+    # Trainer's hooks. Each takes (args, state, control), and keywords.
+
+    def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._take_places(given.get("model"))
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._take_places(given.get("model"))
+        self.run._is_training = self._is_log_due = self._is_repeat = False
+        self.run._leave_evaluation()
+        self._open(args)
+        self.run._is_training = True
+        if state.global_step > 0:
+            self._resume(args, state)
+        _saved(state)["record"] = self._record.place()
+        self._save_windows(state)
+        self._training.add_early_calls()
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._is_repeat = False
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._is_log_due = False
+        if self.run._is_evaluating:  # It raised, and some callback caught that.
+            self._evaluation.drop()
+        self.run._leave_evaluation()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._prepare_for(control, state)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._prepare_for(control, state)
+
+    def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if given["logs"] is not self._taken_logs:
+            self._take_logs(args, state, given["logs"])
+        self._taken_logs = None
+
+    def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._record.flush()
+
+    def on_prediction_step(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self.run._find_loop()
+        if self.run._is_evaluating:
+            return
+        self._take_places(given.get("model"))
+        if not self._evaluation.is_open:
+            self._open(args)
+        self.run._is_evaluating = True
+        self._training.add_early_calls()
+        self._evaluation.add_early_calls()
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self.run._is_evaluating:  # Other callbacks may have logged since Trainer did.
+            self._report(self._evaluation, state, {}, _prefix_of(given["metrics"]) or "eval_")
+            self._end_evaluation(state)
+
+    def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
+        if self.run._is_evaluating:
+            self._report(self._evaluation, state, metrics, _prefix_of(metrics) or "test_")
+            self._end_evaluation(state)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self.run._is_training:
+            self._close(state)
+
+
+class _Vanguard(TrainerCallback):
+    """Stands first among the callbacks, to complete each log before a reporter sees it."""
+
+    def __init__(self, callback: Callback, handler: Any) -> None:
+        self._callback, self._handler = callback, handler
+
+    def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self._callback in self._handler.callbacks:
+            self._callback._take_logs(args, state, given["logs"])

@@ -1,0 +1,108 @@
+"""The run on disk. It takes finished numbers on one rank, so writing never communicates."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from steptally._core import Error, Run, Warning
+
+# Trainer tells its callbacks of no exception. A record that one has left open is found here, by
+# its folder, and ended when another callback wants that folder.
+_open_records: dict[str, Record] = {}
+
+
+class Record:
+    def __init__(self, dir: str | os.PathLike[str] | None, sinks: Any, resume: bool) -> None:
+        self._dir = None if dir is None else os.path.realpath(dir)
+        self._sinks = list(sinks) if isinstance(sinks, Iterator) else sinks
+        self._resume = resume
+        self._run: Run | None = None
+        self._was_open = False
+        self._configs: list[object] = []
+        self._refused: set[object] = set()
+
+    @property
+    def is_open(self) -> bool:
+        return self._run is not None
+
+    def open(self, arguments: object) -> None:
+        if self._run is not None:
+            return self._run.update_config(arguments)
+        if self._dir in _open_records:
+            _open_records[self._dir].abandon(Error("the training did not reach its end"))
+        with warnings.catch_warnings():
+            if self._was_open:
+                warnings.filterwarnings("ignore", "continuing the run in", Warning)
+            resume = self._resume or self._was_open
+            self._run = Run(self._dir, sinks=self._sinks, resume=resume, backend="serial")
+        if self._dir is not None:
+            _open_records[self._dir] = self
+        atexit.register(self._end_at_exit)
+        self._was_open = True
+        for config in (arguments, *self._configs):
+            self._run.update_config(config)
+
+    def update_config(self, values: object) -> None:
+        self._configs.append(values)
+        if self._run is not None:
+            self._run.update_config(values)
+
+    def write(self, logs: Mapping[str, Any], step: int) -> None:
+        if self._run is None:
+            return
+        refusals = []
+        for name, value in logs.items():
+            try:
+                self._run.log_dict({name: value}, reduce="last")
+            except (TypeError, ValueError) as error:
+                if name not in self._refused:
+                    self._refused.add(name)
+                    refusals.append(f"a part of Trainer's log is left out: {error}")
+        self._run.commit(step)
+        for refusal in refusals:
+            warnings.warn(refusal, Warning, stacklevel=2)
+
+    def flush(self) -> None:
+        if self._run is not None:
+            self._run.flush()
+
+    def place(self) -> dict[str, Any] | None:
+        return None if self._run is None else {**self._run.state_dict(), "dir": self._dir}
+
+    def go_back(self, place: Mapping[str, Any] | None, step: int) -> None:
+        """Supersedes the rows that came after the checkpoint of `step`."""
+        if self._run is None:
+            return
+        has_rows = self._run.step > 0
+        if place is not None:
+            try:
+                self._run.load_state_dict(place)
+            except (TypeError, ValueError):
+                place = None
+        # A place in another run supersedes nothing, though this folder may hold an earlier attempt.
+        if has_rows and (place is None or place.get("dir") != self._dir):
+            self._run.rewind(step + 1)
+
+    def close(self) -> None:
+        if (run := self._release()) is not None:
+            run.close()
+
+    def abandon(self, cause: BaseException) -> None:
+        if (run := self._release()) is not None:
+            run.__exit__(type(cause), cause, None)
+
+    def _end_at_exit(self) -> None:
+        uncaught = getattr(sys, "last_value", None)
+        self.abandon(SystemExit() if uncaught is None else uncaught)
+
+    def _release(self) -> Run | None:
+        run, self._run = self._run, None
+        if run is not None:
+            atexit.unregister(self._end_at_exit)
+            _open_records.pop(self._dir or "", None)
+        return run
