@@ -1,0 +1,65 @@
+"""The demo, the C trainer and the GPT loop, run as a user would run them."""
+
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import steptally
+from support import program, sink_files
+from support.paths import NATIVE, ROOT
+from support.ranks import free_port
+
+
+def series_in(folder):
+    history = steptally.read(folder)
+    return {name: list(zip(history[name].steps, history[name].values)) for name in history.names}
+
+
+def as_float32(series):
+    return {name: [(s, float(np.float32(v))) for s, v in points] for name, points in series.items()}
+
+
+def test_the_demo_counts_each_image_once_and_ends_with_its_results(tmp_path):
+    command = [sys.executable, ROOT / "examples/digits.py", "--epochs", "3"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    [folder] = (tmp_path / "runs/digits").iterdir()
+    series = series_in(folder)
+    assert series["samples"][-1][1] == 3 * (1797 - 361)
+    assert series["val/accuracy"] == [(step, count / 361) for step, count in series["val/correct"]]
+    assert series["val/accuracy"][-1][1] > 0.8
+    assert sink_files.csv_series(folder) == series
+    assert sink_files.tensorboard_series(folder) == as_float32(series)
+    assert "val/accuracy" in output
+    assert "tensorboard --logdir runs/digits" in output
+
+
+def test_the_c_trainer_fits_its_line(tmp_path):
+    subprocess.run([NATIVE / "examples/trainer", tmp_path], check=True)
+    series = sink_files.csv_series(tmp_path)
+    assert series["samples"] == [(step, 16 * (step + 1)) for step in range(500)]
+    assert series["slope"][-1][1] == pytest.approx(3, abs=0.02)
+    first_epoch = [value for _, value in series["loss_step"][:100]]
+    assert series["loss_epoch"][0] == (99, pytest.approx(math.fsum(first_epoch) / 100, rel=1e-15))
+
+
+def test_the_gpt_loop_killed_and_resumed_equals_one_that_ran_through(tmp_path):
+    def train(name, *arguments):
+        launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+        script = [f"--master-port={free_port()}", ROOT / "examples/gpt.py", tmp_path / name]
+        return subprocess.run([sys.executable, *launcher, *script, *arguments]).returncode
+
+    assert train("through") == 0
+    assert train("killed", "--kill-at", "27") != 0
+    assert series_in(tmp_path / "killed")["loss_step"][-1][0] in (25, 26)
+    assert train("killed") == 0
+
+    program.call("compare", "--exact", tmp_path / "through", tmp_path / "killed")
+    through = series_in(tmp_path / "through")
+    assert [step for step, _ in through["perplexity_epoch"]] == [24, 49]
+    assert through["loss_epoch"][1][1] < through["loss_epoch"][0][1]
+    assert sink_files.csv_series(tmp_path / "killed") == through
+    for reader in sink_files.TENSORBOARD_READERS:
+        assert sink_files.tensorboard_series(tmp_path / "killed", reader) == as_float32(through)
