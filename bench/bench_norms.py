@@ -63,7 +63,7 @@ def norms(accelerator: str) -> Figure:
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
-    ).fit(module, [torch.randn(4, WIDTH)])
+    ).fit(module, torch.utils.data.DataLoader(torch.randn(4, WIDTH), batch_size=4))
     ours, stock = module.seconds
     work = f"log and commit the norms of {2 * LAYERS} parameters ({accelerator})"
     return Figure(work, ours, "s", "Lightning's grad_norm and log_dict", stock, times_faster=5)
