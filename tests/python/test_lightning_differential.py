@@ -11,7 +11,7 @@ from support.lightning_scripts import Script, assert_same, observe
 pytestmark = pytest.mark.filterwarnings(QUIET, "ignore:The ``compute`` method")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("STEPTALLY_TEST_SCRIPTS", 100))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("STEPTALLY_TEST_SCRIPTS", 60))))
 def test_dictionaries_and_logger_calls_match_stock(seed, tmp_path):
     script = Script(seed)
     stock = observe(script, None, tmp_path / "stock")

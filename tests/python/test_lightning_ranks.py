@@ -1,6 +1,8 @@
 """The engine on real gloo ranks, and the faults that stock Lightning has there."""
 
 import contextlib
+import ctypes
+import os
 from datetime import timedelta
 from fractions import Fraction
 from unittest import mock
@@ -13,8 +15,10 @@ import torchmetrics
 import steptally
 from steptally._backends.torch import TorchChannel
 from steptally.lightning import Engine, Logger
+from support.device import on_device, waits
 from support.lightning import PACKAGE, Model, batches, numbers, pl, rank_trainer
 from support.lightning_scripts import Script, assert_same, observe
+from support.paths import NATIVE
 from support.ranks import Ranks
 
 PRELOAD = (PACKAGE, "steptally.lightning", "support.lightning_scripts")
@@ -282,15 +286,26 @@ def test_a_rank_may_have_nothing_to_evaluate(on_ranks):
     assert on_ranks(job) == [{"t": 1.5}] * 2
 
 
+class Unwatched(Model):
+    """Has no code of its own in a batch's hooks."""
+
+    on_train_batch_end = pl.LightningModule.on_train_batch_end
+
+
+AT_LOGGED_STEPS, ALWAYS, NEVER = [0, 0, 1, 0, 0, 0, 1], [1] * 7, [0] * 7
+
+
 @pytest.mark.parametrize(
-    ("options", "by_batch"),
+    ("kind", "options", "expected"),
     [
-        ({"on_step": True, "on_epoch": True}, [0, 0, 1, 0, 0, 0, 1]),
-        ({"on_step": False, "on_epoch": True, "sync_dist": True}, [0, 0, 1, 0, 0, 0, 1]),
-        (SYNCED, [1] * 7),
+        (Model, {"on_step": True, "on_epoch": True}, [AT_LOGGED_STEPS, NEVER]),
+        (Model, {**SYNCED, "on_step": False}, [AT_LOGGED_STEPS, NEVER]),
+        (Model, SYNCED, [ALWAYS, ALWAYS]),
+        (Unwatched, SYNCED, [AT_LOGGED_STEPS, ALWAYS]),
+        (Unwatched, {**SYNCED, "prog_bar": True}, [ALWAYS, ALWAYS]),
     ],
 )
-def test_ranks_exchange_once_for_all_metrics_and_only_when_due(on_ranks, options, by_batch):
+def test_ranks_exchange_once_for_all_metrics_and_only_when_due(on_ranks, kind, options, expected):
     def job(rank):
         counts = {"training_step": [], "validation_step": []}
 
@@ -299,11 +314,43 @@ def test_ranks_exchange_once_for_all_metrics_and_only_when_due(on_ranks, options
             counts[model._current_fx_name].append(all_gather.call_count)
 
         with counted_exchanges() as all_gather:
-            hooks = dict.fromkeys(counts, step)
-            fit(True, train=[1] * 9, val=[[1] * 6], options={"log_every_n_steps": 4}, **hooks)
+            model = kind(**dict.fromkeys(counts, step))
+            fit(True, model=model, train=[1] * 9, val=[[1] * 9], options={"log_every_n_steps": 4})
         return [[b - a for a, b in zip(each[1:], each[2:])] for each in counts.values()]
 
-    assert on_ranks(job) == [[by_batch, [int(options == SYNCED)] * 4]] * 2
+    assert on_ranks(job) == [expected] * 2
+
+
+@pytest.mark.parametrize("reader", ["step", "holder", "validation", "scheduler", "stopper"])
+def test_whoever_reads_between_logged_steps_gets_synced_values(on_ranks, reader):
+    def job(rank, engine):
+        seen, held = [], []
+
+        def look(model, _=None):
+            seen.append(numbers(held[0] if held else model.trainer.callback_metrics))
+
+        def step(model, index):
+            if reader == "holder" and not held:
+                held.append(model.trainer.callback_metrics)
+            if reader in ("step", "holder") and rank == 1:
+                look(model)
+            model.log("x", 10.0 * rank - index - 9 * model.current_epoch, sync_dist=True)
+            model.trainer.should_stop = reader == "stopper" and index == 2
+
+        def with_scheduler(model, optimizer):
+            scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)
+            scheduler.step = lambda value: seen.append(float(value))
+            config = {"scheduler": scheduler, "monitor": "x", "interval": "step"}
+            return reader == "scheduler" and {"optimizer": optimizer, "lr_scheduler": config}
+
+        model = Unwatched(
+            training_step=step, validation_step=look, configure_optimizers=with_scheduler
+        )
+        options = {"log_every_n_steps": 50, "val_check_interval": 3, "max_epochs": 2}
+        val = [[1]] if reader == "validation" else None
+        return seen, results(fit(engine, model=model, train=[1] * 7, val=val, options=options))
+
+    assert on_ranks(job, True) == on_ranks(job, False)
 
 
 def test_a_synced_step_metric_that_appears_late_waits_for_the_next_logged_step(on_ranks):
@@ -339,12 +386,74 @@ def test_averaged_steps_span_batches_and_ranks(on_ranks):
     assert on_ranks(job) == [[(1, 1.5 + 7.5), (3, 5.5 + 7.5)]] * 2
 
 
+def test_gradient_norms_count_replicas_once(on_ranks):
+    def job(rank):
+        return fit(Engine(grad_norms=2.0), train=[1]).logger.rows
+
+    # The output is 0.25, so the gradients are 0.125 for each weight and 0.5 for the bias.
+    norms = {"/layer.weight": 0.125 * 2**0.5, "/layer.bias": 0.5, "_total": 0.28125**0.5}
+    row = {"epoch": 0, **{f"grad_2.0_norm{name}": norm for name, norm in norms.items()}}
+    assert on_ranks(job) == [[(0, pytest.approx(row))]] * 2
+
+
+def test_a_sharded_model_gives_whole_norms_and_takes_a_key_on_one_rank(on_ranks):
+    class Sharded(Model):
+        def configure_model(self):
+            from torch.distributed.fsdp import fully_shard
+
+            fully_shard(self.layer, mesh=self.device_mesh["data_parallel"])
+
+        def validation_step(self, batch, batch_idx):
+            self.layer(batch)
+            if self.global_rank == 1:
+                self.log("v", 1.0 + batch_idx, **SYNCED)
+
+    def job(rank):
+        options = {"strategy": pl.strategies.ModelParallelStrategy(2, 1)}
+        engine = Engine(grad_norms=2.0)
+        logger = fit(engine, model=Sharded(), train=[1], val=[[1, 1]], options=options).logger
+        return logger.series("grad_2.0_norm_total"), logger.series("v_step")
+
+    assert on_ranks(job) == [([(0, pytest.approx(0.28125**0.5))], [(0, 1), (1, 2)])] * 2
+
+
+def test_gpu_memory_is_over_all_ranks_at_logged_steps():
+    def job(rank):
+        for name in "libcuda.so.1", "libnvidia-ml.so.1":
+            ctypes.CDLL(str(NATIVE / "tests" / "gpus" / name))
+        os.environ.update(FAKE_VISIBLE="01", FAKE_ACTIVE=str(rank))
+        options = {"log_every_n_steps": 2}
+        return fit(Engine(gpu_memory="min_max"), train=[1] * 4, options=options).logger.rows
+
+    row = {"min_gpu_mem": 1000.25, "max_gpu_mem": 2000.25, "epoch": 0}
+    with Ranks(2, preload=PRELOAD) as ranks:
+        assert ranks.run(job) == [[(1, row), (3, row)]] * 2
+
+
+def test_values_on_a_device_are_read_once_an_exchange(on_ranks):
+    def job(rank):
+        counts = []
+
+        def step(model, index):
+            counts.append(waits())
+            model.log_dict({name: on_device(float(index + rank)) for name in "abc"}, **SYNCED)
+
+        model = Unwatched(training_step=step)
+        trainer = fit(True, model=model, train=[1] * 9, options={"log_every_n_steps": 4})
+        logged = trainer.logger.series("a_step") + trainer.logger.series("a_epoch")
+        return [b - a for a, b in zip(counts[1:], counts[2:])], logged
+
+    for counts, logged in on_ranks(job):
+        assert counts == AT_LOGGED_STEPS
+        assert logged == [(3, 3.5), (7, 7.5), (8, 4.5)]
+
+
 def test_different_arguments_on_two_ranks_raise_on_both(on_ranks):
     def job(rank):
         def step(model, _):
             model.log("x", 1.0, reduce_fx=["sum", "max"][rank], sync_dist=True)
 
-        with pytest.raises(steptally.SyncError, match='"x" in training_step.*sum.*max'):
+        with pytest.raises(steptally.SyncError, match=r'"x" in training_step.*sum.*max'):
             fit(True, training_step=step)
 
     on_ranks(job)

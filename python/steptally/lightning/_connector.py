@@ -5,10 +5,11 @@ The loops call it at each turn of their course. It fills the dictionaries and fe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from steptally import _core
+from steptally.lightning._probes import Probes
 from steptally.lightning._results import (
     CALLBACK,
     LOGGED,
@@ -47,7 +48,7 @@ class Connector:
         self.evaluation = Results(stock, recorder, training=False)
         self.on_teardown: Callable[[], None] | None = None
         self.before_more_training: Callable[[], None] | None = None  # Called once.
-        self.extra_row: Callable[[], Mapping[str, Any]] | None = None
+        self.probes: Probes | None = None
         self._stock = stock
         self._recorder = recorder
         self._views = Views(stock, trainer.lightning_module)
@@ -64,6 +65,11 @@ class Connector:
     def _dictionaries(self) -> dict[str, Any]:
         names = "_callback_metrics", "_logged_metrics", "_progress_bar_metrics"
         return {name: self._look(view) for view, name in zip(VIEWS, names)}
+
+    def leave(self, in_step: bool) -> None:
+        """Collective, if `in_step`."""
+        if self.probes:
+            self.probes.close(in_step)
 
     def hand_back(self) -> None:
         """Leaves Lightning's own connector with the dictionaries."""
@@ -86,7 +92,7 @@ class Connector:
         return self._views.dicts[view]
 
     def _show_epoch(self, results: Results, dataloader: int | None) -> Readings:
-        return [self._views.show(view, results, False, dataloader) for view in VIEWS][LOGGED]  # type: ignore[no-any-return]
+        return [self._views.show(view, results, False, dataloader) for view in VIEWS][LOGGED]
 
     def reset_metrics(self) -> None:
         self._views.clear()
@@ -128,23 +134,30 @@ class Connector:
         is_due = interval and (self._epoch_loop._batches_that_stepped + 1) % interval == 0
         return bool(is_due or trainer.fast_dev_run) and not self._is_accumulating()
 
+    def is_stopping_step(self) -> bool:
+        trainer = self.trainer
+        return (
+            bool(trainer.should_stop and trainer.log_every_n_steps) and not self._is_accumulating()
+        )
+
     def _is_accumulating(self) -> bool:
         trainer = self.trainer
         is_automatic = trainer.lightning_module.automatic_optimization
         return bool(is_automatic and trainer.fit_loop._should_accumulate())
 
     def update_train_step_metrics(self) -> None:
-        trainer = self.trainer
-        is_last = trainer.should_stop and trainer.log_every_n_steps and not self._is_accumulating()
-        if not is_last and not self.is_logged_step():
+        is_logged = self.is_logged_step()
+        if not is_logged and not self.is_stopping_step():
             return
+        measured = self.probes.take_row() if self.probes and is_logged else {}
+        self._views.add(measured)
         results = self.training
-        if not trainer.loggers:
+        if not self.trainer.loggers:
             results.drop_spans()
             return
         spans = results.close_spans() if results.averages else []
         row = self._row(results.read(True, LOGGED, None) + spans, on_step=True)
-        self._send({**row, **self.extra_row()} if self.extra_row else row)
+        self._send({**row, **measured})
 
     def update_eval_step_metrics(self, step: int) -> None:
         results = self.evaluation

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 from steptally._core import Warning
-from steptally.lightning import _seam
+from steptally.lightning import _probes, _seam
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._logger import Logger
@@ -19,10 +19,24 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     """Makes `self.log` and `self.log_dict` exact and cheap, under any logger or none.
 
     With `average_steps`, a logged step has the mean of all batches since the one before.
+    `grad_norms`, the order of a norm, and `gpu_memory`, "all" or "min_max", add those series at
+    logged steps.
     """
 
-    def __init__(self, *, average_steps: bool = False) -> None:
+    # Lightning skips a hook that is None, and with it the profiler's cost around the call.
+    on_train_batch_start = on_before_zero_grad = on_before_backward = on_after_backward = None
+
+    def __init__(
+        self,
+        *,
+        average_steps: bool = False,
+        grad_norms: float | Literal["inf"] | None = None,
+        gpu_memory: Literal["all", "min_max"] | None = None,
+    ) -> None:
         super().__init__()
+        _probes.check(grad_norms, gpu_memory)
+        self.grad_norms = grad_norms
+        self.gpu_memory = gpu_memory
         self.average_steps = average_steps
         self._connector: Connector | None = None
         self._has_warned = False
@@ -41,6 +55,8 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
                 warnings.warn(message, Warning, stacklevel=1)
             self._has_warned = True
             return
+        if stage == "fit" and (self.grad_norms or self.gpu_memory):
+            self._connector.probes = _probes.Probes(trainer, self.grad_norms, self.gpu_memory)
         if isinstance(self._connector, DistributedConnector):
             # The ranks exchange in this callback's hooks, before any other reads the results.
             trainer.callbacks = [self, *(each for each in trainer.callbacks if each is not self)]
@@ -56,11 +72,20 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         if connector and connector.on_teardown:
             connector.on_teardown()
 
+    def on_before_optimizer_step(self, trainer: Any, pl_module: Any, optimizer: object) -> None:
+        connector = self._connector
+        if self.grad_norms and connector and connector.probes and connector.is_logged_step():
+            connector.probes.measure_gradients()
+
     def on_train_batch_end(self, *arguments: Any, **keywords: Any) -> None:
         if isinstance(self._connector, DistributedConnector):
             self._connector.before_batch_end_hooks()
 
     on_validation_batch_end = on_test_batch_end = on_train_batch_end
+
+    def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
+        if isinstance(self._connector, DistributedConnector):
+            self._connector.before_validation()
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         for logger in _own_loggers(trainer):

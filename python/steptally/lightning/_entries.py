@@ -12,6 +12,7 @@ from steptally.lightning._windows import Window
 
 COUNTERS = ("step", "epoch")
 _PRECISE = (torch.float32, torch.float64)
+_FLOAT32_MAX = torch.finfo(torch.float32).max
 
 
 class Spec(NamedTuple):
@@ -53,6 +54,7 @@ class Entry(_core._Entry):
         self.spec = spec
         self.metric = metric
         self.arguments: object = None  # Of this rank's first call; later ones must agree.
+        self.needs_advice = False  # That an epoch value on several ranks be synced.
         self.plain_name = spec.name + spec.suffix
         forks = ("_epoch", "_step") if spec.on_step and spec.on_epoch else ("", "")
         self.names = [spec.name + fork + spec.suffix for fork in forks]  # By on_step.
@@ -152,24 +154,22 @@ class Entry(_core._Entry):
         """The reading with the dtype and on the device that Lightning would give it."""
         if reading.tensor is None:
             dtype = torch.float64 if (self.is_wide if on_step else self.was_wide) else torch.float32
-            number = reading.number
-            if reading.source is not None:
-                reading.tensor = reading.source.to(dtype, copy=True)
-                return reading.tensor
-            if self.spec.name in COUNTERS and abs(number) > 2**24:
-                dtype = torch.float64
-            elif abs(number) > _FLOAT32_MAX and dtype == torch.float32:
-                number = math.copysign(math.inf, number)
-            # Filling a tensor, unlike copying one to its device, does not wait.
-            if self.snapshot is not None:
-                reading.tensor = self.snapshot.new_full((), number, dtype=dtype)
-            else:
-                device = module.device if self.is_number else "cpu"
-                reading.tensor = torch.scalar_tensor(number, dtype=dtype, device=device)
+            reading.tensor = self._new_tensor(reading, dtype, module)
         return reading.tensor
 
-
-_FLOAT32_MAX = torch.finfo(torch.float32).max
+    def _new_tensor(self, reading: Reading, dtype: torch.dtype, module: Any) -> Any:
+        if reading.source is not None:
+            return reading.source.to(dtype, copy=True)
+        number = reading.number
+        if self.spec.name in COUNTERS and abs(number) > 2**24:
+            dtype = torch.float64
+        elif abs(number) > _FLOAT32_MAX and dtype == torch.float32:
+            number = math.copysign(math.inf, number)
+        # Filling a tensor, unlike copying one to its device, does not wait.
+        if self.snapshot is not None:
+            return self.snapshot.new_full((), number, dtype=dtype)
+        device = module.device if self.is_number else "cpu"
+        return torch.scalar_tensor(number, dtype=dtype, device=device)
 
 
 def or_nan(result: float | None) -> float:

@@ -19,6 +19,7 @@ END = 2**62
 
 # What a key stands for.
 SPEC, STEP, SPAN, EPOCH, METRIC = range(5)
+_WATCHED = "watched"
 
 Offer = tuple[str, str, Any]
 
@@ -33,6 +34,8 @@ class Ranks:
         self._meanings: dict[str, tuple[int, Spec | None]] = {}
         self._specs: dict[object, Spec] = {}
         self.step_hooks: set[str] = set()  # Those of training from which step values have come.
+        self.is_watched_here = False
+        self.is_watched = False  # Some rank has said that it reads results between logged steps.
 
     def close(self) -> None:
         self._pool.close()
@@ -45,8 +48,13 @@ class Ranks:
     ) -> None:
         """Collective. `on_missed` follows each exchange that this rank has only answered."""
         offers = self._offers(self._by_phase[position[0]], scopes) if scopes else []
+        if self.is_watched_here and not self.is_watched:
+            offers.append((_WATCHED, "last", None))
         while True:
             lowest, pooled = self._pool.exchange(position, offers)
+            if _WATCHED in pooled:
+                del pooled[_WATCHED]
+                self.is_watched = True
             if pooled:
                 self._take(self._by_phase[lowest[0]], pooled)
             if lowest == position:
@@ -68,6 +76,8 @@ class Ranks:
             for entry, number in zip(staged, numbers):
                 entry.latest = number
         contents += [(entry, STEP, entry.latest) for entry in steps]
+        if results.training and not self.is_watched:
+            self.is_watched_here |= any(entry.spec.prog_bar for entry in steps)
         if EPOCH in scopes:
             contents += [(entry, METRIC, None) for entry in _uncomputed_metrics(results)]
 

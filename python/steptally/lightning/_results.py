@@ -69,6 +69,7 @@ class Results:
             suffix = self._stock.Results.DATALOADER_SUFFIX.format(index) if has_suffix else ""
             entry = self.define(_spec(meta, suffix, metric, ranks), metric)
             entry.arguments = arguments
+            entry.needs_advice = self.has_ranks and metric is None and not sync_dist
             self._checked.setdefault(index, {}).setdefault(name, []).append(entry)
         elif arguments != entry.arguments:
             raise self._stock.Misconfiguration(
@@ -163,8 +164,9 @@ class Results:
                 entry.span.clear()
 
     def _advise_syncing(self, entries: Iterable[Entry]) -> None:
-        for entry in entries if self.has_ranks else ():
-            if entry.count and entry.epoch and not entry.arguments[2]:  # type: ignore[index]
+        for entry in entries:
+            if entry.count and entry.needs_advice:
+                entry.needs_advice = False
                 self._stock.advise(
                     f"It is recommended to use `self.log({entry.spec.name!r}, ..., "
                     "sync_dist=True)`: without it, each rank has an epoch value of its own."
@@ -199,9 +201,11 @@ def _spec(meta: Any, suffix: str, metric: Any, ranks: tuple[int, ...] | None) ->
     reducer = meta.reduce_fx.__name__
     if reducer == "mean" and meta.name in COUNTERS:
         reducer = "last"
-    flags = map(bool, (meta.prog_bar, meta.logger, meta.on_step, meta.on_epoch))
+    flags = [bool(flag) for flag in (meta.prog_bar, meta.logger, meta.on_step, meta.on_epoch)]
     attribute = None if metric is None else meta.metric_attribute
-    return Spec(meta.fx, meta.name, suffix, meta.dataloader_idx, *flags, reducer, attribute, ranks)  # type: ignore[call-arg, arg-type]
+    return Spec._make(
+        [meta.fx, meta.name, suffix, meta.dataloader_idx, *flags, reducer, attribute, ranks]
+    )
 
 
 def _ranks_sharing(metric: Any, sync_dist: bool, group: Any) -> tuple[int, ...] | None:

@@ -47,7 +47,13 @@ def install(trainer: Any, package: Any, average_steps: bool) -> Connector:
         changes.append((module, _TO_TENSOR, MethodType(_keep_scalar, module)))
     function = getattr(module.log, "__func__", None)
     if function is stock.log or isinstance(function, _core._Recorder):
-        log = MethodType(recorder, module)
+        function = recorder
+    elif function is type(module).log:  # The user's own, which torch.compile need not trace.
+        function = torch.compiler.disable(function)
+    else:
+        function = None
+    if function is not None:
+        log = MethodType(function, module)
         changes += [(holder, "log", log) for holder in (module, *trainer.callbacks)]
 
     before = [(holder, name, vars(holder).get(name, _ABSENT)) for holder, name, _ in changes]
@@ -68,8 +74,7 @@ def _remove(connector: Connector, recorder: _core._Recorder, before: list[Any]) 
     connector.on_teardown = None
     has_failed = connector.trainer.interrupted
     try:
-        if isinstance(connector, DistributedConnector):
-            connector.leave(in_step=not has_failed)
+        connector.leave(in_step=not has_failed)
         # What ended the job may be a broken device, and its error is the one to see.
         with contextlib.suppress(*[Exception] * has_failed):
             connector.hand_back()

@@ -9,7 +9,17 @@ from __future__ import annotations
 from sys import getrefcount
 from typing import Any
 
-from steptally.lightning._results import CALLBACK, PROGRESS_BAR, VIEWS, Results, to_numbers
+import torch
+
+from steptally.lightning._results import (
+    CALLBACK,
+    LOGGED,
+    PROGRESS_BAR,
+    VIEWS,
+    Readings,
+    Results,
+    to_numbers,
+)
 from steptally.lightning._stock import Stock
 
 
@@ -29,8 +39,12 @@ class Views:
             if self._owed[view] is not results:
                 self._settle(view)
                 self._owed[view] = results
-            if getrefcount(self.dicts[view]) > self._unheld:  # Its holder can look unannounced.
+            if self.is_held(view):
                 self._settle(view)
+
+    def is_held(self, view: int) -> bool:
+        """Whoever holds a dictionary can look into it unannounced."""
+        return getrefcount(self.dicts[view]) > self._unheld
 
     def settle(self) -> None:
         for view in VIEWS:
@@ -41,14 +55,22 @@ class Views:
         if results is not None:
             self._fill(view, results, True, results.dataloader_idx)
 
-    def show(self, view: int, results: Results, on_step: bool, dataloader: int | None) -> Any:
+    def show(self, view: int, results: Results, on_step: bool, dataloader: int | None) -> Readings:
         """Brings a dictionary up to date, and gives what went into it."""
         if on_step and self._owed[view] is results and dataloader == results.dataloader_idx:
             self._owed[view] = None
         self._settle(view)
         return self._fill(view, results, on_step, dataloader)
 
-    def _fill(self, view: int, results: Results, on_step: bool, dataloader: int | None) -> Any:
+    def add(self, numbers: dict[str, float]) -> None:
+        """Shows results that come from no entry."""
+        if numbers:
+            values = torch.tensor([*numbers.values()], dtype=torch.float32, device="cpu")
+            tensors = dict(zip(numbers, values.unbind()))
+            self.dicts[CALLBACK].update(tensors)
+            self.dicts[LOGGED].update(tensors)
+
+    def _fill(self, view: int, results: Results, on_step: bool, dataloader: int | None) -> Readings:
         readings = results.read(on_step, view, dataloader)
         shown = self.dicts[view]
         if view == PROGRESS_BAR:

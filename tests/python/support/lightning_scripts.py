@@ -10,7 +10,9 @@ import torchmetrics
 
 from support.lightning import Calls, batches, make_trainer, pl
 
-TRAINING_HOOKS = ["on_train_batch_start", "training_step", "on_before_zero_grad", "on_before_backward", "on_after_backward", "on_before_optimizer_step", "on_train_batch_end"]
+TRAINING_HOOKS = ["on_train_batch_start", "training_step", "on_train_batch_end"]
+TRAINING_HOOKS += [f"on_before_{what}" for what in ("zero_grad", "backward", "optimizer_step")]
+TRAINING_HOOKS += ["on_after_backward"]
 BATCH_HOOKS = TRAINING_HOOKS + [
     hook.format(stage)
     for stage in ("validation", "test")
