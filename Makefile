@@ -39,8 +39,8 @@ test-python: build native
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadscope $(ARGS)
 
 # What cannot share .venv: each target runs in the environment of tests/environments/NAME.
-.PHONY: test-engines test-horovod test-xla
-test-engines: test-horovod test-xla
+.PHONY: test-engines test-horovod test-xla test-lightning
+test-engines: test-horovod test-xla test-lightning
 ENGINE_TESTS = $(addprefix tests/python/test_,conformance.py engine_failures.py)
 
 test-horovod: .venv/demo.done
@@ -49,6 +49,10 @@ test-horovod: .venv/demo.done
 
 test-xla: .venv/demo.done
 	STEPTALLY_TEST_ENGINES=xla scripts/in-environment xla python -m pytest $(ENGINE_TESTS) $(ARGS)
+
+test-lightning: .venv/demo.done
+	STEPTALLY_TEST_LIGHTNING=lightning.pytorch scripts/in-environment lightning \
+		python -m pytest tests/python/test_lightning*.py -k 'not (mlflow or example or gpu)' $(ARGS)
 
 # Every way to install, outside the checkout.
 .PHONY: test-install
