@@ -35,6 +35,8 @@ def whole_model():
 def backward(model, seed, share=0, shares=1):
     batch = torch.randn(ROWS, 5, generator=torch.Generator().manual_seed(seed))
     model.zero_grad()
+    for parameter in getattr(model, "_module_parameters", ()):  # DDP hides those of DTensors.
+        parameter.grad = None
     model(batch.chunk(shares)[share]).square().mean().backward()
 
 
@@ -103,6 +105,12 @@ def hybrid(model, **options):
 # How to spread the model, and how many ranks in a row share a part of the batch.
 LAYOUTS = {
     "ddp": (nn.parallel.DistributedDataParallel, 1),
+    "ddp over tensor parallelism": (
+        lambda model: nn.parallel.DistributedDataParallel(
+            split_in_pairs(model), device_mesh=mesh("dp", "tp")["dp"]
+        ),
+        2,
+    ),
     "fsdp": (nested_fsdp, 1),
     "fsdp, original parameters": (lambda model: nested_fsdp(model, use_orig_params=True), 1),
     "fsdp, hybrid": (hybrid, 1),

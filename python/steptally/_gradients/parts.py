@@ -58,6 +58,7 @@ class Survey:
         self._groups = {self._alone}
         self._mesh_holders: dict[Any, frozenset[int]] = {}
         self._seen: set[int] = set()
+        self._ddp_has_mesh = False
         self._sharded_forms: dict[int, Any] = {}
         self._fsdp = _if_imported("torch.distributed.fsdp", "FullyShardedDataParallel")
         self._fully_sharded = _if_imported("torch.distributed.fsdp", "FSDPModule")
@@ -104,6 +105,10 @@ class Survey:
                 self._add_flat(module._handle, prefix)
         elif isinstance(module, self._fully_sharded):
             self._note_sharded_forms(module._get_fsdp_state())
+        elif isinstance(module, _DATA_PARALLEL):
+            self._ddp_has_mesh |= getattr(module, "device_mesh", None) is not None
+        elif self._ddp_has_mesh:
+            self._add_localized(module, prefix)
 
         for name, parameter in module._parameters.items():
             if hasattr(parameter, "_fsdp_flattened"):
@@ -131,6 +136,14 @@ class Survey:
                 self.unreduced.append(name)
             else:
                 self.parts.append(Part(name, gradient._local_tensor, holders))
+
+    def _add_localized(self, module: Any, prefix: str) -> None:
+        """DDP swaps a DTensor parameter for a plain one, and leaves only a view in the module."""
+        for name, shown in vars(module).items():
+            if isinstance(shown, torch.Tensor) and hasattr(shown, "_local_tensor"):
+                local = shown._local_tensor._base
+                if hasattr(local, "_st_info") and local.grad is not None and self._is_new(local):
+                    self.parts.append(Part(prefix + name, local.grad, self._holders_on_mesh(shown)))
 
     def _holders_on_mesh(self, layout: Any) -> frozenset[int]:
         """The ranks along the sharded dimensions of a DTensor, or of its spec."""
