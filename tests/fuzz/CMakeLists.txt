@@ -14,3 +14,11 @@ foreach(target ${targets})
   target_link_libraries(${name} PRIVATE fuzzing)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
+target_link_options(fuzz_mlflow_replies PRIVATE LINKER:--wrap=clock_gettime)
+
+# Tracing comparisons helps to find the constants of a format. In arithmetic it only costs time.
+set(arithmetic base/base64.c base/crc32c.c reduce/big.c reduce/norm.c reduce/result.c
+  reduce/rounding.c reduce/sum.c reduce/summary.c reduce/vector.c)
+list(TRANSFORM arithmetic PREPEND ${PROJECT_SOURCE_DIR}/src/)
+set_source_files_properties(${arithmetic} TARGET_DIRECTORY steptally_objects
+  PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)

@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (tally_run_open(&options, &run, NULL) != TALLY_OK)
         return 0;
     const char *state;
-    for (int step = 0; step < 8; step++) {
+    for (int step = 0; step < 8 && tally_run_is_open(run); step++) {
         log_every_kind(run, step);
         if (step % 4 == 3)
             tally_end_epoch(run, NULL, NULL);

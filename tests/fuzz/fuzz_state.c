@@ -3,13 +3,22 @@
 #include "base/base64.h"
 #include "base/crc32c.h"
 #include "fuzzing.h"
+#include "run/state.h"
 #include "workload.h"
 
 static void load(const char *text) {
+    /* Most inputs end here, at a small part of the cost of a run. */
+    tally_state state;
+    tally_error error;
+    tally_status parsed = tally_state_parse(text, &state, &error);
+    tally_buffer_free(&state.bytes);
+    if (parsed != TALLY_OK)
+        return;
+
     tally_run_options options = tally_run_defaults();
     options.on_warning = ignore_warning;
     tally_run *run;
-    require(text && tally_run_open(&options, &run, NULL) == TALLY_OK);
+    require(tally_run_open(&options, &run, NULL) == TALLY_OK);
     log_every_kind(run, 0);
     if (tally_load_state(run, text, NULL) == TALLY_OK) {
         const char *saved;
