@@ -18,6 +18,7 @@ typedef struct tally_series_state {
     bool prog_bar : 1;
     bool plain : 1;            /* The plain name of a pair, which is never written. */
     bool marked : 1;           /* For whoever walks the series, and false between walks. */
+    bool is_source : 1;        /* A derived series has asked for it. */
     bool total_is_local : 1;   /* Each rank has its own. */
     bool total_is_writers : 1; /* It came from the run log, which holds the writer's. */
 } tally_series_state;

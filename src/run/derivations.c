@@ -48,8 +48,17 @@ static bool enter_names(tally_derivations *derivations, tally_series_set *set, d
         item->sources[i] = tally_series_enter(set, sources[i], strlen(sources[i]));
         if (item->sources[i] == TALLY_NO_NAME)
             return false;
+        set->items[item->sources[i]].is_source = true;
     }
     return true;
+}
+
+/* Most are no source of any so far, and then need no search through the others. */
+static bool is_source(const derived *item, const tally_series_set *set) {
+    for (tally_scope scope = 0; scope < TALLY_SCOPE_COUNT; scope++)
+        if (set->items[item->series[scope]].is_source)
+            return true;
+    return false;
 }
 
 static bool uses_marked(const derived *item, const tally_series_set *set) {
@@ -80,6 +89,13 @@ static bool closes_cycle(tally_derivations *derivations, tally_series_set *set,
     return is_cycle;
 }
 
+static bool append(tally_derivations *derivations, const derived *added) {
+    if (!TALLY_RESERVE(derivations->items, derivations->capacity, derivations->count + 1))
+        return false;
+    derivations->items[derivations->count++] = *added;
+    return true;
+}
+
 /* Puts `added` after all that are not downstream of it, and before the rest. */
 static bool insert(tally_derivations *derivations, const derived *added) {
     size_t count = derivations->count;
@@ -108,8 +124,10 @@ tally_status tally_derivations_add(tally_derivations *derivations, tally_series_
                      .source_count = count};
     bool has_memory =
         added.sources && added.arguments && enter_names(derivations, set, &added, name, sources);
-    bool is_cycle = has_memory && closes_cycle(derivations, set, &added);
-    if (has_memory && !is_cycle && insert(derivations, &added))
+    bool feeds_others = has_memory && is_source(&added, set);
+    bool is_cycle = feeds_others && closes_cycle(derivations, set, &added);
+    if (has_memory && !is_cycle &&
+        (feeds_others ? insert(derivations, &added) : append(derivations, &added)))
         return TALLY_OK;
     free_derived(&added);
     tally_names_truncate(&derivations->taken, taken_count);
