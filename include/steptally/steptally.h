@@ -25,7 +25,8 @@ struct tally_transport; /* steptally/transport.h */
 
 /* ---- Opening and closing ---- */
 
-/* For sync_every: only tally_flush, tally_end_epoch and tally_close exchange. */
+/* For sync_every: only tally_flush, tally_end_epoch and tally_close exchange. Whatever sync_every
+ * is, a run of one rank writes its commits once they take 16 MiB. */
 #define TALLY_SYNC_NEVER 0
 
 typedef struct tally_run_options {

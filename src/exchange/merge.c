@@ -180,15 +180,6 @@ static tally_status merge_entries(tally_merge *merge, const source *from, tally_
     return in->failed ? TALLY_FORMAT : TALLY_OK;
 }
 
-static tally_status fail_memory_or_ids(const tally_merge *merge, tally_error *error) {
-    for (size_t i = 0; i < merge->in_section_count; i++) {
-        const tally_shared_metric *metric = &merge->catalog.metrics[merge->in_section[i]];
-        if (tally_window_hit_id_limit(&metric->merged))
-            return tally_fail_ids(error, TALLY_SYNC, metric->name);
-    }
-    return tally_fail_memory(error);
-}
-
 /* A pair has one total. Its step windows feed it, and the epoch's row shows where it stands. */
 static bool advance_total(tally_merge *merge, tally_shared_metric *metric,
                           const tally_output *output, tally_scope scope, tally_value *result) {
@@ -242,7 +233,7 @@ tally_status tally_merge_section(tally_merge *merge, tally_part part, tally_head
         take_fields(heading, tally_get_fields(in), from->rank);
         tally_status status = merge_entries(merge, from, in);
         if (status == TALLY_NO_MEMORY)
-            return fail_memory_or_ids(merge, error);
+            return tally_fail_memory(error);
         if (status != TALLY_OK)
             return tally_fail_frame(error, from->rank);
     }

@@ -36,6 +36,10 @@ void tally_outbox_free(tally_outbox *outbox);
 void tally_outbox_commit(tally_outbox *outbox, tally_table *table, const int64_t *step,
                          double wall_time);
 
+static inline size_t tally_outbox_held_bytes(const tally_outbox *outbox) {
+    return outbox->shared.commits.length + outbox->local.commits.length;
+}
+
 /* Writes the tails of an end_epoch or a close. The windows stay open, since that call may have to
  * wait for the other ranks' commits. */
 void tally_outbox_write_tails(tally_outbox *outbox, tally_table *table, const int64_t *step);

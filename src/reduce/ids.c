@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/limits.h"
 
 tally_ids *tally_ids_new(bool keeps_repeats) {
     tally_ids *ids = calloc(1, sizeof *ids);
@@ -50,16 +49,16 @@ bool tally_ids_insert(tally_ids *ids, int64_t id, tally_value value, tally_value
                       bool recent) {
     size_t index = ids->extent.count;
     uint32_t *slot = NULL;
-    ids->hit_limit = false;
+    if (index == INT32_MAX) /* Slots and hashes have 32 bits. */
+        return false;
     if (!ids->keeps_repeats) {
-        if (2 * index >= ids->slot_count && index < TALLY_MAX_WINDOW_IDS && !grow_slots(ids))
+        if (2 * index >= ids->slot_count && !grow_slots(ids))
             return false;
         slot = find_slot(ids, id);
         if (*slot)
             return true;
     }
-    ids->hit_limit = index == TALLY_MAX_WINDOW_IDS;
-    if (ids->hit_limit || !TALLY_RESERVE(ids->samples, ids->capacity, index + 1))
+    if (!TALLY_RESERVE(ids->samples, ids->capacity, index + 1))
         return false;
     ids->samples[index] =
         (tally_id_sample){id, value.as_int, weight.as_int, value.kind, weight.kind};

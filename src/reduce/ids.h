@@ -36,14 +36,13 @@ typedef struct tally_ids {
     uint32_t *slots; /* Open addressing, at most half full: a sample's number plus 1, or 0. */
     size_t slot_count;
     bool keeps_repeats; /* The shards of a norm. It then has no slots. */
-    bool hit_limit;     /* The latest insertion failed on TALLY_MAX_WINDOW_IDS. */
 } tally_ids;
 
 /* NULL if memory is short. */
 tally_ids *tally_ids_new(bool keeps_repeats);
 void tally_ids_free(tally_ids *ids);
 
-/* Adds a sample unless its id is there. False if memory is short or the set is full. */
+/* Adds a sample unless its id is there. False if memory is short. */
 bool tally_ids_insert(tally_ids *ids, int64_t id, tally_value value, tally_value weight,
                       bool recent);
 

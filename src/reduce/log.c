@@ -125,6 +125,22 @@ static tally_value weight_of(const tally_samples *samples, size_t index, tally_v
                             : otherwise;
 }
 
+/* It counts the windows that a commit will move these ids to, so that no later call can fail. */
+static tally_status check_room_for_ids(const tally_metric *metric, size_t count,
+                                       tally_error *error) {
+    for (const tally_metric *part = metric; part; part = part->rate) {
+        size_t epoch = tally_window_id_count(&part->epoch);
+        size_t uncounted = part->uncounted ? tally_window_id_count(part->uncounted) : 0;
+        size_t held = tally_window_id_count(&part->step) + (epoch > uncounted ? epoch : uncounted);
+        if (held + count > TALLY_MAX_WINDOW_IDS)
+            return tally_fail(error, TALLY_INVALID,
+                              "cannot log \"%.200s\": one window would have more than %d ids on "
+                              "this rank; log it without ids, or end the window sooner",
+                              metric->name, TALLY_MAX_WINDOW_IDS);
+    }
+    return TALLY_OK;
+}
+
 static tally_status check_samples(const tally_metric *metric, const tally_samples *samples,
                                   tally_value weight, tally_error *error) {
     if (metric->table->closed)
@@ -141,6 +157,8 @@ static tally_status check_samples(const tally_metric *metric, const tally_sample
                           metric->name);
     if (!is_weight(weight))
         return fail_weight(metric, weight, error);
+    if (samples->ids)
+        TALLY_TRY(check_room_for_ids(metric, samples->count, error));
     if (!samples->weights)
         return TALLY_OK;
     size_t bad = tally_find_bad_weight(samples->weights, samples->weight_dtype, samples->count);
@@ -168,9 +186,7 @@ tally_status tally_log_samples(tally_metric *metric, const tally_samples *sample
         tally_window *window = window_of(part);
         bool was_empty = tally_window_is_empty(window);
         if (!tally_window_add_samples(window, samples, weight, skip, &met_nonfinite))
-            return tally_window_hit_id_limit(window)
-                       ? tally_fail_ids(error, TALLY_INVALID, metric->name)
-                       : tally_fail_memory(error);
+            return tally_fail_memory(error);
         if (was_empty && !tally_window_is_empty(window))
             note_opened(part);
     }

@@ -196,20 +196,10 @@ bool tally_undefine(tally_metric *metric) {
     return true;
 }
 
-tally_status tally_fail_ids(tally_error *error, tally_status status, const char *name) {
-    return tally_fail(error, status,
-                      "\"%.200s\" has more than %d ids in one window; log it without ids, or end "
-                      "the window sooner",
-                      name, TALLY_MAX_WINDOW_IDS);
-}
-
 static bool carry_over(tally_metric *metric, tally_window *window, tally_metric_list *open) {
     bool was_empty = tally_window_is_empty(window);
-    if (!tally_window_append(window, &metric->step)) {
-        if (tally_window_hit_id_limit(window))
-            metric->table->overfull = metric;
+    if (!tally_window_append(window, &metric->step))
         return false;
-    }
     if (was_empty)
         tally_list_push(open, metric);
     return true;

@@ -66,7 +66,6 @@ struct tally_table {
     tally_metric_list odd;            /* Those with an oddity. */
     tally_fields fields;              /* Logged since the last commit. */
     tally_metric field_metrics[3];
-    const tally_metric *overfull; /* One whose ids passed the limit at a commit, or NULL. */
     bool closed;
 };
 
@@ -88,9 +87,6 @@ tally_status tally_table_check(tally_table *table, const char *name,
 tally_status tally_table_add(tally_table *table, const char *name,
                              const tally_metric_options *options, tally_metric **metric,
                              tally_error *error);
-
-/* Fills `error` for a window that would have too many ids, and returns `status`. */
-tally_status tally_fail_ids(tally_error *error, tally_status status, const char *name);
 
 /* The functions below keep the lists true. */
 

@@ -93,8 +93,8 @@ bool tally_window_end_ids(tally_window *window, const tally_ids_change *change, 
     return keep;
 }
 
-bool tally_window_hit_id_limit(const tally_window *window) {
-    return window->ids && window->ids->hit_limit;
+size_t tally_window_id_count(const tally_window *window) {
+    return window->state & TALLY_HOLDS_IDS ? window->ids->extent.count : 0;
 }
 
 static bool append_plain(tally_window *window, const tally_window *later) {
@@ -116,7 +116,7 @@ bool tally_window_append(tally_window *window, const tally_window *later) {
         return false;
     if (later->state & TALLY_HOLDS_PLAIN)
         change.ids->extent.recent = 0;
-    size_t count = later->state & TALLY_HOLDS_IDS ? later->ids->extent.count : 0;
+    size_t count = tally_window_id_count(later);
     bool added = true;
     for (size_t i = 0; added && i < count; i++) {
         const tally_id_sample *sample = &later->ids->samples[i];

@@ -75,9 +75,8 @@ bool tally_window_add_samples(tally_window *window, const tally_samples *samples
 /* Adds what the same rank logged later: its last value wins, and its repeated ids lose. */
 bool tally_window_append(tally_window *window, const tally_window *later);
 
-/* Whether the latest call that brought ids failed because they would pass TALLY_MAX_WINDOW_IDS.
- * Such a failure is otherwise reported as a lack of memory. */
-bool tally_window_hit_id_limit(const tally_window *window);
+/* How many of its samples have ids. */
+size_t tally_window_id_count(const tally_window *window);
 
 /* Adds the sum of `part` to `total`, a window of TALLY_SUM, and keeps none of its ids. */
 bool tally_window_accumulate(tally_window *total, const tally_window *part);

@@ -2,6 +2,9 @@
 #include "base/clock.h"
 #include "run/run.h"
 
+/* The bytes of commits that one rank holds back, and those at which one of several warns. */
+enum { HELD_ALONE = 16 << 20, HELD_AMONG_RANKS = TALLY_MAX_FRAME_BYTES / 8 };
+
 tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error) {
     if (run->table.closed)
         return tally_fail(error, TALLY_CLOSED, "cannot %s: the run %s", call,
@@ -29,6 +32,26 @@ tally_status tally_run_conclude(tally_run *run, tally_status status, const tally
     return tally_fail(error, TALLY_NONFINITE, "%s", run->nonfinite.message);
 }
 
+/* Many commits wait for an exchange. A run of one rank has nobody to agree with, so it writes them.
+ * The caller expects no exchange here, so a non-finite value is raised by the next that is due. */
+static tally_status relieve(tally_run *run, tally_error *error) {
+    if (tally_run_world_size(run) == 1) {
+        TALLY_TRY(tally_run_check_open(run, "commit", error));
+        tally_error cause;
+        tally_status status = tally_run_exchange(run, TALLY_CALL_COMMIT, NULL, NULL, &cause);
+        if (status != TALLY_OK)
+            return tally_run_conclude(run, status, &cause, error);
+    } else if (!run->told_held && tally_outbox_held_bytes(&run->outbox) > HELD_AMONG_RANKS) {
+        run->told_held = true;
+        tally_warn(run->warnings,
+                   "%d MiB of commits wait for an exchange, which can carry %d MiB at most; call "
+                   "flush() on all ranks from time to time, or lower sync_every",
+                   HELD_AMONG_RANKS >> 20, TALLY_MAX_FRAME_BYTES >> 20);
+    }
+    tally_run_deliver_warnings(run);
+    return TALLY_OK;
+}
+
 tally_status tally_commit_at(tally_run *run, const int64_t *step, double wall_time,
                              tally_error *error) {
     /* Asking for the process id is a system call, which a commit that stays here can do without. */
@@ -44,7 +67,7 @@ tally_status tally_commit_at(tally_run *run, const int64_t *step, double wall_ti
     run->next_step = tally_step_after(run->next_step);
     tally_outbox_commit(&run->outbox, &run->table, step, wall_time);
     if (!exchanges)
-        return TALLY_OK;
+        return tally_outbox_held_bytes(&run->outbox) > HELD_ALONE ? relieve(run, error) : TALLY_OK;
     tally_error cause;
     tally_status status = tally_run_exchange(run, TALLY_CALL_COMMIT, NULL, NULL, &cause);
     return tally_run_conclude(run, status, &cause, error);

@@ -82,10 +82,7 @@ static tally_status go_round(tally_run *run, tally_call call, const tally_buffer
                         &local);
     if (tail)
         shared.tail = tally_cursor_of(tail);
-    tally_status status = tally_gather_frames(&run->gather, &shared, error);
-    if (status != TALLY_OK)
-        return run->table.overfull ? tally_fail_ids(error, status, run->table.overfull->name)
-                                   : status;
+    TALLY_TRY(tally_gather_frames(&run->gather, &shared, error));
     TALLY_TRY(check_calls(&run->gather, error));
     TALLY_TRY(tally_merge_begin(&run->merge, &run->gather, &local, &run->outbox.declared,
                                 run->options.writer_rank, error));

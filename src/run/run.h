@@ -31,6 +31,7 @@ struct tally_run {
     tally_error nonfinite; /* To be returned by the collective call, unless its status is OK. */
 
     int64_t next_step;   /* `counters.step`, with this rank's unexchanged commits. */
+    bool told_held;      /* That very many of those wait. */
     tally_spans started; /* When the rates' windows opened, on the steady clock. */
 
     tally_buffer snapshots;     /* Of all ranks, each sized. Empty if all of them are. */

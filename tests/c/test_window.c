@@ -256,30 +256,6 @@ static void a_damaged_encoding_is_refused_or_gives_a_window_that_works(void **st
     assert_in_range(refused, ROUNDS / 10, ROUNDS - ROUNDS / 10);
 }
 
-static void ids_past_the_limit_are_refused_all_together(void **state) {
-    (void)state;
-    tally_window window = empty(TALLY_NORM);
-    assert_true(add_with_id(&window, 0, tally_int(1), tally_int(1)));
-    assert_false(tally_window_hit_id_limit(&window));
-    /* Room for just one more. The pages before it are never touched, and so cost nothing. */
-    tally_ids *ids = window.ids;
-    free(ids->samples);
-    ids->samples = calloc(TALLY_MAX_WINDOW_IDS, sizeof *ids->samples);
-    assert_non_null(ids->samples);
-    ids->capacity = TALLY_MAX_WINDOW_IDS;
-    ids->extent.count = TALLY_MAX_WINDOW_IDS - 1;
-
-    int64_t two[] = {1, 2};
-    tally_samples samples = {
-        .count = 2, .values = two, .ids = two, .value_dtype = TALLY_DTYPE_INT64};
-    bool met = false;
-    assert_false(tally_window_add_samples(&window, &samples, tally_int(1), false, &met));
-    assert_true(tally_window_hit_id_limit(&window));
-    assert_true(add_with_id(&window, 1, tally_int(1), tally_int(1)));
-    assert_false(add_with_id(&window, 2, tally_int(1), tally_int(1)));
-    tally_window_free(&window);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_encoding_is_the_one_described),
@@ -290,7 +266,6 @@ int main(void) {
         cmocka_unit_test(nonsense_is_refused),
         cmocka_unit_test(sums_at_both_ends_of_the_range_are_taken),
         cmocka_unit_test(a_damaged_encoding_is_refused_or_gives_a_window_that_works),
-        cmocka_unit_test(ids_past_the_limit_are_refused_all_together),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
