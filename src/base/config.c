@@ -4,7 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/utf8.h"
+
+/* An update with more new keys than this is worth building the config anew. */
+enum { FEW_SETTINGS = 16 };
 
 void tally_config_free(tally_config *config) {
     for (size_t i = 0; i < config->count; i++)
@@ -86,30 +90,84 @@ static void settle_levels(const tally_names *keys, claim *claims, claim *below) 
     }
 }
 
-static bool append_copy(tally_config *config, const tally_setting *setting) {
-    uint32_t number = tally_names_add(&config->keys, setting->key, strlen(setting->key));
-    if (number == TALLY_NO_NAME)
-        return false;
-    tally_setting copy = {config->keys.texts[number], setting->kind, tally_int(0), NULL};
-    if (tally_setting_has_text(setting)) {
-        copy.text = strdup(setting->text);
-        if (!copy.text)
-            return false;
-    } else if (setting->kind != TALLY_SETTING_NULL) {
-        copy.number = setting->number;
-    }
-    config->settings[config->count++] = copy;
+/* All but the key. The caller frees `text`. */
+static bool copy_value(tally_setting *copy, const tally_setting *setting) {
+    *copy = (tally_setting){NULL, setting->kind, tally_int(0), NULL};
+    if (tally_setting_has_text(setting))
+        return (copy->text = strdup(setting->text)) != NULL;
+    if (setting->kind != TALLY_SETTING_NULL)
+        copy->number = setting->number;
     return true;
 }
 
-tally_status tally_config_merge(tally_config *config, const tally_setting *settings, size_t count,
-                                tally_error *error) {
-    if (!count)
-        return TALLY_OK;
+static bool append_copy(tally_config *config, const tally_setting *setting) {
+    uint32_t number = tally_names_add(&config->keys, setting->key, strlen(setting->key));
+    if (number == TALLY_NO_NAME || !copy_value(&config->settings[number], setting))
+        return false;
+    config->settings[config->count++].key = config->keys.texts[number];
+    return true;
+}
+
+/* Whether `key` and one of the others differ only by what follows a slash. */
+static bool nests_with_any(const char *key, const tally_setting *others, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const char *mine = key, *other = others[i].key;
+        for (; *mine && *mine == *other; mine++)
+            other++;
+        if ((!*mine && *other == '/') || (!*other && *mine == '/'))
+            return true;
+    }
+    return false;
+}
+
+bool tally_config_may_lose_keys(const tally_config *config, const tally_setting *settings,
+                                size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const char *key = settings[i].key;
+        if (!tally_config_find(config, key) &&
+            (count > FEW_SETTINGS || nests_with_any(key, config->settings, config->count) ||
+             nests_with_any(key, settings, count)))
+            return true;
+    }
+    return false;
+}
+
+/* For an update that replaces no key. The copies wait beyond the config's end until all are made.
+ */
+static bool merge_in_place(tally_config *config, const tally_setting *settings, size_t count) {
+    if (!TALLY_RESERVE(config->settings, config->capacity, config->count + count))
+        return false;
+    tally_setting *copies = config->settings + config->count;
+    size_t made = 0;
+    while (made < count &&
+           tally_names_add(&config->keys, settings[made].key, strlen(settings[made].key)) !=
+               TALLY_NO_NAME &&
+           copy_value(&copies[made], &settings[made]))
+        made++;
+    if (made < count) {
+        while (made--)
+            free((void *)copies[made].text);
+        tally_names_truncate(&config->keys, config->count);
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t number = tally_names_find(&config->keys, settings[i].key, strlen(settings[i].key));
+        tally_setting copy = copies[i];
+        copy.key = config->keys.texts[number];
+        if (number < config->count)
+            free((void *)config->settings[number].text);
+        else
+            config->count++;
+        config->settings[number] = copy;
+    }
+    return true;
+}
+
+static bool merge_anew(tally_config *config, const tally_setting *settings, size_t count) {
     size_t total = config->count + count;
     tally_names keys = {0};
     claim *claims = calloc(total, sizeof *claims);
-    tally_config merged = {.settings = calloc(total, sizeof *merged.settings)};
+    tally_config merged = {.settings = calloc(total, sizeof *merged.settings), .capacity = total};
     bool ok = claims && merged.settings;
     for (size_t i = 0; ok && i < total; i++) {
         const tally_setting *setting =
@@ -127,11 +185,21 @@ tally_status tally_config_merge(tally_config *config, const tally_setting *setti
     tally_names_free(&keys);
     if (!ok) {
         tally_config_free(&merged);
-        return tally_fail_memory(error);
+        return false;
     }
     tally_config_free(config);
     *config = merged;
-    return TALLY_OK;
+    return true;
+}
+
+tally_status tally_config_merge(tally_config *config, const tally_setting *settings, size_t count,
+                                tally_error *error) {
+    if (!count)
+        return TALLY_OK;
+    bool merged = !config->count || tally_config_may_lose_keys(config, settings, count)
+                      ? merge_anew(config, settings, count)
+                      : merge_in_place(config, settings, count);
+    return merged ? TALLY_OK : tally_fail_memory(error);
 }
 
 const tally_setting *tally_config_find(const tally_config *config, const char *key) {

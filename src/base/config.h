@@ -14,6 +14,7 @@ enum {
 typedef struct tally_config {
     tally_setting *settings; /* Valid until the next merge. `text` is NULL for kinds without. */
     size_t count;
+    size_t capacity;
     tally_names keys; /* Numbered as the settings are. */
 } tally_config;
 
@@ -26,6 +27,11 @@ tally_status tally_config_check(const tally_setting *settings, size_t count, tal
  * new value. "a" replaces "a/b" and "a/c", and "a/b" replaces "a". A failure changes nothing. */
 tally_status tally_config_merge(tally_config *config, const tally_setting *settings, size_t count,
                                 tally_error *error);
+
+/* False only if merging these would replace no key. It is true of any large update with new keys.
+ */
+bool tally_config_may_lose_keys(const tally_config *config, const tally_setting *settings,
+                                size_t count);
 
 /* NULL if there is none. */
 const tally_setting *tally_config_find(const tally_config *config, const char *key);

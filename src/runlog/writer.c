@@ -30,6 +30,11 @@ static bool has_room(tally_writer *writer, uint64_t limit) {
     return tally_appender_waiting(writer->appender) + writer->gathered.length < limit;
 }
 
+static void report_missing(tally_writer *writer, const char *what) {
+    writer->lost_record = true;
+    tally_warn(writer->warnings, "out of memory: %s missing from \"%s\"", what, writer->path);
+}
+
 /* ---- Digests ---- */
 
 static uint64_t bytes_since_digest(const tally_writer *writer) {
@@ -78,13 +83,10 @@ void tally_writer_add_event(tally_writer *writer, const tally_event *event) {
     tally_put_f64(gathered, event->wall_time);
     put_valid_text(gathered, event->kind);
     put_valid_text(gathered, event->message);
-    if (tally_record_end(gathered, start, TALLY_RECORD_EVENT)) {
+    if (tally_record_end(gathered, start, TALLY_RECORD_EVENT))
         writer->replay.digest.last_time = event->wall_time;
-    } else {
-        writer->lost_record = true;
-        tally_warn(writer->warnings, "out of memory: an event is missing from \"%s\"",
-                   writer->path);
-    }
+    else
+        report_missing(writer, "an event is");
 }
 
 static void add_own_event(tally_writer *writer, const char *kind, int64_t step,
@@ -193,9 +195,9 @@ static void add_change_events(tally_writer *writer, const tally_config *before,
     tally_buffer_free(&text);
 }
 
-/* Records what it takes to get from one config to the other. */
+/* Records those of the settings in `after` that are new or changed. */
 static bool add_difference(tally_writer *writer, const tally_config *before,
-                           const tally_config *after) {
+                           const tally_config *after, bool is_first) {
     tally_setting *changes = malloc(after->count * sizeof *changes);
     if (!changes)
         return false;
@@ -211,32 +213,46 @@ static bool add_difference(tally_writer *writer, const tally_config *before,
         tally_put_f64(&writer->gathered, tally_writer_time(writer));
         tally_put_settings(&writer->gathered, changes, count);
         size_t size = writer->gathered.length - start;
-        writer->digest_size += before->count ? 0 : size;
+        writer->digest_size += is_first ? size : 0;
         added = tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_CONFIG);
     }
     free(changes);
     return added;
 }
 
+/* Copies the settings that the update may change, so that a small one costs little. */
+static bool copy_affected(const tally_config *config, const tally_config *update,
+                          tally_config *copy) {
+    if (tally_config_may_lose_keys(config, update->settings, update->count))
+        return tally_config_merge(copy, config->settings, config->count, NULL) == TALLY_OK;
+    tally_setting *affected = malloc(update->count * sizeof *affected);
+    if (!affected)
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < update->count; i++) {
+        const tally_setting *old = tally_config_find(config, update->settings[i].key);
+        if (old)
+            affected[count++] = *old;
+    }
+    tally_status status = tally_config_merge(copy, affected, count, NULL);
+    free(affected);
+    return status == TALLY_OK;
+}
+
 void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,
                              int64_t step) {
     if (!count)
         return;
-    tally_config *config = &writer->replay.digest.config, update = {0}, merged = {0};
+    tally_config *config = &writer->replay.digest.config, update = {0}, before = {0};
     /* The update is settled within itself first, so that only a recorded key replaces another. */
     if (tally_config_merge(&update, settings, count, NULL) == TALLY_OK &&
-        tally_config_merge(&merged, config->settings, config->count, NULL) == TALLY_OK &&
-        tally_config_merge(&merged, update.settings, update.count, NULL) == TALLY_OK &&
-        add_difference(writer, config, &merged)) {
-        add_change_events(writer, config, &merged, step);
-        tally_config_free(config);
-        *config = merged;
-    } else {
-        tally_config_free(&merged);
-        writer->lost_record = true;
-        tally_warn(writer->warnings, "out of memory: settings are missing from \"%s\"",
-                   writer->path);
-    }
+        copy_affected(config, &update, &before) &&
+        add_difference(writer, &before, &update, !config->count) &&
+        tally_config_merge(config, update.settings, update.count, NULL) == TALLY_OK)
+        add_change_events(writer, &before, config, step);
+    else
+        report_missing(writer, "settings are");
+    tally_config_free(&before);
     tally_config_free(&update);
 }
 
@@ -311,7 +327,7 @@ static void add_end(tally_writer *writer, const tally_counters *counters, tally_
     tally_put_f64(&writer->gathered, digest->last_time);
     tally_put_log_counters(&writer->gathered, counters);
     if (!tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_END))
-        writer->lost_record = true;
+        report_missing(writer, "the run's end is");
 }
 
 void tally_writer_end(tally_writer *writer, const tally_counters *counters, tally_outcome outcome) {
