@@ -1,7 +1,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
-# Tests may include the library's private headers.
+#Tests may include the library's private headers.
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE ${PROJECT_SOURCE_DIR}/src c)
 target_compile_definitions(test_settings INTERFACE
@@ -56,5 +56,16 @@ if(TARGET test_gpu_memory)
   add_dependencies(test_gpu_memory fake_cuda fake_nvidia-ml)
   target_compile_definitions(test_gpu_memory PRIVATE GPUS_DIR="${gpus_dir}")
 endif()
+
+# Memory that runs out.
+set(wrapped malloc calloc realloc strdup strndup realpath opendir pthread_create fsync fdatasync
+  tally_wait_until)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+foreach(name test_no_memory_logging test_no_memory_reading test_no_memory_sinks)
+  if(TARGET ${name})
+    target_sources(${name} PRIVATE faults/memory.c)
+    target_link_options(${name} PRIVATE ${wrapped})
+  endif()
+endforeach()
 
 add_subdirectory(fuzz)

@@ -144,7 +144,8 @@ TALLY_API tally_status tally_define(tally_run *run, const char *name,
 TALLY_API bool tally_undefine(tally_metric *metric);
 
 /* Adds a value. It never communicates, and in steady state never allocates. A weight of 0 leaves
- * the value out; a negative or non-finite one is TALLY_INVALID. A failure changes nothing. */
+ * the value out; a negative or non-finite one is TALLY_INVALID. A failure changes nothing,
+ * but for TALLY_NO_MEMORY in a metric with a rate among its reducers, which makes that rate NaN. */
 TALLY_API tally_status tally_log(tally_metric *metric, tally_value value, tally_value weight,
                                  tally_error *error);
 

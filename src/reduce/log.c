@@ -92,6 +92,16 @@ static inline bool add_value(tally_metric *metric, tally_value value, tally_valu
     return true;
 }
 
+/* The rate has taken values that its metric had no memory for, and cannot give them back. */
+static tally_status fail_after_rate(tally_metric *metric, tally_error *error) {
+    tally_window *window = metric->rate ? window_of(metric->rate) : NULL;
+    if (window && !tally_window_is_empty(window)) {
+        tally_window_clear(window);
+        tally_window_add(window, tally_float(NAN), tally_int(1));
+    }
+    return tally_fail_memory(error);
+}
+
 static __attribute__((noinline)) tally_status log_unusual(tally_metric *metric, tally_value value,
                                                           tally_value weight, tally_error *error) {
     if (metric->table->closed)
@@ -102,10 +112,12 @@ static __attribute__((noinline)) tally_status log_unusual(tally_metric *metric, 
         return TALLY_OK;
     if (metric->field)
         return set_field(metric, value, error);
-    if (tally_value_is_finite(value) || metric->options.nonfinite != TALLY_NONFINITE_SKIP)
-        for (tally_metric *part = metric; part; part = part->rate)
-            if (!add_value(part, value, weight))
-                return tally_fail_memory(error);
+    if (tally_value_is_finite(value) || metric->options.nonfinite != TALLY_NONFINITE_SKIP) {
+        if (metric->rate && !add_value(metric->rate, value, weight))
+            return tally_fail_memory(error);
+        if (!add_value(metric, value, weight))
+            return fail_after_rate(metric, error);
+    }
     if (!tally_value_is_finite(value))
         note_oddity(metric, value.as_float);
     return TALLY_OK;
@@ -175,21 +187,28 @@ static double first_nonfinite(const tally_samples *samples, tally_value weight) 
     return NAN;
 }
 
+static bool add_samples(tally_metric *metric, const tally_samples *samples, tally_value weight,
+                        bool *met_nonfinite) {
+    tally_window *window = window_of(metric);
+    bool was_empty = tally_window_is_empty(window);
+    bool skip = metric->options.nonfinite == TALLY_NONFINITE_SKIP;
+    if (!tally_window_add_samples(window, samples, weight, skip, met_nonfinite))
+        return false;
+    if (was_empty && !tally_window_is_empty(window))
+        note_opened(metric);
+    return true;
+}
+
 tally_status tally_log_samples(tally_metric *metric, const tally_samples *samples,
                                tally_value weight, tally_error *error) {
     TALLY_TRY(check_samples(metric, samples, weight, error));
     if (!samples->weights && !is_positive(weight))
         return TALLY_OK;
-    bool skip = metric->options.nonfinite == TALLY_NONFINITE_SKIP;
     bool met_nonfinite = false;
-    for (tally_metric *part = metric; part; part = part->rate) {
-        tally_window *window = window_of(part);
-        bool was_empty = tally_window_is_empty(window);
-        if (!tally_window_add_samples(window, samples, weight, skip, &met_nonfinite))
-            return tally_fail_memory(error);
-        if (was_empty && !tally_window_is_empty(window))
-            note_opened(part);
-    }
+    if (metric->rate && !add_samples(metric->rate, samples, weight, &met_nonfinite))
+        return tally_fail_memory(error);
+    if (!add_samples(metric, samples, weight, &met_nonfinite))
+        return fail_after_rate(metric, error);
     if (met_nonfinite)
         note_oddity(metric, first_nonfinite(samples, weight));
     return TALLY_OK;

@@ -8,9 +8,8 @@ void tally_run_put_logged_totals(tally_run *run, tally_buffer *out) {
         return;
     const tally_point *points;
     size_t count;
-    tally_error cause;
-    if (tally_writer_totals(run->writer, &points, &count, &cause) != TALLY_OK) {
-        tally_warn(run->warnings, "totals start again from 0: %s", cause.message);
+    if (tally_writer_totals(run->writer, &points, &count, NULL) != TALLY_OK) {
+        out->failed = true; /* For want of memory. Totals must not start again from 0. */
         return;
     }
     for (size_t i = 0; i < count; i++) {

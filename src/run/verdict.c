@@ -24,6 +24,8 @@ tally_status tally_take_verdicts(tally_gather *gather, const char *action, tally
         if (verdict != TALLY_OK && rank == gather->transport.rank)
             return tally_fail(error, verdict, "%.*s", length_within(tail, sizeof error->message),
                               (const char *)tail->at);
+        if (verdict != TALLY_OK && verdict != TALLY_INVALID)
+            status = TALLY_SYNC; /* That rank's run has failed, so this one cannot go on. */
         if (verdict != TALLY_OK && failed_rank < 0)
             failed_rank = rank;
     }

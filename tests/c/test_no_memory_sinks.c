@@ -1,0 +1,204 @@
+/* Each allocation fails in turn, on a run's thread and on its sinks'. */
+#include <stdio.h>
+
+#include "../faults/memory.h"
+#include "sinks/mlflow/sink.h"
+#include "steptally/mlflow.h"
+#include "support/logging.h"
+#include "support/testing.h"
+
+static const tally_setting config[] = {{.key = "a@b", .kind = TALLY_SETTING_TEXT, .text = "c"}};
+
+static bool write_rows(tally_run *run, const char *name, outcome *found) {
+    tally_error error;
+    for (int i = 0; i < 2; i++)
+        if (!went_well(found, log_mean(run, name, (double)tally_run_step(run), &error), &error) ||
+            !went_well(found, tally_commit(run, NULL, &error), &error))
+            return false;
+    return went_well(found, tally_flush(run, &error), &error);
+}
+
+/* A column comes late, and a row is superseded after the sinks have had it. */
+static void write_run(tally_run_options options, outcome *found) {
+    tally_error error;
+    tally_run *run;
+    options.config = config;
+    options.config_count = 1;
+    options.context = found;
+    options.on_warning = count_warning;
+    if (went_well(found, tally_run_open(&options, &run, &error), &error) &&
+        write_rows(run, "a", found) && write_rows(run, "a/b", found) &&
+        went_well(found, tally_rewind(run, 3, NULL, &error), &error) &&
+        write_rows(run, "c@", found))
+        went_well(found, tally_close(run, &error), &error);
+    tally_run_free(run);
+}
+
+/* ---- Files ---- */
+
+static const char *const file_sinks[] = {"csv", "jsonl", "tensorboard"};
+
+/* Whatever failed, a later sync with enough memory leaves the run log's rows in the sink's file. */
+static void check_file(const char *dir, const char *sink, outcome *found) {
+    static outcome logged, delivered;
+    logged.length = delivered.length = 0;
+    note_rows_at(&logged, dir);
+    if (!logged.length)
+        return;
+    tally_error error;
+    tally_sync_options options = {.size = sizeof options, .sinks = &sink, .sink_count = 1};
+    if (tally_sync(dir, &options, &error) != TALLY_OK)
+        note_text(found, WRONG "%s\n", error.message);
+    char path[4096];
+    snprintf(path, sizeof path, "%s/run.tally", dir);
+    remove(path);
+    note_rows_at(&delivered, dir);
+    note_text(found, "%s", logged.text);
+    if (logged.length != delivered.length || strcmp(logged.text, delivered.text) != 0)
+        note_text(found, WRONG "the file differs from the run log\n");
+}
+
+static void try_file_sink(const char *dir, const void *sink, outcome *found) {
+    tally_run_options options = tally_run_defaults();
+    options.dir = dir;
+    options.sinks = &(const char *){sink};
+    options.sink_count = 1;
+    act_as(0);
+    write_run(options, found);
+    end_shortage();
+    /* The row that the rewind supersedes stays if it does not come to that. */
+    note_text(found, "step 3 epoch 0 a/b=3\n");
+    check_file(dir, sink, found);
+}
+
+static void a_file_sink_catches_up_after_any_failure(void **state) {
+    (void)state;
+    for (int i = 0; i < 3; i++)
+        fail_each_allocation(try_file_sink, file_sinks[i], LIBRARY_THREADS, JUST_ONCE);
+    fail_each_allocation(try_file_sink, "csv", LIBRARY_THREADS, FOR_GOOD);
+    for (int i = 0; i < 3; i++)
+        fail_each_allocation(try_file_sink, file_sinks[i], 0, i % 2 ? FOR_GOOD : JUST_ONCE);
+}
+
+static void note_sink(void *found, const tally_sink_state *state) {
+    note_text(found, "%s is %d behind\n", state->name, (int)state->rows_behind);
+}
+
+static void try_sync(const char *dir, const void *argument, outcome *found) {
+    (void)argument;
+    tally_error error;
+    tally_run_options options = tally_run_defaults();
+    options.dir = dir;
+    options.sinks = file_sinks;
+    options.sink_count = 3;
+    write_run(options, found);
+    options.sink_count = 0;
+    write_run(options, found);
+    tally_sync_options hooks = {
+        .size = sizeof hooks, .context = found, .on_warning = count_warning};
+    act_as(0);
+    if (went_well(found, tally_list_sinks(dir, note_sink, found, &error), &error) &&
+        went_well(found, tally_sync(dir, &hooks, &error), &error))
+        went_well(found, tally_list_sinks(dir, note_sink, found, &error), &error);
+}
+
+static void sync_brings_sinks_up_to_date_or_gives_an_error(void **state) {
+    (void)state;
+    fail_each_allocation(try_sync, NULL, 0, JUST_ONCE);
+}
+
+/* ---- A sink of the caller's ---- */
+
+static tally_status keep_row(void *found, const tally_row *row, tally_error *error) {
+    (void)error;
+    note_row(found, row);
+    return TALLY_OK;
+}
+
+static void try_own_sink(const char *dir, const void *has_folder, outcome *found) {
+    static outcome given;
+    given.length = 0;
+    tally_sink sink = {
+        .size = sizeof sink, .name = "own", .self = &given, .local = true, .write_row = keep_row};
+    tally_run_options options = tally_run_defaults();
+    options.dir = has_folder ? dir : NULL;
+    options.custom_sinks = &(const tally_sink *){&sink};
+    options.custom_sink_count = 1;
+    act_as(0);
+    write_run(options, found);
+    note_text(found, "%.*s", (int)given.length, given.text);
+}
+
+static void a_sink_of_the_callers_gets_right_rows(void **state) {
+    (void)state;
+    fail_each_allocation(try_own_sink, NULL, 0, JUST_ONCE);
+    fail_each_allocation(try_own_sink, NULL, LIBRARY_THREADS, JUST_ONCE);
+    fail_each_allocation(try_own_sink, "folder", LIBRARY_THREADS, JUST_ONCE);
+}
+
+/* ---- MLflow ---- */
+
+static tally_status open_client(void *self, const char *uri, tally_sink_context *context,
+                                tally_error *error) {
+    (void)self, (void)uri, (void)context, (void)error;
+    return TALLY_OK;
+}
+
+/* Keeps the requests, and gives one reply that suits them all. */
+static tally_status answer(void *requests, const char *path, const char *body,
+                           tally_mlflow_reply *reply, tally_error *error) {
+    (void)error;
+    note_text(requests, "%s %s\n", path, body ? body : "");
+    reply->status = 200;
+    reply->body = "{\"experiment\": {\"experiment_id\": \"1\"}, \"run\": {\"info\": {\"run_id\": "
+                  "\"r\"}, \"data\": {\"metrics\": [{\"key\": \"a\", \"step\": 9}], \"tags\": "
+                  "[{\"key\": \"steptally.metrics.0\", \"value\": \"b = c\"}]}}}";
+    reply->length = strlen(reply->body);
+    return TALLY_OK;
+}
+
+static void try_mlflow(const char *dir, const void *argument, outcome *found) {
+    (void)argument;
+    static outcome requests;
+    requests.length = 0;
+    tally_error error;
+    tally_run_options options = tally_run_defaults();
+    options.dir = dir;
+    write_run(options, found);
+
+    tally_sink sink;
+    tally_mlflow_client client = {sizeof client, &requests, open_client, answer, NULL};
+    tally_sync_options sync = {.size = sizeof sync,
+                               .custom_sinks = &(const tally_sink *){&sink},
+                               .custom_sink_count = 1,
+                               .context = found,
+                               .on_warning = count_warning};
+    act_as(0);
+    /* This one is made and released, but never started, so it connects to nothing. */
+    if (went_well(found, tally_mlflow_sink("http://ada:pw@host.invalid", &sink, &error), &error))
+        sink.release(sink.self);
+    if (!went_well(found, tally_mlflow_client_sink("db://ada:pw@db", &client, &sink, &error),
+                   &error) ||
+        !went_well(found, tally_sync(dir, &sync, &error), &error))
+        return;
+    static const char *const sent[] = {"\"a\",\"value\":0.0", "\"a/b\",\"value\":2.0",
+                                       "\"value\":4.0", "\"value\":\"c\"", "FINISHED"};
+    for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
+        note_text(found, "%s%s\n", strstr(requests.text, sent[i]) ? "" : WRONG "lost ", sent[i]);
+}
+
+static void mlflow_is_sent_everything_in_the_end(void **state) {
+    (void)state;
+    fail_each_allocation(try_mlflow, NULL, 0, JUST_ONCE);
+    fail_each_allocation(try_mlflow, NULL, LIBRARY_THREADS, JUST_ONCE);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_sink_catches_up_after_any_failure),
+        cmocka_unit_test(sync_brings_sinks_up_to_date_or_gives_an_error),
+        cmocka_unit_test(a_sink_of_the_callers_gets_right_rows),
+        cmocka_unit_test(mlflow_is_sent_everything_in_the_end),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
