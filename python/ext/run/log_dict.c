@@ -6,6 +6,7 @@ enum { MAX_NESTING = 64, MAX_ITEMS = 1 << 22, USUAL_ITEMS = 32 };
 typedef struct item_list {
     ext_item *items;
     size_t count, capacity;
+    size_t mappings; /* Those that share their parts can be countless, and hold no value. */
     ext_options options;
     ext_item usual[USUAL_ITEMS];
 } item_list;
@@ -66,6 +67,10 @@ static int collect(item_list *list, PyObject *mapping, PyObject *prefix, int dep
         PyErr_Format(PyExc_ValueError, "it is nested %d deep, or contains itself", MAX_NESTING);
         return ext_refuse(prefix, "");
     }
+    if (++list->mappings > MAX_ITEMS) {
+        PyErr_Format(PyExc_ValueError, "log_dict() takes at most %d mappings", MAX_ITEMS);
+        return -1;
+    }
     PyObject *pairs = NULL, *dict = mapping, *key, *value;
     if (!PyDict_CheckExact(mapping)) {
         pairs = PyMapping_Items(mapping);
@@ -104,7 +109,7 @@ PyObject *ext_run_log_dict(ext_run *run, PyObject *const *args, Py_ssize_t count
                             Py_TYPE(values)->tp_name);
     item_list list;
     list.items = list.usual;
-    list.count = 0;
+    list.count = list.mappings = 0;
     list.capacity = USUAL_ITEMS;
     list.options = given.options;
     ext_operand weight = {tally_int(1), NULL};
