@@ -98,7 +98,14 @@ static tally_status halve(void *context, const tally_value *sources, size_t coun
     return TALLY_OK;
 }
 
-static bool run_job(tally_run *run, outcome *found) {
+static void note_run_log(tally_run *run, const char *dir, outcome *found) {
+    act_as(NO_THREAD);
+    if (dir && tally_run_is_writer(run))
+        note_rows_at(found, dir);
+    act_as(tally_run_rank(run));
+}
+
+static bool run_job(tally_run *run, const char *dir, outcome *found) {
     static const tally_setting change = {
         .key = "model/name", .kind = TALLY_SETTING_TEXT, .text = "b"};
     tally_error error;
@@ -117,6 +124,7 @@ static bool run_job(tally_run *run, outcome *found) {
         return false;
     CALL(tally_end_epoch(run, NULL, &error));
     note_results(run, found);
+    note_run_log(run, dir, found);
     int complaints = found->complaints;
     CALL(tally_rewind(run, tally_run_step(run) - 1, NULL, &error));
     /* After a warning that the rewind was not recorded, the totals rightly differ. */
@@ -143,17 +151,10 @@ static tally_status live(test_rank *self) {
     self->options.on_warning = count_warning;
     act_as(self->rank);
     tally_run *run;
-    /* A rank that fails stays away, so that it writes none of its half-logged step. */
-    if (went_well(found, tally_run_open(&self->options, &run, &self->error), &self->error) &&
-        !run_job(run, found)) {
-        act_as(NO_THREAD);
-        note_rows_at(found, all->dir && !self->rank ? all->dir : "");
-        act_as(self->rank);
-        tally_abandon(run, TALLY_FAILED, NULL);
-    } else if (run && all->dir && !self->rank) {
-        act_as(NO_THREAD);
-        note_rows_at(found, all->dir);
-    }
+    if (!went_well(found, tally_run_open(&self->options, &run, &self->error), &self->error))
+        return TALLY_OK;
+    run_job(run, all->dir, found);
+    note_run_log(run, all->dir, found); /* Before the end writes a half-logged step. */
     tally_run_free(run);
     return TALLY_OK;
 }
