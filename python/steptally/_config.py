@@ -7,11 +7,13 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
+MAX_TEXT = 64 << 20
 
+_Part = TypeVar("_Part")
 _INT64 = range(-(2**63), 2**63)
 _NONFINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
@@ -57,6 +59,7 @@ class _Walk:
         self.leaves: dict[str, object] = {}
         self._open: list[int] = []
         self._seen = 0
+        self._characters = 0
 
     @contextmanager
     def _inside(self, container: object, key: str) -> Iterator[None]:
@@ -73,17 +76,31 @@ class _Walk:
         if self._seen > MAX_VALUES:
             raise ValueError(f"the config passes {MAX_VALUES:,} values at {key!r:.200}")
 
+    def _measured(self, part: _Part, key: str) -> _Part:
+        """Refuses early what the core would, since each use of a shared text makes a copy."""
+        if isinstance(part, str):
+            self._characters += len(part)
+            if self._characters > MAX_TEXT:
+                raise ValueError(
+                    f"the config passes {MAX_TEXT >> 20} MiB at {key!r:.200}; keep data in a file, "
+                    "and its path in the config"
+                )
+        return part
+
     def _for_json(self, value: Any, key: str) -> object:
         self._count(key)
         if (members := _members(value)) is not None:
             with self._inside(value, key):
-                return {_text(name): self._for_json(member, key) for name, member in members}
+                return {
+                    self._measured(_text(name), key): self._for_json(member, key)
+                    for name, member in members
+                }
         if _is_collection(value):
             with self._inside(value, key):
                 items = [self._for_json(item, key) for item in value]
             # A set's order changes from process to process, which would look like a new value.
             return sorted(items, key=repr) if isinstance(value, Set) else items
-        value = _simple(value)
+        value = self._measured(_simple(value), key)
         finite = not isinstance(value, float) or math.isfinite(value)
         return value if finite else _NONFINITE[str(value)]
 
@@ -98,13 +115,13 @@ class _Walk:
                 self._add(member, prefix + _text(name).replace("\\", "\\\\").replace("/", "\\/"))
 
     def _add(self, value: object, key: str) -> None:
-        self._count(key)
+        self._count(self._measured(key, key))
         if members := _members(value):
             self.add_members(value, members, key + "/")
         elif members is not None or _is_collection(value):
             self.leaves[key] = self._json(value, key)
         else:
-            leaf = _simple(value)
+            leaf = self._measured(_simple(value), key)
             too_wide = isinstance(leaf, int) and leaf not in _INT64
             self.leaves[key] = self._json(leaf, key) if too_wide else leaf
 

@@ -76,7 +76,8 @@ static tally_status add_outputs(tally_catalog *catalog, uint32_t number, tally_e
 tally_status tally_catalog_enter(tally_catalog *catalog, const tally_declaration *declaration,
                                  int rank, uint32_t *number, tally_error *error) {
     size_t count = catalog->names.count;
-    if (count >= TALLY_MAX_METRICS)
+    if (count >= TALLY_MAX_METRICS && tally_names_find(&catalog->names, declaration->name,
+                                                       strlen(declaration->name)) == TALLY_NO_NAME)
         return tally_fail(error, TALLY_SYNC,
                           "the ranks have logged over %d names in all; log fewer",
                           TALLY_MAX_METRICS);

@@ -103,7 +103,7 @@ tally_status tally_table_check(tally_table *table, const char *name,
     if (known)
         return TALLY_OK;
 
-    if (table->all.count + 2 > TALLY_MAX_METRICS)
+    if (table->all.count + 1 + needs_rate_metric(options) > TALLY_MAX_METRICS)
         return tally_fail(error, TALLY_INVALID,
                           "cannot log \"%.200s\": the run has reached %d names; keep steps and "
                           "other running numbers out of names",
