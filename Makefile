@@ -78,6 +78,11 @@ fuzz: .venv/dev.done
 	$(call cmake_build,fuzz,$(FUZZING)) --target $(addprefix fuzz_,$(FUZZ))
 	@echo $(FUZZ) | xargs -n 1 -P $(JOBS) scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_SEED)
 
+SOAK_VALUES ?= 100000000
+.PHONY: soak
+soak: build
+	$(BIN)/python tests/soak.py $(SOAK_VALUES)
+
 # Set TIDY to some C files to run clang-tidy on those alone.
 TIDY ?= $(filter %.c,$(C_FILES))
 lint: build native
