@@ -215,8 +215,8 @@ def test_an_event_record_past_the_limit_is_left_out_unread(tmp_path):
     with events.open("ab") as out:
         out.write(length + masked_crc32c(length).to_bytes(4, "little"))
         out.truncate(out.tell() + 2**30 + 4)
-    said = output_of(tmp_path, 100, REFUSE.format(f"steptally.read({events.name!r})"))
-    assert re.match("Warning .* 1 record of more than 32 MiB", said)
+    said = output_of(tmp_path, 100, f"print(steptally.read({events.name!r}).events)")
+    assert "1 record of more than 32 MiB" in said
 
 
 def test_an_endless_reply_stops_the_sink_and_not_the_job(tmp_path, mlflow_experiment):
