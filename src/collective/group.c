@@ -144,7 +144,9 @@ tally_status tally_round_finish(tally_group *group, tally_error *error) {
 
 void tally_refuse_call(tally_group *group, const char *reason) {
     char purpose[PURPOSE_BYTES_SHOWN + 1];
-    snprintf(purpose, sizeof purpose, "with a bad argument (%s)", reason ? reason : "unknown");
+    int room = (int)(sizeof purpose - sizeof "with a bad argument ()");
+    snprintf(purpose, sizeof purpose, "with a bad argument (%.*s)", room,
+             reason ? reason : "unknown");
     tally_round_begin(group, purpose);
     tally_round_finish(group, NULL);
 }
