@@ -18,4 +18,4 @@ function(find_optional_library name header feature package)
 endfunction()
 
 find_optional_library(CURL curl/curl.h "the HTTP client for MLflow" libcurl4-openssl-dev)
-find_optional_library(JANSSON jansson.h "the JSON reader" libjansson-dev)
+find_optional_library(JANSSON jansson.h "the MLflow sink" libjansson-dev)

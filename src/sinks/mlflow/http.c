@@ -288,8 +288,8 @@ tally_status tally_mlflow_http_client(const tally_mlflow_settings *settings,
     (void)settings, (void)client;
     return tally_fail(error, TALLY_UNSUPPORTED,
                       "the MLflow sink needs libcurl, and steptally was built without it: install "
-                      "the package libcurl4-openssl-dev (or libcurl-devel), then build steptally "
-                      "again");
+                      "the packages libcurl4-openssl-dev and libjansson-dev (or libcurl-devel and "
+                      "jansson-devel), then build steptally again");
 }
 
 #endif
