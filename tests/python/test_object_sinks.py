@@ -11,7 +11,6 @@ import weakref
 import pytest
 
 import steptally
-from support import sink_files
 from support.ranks import run_on_ranks
 
 
@@ -226,6 +225,8 @@ def test_lightning_s_loggers_work_as_they_are(tmp_path):
     import pandas as pd
     import yaml
     from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+
+    from support import sink_files
 
     table, board = CSVLogger(tmp_path, name="table"), TensorBoardLogger(tmp_path, name="board")
     with steptally.Run(sinks=[table, board], config={"optim": {"lr": 0.5}}) as run:

@@ -20,10 +20,9 @@ def encoded(value):
 class Windows:
     """Sixteen windows, known by their numbers."""
 
-    def __init__(self):
-        self.process = subprocess.Popen(
-            [NATIVE / "tests" / "window_driver"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+    def __init__(self, *command):
+        command = command or [NATIVE / "tests" / "window_driver"]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def close(self):
         self.process.communicate()

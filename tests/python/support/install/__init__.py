@@ -1,0 +1,1 @@
+"""What the tests of `make test-install` share."""
