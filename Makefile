@@ -65,7 +65,7 @@ test-install: native
 interface: build native
 	PYTHONPATH=tests/python $(BIN)/python -m support.interface
 
-bench: build native
+bench: build native .venv/bench.done
 	$(BIN)/python bench/run.py $(ARGS)
 
 # Each parser for FUZZ_SECONDS, or those that FUZZ names: `make fuzz FUZZ=runlog FUZZ_SECONDS=600`.
@@ -113,6 +113,10 @@ build: .venv/package.done
 .venv/dev.done: .venv/demo.done requirements/debian-dev.txt requirements/dev.txt
 	scripts/install-packages requirements/debian-dev.txt
 	$(PIP) -r requirements/dev.txt
+	touch $@
+
+.venv/bench.done: .venv/dev.done requirements/bench.txt
+	$(PIP) -r requirements/bench.txt
 	touch $@
 
 clean:

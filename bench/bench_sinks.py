@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -56,6 +59,31 @@ def writer_from_open_to_close(writer_class: type) -> Job:
         return time.perf_counter() - start
 
     return job
+
+
+def trackio_from_open_to_close(_folder: str, steps: int) -> float:
+    import trackio
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        start = time.perf_counter()
+        trackio.init("bench", embed=False, auto_log_gpu=False, auto_log_cpu=False)
+        for step in range(steps):
+            trackio.log(METRICS, step)
+        trackio.finish()
+        return time.perf_counter() - start
+
+
+def trackio_figure() -> Figure:
+    with tempfile.TemporaryDirectory() as store:
+        # Its other variables would send the run to a server.
+        for name in [name for name in os.environ if name.startswith("TRACKIO_")]:
+            del os.environ[name]
+        os.environ["TRACKIO_DIR"] = store
+        ours, theirs = step_times(
+            (ours_from_open_to_close, 10_000), (trackio_from_open_to_close, 10_000)
+        )
+    work = "A step of 20 metrics, from open to close"
+    return Figure(work, ours, peer="Trackio, local", theirs=theirs)
 
 
 def tensorboard_figures() -> Iterator[Figure]:
@@ -145,6 +173,7 @@ def in_fresh_process(work: Callable[[str], list[float]]) -> list[float]:
 
 def figures() -> Iterator[Figure]:
     yield from tensorboard_figures()
+    yield trackio_figure()
     yield from csv_figures()
 
     seconds, peak = in_fresh_process(deliver_backlog)

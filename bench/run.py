@@ -14,42 +14,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import page
+from display import columns
 from harness import ROOT, Figure
 
 RESULTS = ROOT / "build" / "bench"
-SCALES = {
-    "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
-    "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
-}
-
-
-def rounded(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
-
-
-def amount(number: float, unit: str) -> str:
-    scales = SCALES.get(unit, [(1, unit)])
-    scale, name = next((pair for pair in scales if abs(number) >= pair[0]), scales[-1])
-    return f"{rounded(number / scale)} {name}"
-
-
-def columns(figure: Figure) -> list[str]:
-    peer = ratio = target = ""
-    if figure.theirs is not None:
-        peer = f"{figure.peer}: {amount(figure.theirs, figure.unit)}"
-        if figure.times_faster is not None or figure.theirs > 2 * figure.ours:
-            ratio = f"{rounded(figure.theirs / figure.ours)} x less"
-        else:
-            ratio = f"{rounded(figure.ours / figure.theirs)} x"
-    if figure.times_faster is not None:
-        target = f"{figure.times_faster:g} x less"
-    elif figure.at_most is not None:
-        target = "at most " + (
-            f"{figure.at_most:g} x" if peer else amount(figure.at_most, figure.unit)
-        )
-    if not figure.meets_target:
-        target += " (missed)"
-    return [figure.work, amount(figure.ours, figure.unit), peer, ratio, target]
 
 
 def measure(name: str) -> None:
@@ -61,14 +30,27 @@ def measure(name: str) -> None:
     (RESULTS / f"{name}.json").write_text(json.dumps(figures, indent=1))
 
 
+def latest_figures(name: str) -> list[Figure]:
+    results = RESULTS / f"{name}.json"
+    if not results.exists():
+        sys.exit(f"there are no results of {name}; run `make bench ARGS={name}` first")
+    return [Figure(**fields) for fields in json.loads(results.read_text())]
+
+
 def main() -> int:
     known = sorted(path.stem[len("bench_") :] for path in Path(__file__).parent.glob("bench_*.py"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"some of: {', '.join(known)}")
+    parser.add_argument(
+        "--page", action="store_true", help="only put the latest results into docs/benchmarks.md"
+    )
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
+    if arguments.page:
+        page.rewrite({name: latest_figures(name) for name in known})
+        return 0
     if arguments.here:
         measure(*arguments.names)
         return 0
