@@ -93,6 +93,7 @@ def mpi_figures(folder: str) -> Iterator[Figure]:
 
 def figures() -> Iterator[Figure]:
     os.environ.update(HWLOC_COMPONENTS="-gl", OMP_NUM_THREADS="1")  # As torchrun sets the latter.
+    os.environ["PYTHONPATH"] = str(ROOT / "bench")  # The ranks import the harness.
     for measure in (gloo_figures, mpi_figures):
         with tempfile.TemporaryDirectory() as folder:
             yield from measure(folder)

@@ -5,7 +5,7 @@
 #include <steptally/mpi.h>
 #include <steptally/steptally.h>
 
-enum { METRICS = 20, STEPS = 2000, ROUNDS = 25, BLOCK = 1024 };
+enum { METRICS = 20, STEPS = 200, ROUNDS = 150, BLOCK = 1024 };
 
 typedef struct logger {
     tally_run *run;

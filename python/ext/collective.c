@@ -2,6 +2,7 @@
  */
 #include "module.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "scalar.h"
@@ -205,4 +206,30 @@ static PyTypeObject group_type = {
     .tp_methods = group_methods,
 };
 
-int ext_add_collectives(PyObject *module) { return PyModule_AddType(module, &group_type); }
+/* Advice changes no content, so it is harmless at any address and its failure is of no interest. */
+static PyObject *advise_huge_pages(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *address;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "On", &address, &size))
+        return NULL;
+    char *start = PyLong_AsVoidPtr(address);
+    if (PyErr_Occurred())
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    madvise(start - into_page, (size_t)size + into_page, MADV_HUGEPAGE);
+#else
+    (void)start;
+#endif
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"advise_huge_pages", advise_huge_pages, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+int ext_add_collectives(PyObject *module) {
+    return PyModule_AddType(module, &group_type) < 0 ? -1
+                                                     : PyModule_AddFunctions(module, functions);
+}

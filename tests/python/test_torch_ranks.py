@@ -311,6 +311,17 @@ def test_a_second_thread_is_refused_while_one_is_in_a_collective():
     assert "another thread is in a collective" in message
 
 
+def test_a_tensor_of_many_pages_reduces_and_gathers_whole():
+    def check(rank):
+        import torch
+
+        ramp = torch.arange(3_000_001.0)
+        assert torch.equal(distributed.all_reduce(ramp + rank), 2 * ramp + 1)
+        assert torch.equal(distributed.all_gather(ramp[rank:]), torch.cat([ramp, ramp[1:]]))
+
+    run_on_ranks(2, check)
+
+
 def test_tensors_without_plain_values_are_refused_or_resolved():
     def check(rank):
         import torch

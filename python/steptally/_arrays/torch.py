@@ -6,6 +6,9 @@ from typing import Any
 import torch
 
 from steptally._arrays import Library
+from steptally._core import advise_huge_pages
+
+_HUGE_BYTES = 1 << 22
 
 
 class Torch(Library):
@@ -39,7 +42,7 @@ class Torch(Library):
 
     def copy(self, array: Any, dtype: str | None = None) -> Any:
         wanted = getattr(torch, dtype) if dtype else array.dtype
-        return array.to(dtype=wanted, copy=True, memory_format=torch.contiguous_format)
+        return allocate(array.shape, wanted, array.device).copy_(array)
 
     def contiguous(self, array: Any) -> Any:
         return array.contiguous()
@@ -48,7 +51,7 @@ class Torch(Library):
         return array.to(getattr(torch, dtype))
 
     def empty(self, shape: tuple[int, ...], dtype: str, device_type: str) -> Any:
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=device_type)
+        return allocate(shape, getattr(torch, dtype), device_type)
 
     def to_host(self, array: Any) -> Any:
         return array.cpu()
@@ -68,6 +71,15 @@ class Torch(Library):
 
 def _name(dtype: torch.dtype) -> str:
     return str(dtype).rpartition(".")[2]
+
+
+def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: Any) -> torch.Tensor:
+    """Faulting a large result in by small pages takes as long as reducing it over gloo."""
+    tensor = torch.empty(shape, dtype=dtype, device=device)
+    size = tensor.numel() * tensor.element_size()
+    if size >= _HUGE_BYTES and tensor.device.type == "cpu":
+        advise_huge_pages(tensor.data_ptr(), size)
+    return tensor
 
 
 def as_bytes(tensor: torch.Tensor) -> torch.Tensor:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from steptally._arrays.torch import as_bytes, as_tensor
+from steptally._arrays.torch import allocate, as_bytes, as_tensor
 from steptally._backends.channel import WAIT_SLICE, Channel, in_order, members_of, outsider, poll
 from steptally._backends.torch_meeting import Meeting, part_of
 from steptally._core import Error, Warning
@@ -177,7 +177,7 @@ class TorchChannel(Channel):
         group, moved = self._place(array if isinstance(array, torch.Tensor) else None)
         if group is None:
             return None
-        joined = moved.new_empty((self.world_size, *moved.shape))
+        joined = allocate((self.world_size, *moved.shape), moved.dtype, moved.device)
         targets = [list(as_bytes(joined).chunk(self.world_size))]
         self._finish(group, "allgather", targets, [as_bytes(moved)])
         return joined.flatten(0, 1).to(array.device)
