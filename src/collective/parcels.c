@@ -37,10 +37,10 @@ static void put_parcel(tally_buffer *frame, const tally_parcel *parcel) {
 static tally_status get_parcel(tally_group *group, int rank, tally_parcel *parcel,
                                tally_error *error) {
     tally_cursor *payload = &group->payloads[rank];
-    uint8_t kind = tally_get_u8(payload);
-    if (kind > TALLY_PARCEL_BYTES)
+    const uint8_t *kind = tally_get_bytes(payload, 1);
+    if (!kind || *kind > TALLY_PARCEL_BYTES)
         return tally_round_damaged(group, rank, error);
-    *parcel = (tally_parcel){.kind = (tally_parcel_kind)kind};
+    *parcel = (tally_parcel){.kind = (tally_parcel_kind)*kind};
     if (is_number(parcel->kind)) {
         parcel->number = tally_get_number(payload);
     } else {

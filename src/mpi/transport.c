@@ -1,6 +1,5 @@
 /* A transport over nonblocking MPI calls, which are the only ones whose wait can be bounded. */
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,17 +23,16 @@ typedef struct mpi_link {
     MPI_Request requests[2 * MOST_PAIRWISE_RANKS];
 } mpi_link;
 
-__attribute__((format(printf, 3, 4))) static tally_status
-fail(tally_error *error, tally_status status, const char *format, ...) {
-    if (error) {
-        va_list arguments;
-        va_start(arguments, format);
+static tally_status set_status(tally_error *error, tally_status status) {
+    if (error)
         error->status = status;
-        vsnprintf(error->message, sizeof error->message, format, arguments);
-        va_end(arguments);
-    }
     return status;
 }
+
+/* Fills `error`, which may be NULL, and yields the status. */
+#define fail(error, status, ...)                                                                   \
+    ((void)((error) ? snprintf((error)->message, sizeof((error)->message), __VA_ARGS__) : 0),      \
+     set_status(error, status))
 
 static bool mpi_is_running(void) {
     int initialized = 0, finalized = 0;
