@@ -74,7 +74,7 @@ def _untraced(function: _Function) -> _Function:
         nonlocal disabled
         compiler: Any = None if disabled else sys.modules.get("torch._dynamo")
         if hasattr(compiler, "disable"):
-            compiler.eval_frame.skip_code(call.__code__)
+            compiler.eval_frame.skip_code(cast(Any, call).__code__)
             disabled = compiler.disable(function)
         return (disabled or function)(*arguments, **options)
 

@@ -49,7 +49,7 @@ class Meeting:
                 poll(lambda: self._is_decided(topic), self._channel.timeout, longest_nap=0.05)
         finally:
             # The first verdict stands, also if this rank was interrupted.
-            verdict = self.store.compare_set(topic, "", verdict.decode())
+            verdict = bytes(self.store.compare_set(topic, "", verdict.decode()))
         return verdict
 
     def _is_decided(self, topic: str) -> bool:
