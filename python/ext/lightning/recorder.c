@@ -25,7 +25,7 @@ typedef struct recorder {
     PyObject *batch_size;  /* That of the current batch, once it has been inferred. */
 } recorder;
 
-static PyObject *parameters[EXT_LOG_PARAMETERS], *hook_attribute, *trainer_attribute;
+static PyObject *parameters[EXT_LOG_PARAMETERS], *hook_attribute, *trainer_attribute, *element_size;
 
 int ext_intern_log_parameters(void) {
     static const char *const names[EXT_LOG_PARAMETERS] = {"name",
@@ -47,7 +47,8 @@ int ext_intern_log_parameters(void) {
             return -1;
     hook_attribute = PyUnicode_InternFromString("_current_fx_name");
     trainer_attribute = hook_attribute ? PyUnicode_InternFromString("_trainer") : NULL;
-    return trainer_attribute ? 0 : -1;
+    element_size = trainer_attribute ? PyUnicode_InternFromString("element_size") : NULL;
+    return element_size ? 0 : -1;
 }
 
 /* ---- Recognising a call ---- */
@@ -122,6 +123,38 @@ static void hold(PyObject **place, PyObject *object) {
     Py_XSETREF(*place, object);
 }
 
+/* ---- Reading a plain tensor. Each gives 1 if it did, 0 if it cannot, or -1. ---- */
+
+/* For torch before 2.10, which does not lend a tensor's memory. */
+static int ask_tensor(PyObject *tensor, tally_value *value, size_t *float_width) {
+    PyObject *item = ext_item_on_cpu(tensor);
+    if (!item)
+        return PyErr_Occurred() ? -1 : 0;
+    bool is_float = PyFloat_Check(item);
+    bool is_read = (is_float || PyLong_Check(item)) && ext_scalar(item, value) == 0;
+    Py_DECREF(item);
+    if (!is_read || !is_float)
+        return is_read;
+    PyObject *width = PyObject_CallMethodNoArgs(tensor, element_size);
+    *float_width = width ? PyLong_AsSize_t(width) : 0;
+    Py_XDECREF(width);
+    return PyErr_Occurred() ? -1 : 1;
+}
+
+/* `float_width`, in bytes, is set only for a floating dtype. */
+static int read_tensor(PyObject *tensor, tally_value *value, size_t *float_width) {
+    ext_elements elements;
+    int found = ext_elements_of(tensor, &elements);
+    if (found <= 0)
+        return found < 0 ? -1 : ask_tensor(tensor, value, float_width);
+    if (elements.count != 1)
+        return 0;
+    *value = ext_element(&elements, 0);
+    if (elements.kind == EXT_FLOAT)
+        *float_width = elements.width;
+    return 1;
+}
+
 /* ---- The three ways. The first two give 1 if they took the value, 0 if not, or -1. ---- */
 
 static int add_on_host(const recorder *self, ext_entry *entry, const call *parsed) {
@@ -141,13 +174,12 @@ static int add_on_host(const recorder *self, ext_entry *entry, const call *parse
         if (ext_scalar(object, &value) < 0)
             return -1;
     } else {
-        ext_elements elements;
-        int found = ext_elements_of(object, &elements);
-        if (found <= 0 || elements.count != 1)
-            return found < 0 ? -1 : 0;
-        value = ext_element(&elements, 0);
-        if (elements.kind == EXT_FLOAT && elements.width >= sizeof(float))
-            is_wide = elements.width == sizeof(double);
+        size_t float_width = 0;
+        int found = read_tensor(object, &value, &float_width);
+        if (found <= 0)
+            return found;
+        if (float_width >= sizeof(float))
+            is_wide = float_width == sizeof(double);
     }
     if (ext_entry_add(entry, value, weight) < 0)
         return -1;

@@ -11,6 +11,7 @@ from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._logger import Logger
 from steptally.lightning._packages import CALLBACKS, package_of
+from steptally.lightning._watchers import BATCH_HOOKS
 
 _CHECKPOINT_KEY = "steptally"
 
@@ -22,9 +23,6 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     `grad_norms`, the order of a norm, and `gpu_memory`, "all" or "min_max", add those series at
     logged steps.
     """
-
-    # Lightning skips a hook that is None, and with it the profiler's cost around the call.
-    on_train_batch_start = on_before_zero_grad = on_before_backward = on_after_backward = None
 
     def __init__(
         self,
@@ -42,7 +40,8 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self._has_warned = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_connector": None}
+        state = {name: value for name, value in vars(self).items() if name not in BATCH_HOOKS}
+        return {**state, "_connector": None}
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if stage == "predict" or isinstance(getattr(trainer, "_logger_connector", None), Connector):
@@ -60,6 +59,17 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         if isinstance(self._connector, DistributedConnector):
             # The ranks exchange in this callback's hooks, before any other reads the results.
             trainer.callbacks = [self, *(each for each in trainer.callbacks if each is not self)]
+        self._skip_idle_hooks()
+
+    def _skip_idle_hooks(self) -> None:
+        """Lightning passes over a hook that is None, and saves the profiler's cost around it."""
+        idle = set(BATCH_HOOKS)
+        if self.grad_norms:
+            idle.remove("on_before_optimizer_step")
+        if isinstance(self._connector, DistributedConnector):
+            idle.remove("on_train_batch_end")
+        if type(self) is Engine:  # A subclass may have work of its own there.
+            vars(self).update(dict.fromkeys(idle))
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._remove()
@@ -68,6 +78,8 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self._remove()
 
     def _remove(self) -> None:
+        for hook in BATCH_HOOKS:
+            vars(self).pop(hook, None)
         connector, self._connector = self._connector, None
         if connector and connector.on_teardown:
             connector.on_teardown()
