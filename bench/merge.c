@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -62,6 +61,19 @@ static tally_status measure(tally_run *run, simulation *job, int metric_count, d
     return TALLY_OK;
 }
 
+/* getrusage would count the parent's memory from before the exec. */
+static long peak_bytes(void) {
+    long kilobytes = 0;
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (status && fgets(line, sizeof line, status))
+        if (!strncmp(line, "VmHWM:", 6))
+            kilobytes = strtol(line + 6, NULL, 10);
+    if (status)
+        fclose(status);
+    return kilobytes * 1024;
+}
+
 int main(int argc, char **argv) {
     static simulation job;
     int metric_count = argc == 3 ? atoi(argv[2]) : 0;
@@ -81,9 +93,7 @@ int main(int argc, char **argv) {
         fprintf(stderr, "merge: %s\n", error.message);
         return 1;
     }
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("%.9f %zu %ld\n", best, job.block_size, usage.ru_maxrss * 1024);
+    printf("%.9f %zu %ld\n", best, job.block_size, peak_bytes());
     tally_run_free(run);
     return 0;
 }
