@@ -124,7 +124,7 @@ bool tally_config_may_lose_keys(const tally_config *config, const tally_setting 
                                 size_t count) {
     for (size_t i = 0; i < count; i++) {
         const char *key = settings[i].key;
-        if (!tally_config_find(config, key) &&
+        if (tally_names_find(&config->keys, key, strlen(key)) == TALLY_NO_NAME &&
             (count > FEW_SETTINGS || nests_with_any(key, config->settings, config->count) ||
              nests_with_any(key, settings, count)))
             return true;

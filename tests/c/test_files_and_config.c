@@ -99,12 +99,41 @@ static void a_file_is_replaced_whole_or_not_at_all(void **state) {
     free(path);
 }
 
+/* Small updates are made in place and large ones anew. Both must follow one rule. */
+static void any_series_of_updates_keeps_the_latest_of_each_path(void **state) {
+    (void)state;
+    static const char *const keys[] = {"a", "a/b", "a/b/c", "a/d", "ab", "e", "e\\/f", "g"};
+    static const unsigned replaces[] = {0xE, 0x5, 0x3, 0x1, 0, 0, 0, 0}; /* Bits, by key. */
+    const char *expected[8] = {NULL};
+    tally_error error;
+    tally_config config = {0};
+    uint64_t seed = 1;
+    for (int round = 0; round < 2000; round++) {
+        tally_setting update[20];
+        size_t count = round % 10 ? 1 + next_random(&seed) % 3 : 20;
+        for (size_t i = 0; i < count; i++) {
+            size_t key = next_random(&seed) % 8;
+            expected[key] = keys[next_random(&seed) % 8];
+            update[i] = (tally_setting){keys[key], TALLY_SETTING_TEXT, tally_int(0), expected[key]};
+            for (size_t other = 0; other < 8; other++)
+                expected[other] = replaces[key] >> other & 1 ? NULL : expected[other];
+        }
+        assert_ok(tally_config_merge(&config, update, count, &error));
+        for (size_t key = 0; key < 8; key++) {
+            const tally_setting *found = tally_config_find(&config, keys[key]);
+            assert_string_equal(found ? found->text : "", expected[key] ? expected[key] : "");
+        }
+    }
+    tally_config_free(&config);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_key_keeps_its_place_and_leaves_and_subtrees_replace_each_other),
         cmocka_unit_test(a_bad_setting_is_refused_by_its_key),
         cmocka_unit_test(a_nan_setting_is_unchanged_but_one_as_a_float_is_not),
         scratch_test(a_file_is_replaced_whole_or_not_at_all),
+        cmocka_unit_test(any_series_of_updates_keeps_the_latest_of_each_path),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -65,6 +65,7 @@ void note_text(outcome *found, const char *format, ...) {
     size_t room = sizeof found->text - found->length;
     va_list arguments;
     va_start(arguments, format);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it misses the line above. */
     size_t length = (size_t)vsnprintf(found->text + found->length, room, format, arguments);
     va_end(arguments);
     if (length >= room)
