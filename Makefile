@@ -62,7 +62,7 @@ test-install: native
 
 # Records the public interface anew, after a deliberate change to it.
 .PHONY: interface
-interface: build native
+interface: build .venv/dev.done
 	PYTHONPATH=tests/python $(BIN)/python -m support.interface
 
 bench: build native .venv/bench.done
