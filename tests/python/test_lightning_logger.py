@@ -176,6 +176,19 @@ class TestResuming:
             assert resumed["loss_step"][:step] == whole["loss_step"][:step]
             assert resumed["score_step"][:9] == whole["score_step"][:9]
 
+    def test_rows_that_lightning_gives_no_epoch_have_the_trainers(self, tmp_path):
+        def epochs(*callbacks, checkpoint=None):
+            logger = Logger(tmp_path, version=0, sinks=())
+            monitor = pl.callbacks.LearningRateMonitor("step")
+            trainer = make_trainer(monitor, Engine(), *callbacks, logger=logger, max_epochs=2)
+            trainer.fit(logging_model(), batches(2, 2, 2, 2), ckpt_path=checkpoint)
+            series = steptally.read(logger.log_dir)["lr-SGD"]
+            return list(zip(series.steps, series.epochs))
+
+        expected = [(step, step // 4) for step in range(8)]
+        assert epochs(self.saver(tmp_path, every_n_train_steps=1)) == expected
+        assert epochs(checkpoint=tmp_path / "saved/step=6.ckpt") == expected
+
     def test_a_later_checkpoint_brings_its_rows_back(self, tmp_path):
         whole = all_points(self.fit(tmp_path, self.saver(tmp_path)))
         self.fit(tmp_path, checkpoint=tmp_path / "saved/step=4.ckpt", max_epochs=2)

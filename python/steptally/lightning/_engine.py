@@ -44,6 +44,8 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         return {**state, "_connector": None}
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        for logger in _own_loggers(trainer):
+            logger._trainer = trainer
         if stage == "predict" or isinstance(getattr(trainer, "_logger_connector", None), Connector):
             return
         try:
@@ -72,12 +74,14 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
             vars(self).update(dict.fromkeys(idle))
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        self._remove()
+        self._remove(trainer)
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
-        self._remove()
+        self._remove(trainer)
 
-    def _remove(self) -> None:
+    def _remove(self, trainer: Any) -> None:
+        for logger in _own_loggers(trainer):
+            logger._trainer = None
         for hook in BATCH_HOOKS:
             vars(self).pop(hook, None)
         connector, self._connector = self._connector, None
@@ -98,10 +102,6 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         if isinstance(self._connector, DistributedConnector):
             self._connector.before_validation()
-
-    def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        for logger in _own_loggers(trainer):
-            logger._epoch = trainer.current_epoch
 
     # The place goes beside the callbacks' states, not among them, so that a trainer without the
     # engine loads the checkpoint without a warning.

@@ -38,7 +38,10 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         self._sinks = (sinks,) if is_one else tuple(sinks)
         self._run: Run | None = None
         self._has_opened = False
-        self._epoch: Any = None  # For the rows to which Lightning gives none.
+        # Lightning gives some rows no epoch. They take that of the trainer, which the engine sets
+        # while it runs, or else that of the row before.
+        self._trainer: Any = None
+        self._epoch: Any = None
         self._open_places: list[str] = []
 
     @property
@@ -76,7 +79,8 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         if global_rank() > 0:
             return
         run = self._opened()
-        row = {"epoch": self._epoch, **metrics}
+        epoch = self._epoch if self._trainer is None else self._trainer.current_epoch
+        row = {"epoch": epoch, **metrics}
         if row["epoch"] is None:
             del row["epoch"]
         if step is not None:
@@ -105,7 +109,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is not None:  # The new process will be the run's one writer.
             self.finalize("success")
-        return {**self.__dict__, "_run": None, "_open_places": []}
+        return {**self.__dict__, "_run": None, "_trainer": None, "_open_places": []}
 
     def _is_open(self) -> bool:
         return self._run is not None and self._run._is_open
