@@ -453,7 +453,8 @@ def test_different_arguments_on_two_ranks_raise_on_both(on_ranks):
         def step(model, _):
             model.log("x", 1.0, reduce_fx=["sum", "max"][rank], sync_dist=True)
 
-        with pytest.raises(steptally.SyncError, match=r'"x" in training_step.*sum.*max'):
+        blame = r'"x" in training_step.*sum.* on rank 0, .*max.* on rank 1$'
+        with pytest.raises(steptally.SyncError, match=blame):
             fit(True, training_step=step)
 
     on_ranks(job)

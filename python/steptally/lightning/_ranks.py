@@ -32,7 +32,7 @@ class Ranks:
         self._by_phase = by_phase
         self._keys: dict[Entry, list[str]] = {}
         self._meanings: dict[str, tuple[int, Spec | None]] = {}
-        self._specs: dict[object, Spec] = {}
+        self._specs: dict[object, tuple[Spec, int]] = {}  # Each with a rank that sent it.
         self.step_hooks: set[str] = set()  # Those of training from which step values have come.
         self.is_watched_here = False
         self.is_watched = False  # Some rank has said that it reads results between logged steps.
@@ -86,7 +86,7 @@ class Ranks:
             keys = self._keys.get(entry)
             if keys is None:
                 keys = self._keys[entry] = _keys_of(entry.spec)
-                offers.append((keys[SPEC], "last", None))
+                offers.append((keys[SPEC], "last", self._rank))
             offers.append((keys[scope], entry.spec.reducer, content))
         return offers
 
@@ -95,7 +95,7 @@ class Ranks:
     def _take(self, results: Results, pooled: dict[str, Any]) -> None:
         entries, meanings = results.entries, self._meanings
         for key, number in pooled.items():
-            scope, spec = meanings.get(key) or self._learn(key)
+            scope, spec = meanings.get(key) or self._learn(key, number)
             if spec is None:
                 continue
             if scope == STEP and results.training:
@@ -114,15 +114,15 @@ class Ranks:
             else:
                 entry.compute_metric()
 
-    def _learn(self, key: str) -> tuple[int, Spec | None]:
+    def _learn(self, key: str, sender: int) -> tuple[int, Spec | None]:
         """A rank sends an entry's whole spec before any of its other keys."""
         *fields, ranks = json.loads(key)[1:]
         spec = Spec._make([*fields, tuple(ranks)])
-        known = self._specs.setdefault((spec.hook, spec.name, spec.ranks), spec)
+        known, first = self._specs.setdefault((spec.hook, spec.name, spec.ranks), (spec, sender))
         if _keys_of(known)[STEP] != _keys_of(spec)[STEP]:
             raise SyncError(
                 f'the ranks log "{spec.name}" in {spec.hook} with different arguments: '
-                f"{_describe(known)} on one, and {_describe(spec)} on another"
+                f"{_describe(known)} on rank {first}, and {_describe(spec)} on rank {sender}"
             )
         for scope, other_key in enumerate(_keys_of(spec)):
             self._meanings.setdefault(other_key, (scope, None if scope == SPEC else spec))
