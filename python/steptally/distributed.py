@@ -301,8 +301,12 @@ def _checked_source(source: Any, world_size: int) -> int:
 def _number(value: object, rule: str) -> float:
     try:
         return Group.number(value)
-    except TypeError as error:
-        raise TypeError(f"{rule}: {error}") from None
+    except (TypeError, ValueError) as error:
+        reason, _, advice = str(error).partition("; ")
+        if advice and "log_" not in advice:  # A run's methods are of no help in a collective.
+            reason = f"{reason}; {advice}"
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{rule}: {reason}") from None
 
 
 def _goes_as_it_is(value: Any) -> bool:

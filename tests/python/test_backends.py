@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 import steptally
@@ -92,3 +93,27 @@ def test_an_endless_timeout_is_taken():
             return connection.all_reduce(1)
 
     assert run_on_ranks(2, check) == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("variable", "start"),
+    [("WORLD_SIZE", "torch"), ("HOROVOD_SIZE", "hvd.init"), ("PMI_SIZE", "`from mpi4py import")],
+)
+def test_the_advice_to_unconnected_ranks_suits_their_launcher(variable, start, monkeypatch):
+    monkeypatch.setenv(variable, "2")
+    with pytest.raises(steptally.Error, match=f"as with {start}"):
+        steptally.Run()
+
+
+@pytest.mark.parametrize(
+    ("value", "weight", "ending"),
+    [
+        ([1.0], None, "list is not a real number"),
+        ({"a": 1.0}, None, "dict is not a real number"),
+        (1.0, (1, 2), "tuple is not a real number"),
+        (1.0, np.ones(2), "the weight must be a number: the array has 2 elements"),
+    ],
+)
+def test_a_collective_does_not_advise_a_runs_methods(value, weight, ending):
+    with pytest.raises((TypeError, ValueError), match=f"{ending}$"):
+        distributed.all_reduce(value, "mean", weight=weight)

@@ -26,16 +26,19 @@ _ENGINES = {
     "mpi": "mpi4py.MPI",
 }
 
+_START_TORCH = "torch.distributed.init_process_group()"
+_START_MPI = f"`from mpi4py import MPI`, hvd.init() or {_START_TORCH}"
+
 # What launchers set to the number of ranks. SLURM_NTASKS is not among them, because a batch script
 # has it even when it runs a single process.
-_SIZE_VARIABLES = (
-    "WORLD_SIZE",
-    "HOROVOD_SIZE",
-    "OMPI_COMM_WORLD_SIZE",
-    "PMI_SIZE",
-    "MV2_COMM_WORLD_SIZE",
-    "SLURM_STEP_NUM_TASKS",
-)
+_SIZE_VARIABLES = {
+    "WORLD_SIZE": _START_TORCH,
+    "HOROVOD_SIZE": "hvd.init()",
+    "OMPI_COMM_WORLD_SIZE": _START_MPI,
+    "PMI_SIZE": _START_MPI,
+    "MV2_COMM_WORLD_SIZE": _START_MPI,
+    "SLURM_STEP_NUM_TASKS": f"{_START_TORCH} or jax.distributed.initialize()",
+}
 
 
 def connect(
@@ -96,14 +99,13 @@ def _first_running() -> str:
 
 def refuse_unconnected_ranks() -> None:
     """For a process that finds itself alone: raises if its launcher says that it is not."""
-    for variable in _SIZE_VARIABLES:
+    for variable, start in _SIZE_VARIABLES.items():
         count = os.environ.get(variable, "")
         if count.isdecimal() and int(count) > 1:
             raise Error(
                 f"{variable}={count} shows several ranks, but no engine connects them, so each "
                 "would take itself for the whole job. Initialise the engine first, as with "
-                'torch.distributed.init_process_group, or pass backend="serial" for this process '
-                "alone"
+                f'{start}, or pass backend="serial" for this process alone'
             )
 
 
