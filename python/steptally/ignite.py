@@ -10,7 +10,12 @@ from typing import Any
 
 from ignite.engine import Engine
 from ignite.handlers import global_step_from_engine
-from ignite.handlers.base_logger import BaseLogger, BaseOptimizerParamsHandler, BaseOutputHandler
+from ignite.handlers.base_logger import (
+    BaseHandler,
+    BaseLogger,
+    BaseOptimizerParamsHandler,
+    BaseOutputHandler,
+)
 
 from steptally._core import Run, Warning
 
@@ -26,14 +31,24 @@ class Logger(BaseLogger):
     def __init__(
         self, dir: str | PathLike[str] | None = None, *, sinks: Any = None, **options: Any
     ) -> None:
+        if "log_dir" in options:
+            raise TypeError("Logger() takes its folder as the first argument, not as log_dir=")
         if sinks is None:
             sinks = () if dir is None else ("tensorboard",)
         self.run = Run(dir, sinks=sinks, **options)
         self._engines: weakref.WeakSet[Engine] = weakref.WeakSet()
         self._warned_of: set[str] = set()
 
-    def attach(self, engine: Engine, *arguments: Any, **options: Any) -> Any:
-        handle = super().attach(engine, *arguments, **options)
+    def attach(self, engine: Engine, log_handler: Any, *arguments: Any, **options: Any) -> Any:
+        kind = type(log_handler)
+        # Ignite's own would fail only at their first event, which may be hours away.
+        if isinstance(log_handler, BaseHandler) and kind.__module__.startswith("ignite."):
+            raise TypeError(
+                f"{kind.__module__}.{kind.__name__} works only with Ignite's own logger; use "
+                "steptally.ignite's OutputHandler or OptimizerParamsHandler, or "
+                "logger.run.log_grad_norms(model)"
+            )
+        handle = super().attach(engine, log_handler, *arguments, **options)
         self._engines.add(engine)
         return handle
 

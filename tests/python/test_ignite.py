@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from ignite.engine import Engine, Events
-from ignite.handlers import Checkpoint, TensorboardLogger
+from ignite.handlers import Checkpoint, TensorboardLogger, tensorboard_logger
 from ignite.metrics import Accuracy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -191,3 +191,16 @@ def test_the_example_learns_and_logs(world_size, tmp_path, monkeypatch):
     assert list(history["lr/group_0"].values) == [0.5] * 12
     assert list(history["val/accuracy"].steps) == [16, 32, 48]
     assert history["val/accuracy"].values[-1] > 0.9
+
+
+def test_what_is_left_from_ignites_logger_is_refused_at_once(tmp_path):
+    with pytest.raises(TypeError, match="first argument, not as log_dir="):
+        Logger(log_dir=tmp_path)
+    handlers = (
+        tensorboard_logger.OutputHandler("train", "all"),
+        tensorboard_logger.GradsScalarHandler(torch.nn.Linear(1, 1)),
+    )
+    with Logger() as logger:
+        for handler in handlers:
+            with pytest.raises(TypeError, match=r"use steptally\.ignite's OutputHandler"):
+                logger.attach(Engine(lambda *_: 0), handler, Events.COMPLETED)
