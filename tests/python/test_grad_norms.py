@@ -215,3 +215,13 @@ def test_a_real_gpu_is_never_waited_for(p, dtype):
             torch.cuda.set_sync_debug_mode("default")
     whole = torch.cat([each.grad.double().to_dense().flatten() for each in model.parameters()])
     assert run.logged_metrics[f"grad_{p}_norm_total"] == pytest.approx(whole.norm(p).item(), 1e-5)
+
+
+def test_a_call_after_zero_grad_warns_once():
+    module = holding(a=torch.ones(2))
+    module.zero_grad()
+    with pytest.warns(steptally.Warning, match="before zero_grad") as caught, steptally.Run() as run:
+        run.log_grad_norms(module)
+        run.log_grad_norms(module)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert run.logged_metrics == {}

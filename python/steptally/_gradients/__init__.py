@@ -51,6 +51,17 @@ def _warn_of_unreduced(run: Run, name: str) -> None:
         )
 
 
+def _warn_of_no_gradients(run: Run) -> None:
+    if not run._extras.get("warned of no gradients"):
+        run._extras["warned of no gradients"] = True
+        warnings.warn(
+            "no parameter has a gradient, so no norm is logged; call log_grad_norms() after "
+            "backward() and before zero_grad()",
+            Warning,
+            stacklevel=3,
+        )
+
+
 def log_grad_norms(
     run: Run, module: torch.nn.Module, p: float | str = 2.0, per_parameter: bool = True
 ) -> None:
@@ -81,3 +92,5 @@ def log_grad_norms(
         run._log_norms(names, total, vector, vector_id, order)
     if survey.unreduced:
         _warn_of_unreduced(run, survey.unreduced[0])
+    elif not survey.parts and not survey.is_distributed:  # A rank's shards may all be empty.
+        _warn_of_no_gradients(run)
