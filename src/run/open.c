@@ -1,6 +1,7 @@
 /* Opening a run. The ranks first compare their settings. Then the writer opens the folder and the
  * sinks, and tells the others where the run stands. A failure on any rank fails all of them. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -87,14 +88,17 @@ static tally_status open_outputs(tally_run *run, tally_writer_start *start, tall
 }
 
 static void announce_resume(tally_run *run, const tally_counters *counters) {
-    tally_run_add_event(run, "resume", counters->step,
-                        "reopened at step %" PRId64 ", epoch %" PRId64, counters->step,
-                        counters->epoch);
+    /* A run whose rows are given their epochs, as under Lightning, counts none of its own. */
+    char epoch[sizeof ", epoch -9223372036854775808"] = "";
+    if (counters->epoch != 0)
+        (void)snprintf(epoch, sizeof epoch, ", epoch %" PRId64, counters->epoch);
+    tally_run_add_event(run, "resume", counters->step, "reopened at step %" PRId64 "%s",
+                        counters->step, epoch);
     tally_run_append(run);
     tally_warn(run->warnings,
-               "continuing the run in %.600s at step %" PRId64 ", epoch %" PRId64
-               "; for a new run, use another folder",
-               run->options.dir, counters->step, counters->epoch);
+               "continuing the run in %.600s at step %" PRId64
+               "%s; for a new run, use another folder",
+               run->options.dir, counters->step, epoch);
 }
 
 static void write_start(tally_run *run, tally_error *error) {

@@ -197,7 +197,7 @@ def test_reopening_says_so_and_resume_false_refuses(tmp_path):
         run.commit(41)
     with pytest.raises((steptally.Error, ValueError), match="resume"):
         steptally.Run(tmp_path, resume=False)
-    with pytest.warns(steptally.Warning, match="continuing the run in .* at step 42, epoch 0"):
+    with pytest.warns(steptally.Warning, match="continuing the run in .* at step 42; for a new"):
         steptally.Run(tmp_path).close()
 
 
@@ -213,3 +213,12 @@ def test_the_golden_state_of_version_1_loads(tmp_path):
     assert series_in(tmp_path / "resumed") == {
         name: [point for point in points if point[0] >= 3] for name, points in through.items()
     }
+
+
+def test_reopening_names_the_epoch_only_if_the_run_counts_them(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        run.log_dict({"loss": 1.0, "epoch": 7})
+    with pytest.warns(steptally.Warning, match="at step 1; "), steptally.Run(tmp_path) as run:
+        run.end_epoch()
+    with pytest.warns(steptally.Warning, match="at step 1, epoch 1; "):
+        steptally.Run(tmp_path).close()
