@@ -116,4 +116,4 @@ def test_the_advice_to_unconnected_ranks_suits_their_launcher(variable, start, m
 )
 def test_a_collective_does_not_advise_a_runs_methods(value, weight, ending):
     with pytest.raises((TypeError, ValueError), match=f"{ending}$"):
-        distributed.all_reduce(value, "mean", weight=weight)
+        steptally.distributed.all_reduce(value, "mean", weight=weight)
