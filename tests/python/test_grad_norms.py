@@ -57,7 +57,8 @@ def test_missing_gradients_are_left_out_and_tied_ones_count_once():
         "grad_inf_norm_total": 4.0,
     }
     assert logged(module, 1)["grad_1.0_norm_total"] == 7.0
-    assert logged(module.unused) == {}
+    with pytest.warns(steptally.Warning, match="no parameter has a gradient"):
+        assert logged(module.unused) == {}
 
 
 @pytest.mark.filterwarnings("ignore:Sparse")
@@ -220,7 +221,10 @@ def test_a_real_gpu_is_never_waited_for(p, dtype):
 def test_a_call_after_zero_grad_warns_once():
     module = holding(a=torch.ones(2))
     module.zero_grad()
-    with pytest.warns(steptally.Warning, match="before zero_grad") as caught, steptally.Run() as run:
+    with (
+        pytest.warns(steptally.Warning, match="before zero_grad") as caught,
+        steptally.Run() as run,
+    ):
         run.log_grad_norms(module)
         run.log_grad_norms(module)
     assert [warning.filename for warning in caught] == [__file__]

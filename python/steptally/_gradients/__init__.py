@@ -7,6 +7,7 @@ of the whole, and takes the mean over the ids: over the calls, and over the copi
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections import defaultdict
 from typing import Any
@@ -39,27 +40,12 @@ def _next_call(run: Run, order: float) -> int:
     return call
 
 
-def _warn_of_unreduced(run: Run, name: str) -> None:
-    if not run._extras.get("warned of unreduced gradients"):
-        run._extras["warned of unreduced gradients"] = True
-        warnings.warn(
-            f"the gradient of {name!r} has not been summed over the ranks yet, so its norm and the "
-            "total are left out; log the norms after the backward pass that synchronises, and "
-            "redistribute a Partial gradient to its parameter's placements first",
-            Warning,
-            stacklevel=3,
-        )
-
-
-def _warn_of_no_gradients(run: Run) -> None:
-    if not run._extras.get("warned of no gradients"):
-        run._extras["warned of no gradients"] = True
-        warnings.warn(
-            "no parameter has a gradient, so no norm is logged; call log_grad_norms() after "
-            "backward() and before zero_grad()",
-            Warning,
-            stacklevel=3,
-        )
+def _warn_once(run: Run, kind: str, message: str) -> None:
+    if not run._extras.get(kind):
+        run._extras[kind] = True
+        # Once torch's compiler is imported, a wrapper of its own stands between us and the caller.
+        is_wrapped = sys._getframe(2).f_globals.get("__name__", "").startswith("torch._dynamo")
+        warnings.warn(message, Warning, stacklevel=3 + is_wrapped)
 
 
 def log_grad_norms(
@@ -91,6 +77,17 @@ def log_grad_norms(
         names = tuple([f"{prefix}/{part.name}" for part in parts]) if per_parameter else None
         run._log_norms(names, total, vector, vector_id, order)
     if survey.unreduced:
-        _warn_of_unreduced(run, survey.unreduced[0])
+        _warn_once(
+            run,
+            "warned of unreduced gradients",
+            f"the gradient of {survey.unreduced[0]!r} has not been summed over the ranks yet, so "
+            "its norm and the total are left out; log the norms after the backward pass that "
+            "synchronises, and redistribute a Partial gradient to its parameter's placements first",
+        )
     elif not survey.parts and not survey.is_distributed:  # A rank's shards may all be empty.
-        _warn_of_no_gradients(run)
+        _warn_once(
+            run,
+            "warned of no gradients",
+            "no parameter has a gradient, so no norm is logged; norms are taken after backward() "
+            "and before zero_grad()",
+        )
