@@ -48,6 +48,11 @@ def _warn_once(run: Run, kind: str, message: str) -> None:
         warnings.warn(message, Warning, stacklevel=3 + is_wrapped)
 
 
+def _should_have_gradients(module: torch.nn.Module, survey: Survey) -> bool:
+    """A module may be frozen, and a rank's shards may all be empty."""
+    return not survey.is_distributed and any(each.requires_grad for each in module.parameters())
+
+
 def log_grad_norms(
     run: Run, module: torch.nn.Module, p: float | str = 2.0, per_parameter: bool = True
 ) -> None:
@@ -84,7 +89,7 @@ def log_grad_norms(
             "its norm and the total are left out; log the norms after the backward pass that "
             "synchronises, and redistribute a Partial gradient to its parameter's placements first",
         )
-    elif not survey.parts and not survey.is_distributed:  # A rank's shards may all be empty.
+    elif not survey.parts and _should_have_gradients(module, survey):
         _warn_once(
             run,
             "warned of no gradients",
