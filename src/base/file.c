@@ -27,6 +27,23 @@ static int make_folder(const char *path) {
     return S_ISDIR(info.st_mode) ? 0 : ENOTDIR;
 }
 
+tally_status tally_check_folder_name(const char *dir, tally_error *error) {
+    if (!*dir)
+        return tally_fail(error, TALLY_INVALID, "dir is empty; give a folder, such as \".\"");
+    size_t first = strcspn(dir, "/");
+    if (first == 1 && *dir == '~')
+        return tally_fail(error, TALLY_INVALID,
+                          "\"%.200s\" would make a folder named \"~\", which only a shell takes "
+                          "for the home folder; spell it out, as os.path.expanduser does",
+                          dir);
+    /* The rest of a URL may have a password in it. */
+    if (first > 1 && strncmp(dir + first - 1, "://", 3) == 0)
+        return tally_fail(error, TALLY_INVALID,
+                          "\"%.*s//...\" is a URL; a run needs a folder on a mounted disk",
+                          first < 100 ? (int)first : 100, dir);
+    return TALLY_OK;
+}
+
 tally_status tally_make_folders(const char *dir, tally_error *error) {
     int cause = make_folder(dir);
     if (cause == ENOENT && *dir) {

@@ -7,6 +7,9 @@
 /* "dir/name", which the caller frees. NULL if memory is short. */
 char *tally_path_join(const char *dir, const char *name);
 
+/* Refuses a `dir` that is empty, or that only looks like what its user means: "~/a", "s3://a". */
+tally_status tally_check_folder_name(const char *dir, tally_error *error);
+
 /* Makes `dir` and its missing parents. */
 tally_status tally_make_folders(const char *dir, tally_error *error);
 

@@ -104,6 +104,7 @@ static tally_status publish(importer *self, tally_error *error) {
 tally_status tally_import(tally_reader *reader, const char *dir, bool replace, tally_error *error) {
     if (!dir || !*dir)
         return tally_fail(error, TALLY_INVALID, "the folder to import into is empty");
+    TALLY_TRY(tally_check_folder_name(dir, error));
     bool existed = access(dir, F_OK) == 0;
     importer self = {.reader = reader};
     tally_status status = prepare(&self, dir, replace, error);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/run_id.h"
 #include "run/run.h"
 #include "run/verdict.h"
@@ -26,8 +27,8 @@ static tally_status check_options(tally_run *run, tally_error *error) {
                           options->sync_every);
     if (!tally_run_is_writer(run))
         return TALLY_OK;
-    if (options->dir && !*options->dir)
-        return tally_fail(error, TALLY_INVALID, "dir is empty; give a folder, such as \".\"");
+    if (options->dir)
+        TALLY_TRY(tally_check_folder_name(options->dir, error));
     TALLY_TRY(tally_config_check(options->config, options->config_count, error));
     tally_sink_list sinks = sinks_of(options);
     return tally_sinks_check(&sinks, options->dir, error);

@@ -36,6 +36,7 @@ struct tally_appender {
      * kept until then, and is written again. */
     bool remote;
     bool never_direct;
+    bool had_name; /* Some file systems count no names. */
     pthread_t write_thread, sync_thread;
 
     /* The caller's own. */
@@ -127,12 +128,24 @@ static void write_piece(tally_appender *self, const tally_chunk *chunk) {
         pthread_cond_signal(&self->sync_due);
 }
 
+/* Writes to a removed file go on succeeding, so nothing else would tell of the loss. */
+static void note_removal(tally_appender *self) {
+    if (!atomic_exchange(&self->feed->removed, true))
+        tally_warn(self->warnings,
+                   "the run log in \"%s\" was removed or replaced while the run was open; "
+                   "training goes on, but its rows are lost with it, and so are the later ones",
+                   self->dir);
+}
+
 static void sync_written(tally_appender *self) {
     uint64_t target = self->cursor;
     pthread_mutex_unlock(&self->mutex);
     int cause = tally_sync_file(self->fd) ? 0 : errno;
+    bool is_removed = self->had_name && tally_is_nameless(self->fd);
     pthread_mutex_lock(&self->mutex);
 
+    if (is_removed)
+        note_removal(self);
     if (cause)
         warn_once(self, cause);
     if (cause && self->remote && self->backlog.first) {
@@ -250,6 +263,7 @@ tally_status tally_appender_start(const tally_appender_file *file, tally_feed *f
         .remote = remote,
         /* Passing that limit raises SIGXFSZ, which is harmless only on our own threads. */
         .never_direct = remote || (!file->always_direct && tally_has_file_size_limit()),
+        .had_name = !tally_is_nameless(file->fd),
         .end = file->size,
         .gave_up_at = UINT64_MAX,
         .cursor = file->size,

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #ifdef __linux__
 #include <sys/vfs.h>
@@ -34,6 +35,11 @@ bool tally_is_local_file(int fd) {
 #else
     return (info.f_flags & MNT_LOCAL) != 0;
 #endif
+}
+
+bool tally_is_nameless(int fd) {
+    struct stat file;
+    return fstat(fd, &file) == 0 && file.st_nlink == 0;
 }
 
 bool tally_has_file_size_limit(void) {

@@ -9,6 +9,9 @@
 /* Whether the file is on a file system that is known to need no network. */
 bool tally_is_local_file(int fd);
 
+/* Whether the file is known to have no name in any folder. */
+bool tally_is_nameless(int fd);
+
 bool tally_has_file_size_limit(void);
 
 /* Puts the folder's list of names on the disk, if it can. */

@@ -14,6 +14,7 @@
 typedef struct tally_feed {
     _Atomic uint64_t written;
     _Atomic int64_t last_cut;
+    atomic_bool removed; /* The file has lost its name, and will go when it is closed. */
     atomic_int references;
 } tally_feed;
 

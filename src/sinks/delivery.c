@@ -1,5 +1,9 @@
 #include "sinks/delivery.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/crc32c.h"
 #include "formats/json_writer.h"
@@ -55,13 +59,37 @@ tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error) {
 
 /* ---- Starting ---- */
 
+/* That of the file which has the run log's name now, or 0 if there is none. */
+static uint64_t log_inode(const tally_delivery *delivery) {
+    char path[PATH_MAX];
+    struct stat file;
+    int length = snprintf(path, sizeof path, "%s/" TALLY_RUN_LOG_NAME, delivery->run.dir);
+    return length < (int)sizeof path && stat(path, &file) == 0 ? file.st_ino : 0;
+}
+
+static bool log_was_replaced(const tally_delivery *delivery) {
+    uint64_t inode = delivery->reader ? log_inode(delivery) : 0;
+    return inode && inode != delivery->log_inode;
+}
+
+/* A folder may be removed or renamed under a job, and a new job started in its place. */
+static tally_status check_run_id(tally_delivery *delivery, tally_error *error) {
+    const char *found = tally_log_reader_run_id(delivery->reader);
+    if (!*found || strcmp(found, delivery->run.run_id) == 0)
+        return TALLY_OK;
+    delivery->given_up = delivery->displaced = true;
+    return tally_fail(error, TALLY_IO, "\"%s\" now holds another run", delivery->run.dir);
+}
+
 static tally_status open_reader(tally_delivery *delivery, tally_error *error) {
     tally_log_reader_free(delivery->reader);
     delivery->reader = NULL;
     delivery->entry_waits = false;
     delivery->announced_cut = delivery->run.feed ? tally_feed_last_cut(delivery->run.feed) : -1;
-    return tally_log_reader_open(delivery->run.dir, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED,
-                                 &delivery->reader, error);
+    delivery->log_inode = log_inode(delivery);
+    TALLY_TRY(tally_log_reader_open(delivery->run.dir, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED,
+                                    &delivery->reader, error));
+    return check_run_id(delivery, error);
 }
 
 static tally_status call_start(tally_delivery *delivery, const char *note, tally_error *error) {
@@ -275,6 +303,8 @@ static tally_status deliver_once(tally_delivery *delivery, const tally_outcome *
 
 tally_status tally_deliver(tally_delivery *delivery, const tally_outcome *outcome,
                            tally_error *error) {
+    if (delivery->sink.durable && log_was_replaced(delivery))
+        delivery->started = false;
     tally_status status;
     do
         status = deliver_once(delivery, outcome, error);

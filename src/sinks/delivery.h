@@ -28,6 +28,8 @@ typedef struct tally_delivery {
     double save_seconds; /* How long the last `save` took. */
 
     tally_log_reader *reader;
+    uint64_t log_inode;    /* When the reader opened. */
+    atomic_bool displaced; /* The folder is another run's by now. */
     tally_entry entry;
     bool entry_waits; /* The entry is a row that the sink has not taken yet. */
     bool entry_was_offered;

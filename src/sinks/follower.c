@@ -66,6 +66,11 @@ static void drop_reference(tally_follower *follower) {
 }
 
 static const char *remedy(const tally_follower *follower) {
+    if (follower->delivery.displaced)
+        return "It leaves that run alone";
+    const tally_feed *feed = follower->delivery.run.feed;
+    if (feed && atomic_load(&feed->removed))
+        return "It cannot catch up, since the run log is gone";
     if (!follower->delivery.sink.durable)
         return follower->delivery.queue ? "It misses the remaining rows"
                                         : "It misses the remaining rows, which the run log has";

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import shutil
 import signal
 import subprocess
 import sys
@@ -318,3 +319,57 @@ class TestOnTwoRanks:
                 return run._rank, run._world_size, run._is_writer
 
         assert ranks.run(train) == [(0, 2, False), (1, 2, True)]
+
+
+@pytest.mark.parametrize("sinks", [[], ["csv"]])
+def test_a_folder_that_is_removed_under_a_run_is_one_honest_warning(tmp_path, sinks):
+    with pytest.warns(steptally.Warning) as told, steptally.Run(tmp_path / "a", sinks=sinks) as run:
+        for step in range(3):
+            run.log("loss", 1.0)
+            run.commit()
+            run.flush()
+            if step == 0:
+                shutil.rmtree(tmp_path / "a")
+    messages = [str(warning.message) for warning in told]
+    assert sum("was removed or replaced" in message for message in messages) == 1
+    assert not any("Nothing is lost" in message for message in messages)
+
+
+def test_a_folder_that_is_renamed_under_a_run_keeps_its_rows(tmp_path):
+    with steptally.Run(tmp_path / "a") as run:
+        (tmp_path / "a").rename(tmp_path / "b")
+        run.log("loss", 1.0)
+    assert list(steptally.read(tmp_path / "b")["loss"].values) == [1.0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "advice"),
+    [("~", "home"), ("~/runs/a", "home"), ("s3://key:secret@bucket/a", "mounted disk")],
+)
+def test_a_dir_that_would_become_a_stray_folder_is_refused(tmp_path, monkeypatch, folder, advice):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=advice) as refused:
+        steptally.Run(folder)
+    assert "secret" not in str(refused.value)
+    assert not list(tmp_path.iterdir())
+    steptally.Run(f"./{folder}").close()
+
+
+@pytest.mark.parametrize("clear", [shutil.rmtree, lambda folder: folder.rename(f"{folder}.old")])
+def test_a_job_that_lost_its_folder_leaves_the_next_run_there_alone(tmp_path, clear):
+    folder, sinks = tmp_path / "a", ["csv", "jsonl", "tensorboard"]
+
+    def files():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    with pytest.warns(steptally.Warning) as told, steptally.Run(folder, sinks=sinks) as old:
+        old.log("old", 1.0)
+        old.commit()
+        old.flush()
+        clear(folder)
+        with steptally.Run(folder, sinks=sinks) as new:
+            new.log("new", 2.0)
+        before = files()
+        old.log("old", 3.0)
+    assert files() == before
+    assert sum("now holds another run" in str(warning.message) for warning in told) == len(sinks)
