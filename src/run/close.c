@@ -26,8 +26,10 @@ tally_status tally_close(tally_run *run, tally_error *error) {
         return TALLY_OK;
     tally_error cause;
     tally_status status = tally_run_exchange(run, TALLY_CALL_CLOSE, NULL, NULL, &cause);
-    if (status == TALLY_OK && run->gather.lowest == TALLY_CALL_CLOSE)
+    if (status == TALLY_OK && run->gather.lowest == TALLY_CALL_CLOSE) {
+        tally_derivations_tell_unused(&run->derivations, tally_run_series(run), run->warnings);
         shut_down(run, TALLY_FINISHED);
+    }
     return tally_run_conclude(run, status, &cause, error);
 }
 

@@ -53,9 +53,10 @@ tally_status tally_define(tally_run *run, const char *name, const tally_metric_o
         adopt_prog_bar(run, known, settled.prog_bar);
     if (known->options.prog_bar != settled.prog_bar)
         return tally_fail(error, TALLY_INVALID,
-                          "cannot log \"%.200s\" with prog_bar=%s: it was logged with the other, "
-                          "and a name keeps its options; use those, or another name",
-                          name, settled.prog_bar ? "True" : "False");
+                          "cannot log \"%.200s\" with prog_bar=%s: it was logged with "
+                          "prog_bar=%s, and a name keeps its options; use those, or another name",
+                          name, settled.prog_bar ? "True" : "False",
+                          settled.prog_bar ? "False" : "True");
     *metric = known;
     return TALLY_OK;
 }

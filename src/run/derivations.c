@@ -12,6 +12,7 @@ typedef struct tally_derived {
     uint32_t *sources;
     tally_value *arguments;
     size_t source_count;
+    bool had_sources; /* In one row. */
     bool told_failure;
     bool told_clash;
     bool downstream; /* Of the one that is being added. */
@@ -186,6 +187,7 @@ static void apply(derived *item, tally_series_set *set, tally_scope scope,
         is_pair |= source->plain;
         prog_bar &= source->prog_bar;
     }
+    item->had_sources = true;
     uint32_t plain = item->series[TALLY_SCOPE_PLAIN];
     if (clashes(item, set, plain, warnings) ||
         (is_pair && clashes(item, set, item->series[scope], warnings)))
@@ -200,4 +202,39 @@ void tally_derivations_apply(tally_derivations *derivations, tally_series_set *s
                              tally_scope scope, tally_warnings *warnings) {
     for (size_t i = 0; i < derivations->count; i++)
         apply(&derivations->items[i], set, scope, warnings);
+}
+
+static bool has_results(const tally_series_set *set) {
+    for (size_t number = 0; number < set->names.count; number++)
+        if (set->items[number].row)
+            return true;
+    return false;
+}
+
+static void tell_unused(const derived *item, const tally_series_set *set,
+                        tally_warnings *warnings) {
+    const char *name = set->names.texts[item->series[TALLY_SCOPE_PLAIN]];
+    for (size_t i = 0; i < item->source_count; i++) {
+        if (set->items[item->sources[i]].row)
+            continue;
+        tally_warn(warnings, "\"%.200s\" was never derived: no row had a series \"%.200s\"", name,
+                   set->names.texts[item->sources[i]]);
+        return;
+    }
+    tally_warn(warnings,
+               "\"%.200s\" was never derived: no row had all of its sources; log them with the "
+               "same on_step and on_epoch, before the same commit",
+               name);
+}
+
+void tally_derivations_tell_unused(const tally_derivations *derivations,
+                                   const tally_series_set *set, tally_warnings *warnings) {
+    enum { MOST_TOLD = 10 };
+    if (!derivations->count || !has_results(set))
+        return;
+    for (size_t i = 0, told = 0; i < derivations->count && told < MOST_TOLD; i++)
+        if (!derivations->items[i].had_sources) {
+            tell_unused(&derivations->items[i], set, warnings);
+            told++;
+        }
 }

@@ -33,4 +33,8 @@ tally_status tally_derivations_add(tally_derivations *derivations, tally_series_
 void tally_derivations_apply(tally_derivations *derivations, tally_series_set *set,
                              tally_scope scope, tally_warnings *warnings);
 
+/* For the end of a run: warns of those that no row had the sources of, unless it had no row. */
+void tally_derivations_tell_unused(const tally_derivations *derivations,
+                                   const tally_series_set *set, tally_warnings *warnings);
+
 #endif

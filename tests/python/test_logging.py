@@ -283,6 +283,9 @@ def test_derive_refuses_what_cannot_work(run):
             run.derive(name, abs, source)
     with pytest.raises(ValueError, match='"a"'):
         run.log("a", 1.0)
+    run.log("b", -2.0)
+    run.commit()
+    assert run.logged_metrics["a"] == 2.0
 
 
 def test_shard_norms_give_the_mean_of_each_whole_norm(run):
@@ -336,3 +339,48 @@ def test_importing_and_logging_import_no_framework():
         "assert not {'numpy', 'torch', 'jax'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("sources", "reason"),
+    [
+        (["los"], 'no row had a series "los"'),
+        (["loss", "length"], 'no row had a series "length"'),
+        (["loss", "val"], "no row had all of its sources"),
+    ],
+)
+def test_close_tells_of_a_series_that_was_never_derived(sources, reason):
+    run = steptally.Run()
+    run.derive("wanted", max, *sources)
+    run.derive("fine", abs, "length/max")
+    run.log("loss", 1.0)
+    run.log("length", 2, reduce=("mean", "max"))
+    run.log("val", 3.0, on_step=False, on_epoch=True)
+    with pytest.warns(steptally.Warning) as told:
+        run.close()
+    (warning,) = told
+    assert str(warning.message).startswith(f'"wanted" was never derived: {reason}')
+
+
+def test_a_run_without_rows_says_nothing_of_its_derived_series(recwarn):
+    with steptally.Run() as run:
+        run.derive("ppl", math.exp, "loss")
+    assert not recwarn
+
+
+def test_swapped_arguments_are_blamed_on_the_name():
+    with steptally.Run() as run, pytest.raises(TypeError, match=r"name must be a str, not 0\.3"):
+        run.log(0.3, "loss")
+
+
+def test_a_changed_prog_bar_names_the_one_that_holds():
+    with steptally.Run() as run:
+        run.log("loss", 1.0)
+        with pytest.raises(ValueError, match="prog_bar=True: it was logged with prog_bar=False"):
+            run.log("loss", 1.0, prog_bar=True)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("step", r"commit\(step\)"), ("epoch", "end_epoch")])
+def test_assigning_a_counter_says_how_to_move_it(name, advice):
+    with steptally.Run() as run, pytest.raises(AttributeError, match=advice):
+        setattr(run, name, 5)

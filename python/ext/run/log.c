@@ -156,6 +156,7 @@ PyObject *ext_run_log(ext_run *run, PyObject *const *args, Py_ssize_t count, PyO
         if (ext_log(run, args[0], args[1], NULL, EXT_DEFAULT_OPTIONS) < 0)
             return NULL;
     } else if (ext_parse_arguments(&signature, args, count, keywords, &given) < 0 ||
+               ext_check_name(given.values[EXT_KEY_NAME]) < 0 ||
                ext_log(run, given.values[EXT_KEY_NAME], given.values[EXT_KEY_VALUE],
                        ext_argument(&given, EXT_KEY_WEIGHT), given.options) < 0) {
         return NULL;

@@ -13,10 +13,15 @@ PyTypeObject ext_metric_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
 };
 
-PyObject *ext_name(PyObject *name) {
+int ext_check_name(PyObject *name) {
     if (PyUnicode_Check(name))
-        return PyUnicode_FromObject(name);
-    return PyErr_Format(PyExc_TypeError, "a metric's name must be a str, not %.100R", name);
+        return 0;
+    PyErr_Format(PyExc_TypeError, "a metric's name must be a str, not %.100R", name);
+    return -1;
+}
+
+PyObject *ext_name(PyObject *name) {
+    return ext_check_name(name) < 0 ? NULL : PyUnicode_FromObject(name);
 }
 
 ext_field ext_field_of(PyObject *name) {

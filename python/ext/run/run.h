@@ -87,6 +87,8 @@ extern PyTypeObject ext_metric_type;
 
 /* A new reference to `name` as an exact str. */
 PyObject *ext_name(PyObject *name);
+/* Only its refusal: 0, or -1 with an exception set. */
+int ext_check_name(PyObject *name);
 ext_field ext_field_of(PyObject *name);
 
 /* The metric that `name`, an exact str, has been logged as; else NULL, with no exception. */

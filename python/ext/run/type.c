@@ -111,6 +111,16 @@ static PyObject *get(PyObject *object, void *closure) {
         name, get, NULL, doc, &(int) { which }                                                     \
     }
 
+static int refuse_counter(PyObject *Py_UNUSED(run), PyObject *Py_UNUSED(value), void *which) {
+    PyErr_SetString(PyExc_AttributeError,
+                    *(int *)which == STEP
+                        ? "run.step cannot be set; give the step to run.commit(step), or resume "
+                          "with run.load_state_dict(state) or run.rewind(step)"
+                        : "run.epoch cannot be set; run.end_epoch() advances it, and "
+                          "run.load_state_dict(state) or run.rewind(step, epoch) resumes");
+    return -1;
+}
+
 static PyGetSetDef attributes[] = {
     ATTRIBUTE("callback_metrics", EXT_CALLBACK_METRICS,
               "The latest result of each series, and of the plain name of a _step/_epoch pair."),
@@ -118,8 +128,9 @@ static PyGetSetDef attributes[] = {
               "The latest result of each series with logger=True."),
     ATTRIBUTE("progress_bar_metrics", EXT_PROGRESS_BAR_METRICS,
               "The latest result of each series with prog_bar=True."),
-    ATTRIBUTE("step", STEP, "The step of the next commit, unless it is given another."),
-    ATTRIBUTE("epoch", EPOCH, "The number of the epoch in progress, from 0."),
+    {"step", get, refuse_counter, "The step of the next commit, unless it is given another.",
+     &(int){STEP}},
+    {"epoch", get, refuse_counter, "The number of the epoch in progress, from 0.", &(int){EPOCH}},
     ATTRIBUTE("_rank", RANK, NULL),
     ATTRIBUTE("_world_size", WORLD_SIZE, NULL),
     ATTRIBUTE("_is_writer", IS_WRITER, NULL),
