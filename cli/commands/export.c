@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/output.h"
@@ -12,10 +13,16 @@ static const char *const FORMATS[] = {"csv", "jsonl", "tensorboard"};
 static const char *choose_format(const char *named, const char *output) {
     if (named)
         return FORMATS[choose("format", named, FORMATS, COUNT_OF(FORMATS))];
-    const char *extension = output ? strrchr(output, '.') : NULL;
-    if (extension && strcmp(extension, ".jsonl") == 0)
+    if (!output || is_stream(output))
+        return "csv";
+    if (strstr(output, "tfevents"))
+        return "tensorboard";
+    const char *extension = strrchr(output, '.');
+    if (!extension || strchr(extension, '/') || strcasecmp(extension, ".csv") == 0)
+        return "csv";
+    if (strcasecmp(extension, ".jsonl") == 0 || strcasecmp(extension, ".ndjson") == 0)
         return "jsonl";
-    return output && strstr(output, "tfevents") ? "tensorboard" : "csv";
+    fail("export writes no %s files; end the name in .csv or .jsonl, or give --format", extension);
 }
 
 static void export_to_stream(source *run, const char *format, const char *path) {

@@ -4,6 +4,11 @@
 #include "base/output.h"
 #include "commands/commands.h"
 #include "runs/source.h"
+#include "steptally/sink.h"
+
+static void add_option(void *context, const tally_sink_state *state) {
+    text_format(context, " --to %s", state->name);
+}
 
 static int import(const arguments *given) {
     const char *dir = given->operands.items[1];
@@ -12,6 +17,9 @@ static int import(const arguments *given) {
     check_output(run_log, force, &(strings){given->operands.items, 1, 0});
     free(run_log);
     source run = source_open(given->operands.items[0]);
+    text old_sinks = {0};
+    if (force) /* It fails where there is no run log to replace. */
+        tally_list_sinks(dir, add_option, &old_sinks, NULL);
     tally_error error;
     hold_signals();
     tally_status status = tally_import(run.reader, dir, force, &error);
@@ -22,6 +30,11 @@ static int import(const arguments *given) {
     print(PLAIN, "Imported %s series from %s (%s) into %s", grouped((int64_t)info.name_count).text,
           run.path, format_title(info.format), dir);
     end_line();
+    if (old_sinks.data)
+        notify("the sinks of %s still hold the run that was replaced; for this one, run "
+               "steptally sync %s%s",
+               dir, dir, old_sinks.data);
+    text_free(&old_sinks);
     source_close(&run);
     return EXIT_CLEAN;
 }

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/output.h"
 #include "base/patterns.h"
@@ -101,6 +102,8 @@ static void read_runs(chart *figure, plot_plan *plan, const strings *paths) {
         if (figure->line_count == lines_before)
             strings_add(&lacking, paths->items[index]);
     }
+    if (!plan->line_series.items && tally_is_run(plan->pattern))
+        fail("%s is a run; after the runs, plot takes the NAME of a series", plan->pattern);
     if (!plan->line_series.items)
         fail("%s", explain_no_match(plan->pattern, &plan->names));
     for (size_t index = 0; index < lacking.count; index++)
@@ -128,6 +131,20 @@ static int usual_height(void) {
     return room > USUAL_HEIGHT ? USUAL_HEIGHT : room < 4 ? 4 : room;
 }
 
+/* A series' name that is out of place would otherwise be reported as a missing file. */
+static void check_order(const strings *paths, const char *pattern) {
+    bool ends_in_run = tally_is_run(pattern), has_run = false;
+    for (size_t index = 0; index < paths->count; index++) {
+        const char *path = paths->items[index];
+        if (access(path, F_OK) == 0)
+            has_run = true;
+        else if (errno == ENOENT && (has_run || ends_in_run))
+            fail("cannot read %s: %s; plot takes the runs first and then one NAME, which may be a "
+                 "glob such as '*loss'",
+                 path, strerror(ENOENT));
+    }
+}
+
 static int plot(const arguments *given) {
     const char *output = option_text(given, "output"), *range = option_text(given, "steps");
     bool force = option_is_set(given, "force");
@@ -145,6 +162,7 @@ static int plot(const arguments *given) {
     if (extension && !strchr(extension, '/') && strcasecmp(extension, ".svg") != 0)
         fail("plot writes SVG; give -o a name that ends in .svg, not %s", output);
     check_output(output, force, &paths);
+    check_order(&paths, plan.pattern);
 
     chart figure =
         chart_new(option_number(given, "smooth", 0, 0, 0.999999), option_is_set(given, "log"));

@@ -27,15 +27,27 @@ static void on_progress(void *context, const char *sink, int64_t rows, bool done
     end_line();
 }
 
-static int synchronize(const arguments *given) {
-    const strings *sinks = option_values(given, "to");
-    char *dir = run_folder(given->operands.items[0]);
-    source run = source_open(dir);
-    const char *format = source_info(&run).format;
-    if (strcmp(format, "runlog") != 0)
-        fail("%s holds %s files, and sinks follow a run log; make one with steptally import", dir,
-             format_title(format));
-    source_close(&run);
+static void add_name(void *context, const tally_sink_state *state) {
+    text *names = context;
+    text_format(names, "%s%s", names->data ? ", " : "", state->name);
+}
+
+static void forget(const char *dir, const strings *sinks) {
+    for (size_t index = 0; index < sinks->count; index++) {
+        tally_error error;
+        if (tally_forget_sink(dir, sinks->items[index], &error) != TALLY_OK) {
+            text names = {0};
+            if (error.status != TALLY_INVALID || tally_list_sinks(dir, add_name, &names, NULL))
+                fail("%s", error.message);
+            fail("%s; it has %s", error.message, names.data ? names.data : "none");
+        }
+        print(BOLD, "%s", sinks->items[index]);
+        print(PLAIN, " is forgotten");
+        end_line();
+    }
+}
+
+static void catch_up(const char *dir, const strings *sinks) {
     size_t done_count = 0;
     tally_sync_options options = {.size = sizeof options,
                                   .sinks = (const char *const *)sinks->items,
@@ -48,6 +60,20 @@ static int synchronize(const arguments *given) {
         fail("%s", error.message);
     if (!done_count)
         notify("%s has no sinks; add one with --to, such as --to tensorboard", dir);
+}
+
+static int synchronize(const arguments *given) {
+    const strings *sinks = option_values(given, "to"), *unwanted = option_values(given, "forget");
+    char *dir = run_folder(given->operands.items[0]);
+    source run = source_open(dir);
+    const char *format = source_info(&run).format;
+    if (strcmp(format, "runlog") != 0)
+        fail("%s holds %s files, and sinks follow a run log; make one with steptally import", dir,
+             format_title(format));
+    source_close(&run);
+    forget(dir, unwanted);
+    if (sinks->count || !unwanted->count)
+        catch_up(dir, sinks);
     free(dir);
     return EXIT_CLEAN;
 }
@@ -62,5 +88,6 @@ const command SYNC_COMMAND = {
                "goes on from where it stopped.\n",
     .examples = "  steptally sync runs/digits\n"
                 "  steptally sync runs/digits --to mlflow:http://localhost:5000\n",
-    .options = {{"to", 0, "SINK", "tensorboard, csv, jsonl or mlflow[:URI]; repeatable"}},
+    .options = {{"to", 0, "SINK", "tensorboard, csv, jsonl or mlflow[:URI]; repeatable"},
+                {"forget", 0, "SINK", "Stop syncing and checking this sink; repeatable"}},
     .run = synchronize};

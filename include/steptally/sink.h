@@ -113,6 +113,11 @@ typedef void (*tally_sink_visitor)(void *context, const tally_sink_state *state)
 TALLY_API tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *context,
                                         tally_error *error);
 
+/* Drops the saved position of the sink that tally_list_sinks calls `name`, so that it is no longer
+ * listed or synced. What it wrote stays, and if it is given again it starts anew. TALLY_BUSY if the
+ * run is live. */
+TALLY_API tally_status tally_forget_sink(const char *dir, const char *name, tally_error *error);
+
 typedef struct tally_sync_options {
     size_t size;
     /* As in tally_run_options. With none of either: each sink that has a saved position. */

@@ -95,7 +95,8 @@ static void keep_from_children(tally_lock *lock) {
 #endif
 }
 
-static tally_status refuse(const char *dir, holder other, bool is_here, tally_error *error) {
+static tally_status refuse(const char *dir, tally_lock_purpose purpose, holder other, bool is_here,
+                           tally_error *error) {
     if (!is_here)
         return tally_fail(error, TALLY_BUSY,
                           "the run in \"%s\" has another writer, on another host, which has kept "
@@ -104,6 +105,10 @@ static tally_status refuse(const char *dir, holder other, bool is_here, tally_er
     if (other.purpose == TALLY_LOCK_TO_SYNC)
         return tally_fail(error, TALLY_BUSY,
                           "the run in \"%s\" is being synced by process %ld; wait for it to end",
+                          dir, other.process);
+    if (purpose == TALLY_LOCK_TO_SYNC)
+        return tally_fail(error, TALLY_BUSY,
+                          "the run in \"%s\" is live, in process %ld; wait for that job to end",
                           dir, other.process);
     if (other.process == getpid())
         return tally_fail(error, TALLY_BUSY,
@@ -136,7 +141,7 @@ static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpos
         holder other = {0};
         bool is_here = find_holder(lock->fd, &other) == 1 && other.host == self.host;
         if (is_here || tally_steady_time() > deadline)
-            return refuse(dir, other, is_here, error);
+            return refuse(dir, purpose, other, is_here, error);
         if (tries == 4)
             tally_warn(warnings,
                        "the run in \"%s\" is locked from another host; waiting up to two minutes, "

@@ -146,6 +146,19 @@ tally_status tally_position_save(tally_position_key key, const tally_position *p
     return status;
 }
 
+tally_status tally_position_remove(tally_position_key key, tally_error *error) {
+    char *path = path_of(key);
+    if (!path)
+        return tally_fail_memory(error);
+    tally_status status = TALLY_OK;
+    if (unlink(path) != 0)
+        status = errno == ENOENT ? tally_fail(error, TALLY_INVALID,
+                                              "the run in \"%s\" has no sink of that name", key.dir)
+                                 : tally_fail_errno(error, errno, "cannot remove \"%s\"", path);
+    free(path);
+    return status;
+}
+
 static tally_status add_sink_of(char *path, const char *run_id, tally_names *names,
                                 tally_error *error) {
     tally_buffer file = {0};

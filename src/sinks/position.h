@@ -31,6 +31,8 @@ tally_status tally_position_load(tally_position_key key, tally_position *positio
 tally_status tally_position_save(tally_position_key key, const tally_position *position,
                                  const char *note, bool durable, tally_error *error);
 
+tally_status tally_position_remove(tally_position_key key, tally_error *error);
+
 /* Adds the sinks that have a position in this run to `names`, in order of name. */
 tally_status tally_position_list(const char *dir, const char *run_id, tally_names *names,
                                  tally_error *error);

@@ -51,6 +51,21 @@ tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *c
     return status;
 }
 
+tally_status tally_forget_sink(const char *dir, const char *name, tally_error *error) {
+    if (!dir || !name)
+        return tally_fail(error, TALLY_INVALID, "tally_forget_sink needs a folder and a name");
+    tally_warnings *warnings = tally_warnings_new();
+    if (!warnings)
+        return tally_fail_memory(error);
+    tally_lock *lock;
+    tally_status status = tally_lock_take(dir, TALLY_LOCK_TO_SYNC, warnings, &lock, error);
+    if (status == TALLY_OK)
+        status = tally_position_remove((tally_position_key){.dir = dir, .sink = name}, error);
+    tally_lock_release(lock);
+    tally_warnings_release(warnings);
+    return status;
+}
+
 typedef struct sync_job {
     const char *dir;
     tally_sync_options options;

@@ -179,7 +179,7 @@ static const char *resolve(const char *uri) {
 
 bool tally_mlflow_needs_client(const char *uri) {
     uri = resolve(uri);
-    if (!uri)
+    if (!uri || tally_uri_lacks_scheme(uri))
         return false;
     tally_uri parts = tally_uri_split(uri);
     return !tally_uri_is_http(&parts) || variable("MLFLOW_TRACKING_AUTH") ||
@@ -211,6 +211,10 @@ tally_status tally_mlflow_settings_read(tally_mlflow_settings *settings, const c
         return tally_fail(error, TALLY_INVALID,
                           "the sink \"mlflow\" has no URI: set MLFLOW_TRACKING_URI, or name the "
                           "sink \"mlflow:http://HOST:PORT\"");
+    if (tally_uri_lacks_scheme(uri))
+        return tally_fail(error, TALLY_INVALID,
+                          "MLflow's URI has a host and a port, but no scheme; put http:// or "
+                          "https:// in front");
     tally_uri parts = tally_uri_split(uri);
     settings->uri = keep(settings, uri);
     read_texts(settings, &parts);

@@ -67,6 +67,13 @@ bool tally_uri_is_http(const tally_uri *uri) {
     return part_is(uri->scheme, "http://") || part_is(uri->scheme, "https://");
 }
 
+bool tally_uri_lacks_scheme(const char *text) {
+    const char *end = text + strcspn(text, "/"), *port = end;
+    while (port > text && isdigit((unsigned char)port[-1]))
+        port--;
+    return port < end && port > text + 1 && port[-1] == ':';
+}
+
 static tally_uri_part host_without_usual_port(const tally_uri *uri) {
     const char *usual = part_is(uri->scheme, "https://") ? ":443" : ":80";
     tally_uri_part host = uri->host;

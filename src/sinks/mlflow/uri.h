@@ -36,4 +36,7 @@ void tally_uri_put_public(tally_buffer *out, const tally_uri *uri);
 void tally_uri_put_encoded(tally_buffer *out, const char *text);
 void tally_uri_put_decoded(tally_buffer *out, tally_uri_part part);
 
+/* Whether `text` is "host:port" with no scheme, which MLflow might take for a folder. */
+bool tally_uri_lacks_scheme(const char *text);
+
 #endif

@@ -48,9 +48,18 @@ def test_export_and_import_keep_names_steps_and_values(tmp_path, kind, name):
     call("compare", "--exact", run, tmp_path / "back")
 
 
-def test_the_format_follows_the_outputs_name(tmp_path):
-    call("export", write_run(tmp_path, ROWS), "-o", tmp_path / "out.jsonl")
-    assert strict_json((tmp_path / "out.jsonl").read_text().splitlines()[1])["loss"] == 0.125
+@pytest.mark.parametrize("name", ["out.jsonl", "out.ndjson", "OUT.JSONL"])
+def test_the_format_follows_the_outputs_name(tmp_path, name):
+    call("export", write_run(tmp_path, ROWS), "-o", tmp_path / name)
+    assert strict_json((tmp_path / name).read_text().splitlines()[1])["loss"] == 0.125
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.json", "out.tsv"])
+def test_csv_goes_under_another_formats_name_only_on_request(tmp_path, name):
+    run = write_run(tmp_path, ROWS)
+    assert "--format" in refusal("export", run, "-o", tmp_path / name)
+    call("export", run, "-o", tmp_path / name, "--format", "csv")
+    assert (tmp_path / name).read_text().startswith("step,epoch")
 
 
 def test_binary_and_pages_are_kept_off_a_terminal(tmp_path):
@@ -68,8 +77,9 @@ def test_a_live_run_is_neither_replaced_nor_synced(tmp_path):
     table = write_table(tmp_path / "t.csv", other=[1])
     with steptally.Run(tmp_path / "live") as run:
         run.log("loss", 1.0)
-        assert "live" in refusal("import", table, tmp_path / "live", "--force")
-        assert "live" in refusal("sync", tmp_path / "live", "--to", "csv")
+        assert "is live" in refusal("import", table, tmp_path / "live", "--force")
+        assert "is live" in refusal("sync", tmp_path / "live", "--to", "csv")
+        assert "is live" in refusal("sync", tmp_path / "live", "--forget", "csv")
     assert list(steptally.read(tmp_path / "live").names) == ["loss"]
 
 
@@ -108,3 +118,34 @@ def test_sync_sends_a_job_that_had_no_network_to_mlflow(tmp_path, mlflow_server,
     stored = mlflow_server.only_run(mlflow_experiment)
     assert (stored.info.status, stored.data.params) == ("FINISHED", {"lr": "0.1"})
     assert mlflow_server.history(stored, "loss") == [(row["step"], row["loss"]) for row in ROWS]
+
+
+def test_a_forgotten_sink_is_neither_checked_nor_synced(tmp_path):
+    write_run(tmp_path, ROWS[:30], sinks=["csv", "jsonl"])
+    run = write_run(tmp_path, ROWS[30:], sinks=["csv"])
+    assert "it has csv, jsonl" in refusal("sync", run, "--forget", "json")
+    assert call("sync", run, "--forget", "jsonl").stdout == "jsonl is forgotten\n"
+    call("check", run)
+    assert call("sync", run).stdout == "csv is up to date\n"
+    assert len((run / "metrics.jsonl").read_text().splitlines()) == 30
+    call("sync", run, "--to", "jsonl")
+    call("compare", "--exact", run, run / "metrics.jsonl")
+
+
+def test_an_import_over_a_run_says_how_to_renew_its_sinks(tmp_path):
+    run = write_run(tmp_path / "run", ROWS, sinks=["csv", "jsonl"])
+    table = write_table(tmp_path / "t.csv", other=[1])
+    told = call("import", table, run, "--force").stderr
+    assert f"steptally sync {run} --to csv --to jsonl" in told
+    call("sync", run, "--to", "csv", "--to", "jsonl")
+    call("compare", "--exact", table, run / "metrics.csv")
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:1", "localhost:1/", "me:secret@[::1]:1"])
+def test_an_mlflow_address_without_a_scheme_is_refused(tmp_path, monkeypatch, address):
+    monkeypatch.chdir(tmp_path)
+    told = refusal("sync", write_run(tmp_path / "a", ROWS), "--to", f"mlflow:{address}")
+    assert "put http://" in told
+    assert "secret" not in told
+    with pytest.raises(ValueError, match="put http://"):
+        steptally.Run("b", sinks=[f"mlflow:{address}"])

@@ -173,3 +173,10 @@ def test_draw_terminal_pictures_the_words_colours_and_dots(tmp_path):
     dots = sum((ord(c) - 0x2800).bit_count() for c in re.findall("[⠀-⣿]", on_terminal(*words)))
     (drawn,) = [path for path in root.iter(f"{SVG}path") if path.get("stroke-linecap")]
     assert (drawn.get("stroke"), drawn.get("d").count("M")) == ("#0087ff", dots)
+
+
+def test_operands_in_the_wrong_order_are_explained(tmp_path):
+    run = write_run(tmp_path, [{"loss": 1.0, "acc": 0.5}])
+    assert "runs first" in refusal("plot", "loss", run)
+    assert "one NAME" in refusal("plot", run, "loss", "acc")
+    assert "NAME of a series" in refusal("plot", run, run)
