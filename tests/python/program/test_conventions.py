@@ -115,7 +115,7 @@ def test_help_has_an_example_and_fits_80_columns(command):
         ("tail a -n -1", "--rows takes a whole number"),
         ("check a --ignore spikes", 'did you mean "spike"?'),
         ("export a --format parquet", "choose csv, jsonl or tensorboard"),
-        ("export a -o a/run.tally --force", "is what is being read"),
+        ("export a -o a/run.tally --format csv --force", "is what is being read"),
         ("import a a --force", "is what is being read"),
         ("report a -o b", "b is a folder"),
         ("report a -o nowhere/x.html", "cannot write nowhere/x.html"),
