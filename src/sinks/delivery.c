@@ -77,7 +77,8 @@ static tally_status check_run_id(tally_delivery *delivery, tally_error *error) {
     const char *found = tally_log_reader_run_id(delivery->reader);
     if (!*found || strcmp(found, delivery->run.run_id) == 0)
         return TALLY_OK;
-    delivery->given_up = delivery->displaced = true;
+    delivery->given_up = true;
+    atomic_store(&delivery->displaced, true);
     return tally_fail(error, TALLY_IO, "\"%s\" now holds another run", delivery->run.dir);
 }
 

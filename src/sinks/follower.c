@@ -66,7 +66,7 @@ static void drop_reference(tally_follower *follower) {
 }
 
 static const char *remedy(const tally_follower *follower) {
-    if (follower->delivery.displaced)
+    if (atomic_load(&follower->delivery.displaced))
         return "It leaves that run alone";
     const tally_feed *feed = follower->delivery.run.feed;
     if (feed && atomic_load(&feed->removed))
