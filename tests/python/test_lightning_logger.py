@@ -220,3 +220,11 @@ class TestResuming:
         for _ in range(2):
             self.fit(tmp_path, checkpoint=tmp_path / "end.ckpt", max_epochs=2)
         assert [step for step, _ in points(logger, "loss_step")] == list(range(8))
+
+
+def test_a_tilde_in_save_dir_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    logger = Logger("~/runs", sinks=())
+    logger.log_metrics({"a": 1.0}, 0)
+    logger.finalize("success")
+    assert steptally.read(tmp_path / "runs/lightning_logs/version_0").names == ["a"]

@@ -29,7 +29,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         sinks: Iterable[Any] = ("tensorboard",),
     ) -> None:
         super().__init__()
-        self._save_dir = os.fspath(save_dir)
+        self._save_dir = os.path.expanduser(save_dir)
         if re.match(r"\w+://", self._save_dir):
             raise ValueError(f"save_dir must be a folder on a mounted disk, not {self._save_dir!r}")
         self._name = name or ""
