@@ -1,5 +1,7 @@
 """A small GPT-style loop with gradient accumulation and a token-weighted loss, safe to kill.
 
+To see that a resumed run equals one that ran through:
+
     torchrun --nproc-per-node 2 examples/gpt.py runs/gpt/through
     torchrun --nproc-per-node 2 examples/gpt.py runs/gpt/killed --kill-at 27
     torchrun --nproc-per-node 2 examples/gpt.py runs/gpt/killed
