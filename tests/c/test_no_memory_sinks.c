@@ -174,9 +174,11 @@ static void try_mlflow(const char *dir, const void *argument, outcome *found) {
                                .context = found,
                                .on_warning = count_warning};
     act_as(0);
+#if TALLY_HAVE_CURL
     /* This one is made and released, but never started, so it connects to nothing. */
     if (went_well(found, tally_mlflow_sink("http://ada:pw@host.invalid", &sink, &error), &error))
         sink.release(sink.self);
+#endif
     if (!went_well(found, tally_mlflow_client_sink("db://ada:pw@db", &client, &sink, &error),
                    &error) ||
         !went_well(found, tally_sync(dir, &sync, &error), &error))
