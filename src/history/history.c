@@ -3,19 +3,44 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/array.h"
 #include "history/reader.h"
 
 /* ---- Loading ---- */
 
+enum { LONG_COLUMN = 1 << 16, HUGE_PAGE = 2 << 20 };
+
+/* Makes room in a column of `count` items for one more. */
+#define RESERVE_NEXT(items, capacity, count)                                                       \
+    ((count) < (capacity) || grow_column((void *)&(items), &(capacity), sizeof *(items)))
+
+/* Faults on small pages would take a third of the time to load a long run, so a long column moves
+ * to huge ones. It grows fourfold, since room that is not yet used takes no memory. */
+static bool grow_column(void *items_address, size_t *capacity, size_t item_size) {
+    if (*capacity < LONG_COLUMN)
+        return tally_array_grow(items_address, capacity, *capacity + 1, item_size);
+    size_t used = *capacity * item_size;
+    void *items, *grown;
+    if (posix_memalign(&grown, HUGE_PAGE, 4 * used))
+        return false;
+    madvise(grown, 4 * used, MADV_HUGEPAGE);
+    memcpy((void *)&items, items_address, sizeof items);
+    memcpy(grown, items, used);
+    free(items);
+    memcpy(items_address, (void *)&grown, sizeof grown);
+    *capacity *= 4;
+    return true;
+}
+
 static bool reserve_row(tally_history *history) {
-    size_t count = history->row_count + 1, held = history->row_capacity;
+    size_t count = history->row_count, held = history->row_capacity;
     size_t steps = held, epochs = held, wall_times = held;
-    return TALLY_RESERVE(history->steps, steps, count) &&
-           TALLY_RESERVE(history->epochs, epochs, count) &&
-           TALLY_RESERVE(history->wall_times, wall_times, count) &&
-           TALLY_RESERVE(history->lines, history->row_capacity, count);
+    return RESERVE_NEXT(history->steps, steps, count) &&
+           RESERVE_NEXT(history->epochs, epochs, count) &&
+           RESERVE_NEXT(history->wall_times, wall_times, count) &&
+           RESERVE_NEXT(history->lines, history->row_capacity, count);
 }
 
 static bool reserve_series(tally_history *history, size_t count) {
@@ -51,7 +76,7 @@ static bool add_point(tally_held_series *series, const tally_point *point, uint3
     } else if ((series->rows || series->last_row + 1 != row) && !list_row(series, row)) {
         return false;
     }
-    if (!TALLY_RESERVE(series->values, series->capacity, series->count + 1))
+    if (!RESERVE_NEXT(series->values, series->capacity, series->count))
         return false;
     tally_value value = point->value;
     if (value.kind != series->kind) {

@@ -1,5 +1,6 @@
 """The examples that train on an engine, started as their first lines say."""
 
+import os
 import subprocess
 import sys
 from fractions import Fraction
@@ -24,8 +25,10 @@ def commands_for(engine):
 
 @pytest.mark.parametrize("engine", [each for each in ENGINES if each in ("mpi", "horovod", "jax")])
 def test_the_example_logs_the_loss_of_both_ranks(engine, tmp_path):
+    # If MPI was ever started in this process, it left variables on which mpirun exits. They are in
+    # C's environment, and not in Python's copy.
     processes = [
-        subprocess.Popen([*command, tmp_path], stdout=subprocess.PIPE, text=True)
+        subprocess.Popen([*command, tmp_path], stdout=subprocess.PIPE, text=True, env=os.environ)
         for command in commands_for(engine)
     ]
     try:

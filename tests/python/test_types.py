@@ -33,7 +33,13 @@ def test_the_collectives_infer_their_types_with_no_framework_installed():
 
 def test_the_stubs_match_the_extension(tmp_path):
     settings = tmp_path / "mypy.ini"
-    settings.write_text("[mypy]\nno_site_packages = True\nfollow_imports = silent\n")
+    # The adapters would draw in every framework, and stubtest keeps no cache.
+    adapters = ",".join(
+        f"steptally.{name}" for name in ("distributed", "ignite", "lightning", "transformers")
+    )
+    settings.write_text(
+        f"[mypy]\nfollow_imports = silent\n[mypy-{adapters}]\nfollow_imports = skip\n"
+    )
     # Before Python 3.12, the buffer protocol has no method at run time.
     (tmp_path / "allowed").write_text(r".*\.__buffer__" if sys.version_info < (3, 12) else "")
     options = f"--mypy-config-file={settings}", "--allowlist=allowed"
