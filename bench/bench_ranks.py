@@ -18,6 +18,8 @@ NAMES = [f"train/metric_{number}" for number in range(20)]
 
 
 def seconds_a_call(calls: int, *works: Callable[[], object], rounds: int = 15) -> list[float]:
+    """gloo's threads now and then stall for a scheduler's tick, so rounds are many and short."""
+
     def repeated(work: Callable[[], object]) -> Callable[[], None]:
         def repeat() -> None:
             for _ in range(calls):
@@ -50,8 +52,8 @@ def time_a_step(rank: int, folder: str) -> list[float]:
         return [idist.all_reduce(value * weight) / total for _, value in values]
 
     with steptally.Run(folder) as run:
-        times = seconds_a_call(200, step, lambda: dist.all_gather(blocks, block))
-    return times + seconds_a_call(10, step_with_ignite)
+        times = seconds_a_call(50, step, lambda: dist.all_gather(blocks, block), rounds=100)
+    return times + seconds_a_call(3, step_with_ignite, rounds=100)
 
 
 def time_a_collective(rank: int, name: str, large: bool) -> list[float]:
@@ -65,7 +67,7 @@ def time_a_collective(rank: int, name: str, large: bool) -> list[float]:
     works = [lambda: ours(value), lambda: theirs(value)]
     if large:  # Ignite overwrites its input, so it is also timed on a copy, as ours leaves that.
         works.append(lambda: theirs(value.clone()))
-    return seconds_a_call(1 if large else 200, *works)
+    return seconds_a_call(1, *works) if large else seconds_a_call(50, *works, rounds=100)
 
 
 def gloo_figures(folder: str) -> Iterator[Figure]:

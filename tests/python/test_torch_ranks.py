@@ -488,3 +488,16 @@ def test_hosts_whose_gloo_picks_an_unshared_interface_use_the_jobs_group(hosts, 
 
     hosts.run(check)
     assert points(tmp_path, "loss") == [(0, 0.5)]
+
+
+@pytest.mark.parametrize("size", [1, 2**20])
+def test_a_wait_for_a_short_or_a_long_block_may_outlast_the_limit_on_connecting(size):
+    def job(rank):
+        from steptally._backends import torch as adapter
+
+        adapter.GLOO_CONNECT_SECONDS = 2
+        with distributed.connect() as connection:
+            time.sleep(3 * rank)
+            return connection.all_gather(str(rank) * size)
+
+    assert run_on_ranks(2, job) == [["0" * size, "1" * size]] * 2

@@ -21,14 +21,20 @@ from steptally._core import Error, Warning
 GLOO_CONNECT_SECONDS = 60.0
 _SLICE = timedelta(seconds=WAIT_SLICE)
 _KEPT_BUFFER_BYTES = 1 << 24
+# gloo's all-gather goes round a ring, a hop at a time. Sending a copy straight to each rank moves
+# the same bytes in one hop, which is quicker as long as the copies are few and small.
+_DIRECT_RANKS, _DIRECT_BYTES = 64, 1 << 20
 _OPS = {"sum": "SUM", "min": "MIN", "max": "MAX", "product": "PRODUCT", "and": "BAND", "or": "BOR"}
 
 
 class _Buffers:
     """The tensors of one block size, which cost more to make than the rest of the call."""
 
-    def __init__(self, size: int, world_size: int) -> None:
-        self.sent = bytearray(size)
+    def __init__(self, size: int, world_size: int, on_gloo: bool) -> None:
+        self.size = size
+        self.direct = on_gloo and world_size <= _DIRECT_RANKS and size * world_size <= _DIRECT_BYTES
+        self.copies = world_size if self.direct else 1
+        self.sent = bytearray(size * self.copies)
         self.received = bytearray(size * world_size)
         self.joined = torch.frombuffer(self.received, dtype=torch.uint8)
         self.sources = [torch.frombuffer(self.sent, dtype=torch.uint8)]
@@ -148,10 +154,12 @@ class TorchChannel(Channel):
 
     def all_gather(self, block: bytes) -> bytearray:
         buffers = self._buffers
-        if buffers is None or len(buffers.sent) != len(block):
-            buffers = self._buffers = _Buffers(len(block), self.world_size)
-        buffers.sent[:] = block
-        if self._gloo is not None:
+        if buffers is None or buffers.size != len(block):
+            buffers = self._buffers = _Buffers(len(block), self.world_size, self._gloo is not None)
+        buffers.sent[:] = block * buffers.copies
+        if buffers.direct:
+            self._finish(self._gloo, "alltoall_base", buffers.joined, buffers.sources[0], [], [])
+        elif self._gloo is not None:
             self._finish(self._gloo, "allgather", buffers.targets, buffers.sources)
         else:
             buffers.joined.copy_(self.gather_array(buffers.sources[0]))
