@@ -132,11 +132,13 @@ static inline const uint8_t *tally_get_bytes(tally_cursor *cursor, uint64_t coun
 }
 
 static inline void tally_get_into(tally_cursor *cursor, void *target, size_t count) {
-    const uint8_t *bytes = tally_get_bytes(cursor, count);
-    if (bytes)
-        memcpy(target, bytes, count);
-    else
+    if (count > tally_cursor_left(cursor)) {
+        tally_cursor_fail(cursor);
         memset(target, 0, count);
+        return;
+    }
+    memcpy(target, cursor->at, count);
+    cursor->at += count;
 }
 
 #define TALLY_DEFINE_GETTER(name, type)                                                            \

@@ -40,7 +40,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self._has_warned = False
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in BATCH_HOOKS}
+        state = {name: value for name, value in self.__dict__.items() if name not in BATCH_HOOKS}
         return {**state, "_connector": None}
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
@@ -71,7 +71,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         if isinstance(self._connector, DistributedConnector):
             idle.remove("on_train_batch_end")
         if type(self) is Engine:  # A subclass may have work of its own there.
-            vars(self).update(dict.fromkeys(idle))
+            self.__dict__.update(dict.fromkeys(idle))
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._remove(trainer)
@@ -83,7 +83,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         for logger in _own_loggers(trainer):
             logger._trainer = None
         for hook in BATCH_HOOKS:
-            vars(self).pop(hook, None)
+            self.__dict__.pop(hook, None)
         connector, self._connector = self._connector, None
         if connector and connector.on_teardown:
             connector.on_teardown()
