@@ -76,7 +76,8 @@ typedef enum tally_run_state {
 /* Something about the files that their user should hear. */
 typedef struct tally_note {
     /* "damage": bytes that cannot be read. "cut": a file that ends in mid-record. "skipped": cells
-     * or lines that were left out. "info": an assumption, or what is no scalar, such as images. */
+     * or lines that were left out. "text": a whole column of text, also left out. "info": an
+     * assumption, or what is no scalar, such as images. */
     const char *kind;
     const char *message; /* Names the file and the place. Safe to print on a terminal. */
 } tally_note;

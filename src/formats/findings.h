@@ -14,6 +14,7 @@ enum { TALLY_MAX_NOTES = 100, TALLY_FOREIGN_ID_SIZE = 128 };
 #define TALLY_NOTE_DAMAGE "damage"
 #define TALLY_NOTE_CUT "cut"
 #define TALLY_NOTE_SKIPPED "skipped"
+#define TALLY_NOTE_TEXT "text"
 #define TALLY_NOTE_INFO "info"
 
 typedef struct tally_findings {

@@ -15,13 +15,13 @@ static void report_column(const tally_table *table, uint32_t number) {
                        "%s: left out the first column, which has no name and is taken for an index",
                        table->path);
     else if (number == table->columns.doubtful_dates)
-        tally_note_lines(findings, TALLY_NOTE_SKIPPED, table->path,
+        tally_note_lines(findings, TALLY_NOTE_TEXT, table->path,
                          (tally_sightings){1, column->doubtful_date},
                          "left out the column \"%.200s\", whose dates are ambiguous: the day or "
                          "the month may come first; write them as 2024-12-31",
                          name);
     else if (column->role == TALLY_ROLE_LEFT_OUT)
-        tally_add_note(findings, TALLY_NOTE_SKIPPED,
+        tally_add_note(findings, TALLY_NOTE_TEXT,
                        "%s: left out the column \"%.200s\", which holds text such as \"%s\" (line "
                        "%" PRIu64 ")",
                        table->path, name, column->first_stray, column->strays.first);

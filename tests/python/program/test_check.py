@@ -133,3 +133,11 @@ def test_damage_is_a_problem_and_the_rest_is_still_read(tmp_path):
     assert [found["kind"] for found in checked["problems"]] == ["damage"]
     assert 900 < checked["rows"] < 1000
     assert checked["problems"][0]["message"] in call("show", tmp_path).stderr
+
+
+def test_a_text_column_is_told_but_is_no_problem_as_a_stray_cell_is(tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("step,phase,loss\n0,fit,1.5\n1,val,0.5\n2,fit,0.4\n")
+    assert 'the column "phase"' in call("check", table).stderr
+    table.write_text("step,loss\n0,1.5\n1,oops\n2,0.4\n")
+    assert [problem["kind"] for problem in problems(table)] == ["damage"]
