@@ -1,39 +1,12 @@
-/* An event file is a series of protocol buffers, each framed by its length and two checksums. The
- * field numbers are those of TensorBoard's event.proto, summary.proto and hparams plugin. */
+/* An event file is a series of protocol buffers, each framed by its length and two checksums. */
 #include "formats/events_writer.h"
 
 #include <math.h>
 
 #include "base/number.h"
+#include "formats/events/fields.h"
 
-enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
-#define FIELD(number, type) ((number) << 3 | (type))
-
-enum {
-    EVENT_WALL_TIME = FIELD(1, FIXED64),
-    EVENT_STEP = FIELD(2, VARINT),
-    EVENT_FILE_VERSION = FIELD(3, SIZED),
-    EVENT_SUMMARY = FIELD(5, SIZED),
-    EVENT_SESSION_LOG = FIELD(7, SIZED),
-    SESSION_LOG_STATUS = FIELD(1, VARINT),
-    SUMMARY_VALUE = FIELD(1, SIZED),
-    VALUE_TAG = FIELD(1, SIZED),
-    VALUE_SIMPLE = FIELD(2, FIXED32),
-    VALUE_METADATA = FIELD(9, SIZED),
-    METADATA_PLUGIN_DATA = FIELD(1, SIZED),
-    PLUGIN_NAME = FIELD(1, SIZED),
-    PLUGIN_CONTENT = FIELD(2, SIZED),
-    HPARAMS_SESSION_START = FIELD(3, SIZED),
-    SESSION_START_HPARAM = FIELD(1, SIZED),
-    SESSION_START_TIME = FIELD(5, FIXED64),
-    HPARAM_KEY = FIELD(1, SIZED),
-    HPARAM_VALUE = FIELD(2, SIZED),
-    HPARAM_NUMBER = FIELD(2, FIXED64),
-    HPARAM_STRING = FIELD(3, SIZED),
-    HPARAM_BOOL = FIELD(4, VARINT)
-};
-
-enum { STATUS_START = 1, FRAME_HEAD_BYTES = 12 };
+enum { FRAME_HEAD_BYTES = 12 };
 
 /* Returns where the nested message starts, for end_message. */
 static size_t begin_message(tally_buffer *out, uint8_t field) {

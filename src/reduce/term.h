@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+#include "base/bits.h"
 #include "steptally/types.h"
 
 #define TALLY_INLINE static inline __attribute__((always_inline))
@@ -15,18 +16,6 @@
 #define TALLY_INFINITY_BITS (UINT64_C(0x7FF) << 52)
 
 typedef unsigned __int128 tally_u128;
-
-TALLY_INLINE uint64_t tally_bits_of(double number) {
-    uint64_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
-}
-
-TALLY_INLINE double tally_double_of(uint64_t bits) {
-    double number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
 
 TALLY_INLINE bool tally_value_is_finite(tally_value value) {
     return value.kind == TALLY_INT ||

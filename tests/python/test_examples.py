@@ -7,15 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-import steptally
 from support import program, sink_files
 from support.paths import NATIVE, ROOT
 from support.ranks import free_port
-
-
-def series_in(folder):
-    history = steptally.read(folder)
-    return {name: list(zip(history[name].steps, history[name].values)) for name in history.names}
+from support.reading import series_in
 
 
 def as_float32(series):

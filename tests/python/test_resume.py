@@ -7,6 +7,7 @@ import pytest
 import steptally
 from support.paths import ROOT
 from support.ranks import run_on_ranks
+from support.reading import series_in
 from support.thread_ranks import run_on_threads
 
 EPOCH_ONLY = {"on_step": False, "on_epoch": True}
@@ -25,11 +26,6 @@ def log_batches(run, rank, world_size, steps):
             run.log("hours", 0.1, reduce="total", **EPOCH_ONLY)
             run.log_samples("seen", [1], ids=[step // 2 * 12 + sample], reduce="sum", **EPOCH_ONLY)
         run.commit()
-
-
-def series_in(folder):
-    history = steptally.read(folder)
-    return {name: list(zip(history[name].steps, history[name].values)) for name in history.names}
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, 3), (4, 1), (4, 3), (2, 6), (3, 3)])

@@ -140,10 +140,6 @@ int ext_log(ext_run *run, PyObject *name, PyObject *value, PyObject *weight, ext
     return log_value(run, look_up(run, name), name, value, weight, options);
 }
 
-int ext_log_to(ext_run *run, ext_metric *metric, PyObject *value, PyObject *weight) {
-    return log_value(run, metric, metric->name, value, weight, metric->options);
-}
-
 PyObject *ext_run_log(ext_run *run, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const ext_signature signature = {"log",
                                             2,

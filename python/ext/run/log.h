@@ -7,9 +7,6 @@
 /* Run.log with its arguments parsed. `weight` may be NULL. */
 int ext_log(ext_run *run, PyObject *name, PyObject *value, PyObject *weight, ext_options options);
 
-/* The same, for a caller that has kept what ext_known_metric gave. */
-int ext_log_to(ext_run *run, ext_metric *metric, PyObject *value, PyObject *weight);
-
 /* A value on its way in. It owns its references, each of which may be NULL. */
 typedef struct ext_item {
     PyObject *name; /* An exact str. */

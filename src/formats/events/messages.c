@@ -1,11 +1,9 @@
-/* The field numbers are those of TensorBoard's event.proto, summary.proto, tensor.proto and hparams
- * plugin. */
 #include "formats/events/messages.h"
 
 #include <math.h>
 
-enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
-#define FIELD(number, type) ((number) << 3 | (type))
+#include "base/bits.h"
+#include "formats/events/fields.h"
 
 typedef struct field {
     uint64_t key;
@@ -58,12 +56,6 @@ static field find_field(tally_cursor message, uint64_t key) {
     return found;
 }
 
-static double as_double(uint64_t bits) {
-    double number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
 static double as_float(uint64_t bits) {
     float number;
     memcpy(&number, &bits, sizeof number);
@@ -84,25 +76,12 @@ static bool is_text(tally_cursor bytes, const char *text) {
 
 /* ---- Events ---- */
 
-enum {
-    EVENT_WALL_TIME = FIELD(1, FIXED64),
-    EVENT_STEP = FIELD(2, VARINT),
-    EVENT_GRAPH = FIELD(4, SIZED),
-    EVENT_SUMMARY = FIELD(5, SIZED),
-    EVENT_LOG_MESSAGE = FIELD(6, SIZED),
-    EVENT_SESSION_LOG = FIELD(7, SIZED),
-    EVENT_RUN_METADATA = FIELD(8, SIZED),
-    EVENT_META_GRAPH = FIELD(9, SIZED),
-    SESSION_LOG_STATUS = FIELD(1, VARINT),
-    STATUS_START = 1
-};
-
 bool tally_decode_event(const uint8_t *bytes, size_t count, tally_event_message *event) {
     tally_cursor payload = tally_cursor_over(bytes, count);
     *event = (tally_event_message){.summary = tally_cursor_over(NULL, 0)};
     for (field each = {0}; next_field(&payload, &each);) {
         if (each.key == EVENT_WALL_TIME)
-            event->wall_time = as_double(each.bits);
+            event->wall_time = tally_double_of(each.bits);
         else if (each.key == EVENT_STEP)
             event->step = (int64_t)each.bits;
         else if (each.key == EVENT_SUMMARY) /* Copying the struct whole would stall the load. */
@@ -117,14 +96,6 @@ bool tally_decode_event(const uint8_t *bytes, size_t count, tally_event_message 
 }
 
 /* ---- Tensors ---- */
-
-enum {
-    TENSOR_DTYPE = FIELD(1, VARINT),
-    TENSOR_SHAPE = FIELD(2, SIZED),
-    TENSOR_CONTENT = FIELD(4, SIZED),
-    SHAPE_DIMENSION = FIELD(2, SIZED),
-    DIMENSION_SIZE = FIELD(1, VARINT)
-};
 
 typedef enum number_form { FLOAT, DOUBLE, HALF, BFLOAT, SIGNED, UNSIGNED } number_form;
 
@@ -148,7 +119,7 @@ static tally_value number_from(dtype type, uint64_t bits) {
     case FLOAT:
         return tally_float(as_float(bits));
     case DOUBLE:
-        return tally_float(as_double(bits));
+        return tally_float(tally_double_of(bits));
     case HALF:
         return tally_float(as_half(bits));
     case BFLOAT:
@@ -194,20 +165,6 @@ static bool decode_tensor(tally_cursor tensor, tally_value *number) {
 
 /* ---- Summaries ---- */
 
-enum {
-    SUMMARY_VALUE = FIELD(1, SIZED),
-    VALUE_TAG = FIELD(1, SIZED),
-    VALUE_SIMPLE = FIELD(2, FIXED32),
-    VALUE_NODE_NAME = FIELD(7, SIZED),
-    VALUE_TENSOR = FIELD(8, SIZED),
-    VALUE_METADATA = FIELD(9, SIZED),
-    METADATA_PLUGIN_DATA = FIELD(1, SIZED),
-    METADATA_DATA_CLASS = FIELD(4, VARINT),
-    PLUGIN_NAME = FIELD(1, SIZED),
-    PLUGIN_CONTENT = FIELD(2, SIZED),
-    DATA_CLASS_SCALAR = 1
-};
-
 static void decode_metadata(tally_cursor metadata, tally_summary_value *value) {
     tally_cursor plugin = find_field(metadata, METADATA_PLUGIN_DATA).bytes;
     tally_cursor name = find_field(plugin, PLUGIN_NAME).bytes;
@@ -251,16 +208,6 @@ bool tally_decode_value(tally_cursor *summary, tally_summary_value *value) {
 
 /* ---- Hyperparameters ---- */
 
-enum {
-    HPARAMS_SESSION_START = FIELD(3, SIZED),
-    SESSION_START_HPARAM = FIELD(1, SIZED),
-    HPARAM_KEY = FIELD(1, SIZED),
-    HPARAM_VALUE = FIELD(2, SIZED),
-    HPARAM_NUMBER = FIELD(2, FIXED64),
-    HPARAM_STRING = FIELD(3, SIZED),
-    HPARAM_BOOL = FIELD(4, VARINT)
-};
-
 /* The format has only doubles, so a whole number is taken to have been an int. */
 static tally_value as_setting_number(double number) {
     bool whole = fabs(number) <= 0x1p53 && number == floor(number);
@@ -273,7 +220,7 @@ static bool list_hparam(tally_setting_list *list, tally_cursor entry) {
     for (field each = {0}; next_field(&value, &each);) {
         if (each.key == HPARAM_NUMBER) {
             setting.kind = TALLY_SETTING_NUMBER;
-            setting.number = as_setting_number(as_double(each.bits));
+            setting.number = as_setting_number(tally_double_of(each.bits));
         } else if (each.key == HPARAM_BOOL) {
             setting.kind = TALLY_SETTING_BOOL;
             setting.number = tally_int(each.bits != 0);

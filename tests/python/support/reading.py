@@ -10,6 +10,11 @@ def points(history):
     return {name: spelled(zip(history[name].steps, history[name].values)) for name in history}
 
 
+def series_in(folder):
+    history = steptally.read(folder)
+    return {name: list(zip(history[name].steps, history[name].values)) for name in history.names}
+
+
 def spelled(pairs):
     return [(step, repr(value)) for step, value in pairs]
 
