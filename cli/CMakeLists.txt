@@ -15,6 +15,6 @@ file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/page.c CONTENT "${page_source}"
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(steptally_program ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 set_target_properties(steptally_program PROPERTIES OUTPUT_NAME steptally)
-target_include_directories(steptally_program PRIVATE .)
+target_include_directories(steptally_program PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(steptally_program PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_link_libraries(steptally_program PRIVATE steptally_static m)

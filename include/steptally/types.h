@@ -113,13 +113,17 @@ typedef struct tally_setting {
     const char *text;
 } tally_setting;
 
+#define TALLY_NO_RANK (-1)
+
 /* Something that happened to a run, other than a row. */
 typedef struct tally_event {
     size_t size;
     const char *kind; /* A short word, such as "nonfinite", "resume" or "config". */
     int64_t step;
     double wall_time;
-    const char *message;
+    const char *message; /* For people. What a program needs is in the other fields. */
+    const char *name;    /* The metric that it concerns, or NULL. */
+    int rank;            /* The rank on which it happened, or TALLY_NO_RANK. */
 } tally_event;
 
 /* How a run ended. */

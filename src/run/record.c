@@ -30,7 +30,7 @@ void tally_run_add_event(tally_run *run, const char *kind, int64_t step, const c
     va_end(arguments);
     if (!tally_utf8_is_valid(message, strlen(message)))
         tally_utf8_make_printable(message);
-    tally_event event = {sizeof event, kind, step, tally_wall_time(), message};
+    tally_event event = {sizeof event, kind, step, tally_wall_time(), message, NULL, TALLY_NO_RANK};
     tally_writer_add_event(run->writer, &event);
 }
 

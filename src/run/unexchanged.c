@@ -16,7 +16,9 @@ typedef struct report {
 static void add_event(report *to) {
     const char *message = tally_buffer_text(&to->message);
     if (message && *message) {
-        tally_event event = {sizeof event, "unexchanged", to->step, tally_wall_time(), message};
+        tally_event event = {sizeof event,           "unexchanged", to->step,
+                             tally_wall_time(),      message,       NULL,
+                             tally_run_rank(to->run)};
         tally_writer_add_event(to->run->writer, &event);
     }
     tally_buffer_clear(&to->message);

@@ -63,8 +63,8 @@ static tally_status replay_event(tally_replay *replay, tally_cursor *payload, bo
         return TALLY_NO_MEMORY;
     const char *text = (const char *)replay->text.data;
     entry->kind = TALLY_ENTRY_EVENT;
-    entry->event =
-        (tally_event){sizeof entry->event, text, step, entry->wall_time, text + message_start};
+    entry->event = (tally_event){sizeof entry->event,  text, step,         entry->wall_time,
+                                 text + message_start, NULL, TALLY_NO_RANK};
     if (is_new)
         replay->digest.last_time = entry->wall_time;
     return TALLY_OK;

@@ -91,7 +91,8 @@ void tally_writer_add_event(tally_writer *writer, const tally_event *event) {
 
 static void add_own_event(tally_writer *writer, const char *kind, int64_t step,
                           const char *message) {
-    tally_event event = {sizeof event, kind, step, tally_writer_time(writer), message};
+    tally_event event = {sizeof event, kind, step,         tally_writer_time(writer),
+                         message,      NULL, TALLY_NO_RANK};
     tally_writer_add_event(writer, &event);
 }
 

@@ -20,8 +20,8 @@ MAY_USE = {
     "src/system": ["src/base"],
     "src/run": ["src/exchange", "src/sinks", "src/history", "src/system"],
     "src/mpi": [],
-    "cli": [],
-    "python/ext": [],
+    "cli": ["src/base"],
+    "python/ext": ["src/run"],
     "examples": [],
 }
 # Headers that are neither installed nor exported: the library shares them with the extension alone.
