@@ -41,18 +41,18 @@ test-python: build native
 # What cannot share .venv: each target runs in the environment of tests/environments/NAME.
 .PHONY: test-engines test-horovod test-xla test-lightning
 test-engines: test-horovod test-xla test-lightning
-ENGINE_TESTS = $(addprefix tests/python/test_,conformance.py engine_failures.py)
+ENGINE_TESTS = $(addprefix tests/python/backends/test_,conformance.py engine_failures.py)
 
 test-horovod: .venv/demo.done
 	STEPTALLY_TEST_ENGINES='horovod torch' scripts/in-environment horovod \
-		python -m pytest $(ENGINE_TESTS) tests/python/test_engine_examples.py $(ARGS)
+		python -m pytest $(ENGINE_TESTS) tests/python/backends/test_engine_examples.py $(ARGS)
 
 test-xla: .venv/demo.done
 	STEPTALLY_TEST_ENGINES=xla scripts/in-environment xla python -m pytest $(ENGINE_TESTS) $(ARGS)
 
 test-lightning: .venv/demo.done
 	STEPTALLY_TEST_LIGHTNING=lightning.pytorch scripts/in-environment lightning \
-		python -m pytest tests/python/test_lightning*.py -k 'not (mlflow or example or gpu)' $(ARGS)
+		python -m pytest tests/python/adapters/lightning -k 'not (mlflow or example or gpu)' $(ARGS)
 
 # Every way to install, outside the checkout.
 .PHONY: test-install

@@ -3,7 +3,7 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 #Tests may include the library's private headers.
 add_library(test_settings INTERFACE)
-target_include_directories(test_settings INTERFACE ${PROJECT_SOURCE_DIR}/src c)
+target_include_directories(test_settings INTERFACE ${PROJECT_SOURCE_DIR}/src . c)
 target_compile_definitions(test_settings INTERFACE
   _GNU_SOURCE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(test_settings INTERFACE steptally_static steptally_optional Threads::Threads m)
@@ -12,11 +12,11 @@ file(GLOB support CONFIGURE_DEPENDS c/support/*.c)
 add_library(test_support STATIC ${support})
 target_link_libraries(test_support PUBLIC test_settings PkgConfig::cmocka)
 
-# Each c/test_*.c is a program. Those named *_threads also run under ThreadSanitizer.
+# Each c/*/test_*.c is a program. Those named *_threads also run under ThreadSanitizer.
 if(TALLY_SANITIZE STREQUAL "thread")
-  file(GLOB programs CONFIGURE_DEPENDS c/test_*_threads.c)
+  file(GLOB programs CONFIGURE_DEPENDS c/*/test_*_threads.c)
 else()
-  file(GLOB programs CONFIGURE_DEPENDS c/test_*.c)
+  file(GLOB programs CONFIGURE_DEPENDS c/*/test_*.c)
 endif()
 foreach(program ${programs})
   get_filename_component(name ${program} NAME_WE)

@@ -1,4 +1,4 @@
-/* Works on windows as standard input says, for tests/python/test_exact.py.
+/* Works on windows as standard input says, for tests/python/reduce/test_exact.py.
  *
  * A command is a letter, the number of a window, and further numbers, all in hexadecimal. A value
  * is two numbers, its kind and its bits. Only `r` answers.

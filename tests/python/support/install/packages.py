@@ -14,12 +14,12 @@ TRAINED = {"loss_step": 0.125, "loss_epoch": 0.46875, "samples": 32, "cancelling
 
 # Tests that need no framework, once those are left out that pytest's -k finds by the words below.
 FRAMEWORK_FREE = [
-    "test_interrupts.py",
-    "test_lifecycle.py",
-    "test_model.py",
-    "test_object_sinks.py",
-    "test_read_tables.py",
-    "test_rows.py",
+    "run/test_interrupts.py",
+    "run/test_lifecycle.py",
+    "run/test_model.py",
+    "sinks/test_object_sinks.py",
+    "history/test_read_tables.py",
+    "run/test_rows.py",
 ]
 NEED_A_FRAMEWORK = "(rank and not test_model) or lightning"
 

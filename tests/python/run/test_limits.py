@@ -1,6 +1,6 @@
 """Past each limit of docs/limits.md, in a process with little memory and processor time.
 
-The limits that only C can reach cheaply are in tests/c/test_limits.c.
+The limits that only C can reach cheaply are in tests/c/run/test_limits.c.
 """
 
 import re

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 import steptally
 from support.ranks import Ranks
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "recipes.md").read_text()
+PAGE = (Path(__file__).resolve().parents[3] / "docs" / "recipes.md").read_text()
 RECIPES = dict(re.findall(r"^## (.*?)\n.*?^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
 WORDS = 11
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "../faults/memory.h"
+#include "faults/memory.h"
 #include "history/arrow_abi.h"
 #include "support/testing.h"
 

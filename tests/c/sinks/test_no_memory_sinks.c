@@ -1,7 +1,7 @@
 /* Each allocation fails in turn, on a run's thread and on its sinks'. */
 #include <stdio.h>
 
-#include "../faults/memory.h"
+#include "faults/memory.h"
 #include "sinks/mlflow/sink.h"
 #include "steptally/mlflow.h"
 #include "support/logging.h"

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "../faults/disk.h"
+#include "faults/disk.h"
 #include "support/runlog.h"
 
 static log_content content;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "../faults/memory.h"
+#include "faults/memory.h"
 #include "steptally/collective.h"
 #include "support/logging.h"
 #include "support/ranks.h"

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "../faults/disk.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "faults/disk.h"
 #include "runlog/lock.h"
 #include "support/runlog.h"
 

@@ -6,7 +6,7 @@ import sys
 
 from support.paths import ROOT
 
-TYPED = ROOT / "tests" / "python" / "typed"
+TYPED = ROOT / "tests" / "python" / "project" / "typed"
 
 
 def check(*command, cwd):
