@@ -1,12 +1,15 @@
-"""Includes point one way."""
+"""Includes and calls point one way."""
 
+import json
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from support.paths import ROOT
 
-# Besides itself and the public headers, a folder may include these, and whatever they may.
+# Besides itself, a folder may use these. A folder of the library may also use whatever they may.
 MAY_USE = {
     "include": [],
     "src/base": [],
@@ -18,18 +21,23 @@ MAY_USE = {
     "src/sinks": ["src/formats", "src/runlog"],
     "src/history": ["src/formats", "src/runlog"],
     "src/system": ["src/base"],
-    "src/run": ["src/exchange", "src/sinks", "src/history", "src/system"],
+    "src/run": ["src/collective", "src/sinks", "src/history", "src/system"],
     "src/mpi": [],
     "cli": ["src/base"],
-    "python/ext": ["src/run"],
+    "python/ext": ["src/base", "src/reduce", "src/exchange", "src/run"],
     "examples": [],
 }
 # Headers that are neither installed nor exported: the library shares them with the extension alone.
 PRIVATE = "include/steptally/private"
 PUBLIC_ONLY = ("include", "src/mpi", "cli", "examples")
 
+# Folders whose calls do not point one way yet.
+EXCUSED = ("cli/", "src/base/", "src/reduce/", "src/exchange/", "src/run/", "python/ext/")
+
 
 def reach(layer):
+    if not layer.startswith("src/"):
+        return {layer, *MAY_USE[layer]}
     return {layer}.union(*(reach(lower) for lower in MAY_USE[layer]))
 
 
@@ -84,3 +92,102 @@ def test_an_include_that_points_another_way_is_found(tmp_path, source, line, hea
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert list(wrong_includes(tmp_path)) == [f"{source} includes {header}"]
+
+
+def built_objects(build):
+    """Each of the project's sources that a CMake build compiles, with its object file."""
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        if not source.is_relative_to(build):
+            output = re.search(r" -o (\S+)", entry["command"])[1]
+            yield source.relative_to(ROOT), Path(entry["directory"], output)
+
+
+def calls_between(objects):
+    """(caller, callee, symbol) for each function or variable that one source takes from another."""
+    sources = {str(output): source for source, output in objects}
+    command = ["nm", "--extern-only", "--portability", "--print-file-name", *sources]
+    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    symbols = re.findall(r"^(.+): (\S+) (\w)", listing, re.M)
+    homes = {symbol: sources[output] for output, symbol, kind in symbols if kind != "U"}
+    return [
+        (sources[output], homes[symbol], symbol)
+        for output, symbol, kind in symbols
+        if kind == "U" and symbol in homes
+    ]
+
+
+def calls_against_the_table(calls):
+    headers = "".join(path.read_text() for path in (ROOT / "include/steptally").glob("*.h"))
+    public = set(re.findall(r"^TALLY_API [^(]*?(\w+)\(", headers, re.M))
+    for caller, callee, symbol in calls:
+        layer = layer_of(caller)
+        is_outside = not layer.startswith("src/")
+        if layer_of(callee) not in reach(layer) and not (is_outside and symbol in public):
+            yield f"{caller} calls {symbol} of {callee}"
+
+
+def calls_in_cycles(calls):
+    reached = {source: set() for call in calls for source in call[:2]}
+    for caller, callee, _ in calls:
+        reached[caller].add(callee)
+    for middle, onward in reached.items():  # Warshall's transitive closure.
+        for ends in reached.values():
+            if middle in ends:
+                ends |= onward
+    for caller, callee, symbol in calls:
+        if caller in reached[callee]:
+            yield f"{caller} calls {symbol} of {callee}"
+
+
+@pytest.fixture(scope="module")
+def calls():
+    """Of the library, the program and the extension, as `make build` compiled them."""
+    found = calls_between(built_objects(ROOT / "build" / "python"))
+    assert {"src/run", "cli", "python/ext"} <= {layer_of(caller) for caller, _, _ in found}
+    return found
+
+
+def test_calls_between_folders_follow_the_table(calls):
+    assert [call for call in calls_against_the_table(calls) if not call.startswith(EXCUSED)] == []
+
+
+def test_calls_between_files_make_no_cycle(calls):
+    assert [call for call in calls_in_cycles(calls) if not call.startswith(EXCUSED)] == []
+
+
+def compiled_calls(folder, *functions):
+    """Compiles a source for each (source, function, the function that it calls)."""
+    objects = []
+    for source, name, called in functions:
+        code = f"void {called}(void); void {name}(void) {{ {called}(); }}"
+        objects.append((Path(source), folder / f"{name}.o"))
+        subprocess.run(
+            ["cc", "-xc", "-c", "-", "-o", objects[-1][1]], input=code.encode(), check=True
+        )
+    return calls_between(objects)
+
+
+@pytest.mark.parametrize(
+    ("caller", "symbol", "callee", "is_wrong"),
+    [
+        ("src/exchange/a.c", "hidden", "src/base/b.c", False),
+        ("src/reduce/a.c", "hidden", "src/exchange/b.c", True),
+        ("src/runlog/a.c", "tally_reader_open", "src/history/b.c", True),
+        ("cli/a.c", "tally_reader_open", "src/history/b.c", False),
+        ("cli/a.c", "hidden", "src/history/b.c", True),
+        ("python/ext/a.c", "hidden", "src/run/b.c", False),
+        ("python/ext/a.c", "hidden", "src/sinks/b.c", True),
+    ],
+)
+def test_a_call_against_the_table_is_found(tmp_path, caller, symbol, callee, is_wrong):
+    calls = compiled_calls(tmp_path, (caller, "first", symbol), (callee, symbol, "outside"))
+    assert (
+        list(calls_against_the_table(calls)) == [f"{caller} calls {symbol} of {callee}"] * is_wrong
+    )
+
+
+def test_a_cycle_through_three_files_is_found(tmp_path):
+    ring = [("a.c", "a", "b"), ("b.c", "b", "c"), ("c.c", "c", "a")]
+    calls = compiled_calls(tmp_path, ("top.c", "top", "a"), *ring)
+    assert list(calls_in_cycles(calls)) == [f"{file} calls {to} of {to}.c" for file, _, to in ring]
