@@ -64,17 +64,12 @@ static void check_row(inspection *found, const tally_row *row) {
     }
 }
 
-/* The event reads: "NAME" was NaN at step N on rank R. Only it knows the rank, and it is all that
- * is left of a value that was skipped. */
+/* Only the event knows the rank, and it is all that is left of a value that was skipped. */
 static void add_nonfinite_event(inspection *found, const tally_event *event) {
-    const char *message = event->message, *quote = strrchr(message, '"');
-    const char *rank = quote ? strstr(quote, " on rank ") : NULL;
-    char *name =
-        quote > message ? formatted("%.*s", (int)(quote - message - 1), message + 1) : NULL;
-    if (!name || is_checked(found, name))
-        problems_add(&found->problems, NONFINITE, name, &event->step, duplicate(message))->rank =
-            rank ? strtol(rank + strlen(" on rank "), NULL, 10) : NO_RANK;
-    free(name);
+    if (!event->name || is_checked(found, event->name))
+        problems_add(&found->problems, NONFINITE, event->name, &event->step,
+                     duplicate(event->message))
+            ->rank = event->rank;
 }
 
 /* Events outlive the rows that a run supersedes when it goes back to `step`. */

@@ -112,7 +112,7 @@ static void print_events(const overview *seen) {
         end_line();
     }
     for (size_t index = first; index < seen->event_count; index++) {
-        const kept_event *event = overview_event(seen, index);
+        const tally_event *event = overview_event(seen, index);
         phrase step = grouped(event->step);
         int column = print_within(DOUBTFUL, event->kind, 16) + shown_width(step.text) + 4;
         print(FAINT, " @%s  ", step.text);

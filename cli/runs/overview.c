@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/event.h"
 #include "base/numbers.h"
 #include "base/patterns.h"
 
@@ -80,11 +81,11 @@ static void add_row(pass *reading, const tally_row *row) {
 }
 
 static void add_event(overview *seen, const tally_event *event) {
-    kept_event *kept = &seen->events[seen->event_count++ % KEPT_EVENTS];
-    free(kept->kind);
-    free(kept->message);
-    *kept = (kept_event){duplicate(event->kind), duplicate(event->message), event->step,
-                         event->wall_time};
+    tally_event **kept = &seen->events[seen->event_count++ % KEPT_EVENTS];
+    free(*kept);
+    *kept = tally_event_copy(event);
+    if (!*kept)
+        fail("out of memory");
 }
 
 static int by_name(const void *left, const void *right) {
@@ -115,10 +116,8 @@ overview *overview_read(source *run, overview_options options) {
 void overview_free(overview *seen) {
     for (size_t index = 0; index < seen->series_count; index++)
         thinning_free(&seen->series[index].shape);
-    for (size_t index = 0; index < KEPT_EVENTS; index++) {
-        free(seen->events[index].kind);
-        free(seen->events[index].message);
-    }
+    for (size_t index = 0; index < KEPT_EVENTS; index++)
+        free(seen->events[index]);
     free(seen->series);
     free(seen);
 }
@@ -131,12 +130,16 @@ const series_overview *overview_find(const overview *seen, const char *name) {
 static void json_add_events(json *document, const overview *seen) {
     json_open(document, "events", '[');
     for (size_t at = overview_first_event(seen, KEPT_EVENTS); at < seen->event_count; at++) {
-        const kept_event *event = overview_event(seen, at);
+        const tally_event *event = overview_event(seen, at);
         json_open(document, NULL, '{');
         json_string(document, "kind", event->kind);
         json_int(document, "step", event->step);
         json_time(document, "wall_time", event->wall_time);
         json_string(document, "message", event->message);
+        if (event->name)
+            json_string(document, "name", event->name);
+        if (event->rank != TALLY_NO_RANK)
+            json_int(document, "rank", event->rank);
         json_close(document, '}');
     }
     json_close(document, ']');

@@ -26,12 +26,6 @@ typedef struct series_overview {
     thinning shape;
 } series_overview;
 
-typedef struct kept_event {
-    char *kind, *message;
-    int64_t step;
-    double wall_time;
-} kept_event;
-
 typedef struct overview_options {
     const strings *patterns; /* The series to look at; none chooses all. */
     const strings *excluded; /* May be NULL. */
@@ -46,8 +40,8 @@ typedef struct overview {
     size_t series_count, series_capacity;
     int64_t row_count;
     int64_t last_step, last_epoch;
-    double first_time, last_time;   /* NaN if unknown. */
-    kept_event events[KEPT_EVENTS]; /* The latest, in a ring. */
+    double first_time, last_time;     /* NaN if unknown. */
+    tally_event *events[KEPT_EVENTS]; /* The latest, in a ring. */
     size_t event_count;
 } overview;
 
@@ -61,8 +55,8 @@ static inline size_t overview_first_event(const overview *seen, size_t wanted) {
     return seen->event_count > wanted ? seen->event_count - wanted : 0;
 }
 
-static inline const kept_event *overview_event(const overview *seen, size_t index) {
-    return &seen->events[index % KEPT_EVENTS];
+static inline const tally_event *overview_event(const overview *seen, size_t index) {
+    return seen->events[index % KEPT_EVENTS];
 }
 
 /* Add members to an open object: the run's path, status, steps, events and notes; a series' name,

@@ -25,7 +25,7 @@ problem *problems_add(problem_list *list, problem_kind kind, const char *series,
                                          .series = series ? duplicate(series) : NULL,
                                          .has_step = step != NULL,
                                          .step = step ? *step : 0,
-                                         .rank = NO_RANK,
+                                         .rank = TALLY_NO_RANK,
                                          .order = list->count};
     return &list->items[list->count++];
 }
@@ -84,7 +84,7 @@ void json_add_problems(json *document, const problem_list *list) {
         json_string(document, "kind", KIND_NAMES[told->kind]);
         json_string(document, "name", told->series);
         json_optional_int(document, "step", told->has_step, told->step);
-        json_optional_int(document, "rank", told->rank != NO_RANK, told->rank);
+        json_optional_int(document, "rank", told->rank != TALLY_NO_RANK, told->rank);
         json_string(document, "message", told->message);
         json_close(document, '}');
     }

@@ -6,7 +6,7 @@
 
 /* The gravest first. */
 typedef enum problem_kind { DAMAGE, FAILED, NONFINITE, SPIKE, STALL, BACKWARDS, SINK } problem_kind;
-enum { PROBLEM_KINDS = SINK + 1, NO_RANK = -1 };
+enum { PROBLEM_KINDS = SINK + 1 };
 
 typedef struct problem {
     problem_kind kind;
@@ -15,7 +15,7 @@ typedef struct problem {
     bool has_step;
     int64_t step;
     bool withdrawn;
-    long rank;
+    int rank;
     size_t order;
 } problem;
 

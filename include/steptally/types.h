@@ -122,7 +122,7 @@ typedef struct tally_event {
     int64_t step;
     double wall_time;
     const char *message; /* For people. What a program needs is in the other fields. */
-    const char *name;    /* The metric that it concerns, or NULL. */
+    const char *name;    /* The metric or config key that it concerns, or NULL. */
     int rank;            /* The rank on which it happened, or TALLY_NO_RANK. */
 } tally_event;
 

@@ -173,14 +173,30 @@ static int append(PyObject *list, PyObject *entry) {
     return status;
 }
 
+/* Gives `dict` with one more entry, or NULL. It takes over both; `value` may be NULL. */
+static PyObject *with_entry(PyObject *dict, const char *key, PyObject *value) {
+    if (!value || PyDict_SetItemString(dict, key, value) < 0)
+        Py_CLEAR(dict);
+    Py_XDECREF(value);
+    return dict;
+}
+
+static PyObject *event_dict(const tally_event *event) {
+    PyObject *dict = Py_BuildValue("{sNsLsdsN}", "kind", ext_history_text(event->kind), "step",
+                                   (long long)event->step, "wall_time", event->wall_time, "message",
+                                   ext_history_text(event->message));
+    if (dict && event->name)
+        dict = with_entry(dict, "name", ext_history_text(event->name));
+    if (dict && event->rank != TALLY_NO_RANK)
+        dict = with_entry(dict, "rank", PyLong_FromLong(event->rank));
+    return dict;
+}
+
 static int add_events(ext_history *self, const tally_run_info *info) {
     int status = 0;
     const tally_event *event;
     for (size_t i = 0; status == 0 && (event = tally_history_event(self->held, i)); i++)
-        status = append(self->events,
-                        Py_BuildValue("{sNsLsdsN}", "kind", ext_history_text(event->kind), "step",
-                                      (long long)event->step, "wall_time", event->wall_time,
-                                      "message", ext_history_text(event->message)));
+        status = append(self->events, event_dict(event));
     for (size_t i = 0; status == 0 && i < info->note_count; i++) {
         const tally_note *note = &info->notes[i];
         status =

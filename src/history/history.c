@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/array.h"
+#include "base/event.h"
 #include "history/reader.h"
 
 /* ---- Loading ---- */
@@ -119,19 +120,13 @@ static tally_status add_row(tally_history *history, const tally_row *row, tally_
     return TALLY_OK;
 }
 
-/* The copy and its two texts are one allocation. */
 static tally_status add_event(tally_history *history, const tally_event *event,
                               tally_error *error) {
     if (!TALLY_RESERVE(history->events, history->event_capacity, history->event_count + 1))
         return tally_fail_memory(error);
-    size_t kind_size = strlen(event->kind) + 1, message_size = strlen(event->message) + 1;
-    tally_event *copy = malloc(sizeof *copy + kind_size + message_size);
+    tally_event *copy = tally_event_copy(event);
     if (!copy)
         return tally_fail_memory(error);
-    char *texts = (char *)(copy + 1);
-    *copy = *event;
-    copy->kind = memcpy(texts, event->kind, kind_size);
-    copy->message = memcpy(texts + kind_size, event->message, message_size);
     history->events[history->event_count++] = copy;
     return TALLY_OK;
 }

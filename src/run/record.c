@@ -20,7 +20,8 @@ void tally_run_deliver_warnings(tally_run *run) {
     tally_warnings_deliver(run->warnings, run->options.on_warning, run->options.context);
 }
 
-void tally_run_add_event(tally_run *run, const char *kind, int64_t step, const char *format, ...) {
+void tally_run_add_event_about(tally_run *run, const char *name, int rank, const char *kind,
+                               int64_t step, const char *format, ...) {
     if (!run->writer)
         return;
     char message[2 * TALLY_MAX_SERIES_BYTES];
@@ -30,7 +31,7 @@ void tally_run_add_event(tally_run *run, const char *kind, int64_t step, const c
     va_end(arguments);
     if (!tally_utf8_is_valid(message, strlen(message)))
         tally_utf8_make_printable(message);
-    tally_event event = {sizeof event, kind, step, tally_wall_time(), message, NULL, TALLY_NO_RANK};
+    tally_event event = {sizeof event, kind, step, tally_wall_time(), message, name, rank};
     tally_writer_add_event(run->writer, &event);
 }
 

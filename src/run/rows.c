@@ -13,8 +13,8 @@ static void tell_findings(tally_run *run, int64_t step) {
         const char *what = finding.oddity == TALLY_MET_NAN ? "NaN" : "infinite";
 #define FINDING " was %s at step %" PRId64 " on rank %d"
         if (!metric->oddity_told) {
-            tally_run_add_event(run, "nonfinite", step, "\"%s\"" FINDING, metric->name, what, step,
-                                finding.rank);
+            tally_run_add_event_about(run, metric->name, finding.rank, "nonfinite", step,
+                                      "\"%s\"" FINDING, metric->name, what, step, finding.rank);
             tally_warn(run->warnings, "\"%.200s\"" FINDING "%s", metric->name, what, step,
                        finding.rank, policy == TALLY_NONFINITE_SKIP ? ", and was skipped" : "");
         }

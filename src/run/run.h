@@ -77,8 +77,10 @@ static inline int64_t tally_get_place(tally_cursor *in) {
 void tally_run_before_wait(const tally_run *run);
 void tally_run_after_wait(const tally_run *run);
 void tally_run_deliver_warnings(tally_run *run);
-void tally_run_add_event(tally_run *run, const char *kind, int64_t step, const char *format, ...)
-    TALLY_PRINTF(4);
+void tally_run_add_event_about(tally_run *run, const char *name, int rank, const char *kind,
+                               int64_t step, const char *format, ...) TALLY_PRINTF(6);
+#define tally_run_add_event(run, ...)                                                              \
+    tally_run_add_event_about(run, NULL, TALLY_NO_RANK, __VA_ARGS__)
 /* Hands what was added to the run log. */
 void tally_run_append(tally_run *run);
 

@@ -1,6 +1,7 @@
 #include "runlog/replay.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -49,22 +50,49 @@ static bool get_text(tally_cursor *cursor, tally_buffer *copy) {
     return !text.failed && tally_utf8_is_valid((const char *)text.at, tally_cursor_left(&text));
 }
 
+/* The first release gave a "nonfinite" event its name and rank only in the message, which always
+ * read: "NAME" was NaN at step N on rank R. Adds the name to `texts`, and gives the rank. */
+static int64_t migrate_nonfinite(tally_buffer *texts, size_t message_start) {
+    static const char before_rank[] = " on rank ";
+    if (!tally_buffer_reserve(texts, texts->length) || texts->failed)
+        return TALLY_NO_RANK;
+    const char *message = (const char *)texts->data + message_start, *quote = strrchr(message, '"');
+    const char *rank = quote ? strstr(quote, before_rank) : NULL;
+    if (!rank || quote == message)
+        return TALLY_NO_RANK;
+    tally_put_bytes(texts, message + 1, (size_t)(quote - message - 1));
+    return strtol(rank + strlen(before_rank), NULL, 10);
+}
+
 static tally_status replay_event(tally_replay *replay, tally_cursor *payload, bool is_new,
                                  tally_entry *entry) {
-    int64_t step = tally_get_signed(payload);
+    int64_t step = tally_get_signed(payload), rank = TALLY_NO_RANK;
     entry->wall_time = tally_get_f64(payload);
-    tally_buffer_clear(&replay->text);
-    if (!get_text(payload, &replay->text))
+    tally_buffer *texts = &replay->text;
+    tally_buffer_clear(texts);
+    bool sound = get_text(payload, texts);
+    size_t message_start = texts->length;
+    sound = sound && get_text(payload, texts);
+    size_t name_start = texts->length;
+    if (tally_cursor_left(payload)) {
+        sound = sound && get_text(payload, texts);
+        rank = tally_get_signed(payload);
+    } else if (sound && !texts->failed && strcmp((const char *)texts->data, "nonfinite") == 0) {
+        rank = migrate_nonfinite(texts, message_start);
+    }
+    if (!sound || payload->failed || rank < TALLY_NO_RANK || rank > INT_MAX)
         return TALLY_FORMAT;
-    size_t message_start = replay->text.length;
-    if (!get_text(payload, &replay->text))
-        return TALLY_FORMAT;
-    if (replay->text.failed)
+    const char *kind = tally_buffer_text(texts);
+    if (!kind)
         return TALLY_NO_MEMORY;
-    const char *text = (const char *)replay->text.data;
     entry->kind = TALLY_ENTRY_EVENT;
-    entry->event = (tally_event){sizeof entry->event,  text, step,         entry->wall_time,
-                                 text + message_start, NULL, TALLY_NO_RANK};
+    entry->event = (tally_event){.size = sizeof entry->event,
+                                 .kind = kind,
+                                 .step = step,
+                                 .wall_time = entry->wall_time,
+                                 .message = kind + message_start,
+                                 .name = kind[name_start] ? kind + name_start : NULL,
+                                 .rank = (int)rank};
     if (is_new)
         replay->digest.last_time = entry->wall_time;
     return TALLY_OK;

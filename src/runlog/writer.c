@@ -83,16 +83,20 @@ void tally_writer_add_event(tally_writer *writer, const tally_event *event) {
     tally_put_f64(gathered, event->wall_time);
     put_valid_text(gathered, event->kind);
     put_valid_text(gathered, event->message);
+    if (event->name || event->rank != TALLY_NO_RANK) {
+        put_valid_text(gathered, event->name);
+        tally_put_signed(gathered, event->rank);
+    }
     if (tally_record_end(gathered, start, TALLY_RECORD_EVENT))
         writer->replay.digest.last_time = event->wall_time;
     else
         report_missing(writer, "an event is");
 }
 
-static void add_own_event(tally_writer *writer, const char *kind, int64_t step,
+static void add_own_event(tally_writer *writer, const char *kind, int64_t step, const char *name,
                           const char *message) {
     tally_event event = {sizeof event, kind, step,         tally_writer_time(writer),
-                         message,      NULL, TALLY_NO_RANK};
+                         message,      name, TALLY_NO_RANK};
     tally_writer_add_event(writer, &event);
 }
 
@@ -112,7 +116,7 @@ static void report_dropped(tally_writer *writer, int64_t step) {
     snprintf(message, sizeof message,
              "%" PRId64 " rows were dropped, for want of room on the disk and in memory",
              writer->dropped_rows - writer->dropped_reported);
-    add_own_event(writer, "dropped", step, message);
+    add_own_event(writer, "dropped", step, NULL, message);
     writer->dropped_reported = writer->dropped_rows;
 }
 
@@ -191,7 +195,7 @@ static void add_change_events(tally_writer *writer, const tally_config *before,
         tally_buffer_clear(&text);
         tally_describe_change(&text, old, now);
         const char *message = tally_buffer_text(&text);
-        add_own_event(writer, "config", step, message ? message : old->key);
+        add_own_event(writer, "config", step, old->key, message ? message : old->key);
     }
     tally_buffer_free(&text);
 }

@@ -5,7 +5,10 @@ import time
 import pytest
 
 import steptally
+from support.paths import ROOT
 from support.program import call, call_json, write_run, write_table
+from support.runlog import RunLog
+from support.thread_ranks import run_on_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::steptally.Warning")
 NAN = float("nan")
@@ -67,6 +70,44 @@ def test_the_first_nan_is_told_once_with_its_step_and_rank(tmp_path):
         "message": '"the "loss"" was NaN at step 6 on rank 0',
     }
     assert (second["name"], second["step"]) == ("skipped", 8)
+
+
+def diverge(rank, folder):
+    with steptally.Run(folder, config={"lr": 0.1}) as run:
+        for step in range(4):
+            run.log('the "loss" on rank 7', NAN if (step, rank) == (1, 11) else 1.0)
+            run.log("größe", math.inf if (step, rank) == (2, 1) else 1.0, nonfinite="skip")
+            run.commit()
+
+
+@pytest.mark.parametrize("writer", ["today", "first release"])
+def test_a_nans_name_and_rank_are_fields_also_after_an_import(tmp_path, writer):
+    expected = [('the "loss" on rank 7', 11), ("größe", 1)]
+    run = tmp_path / "run"
+    run.mkdir()
+    if writer == "today":
+        run_on_threads(12, diverge, run)
+        assert RunLog(run).subjects == expected
+    else:
+        golden = ROOT / "tests" / "golden" / "v1-nonfinite.tally"  # From diverge, too.
+        (run / "run.tally").write_bytes(golden.read_bytes())
+        assert RunLog(run).subjects == []
+    call("import", run, tmp_path / "copy")
+    assert RunLog(tmp_path / "copy").subjects == expected
+    for path in run, tmp_path / "copy":
+        for told in problems(path), call_json("show", path)["events"], steptally.read(path).events:
+            assert [(each["name"], each["rank"]) for each in told] == expected
+        assert places(path, "--exclude", "the*") == [("nonfinite", "größe", 2)]
+
+
+def test_an_event_has_only_the_fields_that_apply_to_it(tmp_path):
+    write_run(tmp_path, [{"loss": 1.0}], config={"model": {"depth": 2}})
+    write_run(tmp_path, [{"loss": 1.0}], config={"model": {"depth": 3}})
+    for events in steptally.read(tmp_path).events, call_json("show", tmp_path)["events"]:
+        by_kind = {event["kind"]: event for event in events}
+        assert by_kind["config"]["name"] == "model/depth"
+        assert "rank" not in by_kind["config"]
+        assert by_kind["resume"].keys() == {"kind", "step", "wall_time", "message"}
 
 
 def test_a_nan_in_another_tools_log_has_a_step_and_no_rank(tmp_path):

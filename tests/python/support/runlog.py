@@ -134,6 +134,7 @@ class RunLog:
         path = Path(path)
         data = (path / "run.tally" if path.is_dir() else path).read_bytes()
         self.rows, self.events, self.outcomes, self.cuts = [], [], [], []
+        self.subjects = []  # (name, rank) of the events that have those fields
         self.names, self.config, self.totals = {}, {}, set()
         self.counters, self.run_id, self.digests = (0, 0, 0), None, 0
         self.damage = int(crc(data[:12]) != data[12:16] or crc(data[16:56]) != data[56:60])
@@ -159,6 +160,8 @@ class RunLog:
         elif kind == EVENT:
             step, _ = payload.signed(), payload.f64()
             self.events.append((payload.text(), step, payload.text()))
+            if payload.more():
+                self.subjects.append((payload.text(), payload.signed()))
         elif kind == CONFIG:
             payload.f64()
             for key, value in payload.settings():
