@@ -1,8 +1,7 @@
 /* Reading the memory of numpy's and torch's objects, without linking either. */
 #include "elements.h"
 
-#include <math.h>
-
+#include "base/bits.h"
 #include "dlpack.h"
 
 /* Filled when the first tensor arrives, and kept for the life of the process. */
@@ -198,38 +197,17 @@ static uint64_t load(const char *at, size_t width) {
     }
 }
 
-static double from_binary16(uint64_t bits) {
-    int exponent = (int)(bits >> 10 & 31);
-    double fraction = (double)(bits & 1023);
-    double size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                  : exponent == 0 ? fraction * 0x1p-24
-                                  : (fraction + 1024) * 0x1p-25 * (double)(1U << exponent);
-    return bits >> 15 ? -size : size;
-}
-
-static double from_binary32(uint32_t bits) {
-    float number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
-static double from_binary64(uint64_t bits) {
-    double number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
 tally_value ext_element(const ext_elements *elements, size_t index) {
     size_t width = elements->width;
     uint64_t bits = load(elements->data + index * width, width);
     uint64_t sign = UINT64_C(1) << (8 * width - 1);
     switch (elements->kind) {
     case EXT_FLOAT:
-        return tally_float(width == 4   ? from_binary32((uint32_t)bits)
-                           : width == 8 ? from_binary64(bits)
-                                        : from_binary16(bits));
+        return tally_float(width == 4   ? tally_single_of(bits)
+                           : width == 8 ? tally_double_of(bits)
+                                        : tally_half_of(bits));
     case EXT_BFLOAT:
-        return tally_float(from_binary32((uint32_t)bits << 16));
+        return tally_float(tally_single_of(bits << 16));
     case EXT_SIGNED:
         return tally_int((int64_t)((bits ^ sign) - sign));
     case EXT_UNSIGNED:

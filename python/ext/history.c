@@ -105,7 +105,8 @@ static PyObject *history_repr(PyObject *object) {
 static PyMemberDef history_members[] = {
     {"config", T_OBJECT_EX, offsetof(ext_history, config), READONLY, "Nested as it was given."},
     {"events", T_OBJECT_EX, offsetof(ext_history, events), READONLY,
-     "Dicts of kind, step, wall_time and message: the run's events, then notes about its files."},
+     "Dicts of kind, step, wall_time, message and, where they apply, name and rank: the run's "
+     "events, then notes about its files."},
     {"format", T_OBJECT_EX, offsetof(ext_history, format), READONLY,
      "'runlog', 'tensorboard', 'csv', 'jsonl' or 'mlflow'."},
     {"run_id", T_OBJECT_EX, offsetof(ext_history, run_id), READONLY,

@@ -1,13 +1,13 @@
 /* A config's flat settings as the nested dict that they came from. */
 #include "history.h"
+#include "scalar.h"
 
 static PyObject *value_of(const tally_setting *setting) {
     switch (setting->kind) {
     case TALLY_SETTING_BOOL:
         return PyBool_FromLong(setting->number.as_int != 0);
     case TALLY_SETTING_NUMBER:
-        return setting->number.kind == TALLY_INT ? PyLong_FromLongLong(setting->number.as_int)
-                                                 : PyFloat_FromDouble(setting->number.as_float);
+        return ext_number(setting->number);
     case TALLY_SETTING_TEXT:
         return ext_history_text(setting->text);
     case TALLY_SETTING_JSON:

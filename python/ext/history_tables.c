@@ -1,4 +1,5 @@
 /* A history for pandas, and for whatever reads an Arrow stream. */
+#include "base/arrow_abi.h"
 #include "history.h"
 
 /* ---- pandas ---- */
@@ -75,18 +76,6 @@ PyObject *ext_history_to_pandas(PyObject *self, PyObject *Py_UNUSED(unused)) {
 /* ---- Arrow ---- */
 
 #define CAPSULE_NAME "arrow_array_stream"
-
-struct ArrowSchema;
-struct ArrowArray;
-
-/* As Arrow's C stream interface lays it out. */
-struct ArrowArrayStream {
-    int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *);
-    int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *);
-    const char *(*get_last_error)(struct ArrowArrayStream *);
-    void (*release)(struct ArrowArrayStream *);
-    void *private_data;
-};
 
 static void free_stream(PyObject *capsule) {
     struct ArrowArrayStream *stream = PyCapsule_GetPointer(capsule, CAPSULE_NAME);

@@ -52,7 +52,18 @@ PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, 
 PyObject *ext_find_untraced(ext_untraced *untraced);
 
 /* The UTF-8 of a str that has no NUL, which lives as long as the str. `what` names it in errors. */
-const char *ext_text(PyObject *object, const char *what);
+static inline const char *ext_text(PyObject *object, const char *what) {
+    if (!PyUnicode_Check(object)) {
+        PyErr_Format(PyExc_TypeError, "%s must be a str, not %.100R", what, object);
+        return NULL;
+    }
+    Py_ssize_t size;
+    const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+    if (!text || strlen(text) == (size_t)size)
+        return text;
+    PyErr_Format(PyExc_ValueError, "%s must not have a NUL character", what);
+    return NULL;
+}
 
 /* None, or NULL if `status` is negative. */
 static inline PyObject *ext_none_unless(int status) {

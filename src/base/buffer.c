@@ -20,16 +20,21 @@ bool tally_buffer_grow(tally_buffer *buffer, size_t extra) {
 }
 
 void tally_put_format(tally_buffer *buffer, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-    if (length < 0 || !tally_buffer_reserve(buffer, (size_t)length + 1))
-        return;
-    va_start(arguments, format);
-    vsnprintf((char *)buffer->data + buffer->length, (size_t)length + 1, format, arguments);
-    va_end(arguments);
-    buffer->length += (size_t)length;
+    /* Most texts fit the room that is there, and are formatted once. */
+    for (size_t needed = 1; tally_buffer_reserve(buffer, needed);) {
+        size_t room = buffer->capacity - buffer->length;
+        va_list arguments;
+        va_start(arguments, format);
+        int length = vsnprintf((char *)buffer->data + buffer->length, room, format, arguments);
+        va_end(arguments);
+        if (length < 0)
+            return;
+        needed = (size_t)length + 1;
+        if (needed <= room) {
+            buffer->length += (size_t)length;
+            return;
+        }
+    }
 }
 
 const char *tally_buffer_text(tally_buffer *buffer) {

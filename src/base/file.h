@@ -4,6 +4,10 @@
 
 #include "base/buffer.h"
 
+#define TALLY_RUN_LOG_NAME "run.tally"
+/* Always the same, so that a second export to a folder takes the place of the first. */
+#define TALLY_EXPORTED_EVENTS_NAME "events.out.tfevents.0000000000.steptally-export"
+
 /* "dir/name", which the caller frees. NULL if memory is short. */
 char *tally_path_join(const char *dir, const char *name);
 

@@ -1,64 +1,10 @@
 #include "formats/json_writer.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "base/names.h"
 #include "base/number.h"
-#include "base/utf8.h"
-
-static void put_characters(tally_buffer *out, const char *text, size_t length) {
-    for (size_t at = 0; at < length;) {
-        uint32_t point = 0;
-        size_t width = tally_utf8_decode(text + at, length - at, &point);
-        if (!width)
-            tally_put_text(out, "\\ufffd");
-        else if (point == '"' || point == '\\')
-            tally_put_text(out, point == '"' ? "\\\"" : "\\\\");
-        else if (point == '\n' || point == '\t')
-            tally_put_text(out, point == '\n' ? "\\n" : "\\t");
-        else if (point < 0x20 || (point >= 0x7F && point < 0xA0) || (point | 1) == 0x2029)
-            tally_put_format(out, "\\u%04x", point);
-        else
-            tally_put_bytes(out, text + at, width);
-        at += width ? width : 1;
-    }
-}
-
-void tally_json_put_string(tally_buffer *out, const char *text) {
-    tally_put_u8(out, '"');
-    put_characters(out, text, strlen(text));
-    tally_put_u8(out, '"');
-}
-
-void tally_json_put_value(tally_buffer *out, tally_value value) {
-    if (value.kind == TALLY_INT || isfinite(value.as_float))
-        tally_put_value_text(out, value);
-    else if (isnan(value.as_float))
-        tally_put_text(out, "\"NaN\"");
-    else
-        tally_put_text(out, value.as_float > 0 ? "\"Infinity\"" : "\"-Infinity\"");
-}
-
-void tally_json_put_setting(tally_buffer *out, const tally_setting *setting) {
-    switch (setting->kind) {
-    case TALLY_SETTING_BOOL:
-        tally_put_text(out, setting->number.as_int ? "true" : "false");
-        break;
-    case TALLY_SETTING_NUMBER:
-        tally_json_put_value(out, setting->number);
-        break;
-    case TALLY_SETTING_TEXT:
-        tally_json_put_string(out, setting->text);
-        break;
-    case TALLY_SETTING_JSON:
-        tally_put_text(out, setting->text);
-        break;
-    default:
-        tally_put_text(out, "null");
-    }
-}
 
 static void put_member_name(tally_buffer *out, const char *name) {
     tally_put_u8(out, ',');
@@ -132,11 +78,11 @@ static void put_level(tally_buffer *out, const node *member) {
     const char *start = member->level, *end = start + member->level_length;
     for (const char *at = start; at < end; at++) {
         if (*at == '\\' && at + 1 < end) {
-            put_characters(out, start, (size_t)(at - start));
+            tally_json_put_characters(out, start, (size_t)(at - start));
             start = ++at;
         }
     }
-    put_characters(out, start, (size_t)(end - start));
+    tally_json_put_characters(out, start, (size_t)(end - start));
     tally_put_text(out, "\":");
 }
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrow_abi.h"
 #include "base/error.h"
-#include "history/arrow_abi.h"
 #include "history/history.h"
 
 enum { NAME, STEP, EPOCH, WALL_TIME, VALUE, COLUMN_COUNT };

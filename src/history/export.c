@@ -11,9 +11,6 @@
 #include "formats/json_writer.h"
 #include "history/reader.h"
 
-/* Always the same, so that a second export takes the place of the first. */
-#define EVENT_FILE_NAME "events.out.tfevents.0000000000.steptally-export"
-
 enum { BLOCK_BYTES = 64 << 10 };
 
 typedef enum export_format { CSV, JSONL, TENSORBOARD, FORMAT_COUNT } export_format;
@@ -186,7 +183,7 @@ static tally_status export_to_file(exporter *self, const char *path, bool replac
 static tally_status refuse_other_events(void *context, const char *path, const char *name,
                                         const struct stat *file, tally_error *error) {
     (void)context, (void)file;
-    if (strcmp(name, EVENT_FILE_NAME) == 0)
+    if (strcmp(name, TALLY_EXPORTED_EVENTS_NAME) == 0)
         return TALLY_OK;
     return tally_fail(
         error, TALLY_IO,
@@ -196,7 +193,7 @@ static tally_status refuse_other_events(void *context, const char *path, const c
 static tally_status export_to_folder(exporter *self, const char *folder, bool replace,
                                      tally_error *error) {
     bool existed = access(folder, F_OK) == 0;
-    char *path = tally_path_join(folder, EVENT_FILE_NAME);
+    char *path = tally_path_join(folder, TALLY_EXPORTED_EVENTS_NAME);
     tally_status status = path ? tally_make_folders(folder, error) : tally_fail_memory(error);
     if (status == TALLY_OK)
         status =

@@ -6,8 +6,7 @@
 #define TALLY_RUNLOG_READER_H
 
 #include "base/config.h"
-
-#define TALLY_RUN_LOG_NAME "run.tally"
+#include "base/file.h"
 
 typedef struct tally_log_reader tally_log_reader;
 

@@ -1,7 +1,5 @@
 #include "formats/events/messages.h"
 
-#include <math.h>
-
 #include "base/bits.h"
 #include "formats/events/fields.h"
 
@@ -56,20 +54,6 @@ static field find_field(tally_cursor message, uint64_t key) {
     return found;
 }
 
-static double as_float(uint64_t bits) {
-    float number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
-static double as_half(uint64_t bits) {
-    int exponent = (int)(bits >> 10 & 0x1F), fraction = (int)(bits & 0x3FF);
-    double size = exponent == 0x1F ? (fraction ? NAN : INFINITY)
-                  : exponent       ? ldexp(fraction | 0x400, exponent - 25)
-                                   : ldexp(fraction, -24);
-    return bits & 0x8000 ? -size : size;
-}
-
 static bool is_text(tally_cursor bytes, const char *text) {
     return tally_cursor_left(&bytes) == strlen(text) && memcmp(bytes.at, text, strlen(text)) == 0;
 }
@@ -117,13 +101,13 @@ static tally_value number_from(dtype type, uint64_t bits) {
     unsigned spare = 64 - 8U * type.width;
     switch (type.form) {
     case FLOAT:
-        return tally_float(as_float(bits));
+        return tally_float(tally_single_of(bits));
     case DOUBLE:
         return tally_float(tally_double_of(bits));
     case HALF:
-        return tally_float(as_half(bits));
+        return tally_float(tally_half_of(bits));
     case BFLOAT:
-        return tally_float(as_float(bits << 16));
+        return tally_float(tally_single_of(bits << 16));
     case SIGNED:
         return tally_int((int64_t)(bits << spare) >> spare);
     default:
@@ -194,7 +178,7 @@ bool tally_decode_value(tally_cursor *summary, tally_summary_value *value) {
             value->tag = each.bytes;
         } else if (each.key == VALUE_SIMPLE) {
             value->form = TALLY_SUMMARY_SIMPLE;
-            value->number = tally_float(as_float(each.bits));
+            value->number = tally_float(tally_single_of(each.bits));
         } else if (each.key == VALUE_TENSOR && decode_tensor(each.bytes, &value->number)) {
             value->form = TALLY_SUMMARY_TENSOR;
         } else if (each.key == VALUE_METADATA) {

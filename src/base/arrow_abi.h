@@ -1,6 +1,6 @@
 /* The structs of Arrow's C data and C stream interfaces, as their specifications lay them out. */
-#ifndef TALLY_HISTORY_ARROW_ABI_H
-#define TALLY_HISTORY_ARROW_ABI_H
+#ifndef TALLY_BASE_ARROW_ABI_H
+#define TALLY_BASE_ARROW_ABI_H
 
 #include <stdint.h>
 
