@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "formats/series_names.h"
 
 #define SAME_ROW_SECONDS 1.0
 
@@ -40,7 +41,7 @@ tally_status tally_grouping_series(tally_grouping *grouping, const char *text, s
         *series = TALLY_EPOCH_SERIES;
         return TALLY_OK;
     }
-    TALLY_TRY(tally_find_series(grouping->findings, text, length, series, error));
+    TALLY_TRY(tally_find_series(&grouping->findings->names, text, length, series, error));
     if (!TALLY_RESERVE(grouping->seen_in, grouping->seen_capacity, (size_t)*series + 1))
         return tally_fail_memory(error);
     while (grouping->seen_count <= *series)

@@ -6,7 +6,7 @@
 #ifndef TALLY_FORMATS_GROUPING_H
 #define TALLY_FORMATS_GROUPING_H
 
-#include "formats/findings.h"
+#include "formats/notes.h"
 
 /* In place of a series' number. */
 #define TALLY_EPOCH_SERIES (TALLY_NO_NAME - 1)

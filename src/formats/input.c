@@ -78,7 +78,7 @@ tally_status tally_input_refill(tally_input *input, size_t count, tally_error *e
     window->length += (size_t)got;
     if ((size_t)got < wanted)
         input->size = end + (uint64_t)got;
-    return tally_report_progress(input->findings, input->bytes_before + end,
+    return tally_report_progress(&input->findings->progress, input->bytes_before + end,
                                  input->bytes_before + input->size + input->bytes_after, error);
 }
 

@@ -2,7 +2,7 @@
 #ifndef TALLY_FORMATS_INPUT_H
 #define TALLY_FORMATS_INPUT_H
 
-#include "formats/findings.h"
+#include "formats/notes.h"
 
 /* All zeros is closed. */
 typedef struct tally_input {

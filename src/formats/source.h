@@ -2,7 +2,7 @@
 #ifndef TALLY_FORMATS_SOURCE_H
 #define TALLY_FORMATS_SOURCE_H
 
-#include "formats/findings.h"
+#include "formats/notes.h"
 
 typedef struct tally_source tally_source;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/structs.h"
 
 tally_status tally_reader_open(const char *path, tally_reader **reader, tally_error *error) {
     *reader = NULL;
@@ -29,7 +30,9 @@ void tally_reader_free(tally_reader *reader) {
         return;
     if (reader->source)
         reader->source->free(reader->source);
-    tally_findings_free(&reader->findings);
+    tally_clear_notes(&reader->findings);
+    tally_names_free(&reader->findings.names);
+    tally_config_free(&reader->findings.config);
     free(reader->path);
     free(reader->passed_over);
     free(reader->latest_points);
@@ -37,8 +40,8 @@ void tally_reader_free(tally_reader *reader) {
 }
 
 void tally_reader_on_progress(tally_reader *reader, tally_progress_hook hook, void *context) {
-    reader->findings.on_progress = hook;
-    reader->findings.progress_context = context;
+    reader->findings.progress.hook = hook;
+    reader->findings.progress.context = context;
 }
 
 static tally_status gather_notes(tally_reader *reader, tally_error *error) {
@@ -80,7 +83,7 @@ tally_status tally_reader_restart(tally_reader *reader, tally_error *error) {
 void tally_reader_info(tally_reader *reader, tally_run_info *info) {
     const tally_findings *findings = &reader->findings;
     tally_run_info whole = {
-        .size = info->size,
+        .size = sizeof whole,
         .format = findings->format,
         .run_id = *findings->run_id ? findings->run_id : NULL,
         .state = findings->state,
@@ -95,7 +98,7 @@ void tally_reader_info(tally_reader *reader, tally_run_info *info) {
         .notes = findings->notes,
         .note_count = findings->note_count,
     };
-    memcpy(info, &whole, info->size < sizeof whole ? info->size : sizeof whole);
+    TALLY_COPY_FIELDS(info, &whole);
 }
 
 /* ---- Summaries ---- */

@@ -178,7 +178,7 @@ static tally_status next(tally_source *source, tally_item *item, tally_error *er
             return TALLY_OK;
         if (entry->offset >= self->progress_due) {
             self->progress_due = entry->offset + PROGRESS_BYTES;
-            TALLY_TRY(tally_report_progress(source->findings, entry->offset,
+            TALLY_TRY(tally_report_progress(&source->findings->progress, entry->offset,
                                             tally_log_reader_size(self->log), error));
         }
         if (entry->kind == TALLY_ENTRY_DAMAGE) {

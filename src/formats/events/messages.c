@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "formats/events/fields.h"
+#include "formats/settings.h"
 
 typedef struct field {
     uint64_t key;
@@ -198,7 +199,7 @@ static tally_value as_setting_number(double number) {
     return whole ? tally_int((int64_t)number) : tally_float(number);
 }
 
-static bool list_hparam(tally_setting_list *list, tally_cursor entry) {
+static tally_status list_hparam(tally_setting_list *list, tally_cursor entry, tally_error *error) {
     tally_cursor value = find_field(entry, HPARAM_VALUE).bytes, text = tally_cursor_over(NULL, 0);
     tally_setting setting = {.kind = TALLY_SETTING_NULL};
     for (field each = {0}; next_field(&value, &each);) {
@@ -213,7 +214,7 @@ static bool list_hparam(tally_setting_list *list, tally_cursor entry) {
             text = each.bytes;
         }
     }
-    return tally_list_setting(list, find_field(entry, HPARAM_KEY).bytes, setting, text);
+    return tally_list_setting(list, find_field(entry, HPARAM_KEY).bytes, setting, text, error);
 }
 
 tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings,
@@ -222,7 +223,7 @@ tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings
     tally_setting_list list = {0};
     tally_status status = TALLY_OK;
     for (field each = {0}; status == TALLY_OK && next_field(&session, &each);)
-        if (each.key == SESSION_START_HPARAM && !list_hparam(&list, each.bytes))
-            status = tally_fail_memory(error);
-    return tally_adopt_settings(findings, &list, status, error);
+        if (each.key == SESSION_START_HPARAM)
+            status = list_hparam(&list, each.bytes, error);
+    return tally_adopt_settings(&findings->config, &list, status, error);
 }

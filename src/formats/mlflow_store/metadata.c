@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "formats/settings.h"
 #include "formats/table/numeral.h"
 
 /* MLflow's own limits are 250 characters for a key and 8,000 for a value. */
@@ -121,10 +122,10 @@ static tally_status list_param(void *context, const char *path, const char *key,
     (void)file;
     tally_buffer content = {0};
     tally_status status = tally_read_file(path, MAX_FILE_BYTES, &content, NULL, error);
-    if (status == TALLY_OK && !tally_list_setting(context, tally_cursor_over(key, strlen(key)),
-                                                  (tally_setting){.kind = TALLY_SETTING_TEXT},
-                                                  tally_cursor_over(content.data, content.length)))
-        status = tally_fail_memory(error);
+    if (status == TALLY_OK)
+        status = tally_list_setting(context, tally_cursor_over(key, strlen(key)),
+                                    (tally_setting){.kind = TALLY_SETTING_TEXT},
+                                    tally_cursor_over(content.data, content.length), error);
     tally_buffer_free(&content);
     return status;
 }
@@ -133,5 +134,5 @@ tally_status tally_mlflow_read_params(const char *run, tally_findings *findings,
                                       tally_error *error) {
     tally_setting_list list = {0};
     tally_status status = tally_mlflow_visit_keys(run, "params", list_param, &list, error);
-    return tally_adopt_settings(findings, &list, status, error);
+    return tally_adopt_settings(&findings->config, &list, status, error);
 }

@@ -4,7 +4,7 @@
 #ifndef TALLY_FORMATS_MLFLOW_STORE_METRIC_FILE_H
 #define TALLY_FORMATS_MLFLOW_STORE_METRIC_FILE_H
 
-#include "formats/findings.h"
+#include "formats/notes.h"
 
 /* All zeros, with a path, stands at the start of the file. */
 typedef struct tally_metric_file {

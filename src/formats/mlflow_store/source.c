@@ -60,7 +60,8 @@ static tally_status advance(mlflow_source *self, tally_metric_file *file, tally_
     self->read_bytes += file->offset - offset;
     if (++self->points % POINTS_TO_A_REPORT)
         return TALLY_OK;
-    return tally_report_progress(self->base.findings, self->read_bytes, self->total_bytes, error);
+    return tally_report_progress(&self->base.findings->progress, self->read_bytes,
+                                 self->total_bytes, error);
 }
 
 static tally_status name_series(mlflow_source *self, tally_metric_file *file, tally_error *error) {

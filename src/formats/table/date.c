@@ -1,169 +1,124 @@
 #include "formats/table/date.h"
 
+#include <locale.h>
 #include <math.h>
+#include <strings.h>
+#include <time.h>
 
-typedef struct calendar_day {
-    int year;
-    int month;
-    int day;
-    bool either_order; /* The month and the day may be the other way round. */
-} calendar_day;
+#define DIGITS "0123456789"
 
-/* ---- Pieces ---- */
+/* strptime is content with fewer digits than a field has, which would make a date of the version
+ * 1.2.3. So the digits are counted here. Each function moves `*at` past what it takes. */
+static bool take(const char **at, const char *format, struct tm *fields) {
+    const char *end = strptime(*at, format, fields);
+    if (end)
+        *at = end;
+    return end;
+}
 
-/* How many digits it took, up to `most`. */
-static int take_number(tally_text *text, int most, int *number) {
-    int count = 0;
-    for (*number = 0; count < most && text->length && tally_is_digit(*text->at); count++) {
-        *number = *number * 10 + (*text->at - '0');
-        tally_text_drop(text, 1);
+static bool take_year(const char **at, struct tm *day) {
+    size_t digits = strspn(*at, DIGITS);
+    return (digits == 2 || digits >= 4) && take(at, digits == 2 ? "%y" : "%Y", day);
+}
+
+/* Dec 25, 2026 or 2026-12-25, 25.12.2026, 12/25/26, 25 Dec 2026 */
+static bool take_day(const char **at, bool month_first, struct tm *day) {
+    size_t digits = strspn(*at, DIGITS);
+    if (!digits && take(at, "%b", day)) {
+        *at += strspn(*at, ". ");
+        if (strspn(*at, DIGITS) == 3 || !take(at, "%d", day))
+            return false;
+        *at += strspn(*at, ", ");
+        return take_year(at, day);
     }
-    return count;
+    char mark = (*at)[digits];
+    if (!digits || digits == 3 || !mark || !strchr("-/. ", mark))
+        return false;
+    char month = tally_is_digit((*at)[digits + 1]) ? 'm' : 'b';
+    if (month == 'm' && mark == ' ')
+        return false;
+    if (digits == 4)
+        return take(at, (char[]){'%', 'Y', mark, '%', month, mark, '%', 'd', 0}, day);
+    bool swap = month_first && month == 'm' && mark != '.';
+    char format[] = {'%', (char)(swap ? 'm' : 'd'), mark, '%', (char)(swap ? 'd' : month), mark, 0};
+    return take(at, format, day) && take_year(at, day);
 }
 
-/* The character that it took, or 0. */
-static char take_one_of(tally_text *text, const char *characters) {
-    if (!text->length || !*text->at || !strchr(characters, *text->at))
-        return 0;
-    tally_text_drop(text, 1);
-    return text->at[-1];
-}
-
-static void skip_all_of(tally_text *text, const char *characters) {
-    while (take_one_of(text, characters))
-        continue;
-}
-
-/* One of the names, whole or as its first three letters. Gives its place from 1, or 0. */
-static int take_name(tally_text *text, const char *const *names, int count) {
-    for (int i = 0; i < count; i++) {
-        char brief[] = {names[i][0], names[i][1], names[i][2], 0};
-        if (tally_text_take(text, names[i]) || tally_text_take(text, brief))
-            return i + 1;
+static bool take_time(const char **at, struct tm *time, double *fraction) {
+    if (take(at, "24", time))
+        time->tm_hour = 24;
+    else if (!take(at, "%H", time))
+        return false;
+    if (**at != ':' || strspn(*at + 1, DIGITS) != 2 || !take(at, ":%M", time) ||
+        (**at == ':' && (strspn(*at + 1, DIGITS) != 2 || !take(at, ":%S", time))))
+        return false;
+    if (**at == '.' || **at == ',') {
+        double unit = 1;
+        for (++*at; tally_is_digit(**at); ++*at)
+            if (unit < 1e9) {
+                *fraction = *fraction * 10 + (**at - '0');
+                unit *= 10;
+            }
+        *fraction /= unit;
     }
-    return 0;
+    *at += strspn(*at, " ");
+    take(at, "\xE2\x80\xAF", time); /* The narrow space that may come before PM. */
+    bool is_pm = tally_lower(**at) == 'p';
+    if (take(at, "%p", time))
+        time->tm_hour = time->tm_hour % 12 + 12 * is_pm;
+    return time->tm_sec <= 60;
 }
 
-static int take_month(tally_text *text) {
-    static const char *const months[] = {"january",   "february", "march",    "april",
-                                         "may",       "june",     "july",     "august",
-                                         "september", "october",  "november", "december"};
-    return take_name(text, months, 12);
-}
-
-static void skip_weekday(tally_text *text) {
-    static const char *const days[] = {"monday", "tuesday",  "wednesday", "thursday",
-                                       "friday", "saturday", "sunday"};
-    if (take_name(text, days, 7))
-        skip_all_of(text, ", ");
-}
-
-static bool take_year(tally_text *text, int *year) {
-    int digits = take_number(text, 4, year);
-    if (digits == 2)
-        *year += *year < 69 ? 2000 : 1900;
-    return digits == 2 || digits == 4;
-}
-
-/* ---- The day ---- */
-
-/* Dec 25, 2026 */
-static bool take_day_after_month(tally_text *text, calendar_day *date) {
-    skip_all_of(text, ". ");
-    if (!take_number(text, 2, &date->day))
-        return false;
-    skip_all_of(text, ", ");
-    return take_year(text, &date->year);
-}
-
-/* 2026-12-25, 25.12.2026, 12/25/26 or 25 Dec 2026 */
-static bool take_day(tally_text *text, calendar_day *date) {
-    date->month = take_month(text);
-    if (date->month)
-        return take_day_after_month(text, date);
-    int first, digits = take_number(text, 4, &first);
-    char separator[] = {take_one_of(text, "-/. "), 0};
-    if (!digits || digits == 3 || !*separator)
-        return false;
-    date->month = take_month(text);
-    bool is_named = date->month;
-    if ((!is_named && (*separator == ' ' || !take_number(text, 2, &date->month))) ||
-        !take_one_of(text, separator))
-        return false;
-    if (digits == 4) {
-        date->year = first;
-        return take_number(text, 2, &date->day);
-    }
-    date->day = first;
-    date->either_order = !is_named && *separator != '.';
-    return take_year(text, &date->year);
-}
-
-/* NaN if there is no such day. */
-static double days_since_1970(int year, int month, int day) {
-    static const int days_before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-    bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    if (year < 1 || month < 1 || month > 12 || day < 1 ||
-        day > days_before[month] - days_before[month - 1] + (leap && month == 2))
-        return NAN;
-    int past = year - 1, leap_days = past / 4 - past / 100 + past / 400, leap_days_to_1970 = 477;
-    return (year - 1970) * 365 + leap_days - leap_days_to_1970 + days_before[month - 1] +
-           (leap && month > 2) + day - 1;
-}
-
-/* ---- The time ---- */
-
-static bool take_time(tally_text *text, int *seconds, double *fraction) {
-    int hour, minute, second = 0, digits;
-    if (!take_number(text, 2, &hour) || !take_one_of(text, ":") ||
-        take_number(text, 2, &minute) != 2 ||
-        (take_one_of(text, ":") && take_number(text, 2, &second) != 2))
-        return false;
-    if (take_one_of(text, ".,")) {
-        *fraction = pow(10, take_number(text, 9, &digits));
-        *fraction = digits / *fraction;
-        skip_all_of(text, "0123456789");
-    }
-    skip_all_of(text, " ");
-    tally_text_take(text, "\xE2\x80\xAF"); /* The narrow space that may come before PM. */
-    if (tally_text_take(text, "pm"))
-        hour = hour % 12 + 12;
-    else if (tally_text_take(text, "am"))
-        hour %= 12;
-    *seconds = hour * 3600 + minute * 60 + second;
-    return hour <= 24 && minute < 60 && second <= 60;
-}
-
-static bool take_zone(tally_text *text, int *seconds) {
-    skip_all_of(text, " ");
-    bool named =
-        tally_text_take(text, "z") || tally_text_take(text, "utc") || tally_text_take(text, "gmt");
-    tally_text rest = *text;
-    char sign = take_one_of(&rest, "+-");
-    int hours, minutes;
-    if (!sign || !take_number(&rest, 2, &hours))
-        return named;
-    take_one_of(&rest, ":");
-    take_number(&rest, 2, &minutes);
-    *seconds -= (sign == '-' ? -1 : 1) * (hours * 3600 + minutes * 60);
-    *text = rest;
+/* %z would not take GMT+5:30, which is how browsers write it. */
+static bool take_zone(const char **at, int *seconds_east) {
+    *at += strspn(*at, " ");
+    size_t name = !strncasecmp(*at, "utc", 3) || !strncasecmp(*at, "gmt", 3) ? 3
+                  : tally_lower(**at) == 'z'                                 ? 1
+                                                                             : 0;
+    *at += name;
+    struct tm offset = {0};
+    int sign = **at == '-' ? -1 : 1;
+    if (!take(at, sign < 0 ? "-%H" : "+%H", &offset))
+        return name;
+    *at += **at == ':';
+    take(at, "%M", &offset);
+    *seconds_east = sign * (offset.tm_hour * 3600 + offset.tm_min * 60);
     return true;
 }
 
-bool tally_scan_date(tally_text text, tally_date *date) {
-    calendar_day day = {0};
-    int seconds = 0;
+/* NaN if it is no date in that order. */
+static double read_date(const char *at, bool month_first, bool *has_zone) {
+    struct tm day = {0}, time = {0};
     double fraction = 0;
-    skip_weekday(&text);
-    if (!take_day(&text, &day))
+    int east = 0;
+    if (!tally_is_digit(*at) && take(&at, "%a", &day))
+        at += strspn(at, ", ");
+    if (!take_day(&at, month_first, &day))
+        return NAN;
+    at += strspn(at, "Tt_, ");
+    if (*at && !take_time(&at, &time, &fraction))
+        return NAN;
+    *has_zone = take_zone(&at, &east);
+    int day_of_month = day.tm_mday;
+    time_t midnight = timegm(&day); /* It makes 2 March of 30 February. */
+    if (*at || day.tm_mday != day_of_month || day.tm_year + 1900 < 1)
+        return NAN;
+    int seconds = time.tm_hour * 3600 + time.tm_min * 60 + time.tm_sec - east;
+    return (double)(midnight + seconds) + fraction;
+}
+
+bool tally_scan_date(tally_text text, tally_date *date) {
+    char copy[128];
+    if (text.length >= sizeof copy || memchr(text.at, 0, text.length))
         return false;
-    skip_all_of(&text, "Tt_, ");
-    if (text.length && !take_time(&text, &seconds, &fraction))
+    *(char *)mempcpy(copy, text.at, text.length) = 0;
+    if (!strpbrk(copy, DIGITS))
         return false;
-    date->has_zone = take_zone(&text, &seconds);
-    double days = days_since_1970(day.year, day.month, day.day);
-    double swapped = day.either_order ? days_since_1970(day.year, day.day, day.month) : days;
-    date->day_first = days * 86400 + seconds + fraction;
-    date->month_first = swapped * 86400 + seconds + fraction;
-    return !text.length && !(isnan(days) && isnan(swapped));
+    /* Names are English whatever the program's locale. This one is built in, so it cannot fail. */
+    locale_t english = newlocale(LC_ALL_MASK, "C", NULL), former = uselocale(english);
+    date->day_first = read_date(copy, false, &date->has_zone);
+    date->month_first = read_date(copy, true, &date->has_zone);
+    uselocale(former);
+    freelocale(english);
+    return !isnan(date->day_first) || !isnan(date->month_first);
 }

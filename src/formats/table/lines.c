@@ -1,7 +1,5 @@
 #include "formats/table/lines.h"
 
-#include "base/utf8.h"
-
 #define UTF8_BOM "\xEF\xBB\xBF"
 #define NO_BREAK_SPACE "\xC2\xA0"
 
@@ -20,35 +18,19 @@ static void find_encoding(tally_lines *lines, const uint8_t *bytes, size_t count
     bool wide_little = count >= 4 && memcmp(bytes, "\xFF\xFE\0\0", 4) == 0;
     bool big = count >= 2 && (memcmp(bytes, "\xFE\xFF", 2) == 0 || zeros[0] > count / 4);
     bool little = count >= 2 && (memcmp(bytes, "\xFF\xFE", 2) == 0 || zeros[1] > count / 4);
-    lines->width = wide_big || wide_little ? 4 : big || little ? 2 : 1;
+    size_t width = wide_big || wide_little ? 4 : big || little ? 2 : 1;
     lines->big_endian = wide_big || (big && !wide_little);
+    static const char *const names[2][2] = {{"UTF-16LE", "UTF-16BE"}, {"UTF-32LE", "UTF-32BE"}};
+    tally_encoding_free(&lines->encoding);
+    lines->encoding =
+        (tally_encoding){width == 1 ? "UTF-8" : names[width == 4][lines->big_endian], width, NULL};
 }
 
 static uint32_t unit_at(const tally_lines *lines, const uint8_t *bytes) {
     uint32_t unit = 0;
-    for (unsigned i = 0; i < lines->width; i++)
-        unit = unit << 8 | bytes[lines->big_endian ? i : lines->width - 1 - i];
+    for (size_t i = 0; i < lines->encoding.width; i++)
+        unit = unit << 8 | bytes[lines->big_endian ? i : lines->encoding.width - 1 - i];
     return unit;
-}
-
-static bool convert(tally_lines *lines, const uint8_t *bytes, size_t count) {
-    tally_buffer *out = &lines->converted;
-    tally_buffer_clear(out);
-    for (size_t at = 0; at < count; at += lines->width) {
-        uint32_t point = unit_at(lines, bytes + at);
-        if (point >> 10 == 0xD800 >> 10 && at + lines->width < count) {
-            uint32_t low = unit_at(lines, bytes + at + lines->width);
-            if (low >> 10 == 0xDC00 >> 10) {
-                point = 0x10000 + ((point & 0x3FF) << 10 | (low & 0x3FF));
-                at += lines->width;
-            }
-        }
-        char encoded[TALLY_UTF8_MAX];
-        tally_put_bytes(out, encoded, tally_utf8_encode(point, encoded));
-    }
-    const char *text = tally_buffer_text(out);
-    lines->text = (tally_text){text, out->length};
-    return text;
 }
 
 /* ---- Lines ---- */
@@ -65,6 +47,7 @@ tally_status tally_lines_open(tally_lines *lines, const char *path, tally_findin
 
 void tally_lines_free(tally_lines *lines) {
     tally_input_free(&lines->input);
+    tally_encoding_free(&lines->encoding);
     tally_buffer_free(&lines->converted);
 }
 
@@ -80,7 +63,7 @@ static bool has_control(const uint8_t *bytes) {
 /* From `at` to the first line end among the bytes that are ready, or past their last whole unit. */
 static size_t scan(tally_lines *lines, size_t at) {
     const uint8_t *bytes = tally_input_bytes(&lines->input);
-    size_t ready = tally_input_ready(&lines->input), width = lines->width;
+    size_t ready = tally_input_ready(&lines->input), width = lines->encoding.width;
     while (width == 1 && at + sizeof(uint64_t) <= ready && !has_control(bytes + at))
         at += sizeof(uint64_t);
     for (; at + width <= ready; at += width) {
@@ -97,7 +80,7 @@ static size_t scan(tally_lines *lines, size_t at) {
 /* Afterwards the line is ready, with two more units if the file has them. */
 static tally_status measure_line(tally_lines *lines, size_t *length, tally_error *error) {
     tally_input *input = &lines->input;
-    for (size_t wanted = lines->width;; wanted = *length + 2 * (size_t)lines->width) {
+    for (size_t wanted = lines->encoding.width;; wanted = *length + 2 * lines->encoding.width) {
         TALLY_TRY(tally_input_need(input, wanted, error));
         size_t ready = tally_input_ready(input);
         if (ready)
@@ -105,13 +88,13 @@ static tally_status measure_line(tally_lines *lines, size_t *length, tally_error
         if (*length > TALLY_MAX_LINE_BYTES)
             return tally_fail(error, TALLY_FORMAT, "%s, line %" PRIu64 ": longer than %d MiB",
                               input->path, lines->number + 1, TALLY_MAX_LINE_BYTES >> 20);
-        if (ready < wanted || *length + 2 * (size_t)lines->width <= ready)
+        if (ready < wanted || *length + 2 * lines->encoding.width <= ready)
             return TALLY_OK;
     }
 }
 
 tally_status tally_lines_next(tally_lines *lines, tally_error *error) {
-    size_t length = 0, width = lines->width;
+    size_t length = 0, width = lines->encoding.width;
     lines->has_nul = false;
     lines->text = (tally_text){NULL, 0};
     TALLY_TRY(measure_line(lines, &length, error));
@@ -125,8 +108,12 @@ tally_status tally_lines_next(tally_lines *lines, tally_error *error) {
     lines->input.at += length + strlen(lines->ending) * width;
     lines->number++;
     lines->text = (tally_text){(const char *)bytes, length};
-    if (width > 1 && !convert(lines, bytes, length))
-        return tally_fail_memory(error);
+    if (width > 1) {
+        tally_buffer *out = &lines->converted;
+        tally_buffer_clear(out);
+        TALLY_TRY(tally_put_decoded(out, &lines->encoding, lines->text.at, length, error));
+        lines->text = (tally_text){(const char *)out->data, out->length};
+    }
     while (lines->text.length && *lines->text.at == *UTF8_BOM &&
            tally_text_take(&lines->text, UTF8_BOM))
         continue;

@@ -2,6 +2,7 @@
 #ifndef TALLY_FORMATS_TABLE_LINES_H
 #define TALLY_FORMATS_TABLE_LINES_H
 
+#include "formats/encoding.h"
 #include "formats/input.h"
 
 enum { TALLY_MAX_LINE_BYTES = 64 << 20 };
@@ -18,7 +19,7 @@ typedef struct tally_line_place {
 
 typedef struct tally_lines {
     tally_input input;
-    unsigned width; /* Bytes to a code unit: 1, 2 or 4. */
+    tally_encoding encoding;
     bool big_endian;
     tally_buffer converted;
 

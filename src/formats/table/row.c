@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "formats/grouping.h"
+#include "formats/series_names.h"
 #include "formats/table/date.h"
 #include "formats/table/table.h"
 
@@ -163,7 +164,7 @@ static tally_status name_series(tally_table *table, tally_text name, uint32_t *s
                                 tally_error *error) {
     tally_error cause;
     tally_status status =
-        tally_find_series(table->base.findings, name.at, name.length, series, &cause);
+        tally_find_series(&table->base.findings->names, name.at, name.length, series, &cause);
     if (status == TALLY_OK)
         return TALLY_OK;
     return tally_fail(error, status, "%s, line %" PRIu64 ": %s", table->path, table->records->line,

@@ -95,7 +95,7 @@ static void free_source(tally_source *source) {
 static bool starts_as_text(const tally_lines *lines) {
     enum { CHECKED_BYTES = 8 };
     size_t count = tally_input_ready(&lines->input);
-    return lines->width > 1 || !count ||
+    return lines->encoding.width > 1 || !count ||
            !memchr(tally_input_bytes(&lines->input), 0,
                    count < CHECKED_BYTES ? count : CHECKED_BYTES);
 }

@@ -6,9 +6,7 @@
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <strings.h>
 
-#include "base/clock.h"
 #include "base/library.h"
 #include "sinks/mlflow/uri.h"
 
@@ -23,8 +21,7 @@ enum { MAX_REPLY_MIB = 64, MAX_REDIRECTS = 5, CONNECT_TIMEOUT = 10 };
     X(easy_strerror)                                                                               \
     X(easy_cleanup)                                                                                \
     X(slist_append)                                                                                \
-    X(slist_free_all)                                                                              \
-    X(getdate)
+    X(slist_free_all)
 
 typedef struct curl_functions {
 #define MEMBER(name) __typeof__(curl_##name) *(name);
@@ -39,9 +36,8 @@ typedef struct http_client {
     struct curl_slist *headers;
     tally_buffer url;
     tally_cursor unsent; /* Of the request's body. */
-    tally_buffer body;   /* Of the reply, as are the next three. */
+    tally_buffer body;   /* Of the reply, as are the next two. */
     bool too_large;
-    double retry_after;
     char failure[CURL_ERROR_SIZE];
 } http_client;
 
@@ -75,21 +71,6 @@ static size_t take_body(char *bytes, size_t size, size_t count, void *self) {
         return 0;
     tally_put_bytes(&http->body, bytes, size * count);
     return http->body.failed ? 0 : size * count;
-}
-
-/* Retry-After is whole seconds or a date. */
-static size_t take_header(char *line, size_t size, size_t count, void *self) {
-    static const char name[] = "Retry-After:";
-    http_client *http = self;
-    size_t length = size * count, skip = sizeof name - 1;
-    char value[64] = "", *end = NULL;
-    if (length <= skip || length - skip >= sizeof value || strncasecmp(line, name, skip) != 0)
-        return length;
-    memcpy(value, line + skip, length - skip);
-    http->retry_after = (double)strtol(value, &end, 10);
-    if (end[strspn(end, " \t\r\n")])
-        http->retry_after = (double)http->curl.getdate(value, NULL) - tally_wall_time();
-    return length;
 }
 
 static int stop_if_abandoned(void *self, curl_off_t to_receive, curl_off_t received,
@@ -132,8 +113,7 @@ static bool set_transfer(http_client *http) {
     return SET(CURLOPT_NOSIGNAL, 1L) && SET(CURLOPT_TIMEOUT, http->settings->timeout) &&
            SET(CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT) &&
            SET(CURLOPT_ERRORBUFFER, http->failure) && SET(CURLOPT_WRITEFUNCTION, take_body) &&
-           SET(CURLOPT_WRITEDATA, http) && SET(CURLOPT_HEADERFUNCTION, take_header) &&
-           SET(CURLOPT_HEADERDATA, http) && SET(CURLOPT_XFERINFOFUNCTION, stop_if_abandoned) &&
+           SET(CURLOPT_WRITEDATA, http) && SET(CURLOPT_XFERINFOFUNCTION, stop_if_abandoned) &&
            SET(CURLOPT_XFERINFODATA, http) && SET(CURLOPT_NOPROGRESS, 0L) &&
            SET(CURLOPT_READFUNCTION, give_body) && SET(CURLOPT_READDATA, http) &&
            SET(CURLOPT_SEEKFUNCTION, refuse_rewind) && SET(CURLOPT_SOCKOPTFUNCTION, close_on_exec);
@@ -212,7 +192,6 @@ static tally_status perform(http_client *http, const char *body, long *status, c
         return tally_fail_memory(error);
     tally_buffer_clear(&http->body);
     http->too_large = false;
-    http->retry_after = 0;
     http->failure[0] = 0;
     CURLcode code = http->curl.easy_perform(http->handle);
     if (code != CURLE_OK)
@@ -251,7 +230,11 @@ static tally_status call(void *self, const char *path, const char *body, tally_m
             reply->status = (int)status;
             reply->body = (const char *)http->body.data;
             reply->length = http->body.length;
-            reply->retry_after = http->retry_after;
+#if LIBCURL_VERSION_NUM >= 0x074200
+            curl_off_t seconds = 0;
+            http->curl.easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &seconds);
+            reply->retry_after = (double)seconds;
+#endif
             return TALLY_OK;
         }
         TALLY_TRY(redirect(http, location, error));
