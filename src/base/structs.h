@@ -22,6 +22,7 @@
     tally_run_options: TALLY_SIZE_UP_TO(tally_run_options, keep_waiting),                          \
     tally_samples: TALLY_SIZE_UP_TO(tally_samples, weight_dtype),                                  \
     tally_series: TALLY_SIZE_UP_TO(tally_series, wall_times),                                       \
+    tally_sink: TALLY_SIZE_UP_TO(tally_sink, release),                                             \
     tally_transport: TALLY_SIZE_UP_TO(tally_transport, release))
 /* clang-format on */
 

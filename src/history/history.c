@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "base/event.h"
+#include "base/structs.h"
 #include "history/reader.h"
 
 /* ---- Loading ---- */
@@ -207,25 +208,21 @@ size_t tally_history_count(const tally_history *history, uint32_t number) {
 
 tally_status tally_history_series(tally_history *history, uint32_t number, tally_series *series,
                                   tally_error *error) {
-    if (series->size < sizeof *series)
+    if (!TALLY_IS_SIZED(series))
         return tally_fail(error, TALLY_INVALID, "set the tally_series' size to its sizeof");
-    *series = (tally_series){.size = series->size, .count = tally_history_count(history, number)};
-    if (!series->count)
-        return TALLY_OK;
-    tally_held_series *held = &history->series[number];
-    series->kind = held->kind;
-    series->values = held->values;
-    if (!held->rows) {
-        series->steps = history->steps + held->first_row;
-        series->epochs = history->epochs + held->first_row;
-        series->wall_times = history->wall_times + held->first_row;
-        return TALLY_OK;
+    tally_series whole = {.size = sizeof whole, .count = tally_history_count(history, number)};
+    if (whole.count) {
+        tally_held_series *held = &history->series[number];
+        if (held->rows && !held->fields && !gather_fields(history, held))
+            return tally_fail_memory(error);
+        whole.kind = held->kind;
+        whole.values = held->values;
+        whole.steps = held->rows ? held->fields : history->steps + held->first_row;
+        whole.epochs = held->rows ? whole.steps + held->count : history->epochs + held->first_row;
+        whole.wall_times = held->rows ? (const double *)(whole.epochs + held->count)
+                                      : history->wall_times + held->first_row;
     }
-    if (!held->fields && !gather_fields(history, held))
-        return tally_fail_memory(error);
-    series->steps = held->fields;
-    series->epochs = series->steps + held->count;
-    series->wall_times = (const double *)(series->epochs + held->count);
+    TALLY_COPY_FIELDS(series, &whole);
     return TALLY_OK;
 }
 

@@ -5,14 +5,15 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/structs.h"
 #include "sinks/catalog.h"
 #include "sinks/position.h"
 
 /* The caller's table, which may come from an older or a newer header. */
 static tally_sink copy_of(const tally_sink *custom) {
-    tally_sink sink = {0};
+    tally_sink sink = {.size = sizeof sink};
     if (custom)
-        memcpy(&sink, custom, custom->size < sizeof sink ? custom->size : sizeof sink);
+        TALLY_COPY_FIELDS(&sink, custom);
     return sink;
 }
 

@@ -1,11 +1,10 @@
 /* The sinks of a folder, seen from outside its job: how far behind they are, and catching up. */
 #include "base/clock.h"
+#include "base/structs.h"
 #include "runlog/lock.h"
 #include "sinks/catalog.h"
 #include "sinks/position.h"
 #include "sinks/set.h"
-
-#include <string.h>
 
 #define PROGRESS_INTERVAL 0.2
 
@@ -158,10 +157,10 @@ static tally_status run_job(sync_job *job, tally_error *error) {
 }
 
 tally_status tally_sync(const char *dir, const tally_sync_options *options, tally_error *error) {
-    sync_job job = {.dir = dir, .warnings = tally_warnings_new()};
+    sync_job job = {
+        .dir = dir, .options.size = sizeof job.options, .warnings = tally_warnings_new()};
     if (options)
-        memcpy(&job.options, options,
-               options->size < sizeof job.options ? options->size : sizeof job.options);
+        TALLY_COPY_FIELDS(&job.options, options);
     job.list = (tally_sink_list){job.options.sinks, job.options.sink_count,
                                  job.options.custom_sinks, job.options.custom_sink_count};
     tally_status status = run_job(&job, error);

@@ -35,7 +35,7 @@ bool tally_record_has_number(const tally_records *records) {
 
 static void count_number(tally_column *column, const tally_numeral *numeral) {
     column->numbers++;
-    column->marks |= numeral->shows;
+    column->decimals |= numeral->shows;
     if (column->claim.role == TALLY_ROLE_SERIES)
         return;
     double number = tally_to_double(tally_numeral_value(numeral, true));
@@ -122,7 +122,7 @@ static void assign_roles(tally_columns *columns, uint32_t index_column) {
     for (uint32_t i = 0; i < columns->count; i++) {
         tally_column *column = &columns->all[i];
         if (holds_numbers(column))
-            columns->marks |= column->marks;
+            columns->decimals |= column->decimals;
         if (!holds_numbers(column) || i == index_column)
             column->role = TALLY_ROLE_LEFT_OUT;
         if (holds_dates(column) && chosen[TALLY_ROLE_TIME] == TALLY_NO_NAME)
@@ -138,8 +138,8 @@ static void assign_roles(tally_columns *columns, uint32_t index_column) {
     }
 }
 
-tally_status tally_survey_columns(tally_columns *columns, tally_records *records,
-                                  tally_error *error) {
+tally_status tally_scan_columns(tally_columns *columns, tally_records *records,
+                                tally_error *error) {
     *columns = (tally_columns){
         .all = columns->all, .capacity = columns->capacity, .doubtful_dates = TALLY_NO_NAME};
     do {

@@ -1,4 +1,4 @@
-/* What a table's columns hold, from a survey of all its lines, and so what each one is for. */
+/* What a table's columns hold, from a first pass over its lines, and so what each is for. */
 #ifndef TALLY_FORMATS_TABLE_COLUMNS_H
 #define TALLY_FORMATS_TABLE_COLUMNS_H
 
@@ -10,12 +10,12 @@ typedef struct tally_column {
     tally_claim claim;
     tally_role role;
 
-    /* From the survey. */
+    /* From the first pass. */
     uint64_t numbers;
     uint64_t missing;
     uint64_t dates;
     uint64_t texts;
-    unsigned marks; /* The decimal marks that its numbers show. */
+    unsigned decimals; /* The decimal marks that its numbers show. */
     bool has_day_first;
     bool has_month_first;
     uint64_t doubtful_date; /* The line of the first that reads two ways. */
@@ -36,14 +36,13 @@ typedef struct tally_columns {
     size_t capacity;
     uint32_t with_role[TALLY_ROLE_SERIES]; /* TALLY_NO_NAME where none has it. */
     uint64_t lines;                        /* That hold a number. */
-    unsigned marks;                        /* That any column of numbers shows. */
+    unsigned decimals;                     /* Those that any column of numbers shows. */
     bool epoch_is_step;
     uint32_t doubtful_dates; /* A column that would have given the wall times, or TALLY_NO_NAME. */
 } tally_columns;
 
 /* Reads all the records, from where they stand. */
-tally_status tally_survey_columns(tally_columns *columns, tally_records *records,
-                                  tally_error *error);
+tally_status tally_scan_columns(tally_columns *columns, tally_records *records, tally_error *error);
 /* Takes in the records' new columns, as series. False if memory is short. */
 bool tally_add_columns(tally_columns *columns, const tally_records *records);
 

@@ -36,13 +36,14 @@ static void leave_out(tally_table *table, const tally_cell *cell) {
  * column, and failing that of the whole table. */
 static tally_status settle_mark(tally_table *table, const tally_cell *cell, unsigned mark,
                                 bool *thousands, tally_error *error) {
-    unsigned own = table->columns.all[cell->column].marks, marks = own ? own : table->columns.marks;
-    if (!marks && mark == TALLY_DECIMAL_POINT) {
-        marks = mark;
+    unsigned own = table->columns.all[cell->column].decimals,
+             decimals = own ? own : table->columns.decimals;
+    if (!decimals && mark == TALLY_DECIMAL_POINT) {
+        decimals = mark;
         if (table->records->favours_comma)
             sight_line(table, &table->pass.assumed_points);
     }
-    if (marks != TALLY_DECIMAL_POINT && marks != TALLY_DECIMAL_COMMA)
+    if (decimals != TALLY_DECIMAL_POINT && decimals != TALLY_DECIMAL_COMMA)
         return tally_fail(
             error, TALLY_FORMAT,
             "%s, line %" PRIu64 ": \"%.*s\" in column \"%.200s\" is ambiguous: its %s may be a "
@@ -51,9 +52,9 @@ static tally_status settle_mark(tally_table *table, const tally_cell *cell, unsi
             table->path, table->records->line, tally_shown_length(cell->text), cell->text.at,
             table->records->columns.texts[cell->column],
             mark == TALLY_DECIMAL_POINT ? "point" : "comma",
-            marks ? "other cells have both decimal points and decimal commas"
-                  : "no other cell shows which");
-    *thousands = marks != mark;
+            decimals ? "other cells have both decimal points and decimal commas"
+                     : "no other cell shows which");
+    *thousands = decimals != mark;
     if (*thousands)
         sight_line(table, &table->pass.thousands);
     return TALLY_OK;

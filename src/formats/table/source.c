@@ -1,4 +1,4 @@
-/* A CSV or JSONL file as a source. A first pass surveys the columns, since a cell may be read only
+/* A CSV or JSONL file as a source. A first pass scans the columns, since a cell may be read only
  * in the light of the others: 1,234 among 0,5 or among 0.5, NA among numbers or among words. */
 #include <stdlib.h>
 
@@ -13,9 +13,9 @@ static tally_status rewind_records(tally_table *self, tally_error *error) {
     return self->records->rewind(self->records, error);
 }
 
-static tally_status survey(tally_table *self, tally_error *error) {
+static tally_status scan_columns(tally_table *self, tally_error *error) {
     TALLY_TRY(rewind_records(self, error));
-    TALLY_TRY(tally_survey_columns(&self->columns, self->records, error));
+    TALLY_TRY(tally_scan_columns(&self->columns, self->records, error));
     tally_sightings overfull = self->records->faults.overfull;
     if (overfull.count * LINES_TO_AN_OVERFULL_ONE > self->columns.lines + overfull.count)
         return tally_fail(error, TALLY_FORMAT,
@@ -23,7 +23,7 @@ static tally_status survey(tally_table *self, tally_error *error) {
                           "ambiguous which is which; name every column, and put quotes around any "
                           "cell that holds the separator, such as a decimal comma",
                           self->path, overfull.first);
-    self->surveyed_size = self->lines.input.size;
+    self->scanned_size = self->lines.input.size;
     self->base.findings->has_epochs = self->columns.with_role[TALLY_ROLE_EPOCH] != TALLY_NO_NAME;
     return TALLY_OK;
 }
@@ -33,9 +33,9 @@ static tally_status start(tally_source *source, tally_error *error) {
     tally_table *self = (tally_table *)source;
     double update_time = source->findings->update_time;
     TALLY_TRY(tally_lines_open(&self->lines, self->path, source->findings, error));
-    if (!self->surveyed_size || self->surveyed_size != self->lines.input.size ||
+    if (!self->scanned_size || self->scanned_size != self->lines.input.size ||
         update_time != source->findings->update_time)
-        TALLY_TRY(survey(self, error));
+        TALLY_TRY(scan_columns(self, error));
     for (size_t i = 0; i < self->columns.count; i++)
         self->columns.all[i].strays = (tally_sightings){0};
     self->pass = (tally_table_pass){0};

@@ -32,7 +32,7 @@ typedef struct tally_table {
     tally_lines lines;
     tally_records *records;
     tally_columns columns;
-    uint64_t surveyed_size;
+    uint64_t scanned_size;
     tally_table_pass pass;
 
     tally_row row;

@@ -1,8 +1,8 @@
 /* The sink "csv": <dir>/metrics.csv, a line a row and a column a series.
  *
  * A new column needs a new header and one more comma on every line, so the file is copied into a
- * draft, a piece at a time. Columns that come before the draft is saved cost one more copy in all.
- * The output's mark is the length of the header. */
+ * temporary file, a piece at a time. Columns that come before the temporary file is saved cost one
+ * more copy in all. The output's mark is the length of the header. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,10 +17,10 @@ enum { COMMAS_OF_FIELDS = 2 };
 typedef struct csv_sink {
     tally_output output;
     tally_csv_writer table;
-    size_t header_columns; /* Fewer than the table's only in a draft. */
+    size_t header_columns; /* Fewer than the table's only in a temporary file. */
 } csv_sink;
 
-/* The lines of a narrower table, on their way into a draft. */
+/* The lines of a narrower table, on their way into a temporary file. */
 typedef struct widening {
     csv_sink *sink;
     size_t commas; /* On the line that is being copied, so far. */
@@ -82,7 +82,7 @@ static tally_status widen(csv_sink *sink, tally_error *error) {
         return TALLY_OK;
     uint64_t header = output->mark, written = output->length;
     int former;
-    TALLY_TRY(tally_output_redraft(output, &former, error));
+    TALLY_TRY(tally_output_begin_temporary(output, &former, error));
     tally_buffer unwritten = output->pending;
     output->pending = (tally_buffer){0};
     put_header(sink);
@@ -117,7 +117,7 @@ static tally_status start(void *self, const char *note, tally_error *error) {
     csv_sink *sink = self;
     tally_csv_writer_free(&sink->table);
     TALLY_TRY(tally_output_start(&sink->output, "metrics.csv", note, error));
-    if (sink->output.drafting)
+    if (sink->output.is_temporary)
         put_header(sink);
     else if (sink->output.fd >= 0)
         return read_header(sink, error);
@@ -133,7 +133,7 @@ static tally_status write_row(void *self, const tally_row *row, tally_error *err
     tally_output *output = &sink->output;
     bool is_first = !output->length && output->pending.length == output->mark;
     tally_csv_put_row(&output->pending, &sink->table, row);
-    if (is_ragged(sink) && (is_first || !output->drafting))
+    if (is_ragged(sink) && (is_first || !output->is_temporary))
         TALLY_TRY(widen(sink, error));
     return tally_output_spill(output, error);
 }

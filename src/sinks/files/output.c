@@ -55,10 +55,10 @@ static tally_status check_held(const tally_output *output, tally_error *error) {
 static void close_output(tally_output *output) {
     if (output->fd >= 0)
         close(output->fd);
-    if (output->drafting && !tally_sink_is_abandoned(output->context))
-        unlink(output->draft_path);
+    if (output->is_temporary && !tally_sink_is_abandoned(output->context))
+        unlink(output->temporary_path);
     output->fd = -1;
-    output->drafting = false;
+    output->is_temporary = false;
     output->length = output->mark = 0;
     tally_buffer_clear(&output->pending);
 }
@@ -67,7 +67,7 @@ void tally_output_free(tally_output *output) {
     close_output(output);
     tally_buffer_free(&output->pending);
     free(output->path);
-    free(output->draft_path);
+    free(output->temporary_path);
 }
 
 static tally_status fail_to(const char *verb, const tally_output *output, tally_error *error) {
@@ -139,14 +139,14 @@ static tally_status move_stranger_aside(const tally_output *output, tally_error 
 }
 
 static tally_status set_paths(tally_output *output, const char *name, tally_error *error) {
-    /* One name for good, so that the drafts of killed jobs do not pile up. */
-    char draft[64];
-    snprintf(draft, sizeof draft, TALLY_SINKS_FOLDER "/%s.draft", output->sink_name);
+    /* One name in every release, so that the temporary files of killed jobs do not pile up. */
+    char temporary[64];
+    snprintf(temporary, sizeof temporary, TALLY_SINKS_FOLDER "/%s.draft", output->sink_name);
     free(output->path);
-    free(output->draft_path);
+    free(output->temporary_path);
     output->path = tally_path_join(output->context->dir, name);
-    output->draft_path = tally_path_join(output->context->dir, draft);
-    return output->path && output->draft_path ? TALLY_OK : tally_fail_memory(error);
+    output->temporary_path = tally_path_join(output->context->dir, temporary);
+    return output->path && output->temporary_path ? TALLY_OK : tally_fail_memory(error);
 }
 
 tally_status tally_output_start(tally_output *output, const char *name, const char *note,
@@ -155,7 +155,7 @@ tally_status tally_output_start(tally_output *output, const char *name, const ch
     TALLY_TRY(set_paths(output, name, error));
     if (note) {
         output->claimed = true;
-        unlink(output->draft_path);
+        unlink(output->temporary_path);
         return continue_file(output, note, error);
     }
     if (!output->claimed)
@@ -163,26 +163,26 @@ tally_status tally_output_start(tally_output *output, const char *name, const ch
     TALLY_TRY(tally_sink_keep_note(output->context, CLAIM, error));
     output->claimed = true;
     int none;
-    return tally_output_redraft(output, &none, error);
+    return tally_output_begin_temporary(output, &none, error);
 }
 
-tally_status tally_output_redraft(tally_output *output, int *former, tally_error *error) {
+tally_status tally_output_begin_temporary(tally_output *output, int *former, tally_error *error) {
     TALLY_TRY(check_held(output, error));
-    /* An earlier draft lives on without its name, for as long as it is open. */
-    unlink(output->draft_path);
-    int fd = tally_open_file(output->draft_path, O_RDWR | O_CREAT | O_EXCL);
+    /* An earlier temporary file lives on without its name, for as long as it is open. */
+    unlink(output->temporary_path);
+    int fd = tally_open_file(output->temporary_path, O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0)
-        return tally_fail_errno(error, errno, "cannot write \"%s\"", output->draft_path);
+        return tally_fail_errno(error, errno, "cannot write \"%s\"", output->temporary_path);
     *former = output->fd;
     output->fd = fd;
-    output->drafting = true;
+    output->is_temporary = true;
     output->length = 0;
     return TALLY_OK;
 }
 
 bool tally_output_is_intact(tally_output *output) {
     struct stat held, named;
-    if (output->drafting || fstat(output->fd, &held) != 0)
+    if (output->is_temporary || fstat(output->fd, &held) != 0)
         return true;
     bool is_intact = stat(output->path, &named) == 0
                          ? held.st_ino == named.st_ino && (uint64_t)held.st_size == output->length
@@ -202,8 +202,9 @@ tally_status tally_output_write(tally_output *output, tally_error *error) {
     if (tally_write_at(output->fd, pending->data, pending->length, output->length) <
         pending->length) {
         tally_status status = fail_to("write", output, error);
-        /* A full disk leaves neither half a row, nor a draft that holds on to the last space. */
-        if (ftruncate(output->fd, output->drafting ? 0 : (off_t)output->length) != 0)
+        /* A full disk leaves neither half a row, nor a temporary file that holds on to the last
+         * space. */
+        if (ftruncate(output->fd, output->is_temporary ? 0 : (off_t)output->length) != 0)
             close_output(output);
         return status;
     }
@@ -222,15 +223,15 @@ static tally_status publish(tally_output *output, tally_error *error) {
             return fail_to("write", output, error);
     }
     TALLY_TRY(check_held(output, error));
-    if (rename(output->draft_path, output->path) != 0)
+    if (rename(output->temporary_path, output->path) != 0)
         return fail_to("write", output, error);
-    output->drafting = false;
+    output->is_temporary = false;
     return TALLY_OK;
 }
 
 tally_status tally_output_save(tally_output *output, const char **note, tally_error *error) {
     TALLY_TRY(tally_output_write(output, error));
-    if (output->drafting)
+    if (output->is_temporary)
         TALLY_TRY(publish(output, error));
     *note = output->note;
     return describe(output, error);

@@ -1,4 +1,4 @@
-/* The file of a file sink. It only ever gains whole rows, or is replaced by a finished draft.
+/* The file of a file sink. It only ever gains whole rows, or is replaced whole by a temporary one.
  *
  * Its note holds its length and a checksum of its end. So a later process can cut off what was
  * written after the last save, and can tell when the file must be made again from the run log. */
@@ -14,9 +14,9 @@ typedef struct tally_output {
     tally_sink_context *context;
     const char *sink_name;
     char *path;
-    char *draft_path;
-    int fd; /* Of the draft if `drafting`, else of `path`; or -1. */
-    bool drafting;
+    char *temporary_path;
+    int fd; /* Of the temporary file if `is_temporary`, else of `path`; or -1. */
+    bool is_temporary;
     bool claimed;    /* Whatever is at `path` is this run's. */
     uint64_t length; /* Of what has been written to `fd`. */
     uint64_t mark;   /* A number of the format's own, which travels in the note. */
@@ -31,14 +31,14 @@ tally_status tally_output_sink(const tally_sink *format, size_t size, tally_sink
 /* Frees all but `output` itself. */
 void tally_output_free(tally_output *output);
 
-/* For `start`: takes the file `name` in the run's folder as the note left it. Without a note it
- * begins a draft. If the file no longer matches the note, the sink starts over and `fd` is -1. */
+/* For `start`: takes the file `name` in the run's folder as the note left it, or without a note
+ * begins a temporary one. If it no longer matches the note, the sink starts over and `fd` is -1. */
 tally_status tally_output_start(tally_output *output, const char *name, const char *note,
                                 tally_error *error);
 
-/* Begins an empty draft, and hands the caller the descriptor that was written until now. On failure
- * nothing is changed. */
-tally_status tally_output_redraft(tally_output *output, int *former, tally_error *error);
+/* Begins an empty temporary file, and hands the caller the descriptor that was written until now.
+ * On failure nothing is changed. */
+tally_status tally_output_begin_temporary(tally_output *output, int *former, tally_error *error);
 
 /* False if somebody has removed, replaced or resized the file. The sink then starts over. */
 bool tally_output_is_intact(tally_output *output);
@@ -51,7 +51,7 @@ static inline tally_status tally_output_spill(tally_output *output, tally_error 
     return is_due ? tally_output_write(output, error) : TALLY_OK;
 }
 
-/* For `save`: writes `pending`, and puts a draft in the file's place. */
+/* For `save`: writes `pending`, and puts a temporary file in place. */
 tally_status tally_output_save(tally_output *output, const char **note, tally_error *error);
 
 #endif

@@ -28,7 +28,7 @@ typedef struct tensorboard_sink {
     tally_labels labels;
     char name[NAME_SIZE];
     uint64_t config_checksum; /* Of the newest hyperparameters, or 0. */
-    bool has_elders;          /* Earlier files of this run may still hold points. */
+    bool has_older_files;     /* Earlier files of this run may still hold points. */
 } tensorboard_sink;
 
 /* Readers go through a folder's files in order of name, and these two numbers decide it. */
@@ -37,10 +37,10 @@ typedef struct file_name {
     unsigned long long generation; /* From 1. */
 } file_name;
 
-typedef struct survey {
+typedef struct folder_contents {
     file_name newest; /* Of this run's event files; zeros if it has none. */
-    bool has_strangers;
-} survey;
+    bool has_other_runs;
+} folder_contents;
 
 static void spell(const tensorboard_sink *sink, file_name name, char text[NAME_SIZE]) {
     snprintf(text, NAME_SIZE, NAME_FORMAT, name.seconds, sink->output.context->run_id,
@@ -72,18 +72,18 @@ static tally_status empty_file(const char *dir, const char *name, tally_error *e
 }
 
 /* With `emptying`, also empties all of the run's event files but the one that is being written. */
-static tally_status survey_folder(const tensorboard_sink *sink, bool emptying, survey *found,
-                                  tally_error *error) {
+static tally_status list_folder(const tensorboard_sink *sink, bool emptying, folder_contents *found,
+                                tally_error *error) {
     const char *dir = sink->output.context->dir;
     DIR *listing = opendir(dir);
     if (!listing)
         return tally_fail_errno(error, errno, "cannot list \"%s\"", dir);
-    *found = (survey){0};
+    *found = (folder_contents){0};
     tally_status status = TALLY_OK;
     for (struct dirent *entry; status == TALLY_OK && (entry = readdir(listing));) {
         file_name name;
         if (!is_own(sink, entry->d_name, &name)) {
-            found->has_strangers |= strstr(entry->d_name, "tfevents") != NULL;
+            found->has_other_runs |= strstr(entry->d_name, "tfevents") != NULL;
             continue;
         }
         if (name.generation > found->newest.generation)
@@ -98,24 +98,24 @@ static tally_status survey_folder(const tensorboard_sink *sink, bool emptying, s
 static tally_status start(void *self, const char *note, tally_error *error) {
     tensorboard_sink *sink = self;
     tally_labels_free(&sink->labels);
-    survey found;
-    TALLY_TRY(survey_folder(sink, false, &found, error));
+    folder_contents found;
+    TALLY_TRY(list_folder(sink, false, &found, error));
     file_name name = found.newest;
     double now = tally_wall_time();
     if (!note)
         name =
             (file_name){(unsigned long long)fmax(now, (double)name.seconds), name.generation + 1};
     spell(sink, name, sink->name);
-    sink->has_elders = name.generation > 1;
+    sink->has_older_files = name.generation > 1;
     sink->config_checksum = 0;
     TALLY_TRY(tally_output_start(&sink->output, sink->name, note, error));
-    if (!sink->output.drafting)
+    if (!sink->output.is_temporary)
         return TALLY_OK;
 
     double start_time = sink->output.context->start_time;
     tally_events_put_version(&sink->output.pending, start_time);
     /* For a TensorBoard that is running. It would hide the points of other writers too. */
-    if (sink->has_elders && !found.has_strangers)
+    if (sink->has_older_files && !found.has_other_runs)
         tally_events_put_purge(&sink->output.pending, INT64_MIN, start_time);
     return TALLY_OK;
 }
@@ -148,10 +148,10 @@ static tally_status write_row(void *self, const tally_row *row, tally_error *err
 static tally_status save(void *self, const char **note, tally_error *error) {
     tensorboard_sink *sink = self;
     TALLY_TRY(tally_output_save(&sink->output, note, error));
-    survey found;
-    if (sink->has_elders)
-        TALLY_TRY(survey_folder(sink, true, &found, error));
-    sink->has_elders = false;
+    folder_contents found;
+    if (sink->has_older_files)
+        TALLY_TRY(list_folder(sink, true, &found, error));
+    sink->has_older_files = false;
     return TALLY_OK;
 }
 

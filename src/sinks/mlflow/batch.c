@@ -8,7 +8,7 @@ enum { BATCH_BYTES = 990000 };
 
 tally_status tally_mlflow_batch_start(tally_mlflow_batch *batch, tally_reply run,
                                       tally_error *error) {
-    tally_mlflow_survey_free(&batch->survey);
+    tally_mlflow_stored_free(&batch->stored);
     batch->in_doubt = true;
     batch->count = 0;
     if (!batch->max_bytes)
@@ -34,12 +34,12 @@ static void drop_first(tally_mlflow_batch *batch, size_t count) {
 static tally_status drop_stored(tally_mlflow_batch *batch, tally_mlflow_remote *remote,
                                 tally_error *error) {
     size_t stored = 0;
-    TALLY_TRY(tally_mlflow_count_stored(&batch->survey, remote, &batch->keys.keys, batch->points,
+    TALLY_TRY(tally_mlflow_count_stored(&batch->stored, remote, &batch->keys.keys, batch->points,
                                         batch->count, &stored, error));
     drop_first(batch, stored);
     if (batch->count) {
         batch->in_doubt = false;
-        tally_mlflow_survey_free(&batch->survey);
+        tally_mlflow_stored_free(&batch->stored);
     }
     return TALLY_OK;
 }
@@ -108,5 +108,5 @@ tally_status tally_mlflow_batch_send(tally_mlflow_batch *batch, tally_mlflow_rem
 
 void tally_mlflow_batch_free(tally_mlflow_batch *batch) {
     tally_mlflow_keys_free(&batch->keys);
-    tally_mlflow_survey_free(&batch->survey);
+    tally_mlflow_stored_free(&batch->stored);
 }

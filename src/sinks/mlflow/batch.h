@@ -3,13 +3,13 @@
 #define TALLY_SINKS_MLFLOW_BATCH_H
 
 #include "sinks/mlflow/keys.h"
-#include "sinks/mlflow/survey.h"
+#include "sinks/mlflow/stored.h"
 
 /* All zeros is ready for tally_mlflow_batch_start. */
 typedef struct tally_mlflow_batch {
     tally_mlflow_keys keys;
     bool in_doubt; /* The server may have the next points already. */
-    tally_mlflow_survey survey;
+    tally_mlflow_stored stored;
     size_t max_bytes; /* Of a request. It shrinks if a gateway takes less than MLflow would. */
     size_t count;
     tally_mlflow_point points[TALLY_MLFLOW_BATCH_POINTS];

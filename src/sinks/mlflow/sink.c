@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/structs.h"
 #include "sinks/mlflow/batch.h"
 #include "sinks/mlflow/http.h"
 #include "sinks/mlflow/params.h"
@@ -185,14 +186,17 @@ tally_status tally_mlflow_client_sink(const char *uri, const tally_mlflow_client
             client->release(client->self);
         return tally_fail_memory(error);
     }
-    self->remote.api.client = *client;
+    /* The first release did not look at the size, so a program may have left it 0. */
+    tally_copy_fields(&self->remote.api.client, sizeof *client, client,
+                      TALLY_IS_SIZED(client) ? client->size : TALLY_FIRST_SIZE(client));
     tally_status status = configure(&self->remote.api, uri, error);
     if (status != TALLY_OK) {
         release(self);
         return status;
     }
-    *sink = (tally_sink){
-        .size = sizeof *sink,
+    /* The caller does not set the size, so only the fields that every release has are written. */
+    tally_sink made = {
+        .size = TALLY_FIRST_SIZE(sink),
         .name = self->remote.api.settings.sink_name,
         .self = self,
         .durable = true,
@@ -204,9 +208,11 @@ tally_status tally_mlflow_client_sink(const char *uri, const tally_mlflow_client
         .finish = finish,
         .release = release,
     };
+    memcpy(sink, &made, made.size);
     return TALLY_OK;
 }
 
 tally_status tally_mlflow_sink(const char *uri, tally_sink *sink, tally_error *error) {
+    *sink = (tally_sink){0};
     return tally_mlflow_client_sink(uri, &(tally_mlflow_client){0}, sink, error);
 }

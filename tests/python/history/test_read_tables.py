@@ -227,6 +227,21 @@ def test_ints_stay_exact_and_larger_ones_become_floats(save):
     }
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("utf-16-le", "😀\ud800a\udc00".encode("utf-16-le", "surrogatepass")),
+        ("utf-16-be", "é\ud800".encode("utf-16-be", "surrogatepass")),
+        ("utf-32-be", "😀".encode("utf-32-be") + b"\0\x11\0\0"),
+        ("cp1252", bytes(range(0x80, 0xC0)) + b"\xff"),
+    ],
+)
+def test_a_name_is_decoded_as_python_does_with_replacement(save, encoding, name):
+    header = "\ufeffstep,".encode(encoding, "ignore")
+    history = steptally.read(save(header + name + "\n0,1\n".encode(encoding)))
+    assert history.names == [name.decode(encoding, "replace")]
+
+
 class TestTimes:
     MOMENTS = (
         datetime(2024, 2, 1, 0, 5, 6, tzinfo=timezone.utc),
@@ -260,6 +275,28 @@ class TestTimes:
         history = steptally.read(save("Time;loss\n" + lines))
         assert history.names == ["loss"]
         assert history["loss"].wall_times == [moment.timestamp() for moment in self.MOMENTS]
+
+    @pytest.mark.parametrize(
+        ("text", "iso"),
+        [
+            ("2024-02-28T24:00:00Z", "2024-02-29T00:00+00:00"),
+            ("2016-12-31 23:59:60", "2017-01-01T00:00+00:00"),
+            ("2024-02-29 10:00:00,25 +0100", "2024-02-29T10:00:00.250+01:00"),
+            ("THURSDAY, FEB. 29, 2024, 12:05\u202fam GMT+5:30", "2024-02-29T00:05+05:30"),
+            ("2024-Feb-29_13:05 PM", "2024-02-29T13:05+00:00"),
+            ("1-mar-69", "1969-03-01T00:00+00:00"),
+        ],
+    )
+    def test_rarer_spellings_of_a_date(self, save, text, iso):
+        history = steptally.read(save(f"date;loss\n{text};1\n"))
+        assert history["loss"].wall_times == [datetime.fromisoformat(iso).timestamp()]
+
+    @pytest.mark.parametrize(
+        "text", ["1.2.3", "1-2-345", "may512", "2023-02-29", "2024-01-01 12:75", "2024-01-01 lr"]
+    )
+    def test_what_only_resembles_a_date_is_text(self, save, text):
+        history, _ = read_with_warnings(save(f"version;loss\n{text};1\n"))
+        assert math.isnan(history["loss"].wall_times[0])
 
     def test_dates_that_read_two_ways_are_left_out_and_told(self, save):
         history, (warning,) = read_with_warnings(save("day,a\n01/01/2024,1\n01/02/2024,2\n"))

@@ -1,4 +1,4 @@
-#include "sinks/mlflow/survey.h"
+#include "sinks/mlflow/stored.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 #define MARK_TAG "steptally.delivered"
 #define HISTORY_PAGE "10000"
 
-typedef enum verdict { UNKNOWN, MISSING, STORED } verdict;
+typedef enum presence { UNKNOWN, MISSING, STORED } presence;
 
 /* The mark names the run log, since MLFLOW_RUN_ID may send several to one MLflow run. */
 void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last) {
@@ -36,28 +36,28 @@ static tally_mlflow_point parse_point(tally_reply metric) {
                                 .value = tally_reply_double(metric, "value")};
 }
 
-static tally_status take(tally_mlflow_survey *survey, tally_mlflow_remote *remote,
-                         const tally_names *keys, tally_error *error) {
-    tally_mlflow_survey_free(survey);
-    survey->latest = calloc(keys->count + 1, sizeof *survey->latest);
-    if (!survey->latest)
+static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_remote *remote,
+                               const tally_names *keys, tally_error *error) {
+    tally_mlflow_stored_free(stored);
+    stored->latest = calloc(keys->count + 1, sizeof *stored->latest);
+    if (!stored->latest)
         return tally_fail_memory(error);
-    for (; survey->key_count < keys->count; survey->key_count++)
-        survey->latest[survey->key_count].timestamp = -1;
+    for (; stored->key_count < keys->count; stored->key_count++)
+        stored->latest[stored->key_count].timestamp = -1;
 
     tally_reply run = {0};
     TALLY_TRY(tally_mlflow_get_run(remote, &run, error));
-    survey->mark = parse_mark(tally_mlflow_run_tag(run, MARK_TAG), remote->api.context->run_id);
+    stored->mark = parse_mark(tally_mlflow_run_tag(run, MARK_TAG), remote->api.context->run_id);
     tally_reply metrics = tally_mlflow_run_list(run, "metrics");
     for (size_t i = 0; i < tally_reply_count(metrics); i++) {
         tally_reply metric = tally_reply_item(metrics, i);
         const char *text = tally_reply_text(metric, "key");
         uint32_t key = tally_names_find(keys, text, strlen(text));
         if (key != TALLY_NO_NAME)
-            survey->latest[key] = parse_point(metric);
+            stored->latest[key] = parse_point(metric);
     }
     tally_reply_free(&run);
-    survey->taken = true;
+    stored->asked = true;
     return TALLY_OK;
 }
 
@@ -69,30 +69,30 @@ static bool same_point(const tally_mlflow_point *a, const tally_mlflow_point *b)
            (clamped(a->value) == clamped(b->value) || (isnan(a->value) && isnan(b->value)));
 }
 
-static verdict judge(const tally_mlflow_survey *survey, const tally_mlflow_point *point) {
-    const tally_mlflow_point *mark = &survey->mark;
+static presence presence_of(const tally_mlflow_stored *stored, const tally_mlflow_point *point) {
+    const tally_mlflow_point *mark = &stored->mark;
     /* The time tells apart the rows of a copied folder, which have the same sequence numbers. */
     if (point->timestamp <= mark->timestamp &&
         (point->sequence < mark->sequence ||
          (point->sequence == mark->sequence && point->index <= mark->index)))
         return STORED;
-    if (point->key >= survey->key_count)
+    if (point->key >= stored->key_count)
         return MISSING;
-    const tally_mlflow_point *latest = &survey->latest[point->key];
+    const tally_mlflow_point *latest = &stored->latest[point->key];
     if (latest->timestamp < 0 || point->step > latest->step ||
         (point->step == latest->step && point->timestamp > latest->timestamp))
         return MISSING;
     return same_point(point, latest) ? STORED : UNKNOWN;
 }
 
-static void match_page(tally_reply metrics, const tally_mlflow_point *points, verdict *verdicts,
+static void match_page(tally_reply metrics, const tally_mlflow_point *points, presence *presences,
                        size_t count) {
     for (size_t i = 0; i < tally_reply_count(metrics); i++) {
         tally_mlflow_point held = parse_point(tally_reply_item(metrics, i));
         for (size_t j = 0; j < count; j++) {
-            if (points[j].key == points->key && verdicts[j] == MISSING &&
+            if (points[j].key == points->key && presences[j] == MISSING &&
                 same_point(&points[j], &held)) {
-                verdicts[j] = STORED;
+                presences[j] = STORED;
                 break;
             }
         }
@@ -101,12 +101,12 @@ static void match_page(tally_reply metrics, const tally_mlflow_point *points, ve
 
 /* Settles all of the points that have the key of the first. */
 static tally_status consult_history(tally_mlflow_remote *remote, const char *key,
-                                    const tally_mlflow_point *points, verdict *verdicts,
+                                    const tally_mlflow_point *points, presence *presences,
                                     size_t count, tally_error *error) {
     tally_mlflow_api *api = &remote->api;
     for (size_t i = 0; i < count; i++)
         if (points[i].key == points->key)
-            verdicts[i] = MISSING;
+            presences[i] = MISSING;
     tally_reply page = {0};
     do {
         tally_mlflow_request(api, "metrics/get-history");
@@ -118,34 +118,34 @@ static tally_status consult_history(tally_mlflow_remote *remote, const char *key
         tally_reply_free(&page);
         TALLY_TRY(tally_mlflow_send(api, &page, error));
         tally_mlflow_report_progress(api);
-        match_page(tally_reply_member(page, "metrics"), points, verdicts, count);
+        match_page(tally_reply_member(page, "metrics"), points, presences, count);
     } while (*tally_reply_text(page, "next_page_token") &&
              tally_reply_count(tally_reply_member(page, "metrics")));
     tally_reply_free(&page);
     return TALLY_OK;
 }
 
-tally_status tally_mlflow_count_stored(tally_mlflow_survey *survey, tally_mlflow_remote *remote,
+tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_remote *remote,
                                        const tally_names *keys, const tally_mlflow_point *points,
-                                       size_t count, size_t *stored, tally_error *error) {
-    if (!survey->taken)
-        TALLY_TRY(take(survey, remote, keys, error));
-    verdict verdicts[TALLY_MLFLOW_BATCH_POINTS] = {UNKNOWN};
+                                       size_t count, size_t *held, tally_error *error) {
+    if (!stored->asked)
+        TALLY_TRY(ask_server(stored, remote, keys, error));
+    presence presences[TALLY_MLFLOW_BATCH_POINTS] = {UNKNOWN};
     size_t at = 0;
     for (; at < count; at++) {
-        if (verdicts[at] == UNKNOWN)
-            verdicts[at] = judge(survey, &points[at]);
-        if (verdicts[at] == UNKNOWN)
+        if (presences[at] == UNKNOWN)
+            presences[at] = presence_of(stored, &points[at]);
+        if (presences[at] == UNKNOWN)
             TALLY_TRY(consult_history(remote, keys->texts[points[at].key], points + at,
-                                      verdicts + at, count - at, error));
-        if (verdicts[at] == MISSING)
+                                      presences + at, count - at, error));
+        if (presences[at] == MISSING)
             break;
     }
-    *stored = at;
+    *held = at;
     return TALLY_OK;
 }
 
-void tally_mlflow_survey_free(tally_mlflow_survey *survey) {
-    free(survey->latest);
-    *survey = (tally_mlflow_survey){0};
+void tally_mlflow_stored_free(tally_mlflow_stored *stored) {
+    free(stored->latest);
+    *stored = (tally_mlflow_stored){0};
 }

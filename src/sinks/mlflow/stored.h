@@ -7,29 +7,29 @@
  *   1. the mark, a tag that each batch sets to its last point, and that is stored after the points;
  *   2. each key's latest point: anything later than that is missing;
  *   3. a key's history, needed only if a batch was stored in part or steps went back. */
-#ifndef TALLY_SINKS_MLFLOW_SURVEY_H
-#define TALLY_SINKS_MLFLOW_SURVEY_H
+#ifndef TALLY_SINKS_MLFLOW_STORED_H
+#define TALLY_SINKS_MLFLOW_STORED_H
 
 #include "sinks/mlflow/point.h"
 #include "sinks/mlflow/remote.h"
 
-/* All zeros is a survey that has not been taken. */
-typedef struct tally_mlflow_survey {
-    bool taken;
+/* What the server said that it holds. All zeros until it is asked. */
+typedef struct tally_mlflow_stored {
+    bool asked;
     tally_mlflow_point mark;    /* Its timestamp is -1 if there is none. */
     tally_mlflow_point *latest; /* By key, and likewise. */
     size_t key_count;
-} tally_mlflow_survey;
+} tally_mlflow_stored;
 
 /* Adds the mark to a runs/log-batch request whose last point is `last`. */
 void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last);
 
-/* How many of a batch's points, from its start, the server holds. Takes the survey if need be,
- * which holds until something is sent. */
-tally_status tally_mlflow_count_stored(tally_mlflow_survey *survey, tally_mlflow_remote *remote,
+/* How many of a batch's points, from its start, the server holds. Asks it if need be; its
+ * answer is valid until something is sent. */
+tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_remote *remote,
                                        const tally_names *keys, const tally_mlflow_point *points,
-                                       size_t count, size_t *stored, tally_error *error);
+                                       size_t count, size_t *held, tally_error *error);
 
-void tally_mlflow_survey_free(tally_mlflow_survey *survey);
+void tally_mlflow_stored_free(tally_mlflow_stored *stored);
 
 #endif
