@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/progress.h"
 #include "commands/commands.h"
+#include "messages/progress.h"
 #include "steptally/types.h"
 
 static const command *const COMMANDS[] = {
@@ -60,7 +60,7 @@ static int run(int count, char **words) {
         return EXIT_CLEAN;
     }
     const command *chosen = find_command(words[0]);
-    arguments given = parse_arguments(chosen, count - 1, words + 1);
+    arguments given = parse_arguments(chosen, count, words);
     int status = chosen->run(&given);
     arguments_free(&given);
     return status;

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/failure.h"
+#include "messages/failure.h"
 
 double axis_place(const axis *scale, double value) {
     /* Halves, because the difference of two doubles can overflow. */

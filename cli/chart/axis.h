@@ -2,7 +2,7 @@
 #ifndef CLI_CHART_AXIS_H
 #define CLI_CHART_AXIS_H
 
-#include "base/numbers.h"
+#include "text/phrases.h"
 
 enum { MAX_TICKS = 32 };
 

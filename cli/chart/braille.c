@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/unicode.h"
 #include "chart/chart.h"
+#include "messages/glyphs.h"
 #include "terminal/terminal.h"
 
 enum { DOTS_ACROSS = 2, DOTS_DOWN = 4, NARROWEST_CANVAS = 8 };
@@ -136,7 +136,7 @@ static int column_of(const canvas *sheet, const chart *figure, double step) {
 static void print_step_axis(const canvas *sheet, const chart *figure, int margin) {
     enum { RULE, TICK, NONFINITE };
     char *kinds = allocate((size_t)sheet->width, 1);
-    text labels = {0};
+    tally_buffer labels = {0};
     ticks marks = axis_ticks(&figure->steps, sheet->width / 14);
     for (int index = 0; index < marks.count; index++) {
         int column = column_of(sheet, figure, marks.values[index]);
@@ -145,7 +145,7 @@ static void print_step_axis(const canvas *sheet, const chart *figure, int margin
         int gap = (start + length > end ? end - length : start) - (int)labels.length;
         if (gap > 0) {
             kinds[column] = TICK;
-            text_format(&labels, "%*s%s", gap, "", marks.labels[index].text);
+            tally_put_format(&labels, "%*s%s", gap, "", marks.labels[index].text);
         }
     }
     for (size_t index = 0; index < figure->line_count; index++) {
@@ -163,9 +163,9 @@ static void print_step_axis(const canvas *sheet, const chart *figure, int margin
             print(FAINT, kinds[column] == TICK ? "┬" : "─");
     }
     end_line();
-    print(FAINT, "%s", text_string(&labels));
+    print(FAINT, "%s", text_of(&labels));
     end_line();
-    text_free(&labels);
+    tally_buffer_free(&labels);
     free(kinds);
 }
 

@@ -61,13 +61,13 @@ void chart_free(chart *figure) {
 }
 
 char *chart_subtitle(const chart *figure) {
-    text subtitle = {0};
-    text_add(&subtitle, "by step");
+    tally_buffer subtitle = {0};
+    tally_put_text(&subtitle, "by step");
     if (figure->values.logarithmic)
-        text_add(&subtitle, " · log scale");
+        tally_put_text(&subtitle, " · log scale");
     if (figure->smoothing > 0)
-        text_format(&subtitle, " · smoothing %g", figure->smoothing);
-    return subtitle.data;
+        tally_put_format(&subtitle, " · smoothing %g", figure->smoothing);
+    return text_of(&subtitle);
 }
 
 char *chart_nonfinite_note(const chart_line *line) {

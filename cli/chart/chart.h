@@ -2,9 +2,9 @@
 #ifndef CLI_CHART_CHART_H
 #define CLI_CHART_CHART_H
 
-#include "base/text.h"
 #include "chart/axis.h"
 #include "chart/thinning.h"
+#include "text/text.h"
 
 enum { MAX_LINES = 256 };
 
@@ -46,6 +46,6 @@ void chart_trace(const chart *figure, const thinning *thinned, chart_visitor *vi
 
 /* The size is in characters, and in pixels. */
 void chart_print(const chart *figure, int width, int height);
-void chart_add_svg(text *target, const chart *figure, int width, int height);
+void chart_add_svg(tally_buffer *target, const chart *figure, int width, int height);
 
 #endif

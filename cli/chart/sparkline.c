@@ -26,7 +26,7 @@ static double shown_value(const bucket *cells, size_t count, size_t index) {
     return cell->high.value - mean >= mean - cell->low.value ? cell->high.value : cell->low.value;
 }
 
-void add_sparkline(text *target, const thinning *thinned, size_t width) {
+void add_sparkline(tally_buffer *target, const thinning *thinned, size_t width) {
     bucket cells[WIDEST_SPARKLINE];
     double values[WIDEST_SPARKLINE];
     size_t count = thinned->count < width ? thinned->count : width;
@@ -51,8 +51,8 @@ void add_sparkline(text *target, const thinning *thinned, size_t width) {
     }
     for (size_t index = 0; index < count; index++) {
         if (cells[index].has_nonfinite)
-            text_add(target, "!");
+            tally_put_text(target, "!");
         else
-            text_add(target, BARS[(int)(axis_place(&range, values[index]) * 7.99)]);
+            tally_put_text(target, BARS[(int)(axis_place(&range, values[index]) * 7.99)]);
     }
 }

@@ -1,8 +1,8 @@
 /* Draws a chart as an SVG picture. */
 #include <stdlib.h>
 
-#include "base/unicode.h"
 #include "chart/chart.h"
+#include "messages/glyphs.h"
 
 /* In pixels. A character's width is a generous guess, since the viewer chooses the font. */
 enum { PADDING = 24, TITLE_HEIGHT = 60, AXIS_HEIGHT = 32, LEGEND_LINE = 22, CHARACTER = 8 };
@@ -14,7 +14,7 @@ static const char *const COLORS[] = {"#2f6fde", "#ee7f1b", "#1f9e63", "#c650c0",
 static const char INK[] = "#1f2430", MUTED[] = "#6b7385", GRID[] = "#e8ebf0", ALARM[] = "#d9363e";
 
 typedef struct picture {
-    text *markup;
+    tally_buffer *markup;
     const chart *figure;
     double left, top, width, height; /* Of the area within the axes. */
 } picture;
@@ -29,41 +29,42 @@ static double pixel_y(const picture *image, double place) {
     return image->top + (1 - place) * image->height;
 }
 
-static void add_span(text *markup, const char *color, const char *attributes, const char *string) {
-    text_format(markup, "<tspan fill=\"%s\"%s>", color, attributes);
-    text_add_markup(markup, string);
-    text_add(markup, "</tspan>");
+static void add_span(tally_buffer *markup, const char *color, const char *attributes,
+                     const char *string) {
+    tally_put_format(markup, "<tspan fill=\"%s\"%s>", color, attributes);
+    put_markup(markup, string);
+    tally_put_text(markup, "</tspan>");
 }
 
 static void add_axes(const picture *image, const ticks *values) {
     const chart *figure = image->figure;
     ticks steps = axis_ticks(&figure->steps, (int)image->width / 110);
-    text_format(image->markup, "<g fill=\"%s\" font-size=\"12\">\n", MUTED);
+    tally_put_format(image->markup, "<g fill=\"%s\" font-size=\"12\">\n", MUTED);
     for (int index = 0; index < values->count; index++) {
         double y = pixel_y(image, axis_place(&figure->values, values->values[index]));
-        text_format(image->markup,
-                    "<path d=\"M%.1f %.1fh%.1f\" stroke=\"%s\"/>"
-                    "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"end\">%s</text>\n",
-                    image->left, y, image->width, GRID, image->left - 10, y + 4,
-                    values->labels[index].text);
+        tally_put_format(image->markup,
+                         "<path d=\"M%.1f %.1fh%.1f\" stroke=\"%s\"/>"
+                         "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"end\">%s</text>\n",
+                         image->left, y, image->width, GRID, image->left - 10, y + 4,
+                         values->labels[index].text);
     }
     double base = pixel_y(image, 0) + 8;
     for (int index = 0; index < steps.count; index++) {
         double x = pixel_x(image, axis_place(&figure->steps, steps.values[index]));
-        text_format(image->markup,
-                    "<path d=\"M%.1f %.1fv5\" stroke=\"%s\"/>"
-                    "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
-                    x, base, MUTED, x, base + 19, steps.labels[index].text);
+        tally_put_format(image->markup,
+                         "<path d=\"M%.1f %.1fv5\" stroke=\"%s\"/>"
+                         "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
+                         x, base, MUTED, x, base + 19, steps.labels[index].text);
     }
-    text_format(image->markup, "<path d=\"M%.1f %.1fh%.1f\" stroke=\"%s\"/></g>\n", image->left,
-                base, image->width, MUTED);
+    tally_put_format(image->markup, "<path d=\"M%.1f %.1fh%.1f\" stroke=\"%s\"/></g>\n",
+                     image->left, base, image->width, MUTED);
 }
 
 /* A move is followed by a line of no length, so that a point on its own shows as a dot. */
 static void add_vertex(void *context, double x, double y, bool joined) {
     const picture *image = context;
-    text_format(image->markup, joined ? "L%.1f %.1f" : "M%.1f %.1fh0", pixel_x(image, x),
-                pixel_y(image, y));
+    tally_put_format(image->markup, joined ? "L%.1f %.1f" : "M%.1f %.1fh0", pixel_x(image, x),
+                     pixel_y(image, y));
 }
 
 static void add_dot(void *context, double x, double y, bool joined) {
@@ -73,9 +74,9 @@ static void add_dot(void *context, double x, double y, bool joined) {
 
 static void add_path(picture *image, const thinning *thinned, chart_visitor *visit,
                      const char *color, const char *attributes) {
-    text_format(image->markup, "<path stroke=\"%s\" %s d=\"", color, attributes);
+    tally_put_format(image->markup, "<path stroke=\"%s\" %s d=\"", color, attributes);
     chart_trace(image->figure, thinned, visit, image);
-    text_add(image->markup, "\"/>\n");
+    tally_put_text(image->markup, "\"/>\n");
 }
 
 static void add_nonfinite_marks(const picture *image, const thinning *raw) {
@@ -85,9 +86,10 @@ static void add_nonfinite_marks(const picture *image, const thinning *raw) {
         double x = pixel_x(image, axis_place(&image->figure->steps, (double)part->nonfinite_step));
         if (!part->has_nonfinite || x - previous < 10)
             continue;
-        text_format(image->markup,
-                    "<path class=\"nonfinite\" d=\"M%.1f %.1fl8 8m0-8l-8 8\" stroke=\"%s\"/>\n",
-                    x - 4, pixel_y(image, 0) + 4, ALARM);
+        tally_put_format(
+            image->markup,
+            "<path class=\"nonfinite\" d=\"M%.1f %.1fl8 8m0-8l-8 8\" stroke=\"%s\"/>\n", x - 4,
+            pixel_y(image, 0) + 4, ALARM);
         previous = x;
     }
 }
@@ -95,8 +97,9 @@ static void add_nonfinite_marks(const picture *image, const thinning *raw) {
 static void add_lines(picture *image) {
     const chart *figure = image->figure;
     bool smooth = figure->smoothing > 0;
-    text_add(image->markup, "<g fill=\"none\" stroke-width=\"1.75\" stroke-linejoin=\"round\" "
-                            "stroke-linecap=\"round\">\n");
+    tally_put_text(image->markup,
+                   "<g fill=\"none\" stroke-width=\"1.75\" stroke-linejoin=\"round\" "
+                   "stroke-linecap=\"round\">\n");
     for (size_t index = 0; smooth && index < figure->line_count; index++)
         add_path(image, &figure->lines[index].raw, add_vertex, color_of(index),
                  "stroke-width=\"1\" opacity=\"0.25\"");
@@ -111,11 +114,11 @@ static void add_lines(picture *image) {
             add_path(image, shown, add_dot, color_of(index), "stroke-width=\"5.5\"");
         add_nonfinite_marks(image, &line->raw);
     }
-    text_add(image->markup, "</g>\n");
+    tally_put_text(image->markup, "</g>\n");
 }
 
 /* Lays it out from y = 0, and gives its height. */
-static int add_legend(text *markup, const chart *figure, int left, int right) {
+static int add_legend(tally_buffer *markup, const chart *figure, int left, int right) {
     enum { KEY_WIDTH = 24, GAP = 12 };
     int x = left, y = LEGEND_LINE;
     for (size_t index = 0; index < figure->line_count; index++) {
@@ -128,36 +131,36 @@ static int add_legend(text *markup, const chart *figure, int left, int right) {
             x = left;
             y += LEGEND_LINE;
         }
-        text_format(markup,
-                    "<rect x=\"%d\" y=\"%d\" width=\"16\" height=\"4\" rx=\"2\" fill=\"%s\"/>"
-                    "<text x=\"%d\" y=\"%d\">",
-                    x, y - 6, color_of(index), x + KEY_WIDTH, y);
+        tally_put_format(markup,
+                         "<rect x=\"%d\" y=\"%d\" width=\"16\" height=\"4\" rx=\"2\" fill=\"%s\"/>"
+                         "<text x=\"%d\" y=\"%d\">",
+                         x, y - 6, color_of(index), x + KEY_WIDTH, y);
         add_span(markup, INK, "", line->label);
         add_span(markup, MUTED, " dx=\"8\"", last.text);
         if (note)
             add_span(markup, ALARM, " dx=\"8\"", note);
-        text_add(markup, "</text>\n");
+        tally_put_text(markup, "</text>\n");
         x += width + GAP;
         free(note);
     }
     return y;
 }
 
-static void add_heading(text *markup, const chart *figure, int left) {
+static void add_heading(tally_buffer *markup, const chart *figure, int left) {
     char *subtitle = chart_subtitle(figure);
-    text_add(markup, "<title>");
-    text_add_markup(markup, figure->title);
-    text_format(markup,
-                "</title>\n<rect width=\"100%%\" height=\"100%%\" rx=\"8\" fill=\"#fff\"/>\n"
-                "<text x=\"%d\" y=\"36\">",
-                left);
+    tally_put_text(markup, "<title>");
+    put_markup(markup, figure->title);
+    tally_put_format(markup,
+                     "</title>\n<rect width=\"100%%\" height=\"100%%\" rx=\"8\" fill=\"#fff\"/>\n"
+                     "<text x=\"%d\" y=\"36\">",
+                     left);
     add_span(markup, INK, " font-size=\"17\" font-weight=\"600\"", figure->title);
     add_span(markup, MUTED, " dx=\"10\"", subtitle);
-    text_add(markup, "</text>\n");
+    tally_put_text(markup, "</text>\n");
     free(subtitle);
 }
 
-void chart_add_svg(text *target, const chart *figure, int width, int height) {
+void chart_add_svg(tally_buffer *target, const chart *figure, int width, int height) {
     ticks values = axis_ticks(&figure->values, height / 70);
     int left = 0;
     for (int index = 0; index < values.count; index++)
@@ -166,7 +169,7 @@ void chart_add_svg(text *target, const chart *figure, int width, int height) {
     left = PADDING + CHARACTER * left + 4;
 
     /* The picture grows by the legend's lines after the first. */
-    text legend = {0};
+    tally_buffer legend = {0};
     int legend_top = height - PADDING - LEGEND_LINE;
     height = legend_top + add_legend(&legend, figure, left, width - PADDING) + PADDING;
     picture image = {target,
@@ -175,14 +178,15 @@ void chart_add_svg(text *target, const chart *figure, int width, int height) {
                      TITLE_HEIGHT,
                      width - left - PADDING - 8,
                      legend_top - AXIS_HEIGHT - TITLE_HEIGHT};
-    text_format(target,
-                "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
-                "viewBox=\"0 0 %d %d\" font-family=\"system-ui, sans-serif\" font-size=\"13\">\n",
-                width, height, width, height);
+    tally_put_format(
+        target,
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
+        "viewBox=\"0 0 %d %d\" font-family=\"system-ui, sans-serif\" font-size=\"13\">\n",
+        width, height, width, height);
     add_heading(target, figure, left);
     add_axes(&image, &values);
     add_lines(&image);
-    text_format(target, "<g transform=\"translate(0 %d)\">\n%s</g>\n</svg>\n", legend_top + 4,
-                text_string(&legend));
-    text_free(&legend);
+    tally_put_format(target, "<g transform=\"translate(0 %d)\">\n%s</g>\n</svg>\n", legend_top + 4,
+                     text_of(&legend));
+    tally_buffer_free(&legend);
 }

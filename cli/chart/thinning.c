@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/failure.h"
+#include "messages/failure.h"
 
 bucket empty_bucket(int64_t key) {
     return (bucket){.key = key, .low.value = INFINITY, .high.value = -INFINITY};

@@ -2,15 +2,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
-#include "base/patterns.h"
+#include "arguments/patterns.h"
+#include "base/clock.h"
 #include "commands/commands.h"
 #include "runs/problems.h"
 #include "runs/source.h"
 #include "runs/spikes.h"
 #include "runs/stalls.h"
 #include "steptally/sink.h"
+#include "text/json.h"
+#include "text/phrases.h"
 
 typedef struct series_check {
     const char *name;
@@ -119,38 +120,40 @@ static bool belongs_to_any(const char *series, const strings *metrics) {
 }
 
 static void report_nonfinite(inspection *found, const series_check *series) {
-    text message = {0};
-    text_format(&message, "\"%s\" was %s at step %s", series->name,
-                series->first_was_nan ? "NaN" : "infinite",
-                exact(tally_int(series->nonfinite_step)).text);
+    tally_buffer message = {0};
+    tally_put_format(&message, "\"%s\" was %s at step %s", series->name,
+                     series->first_was_nan ? "NaN" : "infinite",
+                     exact(tally_int(series->nonfinite_step)).text);
     if (series->nonfinite_count > 1)
-        text_format(&message, ", and not finite at %s",
-                    counted(series->nonfinite_count - 1, "later point").text);
-    problems_add(&found->problems, NONFINITE, series->name, &series->nonfinite_step, message.data);
+        tally_put_format(&message, ", and not finite at %s",
+                         counted(series->nonfinite_count - 1, "later point").text);
+    problems_add(&found->problems, NONFINITE, series->name, &series->nonfinite_step,
+                 text_of(&message));
 }
 
 static void report_spikes(inspection *found, const series_check *series) {
     const spike *first = &series->spikes.first, *largest = &series->spikes.largest;
-    text message = {0};
-    text_format(&message, "\"%s\" jumped to %s at step %s, from ", series->name,
-                rounded(first->value, 4).text, exact(tally_int(first->step)).text);
+    tally_buffer message = {0};
+    tally_put_format(&message, "\"%s\" jumped to %s at step %s, from ", series->name,
+                     rounded(first->value, 4).text, exact(tally_int(first->step)).text);
     if (first->usual_low < first->usual_high)
-        text_format(&message, "between %s and ", rounded(first->usual_low, 4).text);
-    text_add(&message, rounded(first->usual_high, 4).text);
+        tally_put_format(&message, "between %s and ", rounded(first->usual_low, 4).text);
+    tally_put_text(&message, rounded(first->usual_high, 4).text);
     if (series->spikes.count > 1)
-        text_format(&message, "; the largest of %s is %s at step %s",
-                    counted(series->spikes.count, "spike").text, rounded(largest->value, 4).text,
-                    exact(tally_int(largest->step)).text);
-    problems_add(&found->problems, SPIKE, series->name, &first->step, message.data);
+        tally_put_format(&message, "; the largest of %s is %s at step %s",
+                         counted(series->spikes.count, "spike").text,
+                         rounded(largest->value, 4).text, exact(tally_int(largest->step)).text);
+    problems_add(&found->problems, SPIKE, series->name, &first->step, text_of(&message));
 }
 
 static void report_backwards(inspection *found, const series_check *series) {
-    text message = {0};
-    text_format(&message, "\"%s\" went back from step %s to step %s", series->name,
-                exact(tally_int(series->back_from)).text, exact(tally_int(series->back_to)).text);
+    tally_buffer message = {0};
+    tally_put_format(&message, "\"%s\" went back from step %s to step %s", series->name,
+                     exact(tally_int(series->back_from)).text,
+                     exact(tally_int(series->back_to)).text);
     if (series->back_count > 1)
-        text_format(&message, ", and %s", counted(series->back_count - 1, "more time").text);
-    problems_add(&found->problems, BACKWARDS, series->name, &series->back_to, message.data);
+        tally_put_format(&message, ", and %s", counted(series->back_count - 1, "more time").text);
+    problems_add(&found->problems, BACKWARDS, series->name, &series->back_to, text_of(&message));
 }
 
 static void report_series(inspection *found) {
@@ -183,7 +186,7 @@ static void report_stalls(inspection *found, const tally_run_info *info, double 
                                    duration(pause->seconds).text,
                                    exact(tally_int(pause->step)).text));
     }
-    double silence = seconds_now() - info->update_time;
+    double silence = tally_wall_time() - info->update_time;
     if (info->state == TALLY_STATE_RUNNING && silence > threshold)
         problems_add(
             &found->problems, STALL, NULL, NULL,
@@ -221,15 +224,15 @@ static void report_sink(void *context, const tally_sink_state *state) {
     bool is_live = check->info->state == TALLY_STATE_RUNNING;
     if (is_live ? state->rows_behind <= ROWS_UNDER_WAY : !state->rows_behind && !state->superseded)
         return;
-    text message = {0};
+    tally_buffer message = {0};
     if (state->rows_behind)
-        text_format(&message, "%s is %s behind", state->name,
-                    counted(state->rows_behind, "row").text);
+        tally_put_format(&message, "%s is %s behind", state->name,
+                         counted(state->rows_behind, "row").text);
     else
-        text_format(&message, "%s holds rows that were superseded", state->name);
+        tally_put_format(&message, "%s holds rows that were superseded", state->name);
     if (!is_live)
-        text_format(&message, "; run steptally sync %s", check->dir);
-    problems_add(&check->found->problems, SINK, NULL, NULL, message.data);
+        tally_put_format(&message, "; run steptally sync %s", check->dir);
+    problems_add(&check->found->problems, SINK, NULL, NULL, text_of(&message));
 }
 
 static void report_sinks(inspection *found, const tally_run_info *info, const char *path) {

@@ -1,11 +1,11 @@
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "base/patterns.h"
+#include "arguments/patterns.h"
 #include "commands/commands.h"
 #include "runs/config.h"
 #include "runs/difference.h"
 #include "terminal/table.h"
+#include "text/phrases.h"
 
 typedef struct comparison {
     size_t count;
@@ -124,21 +124,21 @@ static void print_results(const comparison *runs) {
 static void print_difference(const comparison *runs, size_t run) {
     const difference *found = &runs->differences[run];
     const char *labels[] = {runs->labels.items[0], runs->labels.items[run]};
-    text message = {0};
-    text_format(&message, "%s and %s ", labels[0], labels[1]);
+    tally_buffer message = {0};
+    tally_put_format(&message, "%s and %s ", labels[0], labels[1]);
     if (found->name)
-        text_format(&message, "first differ at step %s: \"%s\"", grouped(found->step).text,
-                    found->name);
+        tally_put_format(&message, "first differ at step %s: \"%s\"", grouped(found->step).text,
+                         found->name);
     else
-        text_add(&message, "have exactly the same points");
+        tally_put_text(&message, "have exactly the same points");
     for (int side = 0; found->name && side < 2; side++)
-        text_format(&message, " %s %s in %s", side ? "and" : "is",
-                    found->has_value[side] ? exact(found->values[side]).text : "missing",
-                    labels[side]);
-    text_add(&message, ".");
-    print_wrapped(found->name ? BAD : GOOD, text_string(&message), 0);
+        tally_put_format(&message, " %s %s in %s", side ? "and" : "is",
+                         found->has_value[side] ? exact(found->values[side]).text : "missing",
+                         labels[side]);
+    tally_put_text(&message, ".");
+    print_wrapped(found->name ? BAD : GOOD, text_of(&message), 0);
     end_line();
-    text_free(&message);
+    tally_buffer_free(&message);
 }
 
 static void print_comparison(const comparison *runs) {
@@ -162,12 +162,8 @@ static void json_add_differences(json *document, const comparison *runs) {
         json_int(document, "step", found->step);
         json_string(document, "name", found->name);
         json_open(document, "values", '[');
-        for (int side = 0; side < 2; side++) {
-            if (found->has_value[side])
-                json_value(document, NULL, found->values[side]);
-            else
-                json_string(document, NULL, NULL);
-        }
+        for (int side = 0; side < 2; side++)
+            json_optional(document, NULL, found->has_value[side], found->values[side]);
         json_close(document, ']');
         json_close(document, '}');
     }
@@ -207,7 +203,7 @@ static void print_json(const comparison *runs) {
             continue;
         json_open(&document, line->key, '[');
         for (size_t run = 0; run < runs->count; run++)
-            json_literal(&document, NULL, line->jsons[run] ? line->jsons[run] : "null");
+            json_literal(&document, NULL, line->jsons[run]);
         json_close(&document, ']');
     }
     json_close(&document, '}');

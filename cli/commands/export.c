@@ -4,8 +4,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/output.h"
 #include "commands/commands.h"
+#include "files/output.h"
 #include "runs/source.h"
 
 static const char *const FORMATS[] = {"csv", "jsonl", "tensorboard"};
@@ -37,8 +37,7 @@ static void export_to_stream(source *run, const char *format, const char *path) 
         stream = open_inert_stream(stream);
     }
     tally_error error;
-    if (tally_export_stream(run->reader, format, stream, &error) != TALLY_OK)
-        fail("%s", error.message);
+    require_ok(tally_export_stream(run->reader, format, stream, &error), &error);
     if (stream != stdout)
         fclose(stream);
 }
@@ -48,7 +47,7 @@ static void export_to_file(source *run, const char *format, const char *path, bo
     hold_signals();
     tally_status status = tally_export(run->reader, format, path, force, &error);
     release_signals();
-    require_written(status, &error);
+    require_ok(status, &error);
 }
 
 static int export(const arguments *given) {
@@ -58,8 +57,11 @@ static int export(const arguments *given) {
     if (output && strcmp(output, "-") == 0)
         output = NULL;
     /* An event file may be given a folder, and then the library names it. */
-    if (output && (strcmp(format, "tensorboard") != 0 || !is_folder(output)))
-        check_output(output, force, &given->operands);
+    bool is_in_folder = output && strcmp(format, "tensorboard") == 0 && is_folder(output);
+    char *inner =
+        is_in_folder ? allocated(tally_path_join(output, TALLY_EXPORTED_EVENTS_NAME)) : NULL;
+    check_output(inner ? inner : output, force, &given->operands);
+    free(inner);
     source run = source_open(given->operands.items[0]);
     if (!output || is_stream(output))
         export_to_stream(&run, format, output);

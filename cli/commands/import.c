@@ -1,40 +1,40 @@
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "base/output.h"
 #include "commands/commands.h"
+#include "files/output.h"
 #include "runs/source.h"
 #include "steptally/sink.h"
+#include "text/phrases.h"
 
 static void add_option(void *context, const tally_sink_state *state) {
-    text_format(context, " --to %s", state->name);
+    tally_put_format(context, " --to %s", state->name);
 }
 
 static int import(const arguments *given) {
     const char *dir = given->operands.items[1];
     bool force = option_is_set(given, "force");
-    char *run_log = formatted("%s/run.tally", dir);
+    char *run_log = formatted("%s/" TALLY_RUN_LOG_NAME, dir);
     check_output(run_log, force, &(strings){given->operands.items, 1, 0});
     free(run_log);
     source run = source_open(given->operands.items[0]);
-    text old_sinks = {0};
+    tally_buffer old_sinks = {0};
     if (force) /* It fails where there is no run log to replace. */
         tally_list_sinks(dir, add_option, &old_sinks, NULL);
     tally_error error;
     hold_signals();
     tally_status status = tally_import(run.reader, dir, force, &error);
     release_signals();
-    require_written(status, &error);
+    require_ok(status, &error);
     source_tell_notes(&run);
     tally_run_info info = source_info(&run);
     print(PLAIN, "Imported %s series from %s (%s) into %s", grouped((int64_t)info.name_count).text,
           run.path, format_title(info.format), dir);
     end_line();
-    if (old_sinks.data)
+    if (old_sinks.length)
         notify("the sinks of %s still hold the run that was replaced; for this one, run "
                "steptally sync %s%s",
-               dir, dir, old_sinks.data);
-    text_free(&old_sinks);
+               dir, dir, text_of(&old_sinks));
+    tally_buffer_free(&old_sinks);
     source_close(&run);
     return EXIT_CLEAN;
 }

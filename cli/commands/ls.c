@@ -5,14 +5,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
-#include "base/output.h"
-#include "base/patterns.h"
-#include "base/progress.h"
+#include "arguments/patterns.h"
 #include "commands/commands.h"
+#include "files/output.h"
+#include "messages/progress.h"
 #include "runs/source.h"
 #include "terminal/table.h"
+#include "text/json.h"
+#include "text/phrases.h"
 
 typedef enum sort_column { BY_RUN, BY_STATUS, BY_STEP, BY_UPDATED, BY_METRIC } sort_column;
 static const char *const COLUMN_NAMES[] = {"run", "status", "step", "updated"};
@@ -57,9 +57,8 @@ static void find_runs(const char *folder, strings *paths) {
     for (const struct dirent *entry; (entry = readdir(entries));) {
         if (entry->d_name[0] == '.' || entry->d_type == DT_REG)
             continue;
-        const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-        char *path = strcmp(folder, ".") == 0 ? duplicate(entry->d_name)
-                                              : formatted("%s%s%s", folder, slash, entry->d_name);
+        char *path =
+            allocated(tally_path_join(strcmp(folder, ".") == 0 ? "" : folder, entry->d_name));
         if (entry->d_type == DT_DIR || (is_folder(path) && !is_link(path)))
             find_runs(path, paths);
         else if (is_folder(path) && tally_is_run(path))
@@ -202,7 +201,7 @@ static void print_json(const listing *list) {
         json_string(&document, "path", run->path);
         json_string(&document, "format", run->format);
         json_string(&document, "status", run->format ? state_name(run->state) : "unreadable");
-        json_optional_int(&document, "step", run->has_rows, run->step);
+        json_optional(&document, "step", run->has_rows, tally_int(run->step));
         json_time(&document, "updated", run->update_time);
         json_open(&document, "metrics", '{');
         for (size_t index = 0; index < run->names.count; index++)

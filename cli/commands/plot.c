@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/output.h"
-#include "base/patterns.h"
+#include "arguments/patterns.h"
 #include "chart/chart.h"
 #include "commands/commands.h"
+#include "files/output.h"
 #include "runs/source.h"
 
 enum { UNSEEN = 0, PASSED_OVER = -1 };
@@ -169,10 +169,10 @@ static int plot(const arguments *given) {
     read_runs(&figure, &plan, &paths);
     check_points(&figure, range);
     if (output) {
-        text picture = {0};
+        tally_buffer picture = {0};
         chart_add_svg(&picture, &figure, width, height);
         write_output(output, force, &picture);
-        text_free(&picture);
+        tally_buffer_free(&picture);
     } else {
         chart_print(&figure, width, height);
     }

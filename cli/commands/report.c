@@ -2,12 +2,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
-#include "base/output.h"
-#include "base/patterns.h"
+#include "arguments/patterns.h"
 #include "commands/commands.h"
+#include "files/output.h"
 #include "runs/config.h"
 #include "runs/overview.h"
+#include "text/phrases.h"
 
 /* The files of cli/page, which the build embeds. */
 extern const char PAGE_PAGE_HTML[], PAGE_PAGE_CSS[], PAGE_SCALES_JS[], PAGE_CHART_JS[],
@@ -40,42 +40,38 @@ static phrase number_text(double number, int digits) {
 
 /* A bucket is [step] with no finite value, [step, value] with one, and else [step, least, step,
  * greatest, mean]. Each step is given as its distance from the one before. */
-static void add_bucket(text *target, const bucket *part, int digits, double *previous) {
+static void add_bucket(tally_buffer *target, const bucket *part, int digits, double *previous) {
     double step = (double)(part->count ? part->low.step : part->nonfinite_step);
-    text_format(target, "[%.0f", step - *previous);
+    tally_put_format(target, "[%.0f", step - *previous);
     *previous = step;
     if (part->count == 1) {
-        text_format(target, ",%s", number_text(part->low.value, digits + 3).text);
+        tally_put_format(target, ",%s", number_text(part->low.value, digits + 3).text);
     } else if (part->count) {
-        text_format(target, ",%s,%.0f,%s,%s", number_text(part->low.value, digits).text,
-                    (double)part->high.step - step, number_text(part->high.value, digits).text,
-                    number_text(bucket_mean(part), digits).text);
+        tally_put_format(target, ",%s,%.0f,%s,%s", number_text(part->low.value, digits).text,
+                         (double)part->high.step - step, number_text(part->high.value, digits).text,
+                         number_text(bucket_mean(part), digits).text);
         *previous = (double)part->high.step;
     }
-    text_add(target, "]");
+    tally_put_text(target, "]");
 }
 
 static void add_series(json *document, const series_overview *series) {
     const thinning *shape = &series->shape;
     int digits = digits_for(series);
     double previous = 0;
-    text buckets = {0};
-    for (size_t index = 0; index < shape->count; index++) {
-        text_add(&buckets, index ? "," : "[");
-        add_bucket(&buckets, &shape->buckets[index], digits, &previous);
-    }
-    text_add(&buckets, "]");
     json_open(document, NULL, '{');
     json_add_series(document, series);
     json_int(document, "first_step", series->first_step);
-    json_literal(document, "buckets", text_string(&buckets));
+    json_open(document, "buckets", '[');
+    for (size_t index = 0; index < shape->count; index++)
+        add_bucket(json_item(document, NULL), &shape->buckets[index], digits, &previous);
+    json_close(document, ']');
     json_open(document, "marks", '[');
     for (size_t index = 0; index < shape->count; index++)
         if (shape->buckets[index].has_nonfinite)
             json_int(document, NULL, shape->buckets[index].nonfinite_step);
     json_close(document, ']');
     json_close(document, '}');
-    text_free(&buckets);
 }
 
 static size_t count_buckets(const overview *seen) {
@@ -100,7 +96,7 @@ static bool thin_further(overview *seen) {
 
 /* Stops, and gives false, as soon as the list has taken more than `share` bytes. */
 static bool list_series(json *list, const overview *seen, size_t share) {
-    text_clear(&list->text);
+    tally_buffer_clear(&list->text);
     list->needs_comma = false;
     json_open(list, NULL, '[');
     for (size_t index = 0; index < seen->series_count && list->text.length <= share; index++)
@@ -117,8 +113,8 @@ static void add_all_series(json *document, overview *seen, size_t share) {
     while (!list_series(&list, seen, share))
         if (!thin_further(seen))
             share = SIZE_MAX;
-    json_literal(document, "series", text_string(&list.text));
-    text_free(&list.text);
+    json_literal(document, "series", text_of(&list.text));
+    tally_buffer_free(&list.text);
 }
 
 static void add_run(report_data *data, const char *path, const char *label, size_t share) {
@@ -151,7 +147,7 @@ static void add_configs(json *document, const config_table *configs) {
         const config_line *line = &configs->lines[index];
         json_open(document, NULL, '{');
         json_string(document, "key", line->key);
-        json_bool(document, "differs", line->differs);
+        json_literal(document, "differs", line->differs ? "true" : "false");
         json_open(document, "values", '[');
         for (size_t run = 0; run < (line->differs ? configs->run_count : 1); run++)
             json_string(document, NULL, line->texts[run]);
@@ -162,7 +158,7 @@ static void add_configs(json *document, const config_table *configs) {
 }
 
 /* The page's HTML names each of these as {{name}}. What is put in is never searched for more. */
-static void fill_page(text *page, const char *data) {
+static void fill_page(tally_buffer *page, const char *data) {
     const char *const parts[][2] = {{"{{page.css}}", PAGE_PAGE_CSS},
                                     {"{{data}}", data},
                                     {"{{scales.js}}", PAGE_SCALES_JS},
@@ -171,11 +167,11 @@ static void fill_page(text *page, const char *data) {
     const char *rest = PAGE_PAGE_HTML;
     for (size_t index = 0; index < COUNT_OF(parts); index++) {
         const char *slot = strstr(rest, parts[index][0]);
-        text_add_bytes(page, rest, (size_t)(slot - rest));
-        text_add(page, parts[index][1]);
+        tally_put_bytes(page, rest, (size_t)(slot - rest));
+        tally_put_text(page, parts[index][1]);
         rest = slot + strlen(parts[index][0]);
     }
-    text_add(page, rest);
+    tally_put_text(page, rest);
 }
 
 static int report(const arguments *given) {
@@ -200,11 +196,12 @@ static int report(const arguments *given) {
     json_close(&data.document, '}');
     require_matches(data.patterns, &data.names);
 
-    text page = {0};
-    fill_page(&page, text_string(&data.document.text));
+    tally_buffer page = {0};
+    char *document = json_finish(&data.document);
+    fill_page(&page, document);
     write_output(output, force, &page);
-    text_free(&page);
-    text_free(&data.document.text);
+    tally_buffer_free(&page);
+    free(document);
     config_table_free(&data.configs);
     strings_free(&data.names);
     strings_free(&labels);

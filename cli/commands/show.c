@@ -1,13 +1,14 @@
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "base/patterns.h"
-#include "base/unicode.h"
+#include "arguments/patterns.h"
+#include "base/json.h"
 #include "chart/sparkline.h"
 #include "commands/commands.h"
+#include "messages/glyphs.h"
 #include "runs/config.h"
 #include "runs/overview.h"
 #include "terminal/table.h"
+#include "text/phrases.h"
 
 enum { SHAPE_BUCKETS = 256, TOTAL_BUCKETS = 1 << 18, NARROWEST_SPARKLINE = 8, EVENTS_SHOWN = 5 };
 
@@ -92,15 +93,15 @@ static void print_series(const overview *seen) {
     }
     int room = terminal_width() - table_width(&grid) - 2;
     room = room < NARROWEST_SPARKLINE ? NARROWEST_SPARKLINE : room;
-    text line = {0};
+    tally_buffer line = {0};
     for (size_t index = 0; index < seen->series_count; index++) {
         const series_overview *series = &seen->series[index];
-        text_clear(&line);
+        tally_buffer_clear(&line);
         add_sparkline(&line, &series->shape, room < WIDEST_SPARKLINE ? room : WIDEST_SPARKLINE);
         table_set(&grid, index, grid.column_count - 1,
-                  series->nonfinite_count ? BAD : line_style(0), text_string(&line));
+                  series->nonfinite_count ? BAD : line_style(0), text_of(&line));
     }
-    text_free(&line);
+    tally_buffer_free(&line);
     table_print(&grid);
 }
 
@@ -144,7 +145,7 @@ static void print_json(const source *run, const overview *seen) {
     json_add_run(&document, run, seen);
     json_open(&document, "config", '{');
     for (size_t index = 0; index < info.config_count; index++)
-        json_setting(&document, info.config[index].key, &info.config[index]);
+        tally_json_put_setting(json_item(&document, info.config[index].key), &info.config[index]);
     json_close(&document, '}');
     json_open(&document, "series", '[');
     for (size_t index = 0; index < seen->series_count; index++) {

@@ -1,11 +1,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
-#include "base/progress.h"
 #include "commands/commands.h"
+#include "messages/progress.h"
 #include "runs/source.h"
 #include "steptally/sink.h"
+#include "text/phrases.h"
 
 static void on_warning(void *context, const char *message) {
     (void)context;
@@ -28,18 +28,18 @@ static void on_progress(void *context, const char *sink, int64_t rows, bool done
 }
 
 static void add_name(void *context, const tally_sink_state *state) {
-    text *names = context;
-    text_format(names, "%s%s", names->data ? ", " : "", state->name);
+    tally_buffer *names = context;
+    tally_put_format(names, "%s%s", names->length ? ", " : "", state->name);
 }
 
 static void forget(const char *dir, const strings *sinks) {
     for (size_t index = 0; index < sinks->count; index++) {
         tally_error error;
         if (tally_forget_sink(dir, sinks->items[index], &error) != TALLY_OK) {
-            text names = {0};
+            tally_buffer names = {0};
             if (error.status != TALLY_INVALID || tally_list_sinks(dir, add_name, &names, NULL))
                 fail("%s", error.message);
-            fail("%s; it has %s", error.message, names.data ? names.data : "none");
+            fail("%s; it has %s", error.message, names.length ? text_of(&names) : "none");
         }
         print(BOLD, "%s", sinks->items[index]);
         print(PLAIN, " is forgotten");
@@ -56,8 +56,7 @@ static void catch_up(const char *dir, const strings *sinks) {
                                   .on_warning = on_warning,
                                   .on_progress = on_progress};
     tally_error error;
-    if (tally_sync(dir, &options, &error) != TALLY_OK)
-        fail("%s", error.message);
+    require_ok(tally_sync(dir, &options, &error), &error);
     if (!done_count)
         notify("%s has no sinks; add one with --to, such as --to tensorboard", dir);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/patterns.h"
+#include "arguments/patterns.h"
 #include "commands/commands.h"
 #include "runs/source.h"
 #include "terminal/rows.h"
@@ -31,7 +31,10 @@ typedef struct follower {
 
 /* False if nothing of the row is chosen. */
 static bool copy_chosen(follower *reading, const tally_row *row, kept_row *copy) {
-    RESERVE(copy->points, copy->capacity, row->count);
+    if (row->count > copy->capacity) { /* With no room to spare, as millions may be kept. */
+        copy->points = allocated(realloc(copy->points, row->count * sizeof *copy->points));
+        copy->capacity = row->count;
+    }
     size_t count = 0;
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
         RESERVE(reading->choices, reading->choice_capacity, (size_t)point->series + 1);

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "base/json.h"
+#include "text/phrases.h"
+#include "text/text.h"
 
 char *setting_text(const tally_setting *setting) {
     switch (setting->kind) {
@@ -15,26 +17,6 @@ char *setting_text(const tally_setting *setting) {
         return duplicate(exact(setting->number).text);
     default:
         return duplicate(*setting->text ? setting->text : "\"\"");
-    }
-}
-
-void json_setting(json *document, const char *key, const tally_setting *setting) {
-    switch (setting->kind) {
-    case TALLY_SETTING_NULL:
-        json_string(document, key, NULL);
-        break;
-    case TALLY_SETTING_BOOL:
-        json_bool(document, key, setting->number.as_int);
-        break;
-    case TALLY_SETTING_NUMBER:
-        json_value(document, key, setting->number);
-        break;
-    case TALLY_SETTING_TEXT:
-        json_string(document, key, setting->text);
-        break;
-    case TALLY_SETTING_JSON:
-        json_literal(document, key, setting->text);
-        break;
     }
 }
 
@@ -60,10 +42,10 @@ void config_table_add(config_table *configs, const tally_run_info *info) {
     for (size_t index = 0; index < info->config_count; index++) {
         const tally_setting *setting = &info->config[index];
         config_line *line = line_of(configs, sorted, setting->key);
-        json document = {0};
-        json_setting(&document, NULL, setting);
+        tally_buffer literal = {0};
+        tally_json_put_setting(&literal, setting);
         line->texts[run] = setting_text(setting);
-        line->jsons[run] = document.text.data;
+        line->jsons[run] = text_of(&literal);
     }
     qsort(configs->lines, configs->count, sizeof *configs->lines, by_key);
     /* By their texts, since MLflow keeps even a number as text. */

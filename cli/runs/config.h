@@ -1,13 +1,11 @@
-/* A run's config as text and as JSON, and the configs of several runs side by side. */
+/* A run's config as text, and the configs of several runs side by side. */
 #ifndef CLI_RUNS_CONFIG_H
 #define CLI_RUNS_CONFIG_H
 
-#include "base/json.h"
 #include "steptally/read.h"
 
 /* The value as people read it, in a new string. */
 char *setting_text(const tally_setting *setting);
-void json_setting(json *document, const char *key, const tally_setting *setting);
 
 typedef struct config_line {
     char *key;

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "arguments/patterns.h"
 #include "base/event.h"
-#include "base/numbers.h"
-#include "base/patterns.h"
+#include "text/phrases.h"
 
 enum { FEWEST_BUCKETS = 8 };
 
@@ -83,9 +83,7 @@ static void add_row(pass *reading, const tally_row *row) {
 static void add_event(overview *seen, const tally_event *event) {
     tally_event **kept = &seen->events[seen->event_count++ % KEPT_EVENTS];
     free(*kept);
-    *kept = tally_event_copy(event);
-    if (!*kept)
-        fail("out of memory");
+    *kept = allocated(tally_event_copy(event));
 }
 
 static int by_name(const void *left, const void *right) {
@@ -153,7 +151,7 @@ void json_add_run(json *document, const source *run, const overview *seen) {
     json_string(document, "run_id", info.run_id);
     json_string(document, "status", state_name(info.state));
     json_int(document, "rows", seen->row_count);
-    json_optional_int(document, "step", seen->row_count > 0, seen->last_step);
+    json_optional(document, "step", seen->row_count > 0, tally_int(seen->last_step));
     json_time(document, "started", isnan(info.start_time) ? seen->first_time : info.start_time);
     json_time(document, "updated", info.update_time);
     json_add_events(document, seen);

@@ -2,9 +2,9 @@
 #ifndef CLI_RUNS_OVERVIEW_H
 #define CLI_RUNS_OVERVIEW_H
 
-#include "base/json.h"
 #include "chart/thinning.h"
 #include "runs/source.h"
+#include "text/json.h"
 
 enum { KEPT_EVENTS = 100 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/arguments.h"
+#include "arguments/arguments.h"
 #include "terminal/terminal.h"
 
 static const char *const KIND_NAMES[PROBLEM_KINDS] = {"damage", "failed",    "nonfinite", "spike",
@@ -83,8 +83,8 @@ void json_add_problems(json *document, const problem_list *list) {
         json_open(document, NULL, '{');
         json_string(document, "kind", KIND_NAMES[told->kind]);
         json_string(document, "name", told->series);
-        json_optional_int(document, "step", told->has_step, told->step);
-        json_optional_int(document, "rank", told->rank != TALLY_NO_RANK, told->rank);
+        json_optional(document, "step", told->has_step, tally_int(told->step));
+        json_optional(document, "rank", told->rank != TALLY_NO_RANK, tally_int(told->rank));
         json_string(document, "message", told->message);
         json_close(document, '}');
     }

@@ -2,7 +2,7 @@
 #ifndef CLI_RUNS_PROBLEMS_H
 #define CLI_RUNS_PROBLEMS_H
 
-#include "base/json.h"
+#include "text/json.h"
 
 /* The gravest first. */
 typedef enum problem_kind { DAMAGE, FAILED, NONFINITE, SPIKE, STALL, BACKWARDS, SINK } problem_kind;

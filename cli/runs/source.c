@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/output.h"
-#include "base/patterns.h"
-#include "base/progress.h"
+#include "arguments/patterns.h"
+#include "files/output.h"
+#include "messages/progress.h"
 
 static bool on_progress(void *context, double fraction) {
     (void)context;
@@ -28,8 +28,7 @@ source source_open(const char *path) {
 
 bool source_next(source *run, tally_item *item) {
     tally_error error;
-    if (tally_reader_next(run->reader, item, &error) != TALLY_OK)
-        fail("%s", error.message);
+    require_ok(tally_reader_next(run->reader, item, &error), &error);
     return item->row || item->event;
 }
 
@@ -42,8 +41,7 @@ const tally_row *source_next_row(source *run) {
 
 void source_restart(source *run) {
     tally_error error;
-    if (tally_reader_restart(run->reader, &error) != TALLY_OK)
-        fail("%s", error.message);
+    require_ok(tally_reader_restart(run->reader, &error), &error);
 }
 
 tally_run_info source_info(const source *run) {

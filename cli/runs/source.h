@@ -3,9 +3,9 @@
 #ifndef CLI_RUNS_SOURCE_H
 #define CLI_RUNS_SOURCE_H
 
-#include "base/text.h"
 #include "steptally/read.h"
 #include "terminal/terminal.h"
+#include "text/text.h"
 
 typedef struct source {
     const char *path;

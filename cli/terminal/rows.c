@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/json.h"
-#include "base/unicode.h"
+#include "messages/glyphs.h"
 #include "terminal/terminal.h"
+#include "text/json.h"
 
 /* A number's width leaves room for most later ones. */
 enum { GAP = 2, STEP_WIDTH = 6, EPOCH_WIDTH = 5, TIME_WIDTH = 8, NUMBER_WIDTH = 9 };
@@ -97,7 +97,7 @@ static void print_json(const row_printer *printer, const tally_row *row) {
     json document = {0};
     json_open(&document, NULL, '{');
     json_int(&document, "step", row->step);
-    json_optional_int(&document, "epoch", printer->has_epochs, row->epoch);
+    json_optional(&document, "epoch", printer->has_epochs, tally_int(row->epoch));
     json_time(&document, "wall_time", row->wall_time);
     json_open(&document, "values", '{');
     for (const tally_point *point = row->points; point < row->points + row->count; point++)

@@ -3,21 +3,19 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "base/text.h"
-#include "base/unicode.h"
+#include "messages/glyphs.h"
+#include "text/phrases.h"
+#include "text/text.h"
 
 /* How far text is cut to keep an optional column, to keep a wanted one, and to fit at all. */
 enum { ROOMY_WIDTH = 28, READABLE_WIDTH = 14, NARROWEST_WIDTH = 7 };
 
 void table_add(table *grid, style look, const char *format, ...) {
-    text content = {0};
+    RESERVE(grid->cells, grid->cell_capacity, grid->cell_count + 1);
     va_list arguments;
     va_start(arguments, format);
-    text_format_list(&content, format, arguments);
+    grid->cells[grid->cell_count++] = (table_cell){formatted_list(format, arguments), look};
     va_end(arguments);
-    RESERVE(grid->cells, grid->cell_capacity, grid->cell_count + 1);
-    grid->cells[grid->cell_count++] = (table_cell){content.data, look};
 }
 
 void table_add_value(table *grid, style look, const tally_value *value) {

@@ -34,7 +34,7 @@ typedef struct table {
 } table;
 
 void table_add_column(table *grid, const char *title, unsigned flags);
-void table_add(table *grid, style look, const char *format, ...) PRINTF_LIKE(3);
+void table_add(table *grid, style look, const char *format, ...) TALLY_PRINTF(3);
 /* A dash for NULL, and a value that is not finite stands out. */
 void table_add_value(table *grid, style look, const tally_value *value);
 /* Replaces a cell; line 0 is the first under the titles. */

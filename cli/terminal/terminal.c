@@ -6,9 +6,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/progress.h"
-#include "base/text.h"
-#include "base/unicode.h"
+#include "messages/glyphs.h"
+#include "messages/progress.h"
+#include "text/text.h"
 
 enum { LARGEST_SIZE = 10000 };
 
@@ -53,15 +53,13 @@ static void switch_to(style look) {
 }
 
 void print(style look, const char *format, ...) {
-    text line = {0};
     va_list arguments;
     va_start(arguments, format);
-    text_format_list(&line, format, arguments);
+    char *line = formatted_list(format, arguments);
     va_end(arguments);
     switch_to(look);
-    for (const char *at = text_string(&line); *at;)
-        fputs(next_glyph(&at).bytes, stdout);
-    text_free(&line);
+    put_glyphs(line, stdout);
+    free(line);
 }
 
 int print_within(style look, const char *string, int width) {
@@ -114,20 +112,19 @@ void end_line(void) {
 
 typedef struct inert_stream {
     FILE *target;
-    text line; /* Held until it is whole, since a write may end within a character. */
+    tally_buffer line; /* Held until it is whole, since a write may end within a character. */
 } inert_stream;
 
 static ssize_t write_inert(void *cookie, const char *bytes, size_t count) {
     inert_stream *stream = cookie;
     for (const char *byte = bytes; byte < bytes + count; byte++) {
         if (*byte != '\n') {
-            text_add_bytes(&stream->line, byte, 1);
+            tally_put_bytes(&stream->line, byte, 1);
             continue;
         }
-        for (const char *at = text_string(&stream->line); *at;)
-            fputs(next_glyph(&at).bytes, stream->target);
+        put_glyphs(text_of(&stream->line), stream->target);
         fputc('\n', stream->target);
-        text_clear(&stream->line);
+        tally_buffer_clear(&stream->line);
     }
     return ferror(stream->target) ? 0 : (ssize_t)count;
 }
@@ -135,7 +132,7 @@ static ssize_t write_inert(void *cookie, const char *bytes, size_t count) {
 static int close_inert(void *cookie) {
     inert_stream *stream = cookie;
     int status = fflush(stream->target);
-    text_free(&stream->line);
+    tally_buffer_free(&stream->line);
     free(stream);
     return status;
 }
@@ -143,9 +140,6 @@ static int close_inert(void *cookie) {
 FILE *open_inert_stream(FILE *target) {
     inert_stream *cookie = allocate(1, sizeof *cookie);
     cookie->target = target;
-    FILE *stream = fopencookie(cookie, "w",
-                               (cookie_io_functions_t){.write = write_inert, .close = close_inert});
-    if (!stream)
-        fail("out of memory");
-    return stream;
+    return allocated(fopencookie(
+        cookie, "w", (cookie_io_functions_t){.write = write_inert, .close = close_inert}));
 }

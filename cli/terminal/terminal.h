@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "base/failure.h"
+#include "messages/failure.h"
 
 typedef enum style {
     PLAIN,
@@ -30,7 +30,7 @@ int terminal_width(void);
 int terminal_height(void);
 
 /* All of these spell out controls, so that nothing printed can steer the terminal. */
-void print(style look, const char *format, ...) PRINTF_LIKE(2);
+void print(style look, const char *format, ...) TALLY_PRINTF(2);
 /* Takes out the middle of a string that is wider than `width`. Gives the width printed. */
 int print_within(style look, const char *string, int width);
 /* Breaks at spaces. The cursor is at column `indent`, where the later lines start too. */

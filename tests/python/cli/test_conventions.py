@@ -94,6 +94,14 @@ def test_help_has_an_example_and_fits_80_columns(command):
         ("a", "steptally show a"),
         ("show a --jsno", "did you mean --json?"),
         ("show a --json=1", "takes no value"),
+        ("show a --jso", "no option --jso; did you mean --json?"),
+        ("show a --met", "no option --met;"),
+        ("show a --met=loss", "no option --met;"),
+        ("compare a b --ex", "no option --ex;"),
+        ("show a --=1", "no option --;"),
+        ("tail -f a -fz", "no option -fz;"),
+        ("show a -:", "no option -:;"),
+        ("show a --metric", "--metric needs a value"),
         ("show a -m", "--metric needs a value"),
         ("show a b", "show takes PATH, and was given 2 arguments"),
         ("show missing", "missing"),
@@ -118,7 +126,7 @@ def test_help_has_an_example_and_fits_80_columns(command):
         ("export a -o a/run.tally --format csv --force", "is what is being read"),
         ("import a a --force", "is what is being read"),
         ("report a -o b", "b is a folder"),
-        ("report a -o nowhere/x.html", "cannot write nowhere/x.html"),
+        ("report a -o nowhere/x.html", 'cannot write "nowhere/x.html"'),
     ],
 )
 def test_a_mistake_is_explained_on_standard_error(runs, line, message):
@@ -127,8 +135,13 @@ def test_a_mistake_is_explained_on_standard_error(runs, line, message):
     assert files_under(runs) == before
 
 
-def test_options_may_be_joined_and_stand_anywhere(runs):
-    expected = call("tail", "a", "--rows", "2", "--metric", "train/*").stdout
+@pytest.mark.parametrize("is_posix", [False, True])
+def test_options_may_be_joined_and_stand_anywhere(runs, monkeypatch, is_posix):
+    expected = call("tail", "--rows", "2", "--metric", "train/*", "a").stdout
+    if is_posix:
+        monkeypatch.setenv("POSIXLY_CORRECT", "1")
+    assert call("tail", "a", "-fn", 2, "--metric", "train/*").stdout == expected
+    assert "train/loss" in call("plot", "a", "--steps", "-5:", "train/loss").stdout
     assert call("tail", "-n2", "a", "--metric=train/*").stdout == expected
     os.rename("a", "-a")
     assert call("tail", "-n", 2, "-mtrain/*", "--", "-a").stdout == expected

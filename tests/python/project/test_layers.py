@@ -32,7 +32,7 @@ PRIVATE = "include/steptally/private"
 PUBLIC_ONLY = ("include", "src/mpi", "cli", "examples")
 
 # Folders whose calls do not point one way yet.
-EXCUSED = ("cli/", "src/base/", "src/reduce/", "src/exchange/", "src/run/", "python/ext/")
+EXCUSED = ("src/reduce/", "src/exchange/", "src/run/", "python/ext/run/", "python/ext/lightning/")
 
 
 def reach(layer):

@@ -1,9 +1,10 @@
 /* Reading UTF-8 that came from outside, and showing it without obeying it. */
-#ifndef CLI_BASE_UNICODE_H
-#define CLI_BASE_UNICODE_H
+#ifndef CLI_MESSAGES_GLYPHS_H
+#define CLI_MESSAGES_GLYPHS_H
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 enum { NOT_A_CHARACTER = -1 };
 
@@ -20,6 +21,7 @@ typedef struct glyph {
 } glyph;
 
 glyph next_glyph(const char **at);
+void put_glyphs(const char *string, FILE *stream);
 int shown_width(const char *string);
 
 #endif

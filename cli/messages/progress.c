@@ -1,10 +1,11 @@
-#include "base/progress.h"
+#include "messages/progress.h"
 
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 enum { BAR_WIDTH = 20 };
 static const double FIRST_DELAY = 0.4, INTERVAL = 0.1;
@@ -13,9 +14,7 @@ static double next_drawing;
 static int drawn_width;
 
 static bool is_due(void) {
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    double now = (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
+    double now = tally_steady_time();
     if (next_drawing == 0)
         next_drawing = isatty(STDERR_FILENO) ? now + FIRST_DELAY : INFINITY;
     if (now < next_drawing)

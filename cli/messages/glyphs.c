@@ -1,29 +1,16 @@
-#include "base/unicode.h"
+#include "messages/glyphs.h"
 
 #include <locale.h>
-#include <stdio.h>
 #include <string.h>
 #include <wchar.h>
 
+#include "base/utf8.h"
+
 int32_t next_character(const char **at) {
-    static const int32_t least[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)(*at)++;
-    if (bytes[0] < 0x80)
-        return bytes[0];
-    if (bytes[0] < 0xC2 || bytes[0] > 0xF4)
-        return NOT_A_CHARACTER;
-    int following = 1 + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
-    int32_t character = bytes[0] & (0x3F >> following);
-    for (int index = 1; index <= following; index++) {
-        if ((bytes[index] & 0xC0) != 0x80)
-            return NOT_A_CHARACTER;
-        character = character << 6 | (bytes[index] & 0x3F);
-    }
-    bool surrogate = character >= 0xD800 && character <= 0xDFFF;
-    if (character < least[following] || character > 0x10FFFF || surrogate)
-        return NOT_A_CHARACTER;
-    *at += following;
-    return character;
+    uint32_t character; /* The string's NUL ends a character that is cut short. */
+    size_t width = tally_utf8_decode(*at, TALLY_UTF8_MAX, &character);
+    *at += width ? width : 1;
+    return width ? (int32_t)character : NOT_A_CHARACTER;
 }
 
 bool is_control(int32_t character) {
@@ -60,6 +47,11 @@ glyph next_glyph(const char **at) {
         shown.width = snprintf(shown.bytes, sizeof shown.bytes, "\\u%04x", (unsigned)character);
     }
     return shown;
+}
+
+void put_glyphs(const char *string, FILE *stream) {
+    while (*string)
+        fputs(next_glyph(&string).bytes, stream);
 }
 
 int shown_width(const char *string) {

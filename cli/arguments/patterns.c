@@ -1,4 +1,4 @@
-#include "base/patterns.h"
+#include "arguments/patterns.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -78,16 +78,16 @@ char *explain_no_match(const char *pattern, const strings *names) {
     const char *closest = closest_name(pattern, names);
     if (closest)
         return formatted("no series matches \"%s\"; did you mean \"%s\"?", pattern, closest);
-    text message = {0};
-    text_format(&message, "no series matches \"%s\"; there %s", pattern,
-                names->count == 1 ? "is "
-                : names->count    ? "are "
-                                  : "are none");
+    tally_buffer message = {0};
+    tally_put_format(&message, "no series matches \"%s\"; there %s", pattern,
+                     names->count == 1 ? "is "
+                     : names->count    ? "are "
+                                       : "are none");
     for (size_t index = 0; index < least(names->count, NAMES_LISTED); index++)
-        text_format(&message, "%s\"%s\"", index ? ", " : "", names->items[index]);
+        tally_put_format(&message, "%s\"%s\"", index ? ", " : "", names->items[index]);
     if (names->count > NAMES_LISTED)
-        text_format(&message, " and %zu more", names->count - NAMES_LISTED);
-    return message.data;
+        tally_put_format(&message, " and %zu more", names->count - NAMES_LISTED);
+    return text_of(&message);
 }
 
 char *explain_unmatched(const strings *patterns, const strings *names) {

@@ -1,21 +1,31 @@
 /* Ending the program, and telling the user why. Messages go to standard error. */
-#ifndef CLI_BASE_FAILURE_H
-#define CLI_BASE_FAILURE_H
+#ifndef CLI_MESSAGES_FAILURE_H
+#define CLI_MESSAGES_FAILURE_H
 
-#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
 
-#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+#include "base/error.h"
+
 #define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 
 /* As diff and grep have it. */
 enum { EXIT_CLEAN = 0, EXIT_FOUND = 1, EXIT_TROUBLE = 2 };
 
-void notify(const char *format, ...) PRINTF_LIKE(1);
-_Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
+void notify(const char *format, ...) TALLY_PRINTF(1);
+_Noreturn void fail(const char *format, ...) TALLY_PRINTF(1);
+
+static inline void require_ok(tally_status status, const tally_error *error) {
+    if (status != TALLY_OK)
+        fail("%s", error->message);
+}
 
 /* These end the program when memory runs out. New memory is zeroed. */
-void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
-char *duplicate(const char *string) __attribute__((returns_nonnull));
+void *allocated(void *memory) __attribute__((returns_nonnull));
+static inline void *allocate(size_t count, size_t size) {
+    return allocated(calloc(count ? count : 1, size));
+}
+static inline char *duplicate(const char *string) { return allocated(strdup(string)); }
 void *enlarge(void *items, size_t *capacity, size_t count, size_t size)
     __attribute__((returns_nonnull));
 

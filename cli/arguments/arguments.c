@@ -1,13 +1,15 @@
-#include "base/arguments.h"
+#include "arguments/arguments.h"
 
 #include <assert.h>
 #include <errno.h>
+#include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
-#include "base/patterns.h"
+#include "arguments/patterns.h"
+#include "text/phrases.h"
 
 enum { HELP_COLUMN = 24 };
 
@@ -18,24 +20,22 @@ static size_t count_options(const command *chosen) {
     return count;
 }
 
-static void print_option(const option *described) {
-    int width = described->letter ? printf("  -%c, ", described->letter) : printf("      ");
-    width += printf("--%s %s", described->name, described->value ? described->value : "");
-    printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", described->help);
+/* --help follows the command's own. */
+static const command_option *option_at(const command *chosen, size_t index) {
+    static const command_option help = {"help", 'h', NULL, "Print this help"};
+    return index < count_options(chosen) ? &chosen->options[index] : &help;
 }
 
 void print_command_help(const command *chosen) {
     printf("Usage: steptally %s %s [options]\n\n%s.\n%s\nOptions:\n", chosen->name,
            chosen->operands, chosen->summary, chosen->details);
-    for (size_t index = 0; index < count_options(chosen); index++)
-        print_option(&chosen->options[index]);
-    print_option(&(option){"help", 'h', NULL, "Print this help"});
+    for (size_t index = 0; index <= count_options(chosen); index++) {
+        const command_option *each = option_at(chosen, index);
+        int width = each->letter ? printf("  -%c, ", each->letter) : printf("      ");
+        width += printf("--%s %s", each->name, each->value ? each->value : "");
+        printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", each->help);
+    }
     printf("\nExamples:\n%s", chosen->examples);
-}
-
-static _Noreturn void end_with_help(const command *chosen) {
-    print_command_help(chosen);
-    exit(EXIT_CLEAN);
 }
 
 static _Noreturn void refuse_option(const command *chosen, const char *dashes, const char *typed) {
@@ -49,61 +49,61 @@ static _Noreturn void refuse_option(const command *chosen, const char *dashes, c
          chosen->name);
 }
 
-/* `attached` is a value within the option's own word, or NULL. Gives how many more words it used.
- */
-static int take_option(arguments *given, size_t index, const char *attached, const char *next) {
-    const option *found = &given->command->options[index];
-    if (!found->value && attached)
-        fail("--%s takes no value", found->name);
-    if (found->value && !attached && !next)
-        fail("--%s needs a value: --%s %s", found->name, found->name, found->value);
-    strings_add(&given->values[index], !found->value ? "" : attached ? attached : next);
-    return found->value && !attached;
+/* What getopt_long gives for an option. */
+static int code_of(const command *chosen, size_t index) {
+    char letter = option_at(chosen, index)->letter;
+    return letter ? letter : UCHAR_MAX + 1 + (int)index;
 }
 
-static int take_long(arguments *given, const char *word, const char *next) {
-    size_t length = strcspn(word, "=");
-    if (strcmp(word, "help") == 0)
-        end_with_help(given->command);
-    for (size_t index = 0; index < count_options(given->command); index++) {
-        const char *name = given->command->options[index].name;
-        if (strlen(name) == length && strncmp(name, word, length) == 0)
-            return take_option(given, index, word[length] ? word + length + 1 : NULL, next);
-    }
-    refuse_option(given->command, "--", formatted("%.*s", (int)length, word));
-}
-
-static int take_letters(arguments *given, const char *word, const char *next) {
+/* `result` is what getopt_long made of `word`. */
+static void take_option(arguments *given, int result, const char *word) {
     const command *chosen = given->command;
-    for (const char *at = word; *at; at++) {
-        if (*at == 'h')
-            end_with_help(chosen);
-        size_t index = 0;
-        while (index < count_options(chosen) && chosen->options[index].letter != *at)
-            index++;
-        if (index == count_options(chosen))
-            refuse_option(chosen, "-", word);
-        if (chosen->options[index].value)
-            return take_option(given, index, at[1] ? at + 1 : NULL, next);
-        take_option(given, index, NULL, next);
+    size_t count = count_options(chosen), index = 0;
+    int code = result == '?' || result == ':' ? optopt : result;
+    while (index <= count && code_of(chosen, index) != code)
+        index++;
+    const command_option *found = index <= count ? option_at(chosen, index) : NULL;
+    /* An abbreviation is refused, since a later option could take its meaning away. */
+    size_t length = strcspn(word + 2, "=");
+    if (word[1] == '-' && (!found || strlen(found->name) != length))
+        refuse_option(chosen, "--", formatted("%.*s", (int)length, word + 2));
+    if (!found)
+        refuse_option(chosen, "-", word + 1);
+    if (result == '?')
+        fail("--%s takes no value", found->name);
+    if (result == ':')
+        fail("--%s needs a value: --%s %s", found->name, found->name, found->value);
+    if (index == count) {
+        print_command_help(chosen);
+        exit(EXIT_CLEAN);
     }
-    return 0;
+    strings_add(&given->values[index], found->value ? optarg : "");
 }
 
 arguments parse_arguments(const command *chosen, int count, char **words) {
-    arguments given = {.command = chosen};
-    bool options_ended = false;
-    for (int index = 0; index < count; index++) {
-        const char *word = words[index], *next = index + 1 < count ? words[index + 1] : NULL;
-        if (options_ended || word[0] != '-' || !word[1])
-            strings_add(&given.operands, word);
-        else if (strcmp(word, "--") == 0)
-            options_ended = true;
-        else if (word[1] == '-')
-            index += take_long(&given, word + 2, next);
-        else
-            index += take_letters(&given, word + 1, next);
+    /* With "-", operands come back in their place, as 1, whatever POSIXLY_CORRECT says. With ":",
+     * getopt_long leaves the messages to us. */
+    char letters[2 * MAX_OPTIONS + 4] = "-:", *end = letters + 2;
+    struct option names[MAX_OPTIONS + 2] = {{0}};
+    for (size_t index = 0; index <= count_options(chosen); index++) {
+        const command_option *each = option_at(chosen, index);
+        names[index] = (struct option){each->name, each->value ? required_argument : no_argument,
+                                       NULL, code_of(chosen, index)};
+        if (each->letter)
+            *end++ = each->letter;
+        if (each->letter && each->value)
+            *end++ = ':';
     }
+    arguments given = {.command = chosen};
+    for (int at = optind, result; (result = getopt_long(count, words, letters, names, NULL)) != -1;
+         at = optind) {
+        if (result == 1)
+            strings_add(&given.operands, optarg);
+        else
+            take_option(&given, result, words[at]);
+    }
+    while (optind < count)
+        strings_add(&given.operands, words[optind++]);
     size_t operands = given.operands.count;
     if (operands < chosen->least_operands || operands > chosen->most_operands)
         fail("%s takes %s, and was given %s; see steptally %s --help", chosen->name,
@@ -167,17 +167,17 @@ size_t choose(const char *what, const char *word, const char *const *choices, si
         if (strcmp(word, choices[index]) == 0)
             return index;
     strings names = {0};
-    text listed = {0};
+    tally_buffer listed = {0};
     for (size_t index = 0; index < count; index++) {
         strings_add(&names, choices[index]);
-        text_format(&listed, "%s%s",
-                    !index              ? ""
-                    : index + 1 < count ? ", "
-                                        : " or ",
-                    choices[index]);
+        tally_put_format(&listed, "%s%s",
+                         !index              ? ""
+                         : index + 1 < count ? ", "
+                                             : " or ",
+                         choices[index]);
     }
     const char *closest = closest_name(word, &names);
     if (closest)
         fail("there is no %s \"%s\"; did you mean \"%s\"?", what, word, closest);
-    fail("there is no %s \"%s\"; choose %s", what, word, text_string(&listed));
+    fail("there is no %s \"%s\"; choose %s", what, word, text_of(&listed));
 }

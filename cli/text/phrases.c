@@ -1,20 +1,19 @@
-#include "base/numbers.h"
+#include "text/phrases.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include "base/failure.h"
+#include "base/clock.h"
+#include "base/error.h"
 
 static const double MINUTE = 60, HOUR = 3600, DAY = 86400;
 /* Wall times come from files, and one this large is not a time. */
 static const double LATEST_TIME = 1e11;
 
-PRINTF_LIKE(1) static phrase phrased(const char *format, ...) {
+TALLY_PRINTF(1) static phrase phrased(const char *format, ...) {
     phrase result;
     va_list arguments;
     va_start(arguments, format);
@@ -24,7 +23,7 @@ PRINTF_LIKE(1) static phrase phrased(const char *format, ...) {
 }
 
 phrase grouped(int64_t number) {
-    phrase plain = phrased("%" PRId64, number), result = {{0}};
+    phrase plain = exact(tally_int(number)), result = {{0}};
     size_t length = strlen(plain.text);
     char *at = result.text;
     for (size_t index = 0; index < length; index++) {
@@ -92,7 +91,7 @@ static phrase local_time(double wall_time, const char *format) {
 phrase time_of_day(double wall_time) { return local_time(wall_time, "%H:%M:%S"); }
 
 phrase age(double wall_time) {
-    double seconds = seconds_now() - wall_time;
+    double seconds = tally_wall_time() - wall_time;
     if (!(seconds > -MINUTE && seconds < 30 * DAY))
         return local_time(wall_time, "%Y-%m-%d");
     if (seconds < 2)
@@ -104,12 +103,6 @@ phrase age(double wall_time) {
     if (seconds < 2 * DAY)
         return phrased("%.0f h ago", floor(seconds / HOUR));
     return phrased("%.0f days ago", floor(seconds / DAY));
-}
-
-double seconds_now(void) {
-    struct timespec clock;
-    clock_gettime(CLOCK_REALTIME, &clock);
-    return (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
 }
 
 bool same_value(tally_value left, tally_value right) {

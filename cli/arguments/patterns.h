@@ -1,10 +1,10 @@
 /* Choosing names by globs, and guessing which name a mistyped one stands for. */
-#ifndef CLI_BASE_PATTERNS_H
-#define CLI_BASE_PATTERNS_H
+#ifndef CLI_ARGUMENTS_PATTERNS_H
+#define CLI_ARGUMENTS_PATTERNS_H
 
 #include <stdbool.h>
 
-#include "base/text.h"
+#include "text/text.h"
 
 /* A name also matches itself, whatever characters it has. A star matches slashes too. */
 bool matches(const char *pattern, const char *name);

@@ -1,11 +1,9 @@
 /* Files that the program writes: never over another without --force, and never half. */
-#ifndef CLI_BASE_OUTPUT_H
-#define CLI_BASE_OUTPUT_H
+#ifndef CLI_FILES_OUTPUT_H
+#define CLI_FILES_OUTPUT_H
 
-#include <stdbool.h>
-
-#include "base/text.h"
-#include "steptally/types.h"
+#include "base/file.h"
+#include "text/text.h"
 
 bool is_folder(const char *path);
 /* Whether `path` is a device or a pipe, such as /dev/stdout, which is written and not replaced. */
@@ -13,10 +11,7 @@ bool is_stream(const char *path);
 
 /* Ends the program if `path` may not be written. For before the work. NULL is standard output. */
 void check_output(const char *path, bool force, const strings *inputs);
-void write_output(const char *path, bool force, const text *content);
-
-/* Ends the program if a call of the library that writes a file has failed. */
-void require_written(tally_status status, const tally_error *error);
+void write_output(const char *path, bool force, tally_buffer *content);
 
 /* From hold_signals on, Ctrl-C and its like are only noted, so that work can stop and tidy up.
  * release_signals then ends the program as the signal would have. */

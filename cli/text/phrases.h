@@ -1,6 +1,6 @@
 /* Numbers and times in words for people, and comparing values exactly. */
-#ifndef CLI_BASE_NUMBERS_H
-#define CLI_BASE_NUMBERS_H
+#ifndef CLI_TEXT_PHRASES_H
+#define CLI_TEXT_PHRASES_H
 
 #include "steptally/types.h"
 
@@ -17,8 +17,6 @@ phrase exact(tally_value value);                 /* The shortest text that reads
 phrase duration(double seconds);                 /* 2 h 5 min */
 phrase age(double wall_time);                    /* 5 min ago */
 phrase time_of_day(double wall_time);            /* 14:03:59, local */
-
-double seconds_now(void);
 
 /* The sign of left - right, also where an int has no exact double. Neither may be NaN. */
 static inline int compare_values(tally_value left, tally_value right) {

@@ -1,63 +1,33 @@
-#include "base/text.h"
+#include "text/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/unicode.h"
+#include "messages/glyphs.h"
 
-void text_add_bytes(text *target, const char *bytes, size_t count) {
-    RESERVE(target->data, target->capacity, target->length + count + 1);
-    memcpy(target->data + target->length, bytes, count);
-    target->length += count;
-    target->data[target->length] = '\0';
-}
+char *text_of(tally_buffer *buffer) { return allocated((char *)tally_buffer_text(buffer)); }
 
-void text_add(text *target, const char *string) { text_add_bytes(target, string, strlen(string)); }
-
-void text_format_list(text *target, const char *format, va_list arguments) {
-    char *string;
-    int length = vasprintf(&string, format, arguments);
-    if (length < 0)
-        fail("out of memory");
-    text_add_bytes(target, string, (size_t)length);
-    free(string);
-}
-
-void text_format(text *target, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(target, format, arguments);
-    va_end(arguments);
-}
-
-void text_add_markup(text *target, const char *string) {
+void put_markup(tally_buffer *target, const char *string) {
     while (*string) {
         if (strchr("&<>\"'", *string))
-            text_format(target, "&#%d;", *string++);
+            tally_put_format(target, "&#%d;", *string++);
         else
-            text_add(target, next_glyph(&string).bytes);
+            tally_put_text(target, next_glyph(&string).bytes);
     }
 }
 
-void text_clear(text *target) {
-    target->length = 0;
-    if (target->data)
-        target->data[0] = '\0';
-}
-
-void text_free(text *target) {
-    free(target->data);
-    *target = (text){0};
+char *formatted_list(const char *format, va_list arguments) {
+    char *string;
+    return allocated(vasprintf(&string, format, arguments) < 0 ? NULL : string);
 }
 
 char *formatted(const char *format, ...) {
-    text result = {0};
     va_list arguments;
     va_start(arguments, format);
-    text_format_list(&result, format, arguments);
+    char *string = formatted_list(format, arguments);
     va_end(arguments);
-    return result.data;
+    return string;
 }
 
 void strings_add(strings *list, const char *string) {

@@ -1,20 +1,20 @@
 /* A command's description, from which its arguments are parsed and its help is written. */
-#ifndef CLI_BASE_ARGUMENTS_H
-#define CLI_BASE_ARGUMENTS_H
+#ifndef CLI_ARGUMENTS_ARGUMENTS_H
+#define CLI_ARGUMENTS_ARGUMENTS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/text.h"
+#include "text/text.h"
 
 enum { MAX_OPTIONS = 12 };
 
-typedef struct option {
+typedef struct command_option {
     const char *name;  /* Without the dashes. */
     char letter;       /* The short form, or 0. */
     const char *value; /* What help calls its value; NULL for a flag. */
     const char *help;
-} option;
+} command_option;
 
 typedef struct arguments arguments;
 
@@ -26,7 +26,7 @@ typedef struct command {
     const char *summary;
     const char *details;
     const char *examples;
-    option options[MAX_OPTIONS];
+    command_option options[MAX_OPTIONS];
     int (*run)(const arguments *given); /* Gives the exit status. */
 } command;
 
@@ -36,7 +36,7 @@ struct arguments {
     strings values[MAX_OPTIONS]; /* By option, in the order given. */
 };
 
-/* Ends the program on a mistake, or after printing the help that was asked for. */
+/* words[0] is the command's name. Ends the program on a mistake, or after printing its help. */
 arguments parse_arguments(const command *chosen, int count, char **words);
 void arguments_free(arguments *given);
 void print_command_help(const command *chosen);
