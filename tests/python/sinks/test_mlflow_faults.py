@@ -82,16 +82,19 @@ def test_a_server_that_is_down_at_the_start_gets_everything(
     assert len(messages) <= 1
 
 
-def test_an_outage_of_20_seconds_costs_one_warning(open_run, mlflow_proxy, assert_delivered):
+def test_an_outage_of_many_tries_costs_one_warning(open_run, mlflow_proxy, assert_delivered):
     with sink_warnings() as messages, open_run() as run:
         train(run, range(10))
         wait_until(lambda: any(map(has_points, mlflow_proxy.requests)))
-        mlflow_proxy.stop()
-        for step in range(10, 210):
+        cut = []
+        mlflow_proxy.handle = cut.append
+        for step in itertools.count(10):
             train(run, [step])
-            time.sleep(0.1)
-        mlflow_proxy.start()
-    assert_delivered(range(210))
+            time.sleep(0.02)
+            if len(cut) > 12:  # Three rounds of four quick tries have failed.
+                break
+        mlflow_proxy.handle = mlflow_proxy.forward
+    assert_delivered(range(step + 1))
     (message,) = messages
     assert mlflow_proxy.uri in message and "tried again" in message
 

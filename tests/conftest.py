@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -21,6 +22,10 @@ os.environ.update(
     PJRT_DEVICE="CPU",
     TPU_SKIP_MDS_QUERY="1",
 )
+
+# A shell starts a background job with SIGINT ignored. Python then leaves it so, as would every
+# process that a test starts, and no test of Ctrl-C could work.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
