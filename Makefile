@@ -54,6 +54,11 @@ test-lightning: .venv/demo.done
 	STEPTALLY_TEST_LIGHTNING=lightning.pytorch scripts/in-environment lightning \
 		python -m pytest tests/python/adapters/lightning -k 'not (mlflow or example or gpu)' $(ARGS)
 
+# The programs and the data of each commit in tests/released/releases.txt, under today's build.
+.PHONY: test-released
+test-released: build native
+	$(BIN)/python -m pytest tests/released $(ARGS)
+
 # Every way to install, outside the checkout.
 .PHONY: test-install
 test-install: native

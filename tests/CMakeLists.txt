@@ -68,4 +68,8 @@ foreach(name test_no_memory_logging test_no_memory_reading test_no_memory_sinks)
   endif()
 endforeach()
 
+# `make test-released` builds this with each release's headers. Here it is compiled for the linter.
+add_library(sized_structs OBJECT released/sized_structs.c)
+target_link_libraries(sized_structs PRIVATE test_settings)
+
 add_subdirectory(fuzz)

@@ -158,11 +158,13 @@ class Ranks(BaseRanks):
     """Gloo ranks, for several calls or for a test that kills or stops one.
 
     `preload` names modules that are slow to import; they are imported once, before the fork. With
-    `init=False` there is no process group yet, only the variables that torchrun sets.
+    `init=False` there is no process group yet, only the variables that torchrun sets. `python` is
+    the interpreter that the ranks run in.
     """
 
-    def __init__(self, world_size, *, preload=(), init=True):
+    def __init__(self, world_size, *, preload=(), init=True, python=sys.executable):
         self._preload, self._init = tuple(preload), init
+        self._ask_parent = functools.partial(_ask_parent, python)
         self._children = []
         super().__init__(world_size)
 
@@ -173,16 +175,16 @@ class Ranks(BaseRanks):
             place.update(RANK=rank, LOCAL_RANK=rank)
             environment = {**os.environ, **{name: str(value) for name, value in place.items()}}
             request = self._preload, environment, os.getcwd(), self.folder, self._init
-            self._children.append(_ask_parent("fork", *request))
+            self._children.append(self._ask_parent("fork", *request))
 
     def _has_ended(self):
-        return any(_ask_parent("exit_code", child) is not None for child in self._children)
+        return any(self._ask_parent("exit_code", child) is not None for child in self._children)
 
     def exit_codes(self):
         """Lets the ranks exit as a script does, with its exit handlers, and gives their codes."""
         self._dismiss()
         deadline = time.monotonic() + PATIENCE
-        while None in (codes := [_ask_parent("exit_code", child) for child in self._children]):
+        while None in (codes := [self._ask_parent("exit_code", child) for child in self._children]):
             if time.monotonic() > deadline:
                 raise RankFailure(f"the ranks did not exit: {codes}\n{self.output()}")
             time.sleep(0.02)
@@ -190,16 +192,16 @@ class Ranks(BaseRanks):
 
     def _end(self):
         for child in self._children:
-            _ask_parent("end", child)
+            self._ask_parent("end", child)
         self._children = []
 
 
 @functools.cache
-def _parent():
+def _parent(python):
     """The link to the process that forks the ranks. It ends when the link closes."""
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [*WORKER, "parent", str(theirs.fileno())]
+        command = [python, *WORKER[1:], "parent", str(theirs.fileno())]
         process = subprocess.Popen(
             command, pass_fds=[theirs.fileno()], env=worker_environment(), stdin=subprocess.DEVNULL
         )
@@ -215,8 +217,8 @@ def _parent():
     return link
 
 
-def _ask_parent(*request):
-    link = _parent()
+def _ask_parent(python, *request):
+    link = _parent(python)
     link.send(request)
     try:
         return link.recv()
