@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 import statistics
-import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -116,10 +115,9 @@ def figures() -> Iterator[Figure]:
     yield Figure("self.log on step and epoch", ours, "s", "stock", stock, times_faster=100)
     yield from step_figures("A step with 20 metrics", step_times(), 1.2)
 
-    sys.path.insert(0, str(ROOT / "tests" / "python"))
     from support.ranks import run_on_ranks
 
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+    os.environ["OMP_NUM_THREADS"] = "1"
     os.environ["PYTHONPATH"] = str(ROOT / "bench")
     times = run_on_ranks(2, step_times, preload=["steptally.lightning"])[0]
     yield from step_figures("A step with 20 synced metrics, 2 ranks", times, 1.3)

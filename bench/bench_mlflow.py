@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import socket
-import sys
 import tempfile
 import time
 import warnings
@@ -14,9 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import steptally
-from harness import ROOT, Figure
-
-sys.path.append(str(ROOT / "tests" / "python"))
+from harness import Figure
 from support.mlflow_server import serve
 
 NAMES = [f"train/metric_{index}" for index in range(20)]

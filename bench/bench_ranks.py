@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 
 from harness import NATIVE, ROOT, Figure, best_times
-
-sys.path.append(str(ROOT / "tests" / "python"))
 from support.engines import mpirun
 from support.ranks import Ranks
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 NATIVE = ROOT / "build" / "native"
+sys.path.append(str(ROOT / "tests" / "python"))  # For the tests' package, support.
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import argparse
 import dataclasses
 import importlib
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ from pathlib import Path
 import page
 from display import columns
 from harness import ROOT, Figure
+from support.offline import stay_offline
 
 RESULTS = ROOT / "build" / "bench"
 
@@ -55,13 +55,7 @@ def main() -> int:
         measure(*arguments.names)
         return 0
 
-    os.environ.update(
-        DO_NOT_TRACK="true",
-        GLOO_SOCKET_IFNAME="lo",
-        HF_HUB_DISABLE_TELEMETRY="1",
-        HF_HUB_OFFLINE="1",
-        MLFLOW_DISABLE_TELEMETRY="true",
-    )
+    stay_offline()
     failed = False
     for name in arguments.names or known:
         print(name, flush=True)

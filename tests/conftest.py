@@ -7,21 +7,11 @@ from hypothesis import HealthCheck, settings
 
 from support.mlflow_proxy import Proxy
 from support.mlflow_server import serve
+from support.offline import stay_offline
 
-# Set before any framework is imported, and inherited by every process that a test starts: no
-# telemetry, no cluster detection, loopback only.
-os.environ.update(
-    DO_NOT_TRACK="true",
-    GLOO_SOCKET_IFNAME="lo",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    HF_HUB_OFFLINE="1",
-    HWLOC_COMPONENTS="-gl",
-    JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"),
-    MLFLOW_DISABLE_TELEMETRY="true",
-    OMP_NUM_THREADS="1",
-    PJRT_DEVICE="CPU",
-    TPU_SKIP_MDS_QUERY="1",
-)
+stay_offline()
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.update(OMP_NUM_THREADS="1", PJRT_DEVICE="CPU")
 
 # A shell starts a background job with SIGINT ignored. Python then leaves it so, as would every
 # process that a test starts, and no test of Ctrl-C could work.

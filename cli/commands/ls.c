@@ -181,7 +181,7 @@ static void print_table(const listing *list) {
         table_add(&grid, PLAIN, "%s", run->path);
         if (run->format)
             table_add(&grid, state_style(run->state), "%s",
-                      run->state ? state_name(run->state) : "-");
+                      run->state ? tally_run_state_name(run->state) : "-");
         else
             table_add(&grid, BAD, "unreadable");
         table_add(&grid, PLAIN, "%s", run->has_rows ? grouped(run->step).text : "-");
@@ -200,7 +200,8 @@ static void print_json(const listing *list) {
         json_open(&document, NULL, '{');
         json_string(&document, "path", run->path);
         json_string(&document, "format", run->format);
-        json_string(&document, "status", run->format ? state_name(run->state) : "unreadable");
+        json_string(&document, "status",
+                    run->format ? tally_run_state_name(run->state) : "unreadable");
         json_optional(&document, "step", run->has_rows, tally_int(run->step));
         json_time(&document, "updated", run->update_time);
         json_open(&document, "metrics", '{');

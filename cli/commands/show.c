@@ -29,7 +29,7 @@ static void print_fact(int *column, style look, const char *before, const char *
 static void print_heading(const source *run, const tally_run_info *info, const overview *seen) {
     int column = print_within(BOLD, run->path, terminal_width());
     if (info->state)
-        print_fact(&column, state_style(info->state), "", state_name(info->state));
+        print_fact(&column, state_style(info->state), "", tally_run_state_name(info->state));
     print_fact(&column, PLAIN, "", format_title(info->format));
     if (seen->row_count)
         print_fact(&column, PLAIN, "step ", grouped(seen->last_step).text);

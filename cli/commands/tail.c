@@ -116,7 +116,7 @@ static void follow(follower *reading) {
         tally_run_state state = source_info(&reading->run).state;
         print_new_items(reading);
         if (state != TALLY_STATE_RUNNING && state != TALLY_STATE_UNKNOWN) {
-            notify("the run has ended: %s", state_name(state));
+            notify("the run has ended: %s", tally_run_state_name(state));
             return;
         }
     }

@@ -134,10 +134,8 @@ static void json_add_events(json *document, const overview *seen) {
         json_int(document, "step", event->step);
         json_time(document, "wall_time", event->wall_time);
         json_string(document, "message", event->message);
-        if (event->name)
-            json_string(document, "name", event->name);
-        if (event->rank != TALLY_NO_RANK)
-            json_int(document, "rank", event->rank);
+        json_string(document, "name", event->name);
+        json_optional(document, "rank", event->rank != TALLY_NO_RANK, tally_int(event->rank));
         json_close(document, '}');
     }
     json_close(document, ']');
@@ -149,7 +147,7 @@ void json_add_run(json *document, const source *run, const overview *seen) {
     json_string(document, "path", run->path);
     json_string(document, "format", info.format);
     json_string(document, "run_id", info.run_id);
-    json_string(document, "status", state_name(info.state));
+    json_string(document, "status", tally_run_state_name(info.state));
     json_int(document, "rows", seen->row_count);
     json_optional(document, "step", seen->row_count > 0, tally_int(seen->last_step));
     json_time(document, "started", isnan(info.start_time) ? seen->first_time : info.start_time);

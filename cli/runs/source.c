@@ -79,15 +79,6 @@ void source_close(source *run) {
     run->reader = NULL;
 }
 
-const char *state_name(tally_run_state state) {
-    static const char *const NAMES[] = {[TALLY_STATE_RUNNING] = "running",
-                                        [TALLY_STATE_FINISHED] = "finished",
-                                        [TALLY_STATE_FAILED] = "failed",
-                                        [TALLY_STATE_EXITED] = "exited",
-                                        [TALLY_STATE_KILLED] = "killed"};
-    return NAMES[state];
-}
-
 style state_style(tally_run_state state) {
     static const style STYLES[] = {[TALLY_STATE_UNKNOWN] = FAINT,   [TALLY_STATE_RUNNING] = ACCENT,
                                    [TALLY_STATE_FINISHED] = GOOD,   [TALLY_STATE_FAILED] = BAD,

@@ -3,7 +3,7 @@
 #ifndef CLI_RUNS_SOURCE_H
 #define CLI_RUNS_SOURCE_H
 
-#include "steptally/read.h"
+#include "base/run_state.h"
 #include "terminal/terminal.h"
 #include "text/text.h"
 
@@ -29,8 +29,6 @@ void source_tell_notes(source *run);
 /* Tells the notes, and frees the reader. */
 void source_close(source *run);
 
-/* NULL for an unknown state. */
-const char *state_name(tally_run_state state);
 style state_style(tally_run_state state);
 const char *format_title(const char *format);
 

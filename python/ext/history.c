@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+#include "base/run_state.h"
+
 enum { NAMES_SHOWN = 8 };
 
 /* ---- History ---- */
@@ -210,12 +212,11 @@ static int add_events(ext_history *self, const tally_run_info *info) {
 }
 
 static int describe(ext_history *self, tally_reader *reader) {
-    static const char *const states[] = {NULL, "running", "finished", "failed", "exited", "killed"};
     tally_run_info info = {.size = sizeof info};
     tally_reader_info(reader, &info);
     self->format = PyUnicode_FromString(info.format);
     self->run_id = Py_BuildValue("z", info.run_id);
-    self->status = Py_BuildValue("z", states[info.state]);
+    self->status = Py_BuildValue("z", tally_run_state_name(info.state));
     self->numbers = PyDict_New();
     self->events = PyList_New(0);
     if (!self->format || !self->run_id || !self->status || !self->numbers || !self->events)

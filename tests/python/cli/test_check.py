@@ -103,11 +103,12 @@ def test_a_nans_name_and_rank_are_fields_also_after_an_import(tmp_path, writer):
 def test_an_event_has_only_the_fields_that_apply_to_it(tmp_path):
     write_run(tmp_path, [{"loss": 1.0}], config={"model": {"depth": 2}})
     write_run(tmp_path, [{"loss": 1.0}], config={"model": {"depth": 3}})
-    for events in steptally.read(tmp_path).events, call_json("show", tmp_path)["events"]:
-        by_kind = {event["kind"]: event for event in events}
-        assert by_kind["config"]["name"] == "model/depth"
-        assert "rank" not in by_kind["config"]
-        assert by_kind["resume"].keys() == {"kind", "step", "wall_time", "message"}
+    read = {event["kind"]: event for event in steptally.read(tmp_path).events}
+    assert read["config"]["name"] == "model/depth"
+    assert "rank" not in read["config"]
+    assert read["resume"].keys() == {"kind", "step", "wall_time", "message"}
+    shown = {e["kind"]: (e["name"], e["rank"]) for e in call_json("show", tmp_path)["events"]}
+    assert shown == {"config": ("model/depth", None), "resume": (None, None)}
 
 
 def test_a_nan_in_another_tools_log_has_a_step_and_no_rank(tmp_path):
