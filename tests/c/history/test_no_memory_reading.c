@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/arrow_abi.h"
 #include "faults/memory.h"
-#include "history/arrow_abi.h"
 #include "support/testing.h"
 
 #define SEEDS TESTS_DIR "/fuzz/seeds/"
