@@ -57,6 +57,8 @@ static int64_t read_to_end(tally_log_reader *reader, size_t size) {
             step = entry.row.step;
         } else if (entry.kind == TALLY_ENTRY_EVENT) {
             require(tally_utf8_is_valid(entry.event.message, strlen(entry.event.message)));
+            const char *name = entry.event.name;
+            require(!name || (*name && tally_utf8_is_valid(name, strlen(name))));
         }
     } while (entry.kind != TALLY_ENTRY_NONE);
     return step;

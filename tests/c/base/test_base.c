@@ -24,6 +24,18 @@ static void varints_are_leb128_and_a_cut_one_fails(void **state) {
     tally_buffer_free(&buffer);
 }
 
+static void formatted_text_is_whole_however_much_room_was_left(void **state) {
+    (void)state;
+    for (int width = 1; width < 40; width++) {
+        tally_buffer buffer = {0};
+        tally_put_text(&buffer, "a");
+        tally_put_format(&buffer, "%*d", width, 7);
+        assert_int_equal(buffer.length, 1 + width);
+        assert_string_equal(tally_buffer_text(&buffer) + width, "7");
+        tally_buffer_free(&buffer);
+    }
+}
+
 static void names_keep_their_numbers_through_growth_and_truncation(void **state) {
     (void)state;
     tally_names names = {0};
@@ -74,6 +86,7 @@ static void warnings_arrive_once_and_in_order(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(varints_are_leb128_and_a_cut_one_fails),
+        cmocka_unit_test(formatted_text_is_whole_however_much_room_was_left),
         cmocka_unit_test(names_keep_their_numbers_through_growth_and_truncation),
         cmocka_unit_test(only_well_formed_utf8_is_valid),
         cmocka_unit_test(a_message_carries_no_terminal_escape),

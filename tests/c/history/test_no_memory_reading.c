@@ -9,9 +9,11 @@
 #define SEEDS TESTS_DIR "/fuzz/seeds/"
 
 static const char *const paths[] = {
-    TESTS_DIR "/golden/v1.tally", SEEDS "runlog/torn.tally", SEEDS "csv/european.csv",
-    SEEDS "csv/long.tsv",         SEEDS "csv/sparse.csv",    SEEDS "jsonl/rows.jsonl",
-    SEEDS "events/restart",       SEEDS "events/tensorflow", TESTS_DIR "/golden/tensorflow/keras",
+    TESTS_DIR "/golden/v1.tally", TESTS_DIR "/golden/v1-nonfinite.tally",
+    SEEDS "runlog/torn.tally",    SEEDS "csv/european.csv",
+    SEEDS "csv/long.tsv",         SEEDS "csv/sparse.csv",
+    SEEDS "jsonl/rows.jsonl",     SEEDS "events/restart",
+    SEEDS "events/tensorflow",    TESTS_DIR "/golden/tensorflow/keras",
 };
 
 static void note_info(tally_reader *reader, outcome *found) {
