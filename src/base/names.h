@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define TALLY_NO_NAME UINT32_MAX
+#define TALLY_NO_NAME_BYTE 0xFF
 
 /* All zeros is an empty set. */
 typedef struct tally_names {

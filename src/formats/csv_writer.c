@@ -103,10 +103,9 @@ tally_status tally_csv_adopt_header(tally_csv_writer *writer, const char *line, 
 }
 
 static bool meet_series(tally_csv_writer *writer, const tally_point *point) {
-    if (!TALLY_RESERVE(writer->column_of, writer->series_capacity, (size_t)point->series + 1))
+    if (!TALLY_EXTEND(writer->column_of, writer->series_count, writer->series_capacity,
+                      (size_t)point->series + 1, TALLY_NO_NAME_BYTE))
         return false;
-    while (writer->series_count <= point->series)
-        writer->column_of[writer->series_count++] = TALLY_NO_NAME;
     writer->column_of[point->series] = find_or_add(writer, point->name, strlen(point->name));
     return writer->column_of[point->series] != TALLY_NO_NAME;
 }

@@ -42,10 +42,9 @@ tally_status tally_grouping_series(tally_grouping *grouping, const char *text, s
         return TALLY_OK;
     }
     TALLY_TRY(tally_find_series(&grouping->findings->names, text, length, series, error));
-    if (!TALLY_RESERVE(grouping->seen_in, grouping->seen_capacity, (size_t)*series + 1))
+    if (!TALLY_EXTEND(grouping->seen_in, grouping->seen_count, grouping->seen_capacity,
+                      (size_t)*series + 1, 0))
         return tally_fail_memory(error);
-    while (grouping->seen_count <= *series)
-        grouping->seen_in[grouping->seen_count++] = 0;
     return TALLY_OK;
 }
 

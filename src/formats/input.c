@@ -84,7 +84,7 @@ tally_status tally_input_refill(tally_input *input, size_t count, tally_error *e
 
 /* ---- Folders ---- */
 
-static tally_status list_names(const char *folder, bool (*wanted)(const char *), tally_names *names,
+tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *), tally_names *names,
                                tally_error *error) {
     DIR *listing = opendir(folder);
     if (!listing)
@@ -115,7 +115,7 @@ static int by_text(const void *a, const void *b) {
 tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),
                                 tally_entry_visitor visit, void *context, tally_error *error) {
     tally_names names = {0};
-    tally_status status = list_names(folder, wanted, &names, error);
+    tally_status status = tally_list_folder(folder, wanted, &names, error);
     if (names.count) /* The set is only freed after this, so its numbering may be spoilt. */
         qsort((void *)names.texts, names.count, sizeof *names.texts, by_text);
     for (size_t i = 0; status == TALLY_OK && i < names.count; i++) {

@@ -44,11 +44,15 @@ static inline tally_status tally_input_need(tally_input *input, size_t count, ta
     return tally_input_ready(input) >= count ? TALLY_OK : tally_input_refill(input, count, error);
 }
 
+/* Adds to `names` the entries that `wanted` accepts, or all if that is NULL. */
+tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *name),
+                               tally_names *names, tally_error *error);
+
 /* `path` is the entry's name joined to the folder's. `file` follows symbolic links. */
 typedef tally_status (*tally_entry_visitor)(void *context, const char *path, const char *name,
                                             const struct stat *file, tally_error *error);
 
-/* Visits in order of name the entries that `wanted` accepts, or all if that is NULL. */
+/* Visits those entries in order of name. */
 tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),
                                 tally_entry_visitor visit, void *context, tally_error *error);
 

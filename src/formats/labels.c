@@ -11,10 +11,9 @@ void tally_labels_free(tally_labels *labels) {
 }
 
 bool tally_labels_add(tally_labels *labels, const tally_point *point, tally_label_maker make) {
-    if (!TALLY_RESERVE(labels->by_series, labels->capacity, (size_t)point->series + 1))
+    if (!TALLY_EXTEND(labels->by_series, labels->count, labels->capacity, (size_t)point->series + 1,
+                      0))
         return false;
-    while (labels->count <= point->series)
-        labels->by_series[labels->count++] = (tally_label){0};
 
     size_t start = labels->bytes.length;
     make(&labels->bytes, point->name);

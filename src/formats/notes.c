@@ -43,6 +43,16 @@ void tally_note_lines(tally_findings *findings, const char *kind, const char *pa
     tally_add_note(findings, kind, "%s, line %" PRIu64 "%s: %s", path, lines.first, more, message);
 }
 
+void tally_note_damage(tally_findings *findings, const char *path, tally_sightings places,
+                       uint64_t bytes) {
+    if (places.count)
+        tally_add_note(findings, TALLY_NOTE_DAMAGE,
+                       "%s is damaged: left out %" PRIu64 " byte%s in %" PRIu64
+                       " place%s, from byte %" PRIu64 " on",
+                       path, bytes, tally_plural(bytes), places.count, tally_plural(places.count),
+                       places.first);
+}
+
 void tally_clear_notes(tally_findings *findings) {
     while (findings->note_count)
         free((void *)findings->notes[--findings->note_count].message);

@@ -32,6 +32,8 @@ static inline void tally_sight(tally_sightings *sightings, uint64_t place) {
 /* If there are any, notes "PATH, line 7 and 2 more: " and then the message. */
 void tally_note_lines(tally_findings *findings, const char *kind, const char *path,
                       tally_sightings lines, const char *format, ...) TALLY_PRINTF(5);
+void tally_note_damage(tally_findings *findings, const char *path, tally_sightings places,
+                       uint64_t bytes);
 
 static inline const char *tally_plural(uint64_t count) { return count == 1 ? "" : "s"; }
 

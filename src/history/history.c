@@ -45,14 +45,6 @@ static bool reserve_row(tally_history *history) {
            RESERVE_NEXT(history->lines, history->row_capacity, count);
 }
 
-static bool reserve_series(tally_history *history, size_t count) {
-    if (!TALLY_RESERVE(history->series, history->series_capacity, count))
-        return false;
-    while (history->series_count < count)
-        history->series[history->series_count++] = (tally_held_series){0};
-    return true;
-}
-
 static bool list_row(tally_held_series *series, uint32_t row) {
     size_t listed = series->rows ? series->count : 0;
     if (!TALLY_RESERVE(series->rows, series->row_capacity, series->count + 1) || !series->rows)
@@ -101,8 +93,8 @@ static tally_status add_row(tally_history *history, const tally_row *row, tally_
     bool new_line = !number || history->steps[number - 1] != row->step;
     for (size_t i = 0; i < row->count; i++) {
         const tally_point *point = &row->points[i];
-        if (point->series >= history->series_count &&
-            !reserve_series(history, (size_t)point->series + 1))
+        if (!TALLY_EXTEND(history->series, history->series_count, history->series_capacity,
+                          (size_t)point->series + 1, 0))
             return tally_fail_memory(error);
         tally_held_series *series = &history->series[point->series];
         new_line = new_line || (series->count && series->last_row >= history->line_start);

@@ -24,13 +24,6 @@ typedef struct importer {
 
 /* ---- The run ---- */
 
-static tally_outcome outcome_of(tally_run_state state) {
-    if (state == TALLY_STATE_FAILED)
-        return TALLY_FAILED;
-    bool finished = state == TALLY_STATE_FINISHED || state == TALLY_STATE_UNKNOWN;
-    return finished ? TALLY_FINISHED : TALLY_EXITED;
-}
-
 static tally_status copy_items(importer *self, tally_item item, tally_counters *counters,
                                tally_error *error) {
     size_t gathered = 0;
@@ -69,7 +62,7 @@ static tally_status write_run(importer *self, tally_error *error) {
     TALLY_TRY(tally_config_check(config->settings, config->count, error));
     if (config->count)
         tally_writer_add_config(self->writer, config->settings, config->count, counters.last_step);
-    tally_writer_end(self->writer, &counters, outcome_of(findings->state));
+    tally_writer_end(self->writer, &counters, tally_outcome_of(findings->state));
     return tally_writer_check(self->writer, error);
 }
 

@@ -46,13 +46,8 @@ static void take_identity(runlog_source *self) {
 
 static tally_status take_summary(runlog_source *self, tally_log_summary *summary,
                                  tally_error *error) {
-    static const tally_run_state states[] = {
-        [TALLY_LOG_RUNNING] = TALLY_STATE_RUNNING, [TALLY_LOG_FINISHED] = TALLY_STATE_FINISHED,
-        [TALLY_LOG_FAILED] = TALLY_STATE_FAILED,   [TALLY_LOG_EXITED] = TALLY_STATE_EXITED,
-        [TALLY_LOG_KILLED] = TALLY_STATE_KILLED,
-    };
     TALLY_TRY(tally_log_reader_summary(self->log, summary, error));
-    self->base.findings->state = states[summary->state];
+    self->base.findings->state = summary->state;
     if (summary->last_time > 0)
         self->base.findings->update_time = summary->last_time;
     return TALLY_OK;
@@ -100,10 +95,9 @@ static tally_status follow(tally_source *source, tally_error *error) {
 /* ---- Rows ---- */
 
 static bool number_series(runlog_source *self, const tally_point *point) {
-    if (!TALLY_RESERVE(self->numbers, self->number_capacity, (size_t)point->series + 1))
+    if (!TALLY_EXTEND(self->numbers, self->number_count, self->number_capacity,
+                      (size_t)point->series + 1, TALLY_NO_NAME_BYTE))
         return false;
-    while (self->number_count <= point->series)
-        self->numbers[self->number_count++] = TALLY_NO_NAME;
     self->numbers[point->series] =
         tally_names_add(&self->base.findings->names, point->name, strlen(point->name));
     return self->numbers[point->series] != TALLY_NO_NAME;
@@ -147,9 +141,7 @@ static tally_status track(runlog_source *self, const tally_entry *entry, tally_e
         findings->state = TALLY_STATE_RUNNING;
         take_identity(self);
     } else if (entry->kind == TALLY_ENTRY_END) {
-        findings->state = entry->outcome == TALLY_FINISHED ? TALLY_STATE_FINISHED
-                          : entry->outcome == TALLY_FAILED ? TALLY_STATE_FAILED
-                                                           : TALLY_STATE_EXITED;
+        findings->state = tally_state_after(entry->outcome);
     }
     return entry->kind == TALLY_ENTRY_CONFIG ? copy_config(self, error) : TALLY_OK;
 }
@@ -213,12 +205,7 @@ static tally_status summarize(tally_source *source, const tally_row **latest, ta
 static void report(tally_source *source) {
     runlog_source *self = (runlog_source *)source;
     tally_findings *findings = source->findings;
-    if (self->damage.count)
-        tally_add_note(findings, TALLY_NOTE_DAMAGE,
-                       "%s is damaged: left out %" PRIu64 " byte%s in %" PRIu64
-                       " place%s, from byte %" PRIu64 " on",
-                       self->path, self->damaged_bytes, tally_plural(self->damaged_bytes),
-                       self->damage.count, tally_plural(self->damage.count), self->damage.first);
+    tally_note_damage(findings, self->path, self->damage, self->damaged_bytes);
     if (self->lost_names)
         tally_add_note(findings, TALLY_NOTE_DAMAGE,
                        "%s is damaged: left out %" PRIu64 " series for want of a name", self->path,

@@ -3,12 +3,8 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
-#ifdef __linux__
 #include <sys/vfs.h>
-#else
-#include <sys/mount.h>
-#endif
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -17,7 +13,6 @@ bool tally_is_local_file(int fd) {
     struct statfs info;
     if (fstatfs(fd, &info) != 0)
         return false;
-#ifdef __linux__
     switch ((uint32_t)info.f_type) {
     case 0x0000EF53: /* ext2, ext3, ext4 */
     case 0x58465342: /* XFS */
@@ -32,9 +27,6 @@ bool tally_is_local_file(int fd) {
     default:
         return false;
     }
-#else
-    return (info.f_flags & MNT_LOCAL) != 0;
-#endif
 }
 
 bool tally_is_nameless(int fd) {

@@ -18,12 +18,6 @@ bool tally_has_file_size_limit(void);
 void tally_sync_folder(const char *dir);
 
 /* tally_steady_time to within a few milliseconds, for a fraction of the cost. */
-static inline double tally_rough_time(void) {
-#ifdef CLOCK_MONOTONIC_COARSE
-    return tally_read_clock(CLOCK_MONOTONIC_COARSE);
-#else
-    return tally_steady_time();
-#endif
-}
+static inline double tally_rough_time(void) { return tally_read_clock(CLOCK_MONOTONIC_COARSE); }
 
 #endif

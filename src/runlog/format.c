@@ -1,6 +1,5 @@
 #include "runlog/format.h"
 
-#include "base/crc32c.h"
 #include "runlog/reader.h"
 
 static const uint8_t magic[8] = {0x89, 'T', 'A', 'L', 'L', 'Y', '\r', '\n'};
@@ -13,11 +12,6 @@ enum {
 static void put_checksum(tally_buffer *buffer, size_t start) {
     if (!buffer->failed)
         tally_put_u32(buffer, tally_crc32c(0, buffer->data + start, buffer->length - start));
-}
-
-static bool ends_with_checksum(const uint8_t *bytes, size_t count) {
-    uint32_t checksum = tally_crc32c(0, bytes, count - sizeof checksum);
-    return memcmp(&checksum, bytes + count - sizeof checksum, sizeof checksum) == 0;
 }
 
 void tally_put_identity(tally_buffer *buffer, const tally_identity *identity) {
@@ -48,12 +42,12 @@ void tally_put_header(tally_buffer *buffer, const tally_identity *identity) {
 
 bool tally_get_header(const uint8_t *bytes, size_t count, tally_identity *identity) {
     if (count < PREAMBLE_BYTES || memcmp(bytes, magic, sizeof magic) != 0 ||
-        !ends_with_checksum(bytes, PREAMBLE_BYTES))
+        !tally_ends_with_checksum(bytes, PREAMBLE_BYTES))
         return false;
     memcpy(&identity->version, bytes + sizeof magic, sizeof identity->version);
     tally_cursor rest = tally_cursor_over(bytes + PREAMBLE_BYTES, count - PREAMBLE_BYTES);
     return count >= TALLY_HEADER_BYTES &&
-           ends_with_checksum(rest.at, TALLY_HEADER_BYTES - PREAMBLE_BYTES) &&
+           tally_ends_with_checksum(rest.at, TALLY_HEADER_BYTES - PREAMBLE_BYTES) &&
            tally_get_identity(&rest, identity);
 }
 

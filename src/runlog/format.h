@@ -3,6 +3,7 @@
 #define TALLY_RUNLOG_FORMAT_H
 
 #include "base/buffer.h"
+#include "base/crc32c.h"
 
 enum {
     TALLY_LOG_VERSION = 1,
@@ -87,6 +88,11 @@ static inline tally_record tally_record_at(const uint8_t *head, uint64_t offset)
     const uint8_t *payload = head + TALLY_FRAME_HEAD;
     return (tally_record){
         head[2], offset, (uint64_t)length + TALLY_FRAME_BYTES, {payload, payload + length, false}};
+}
+
+static inline bool tally_ends_with_checksum(const uint8_t *bytes, size_t count) {
+    uint32_t checksum = tally_crc32c(0, bytes, count - sizeof checksum);
+    return memcmp(&checksum, bytes + count - sizeof checksum, sizeof checksum) == 0;
 }
 
 #endif

@@ -80,7 +80,6 @@ bool tally_lock_has_writer(int fd) {
 }
 
 static void keep_from_children(tally_lock *lock) {
-#ifdef MADV_DONTFORK
     void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, lock->fd, 0);
     if (mapping == MAP_FAILED)
         return;
@@ -90,9 +89,6 @@ static void keep_from_children(tally_lock *lock) {
     }
     close(lock->fd);
     *lock = (tally_lock){mapping, -1};
-#else
-    (void)lock;
-#endif
 }
 
 static tally_status refuse(const char *dir, tally_lock_purpose purpose, holder other, bool is_here,

@@ -16,12 +16,10 @@ struct tally_log_reader {
     tally_scanner scanner;
     tally_replay replay;
     tally_liveness liveness;
-    size_t cuts_applied;  /* To `liveness`. */
-    int64_t foreseen_cut; /* The newest at the opening. */
+    size_t cuts_applied; /* To `liveness`. */
     uint64_t torn_bytes;
     bool had_writer; /* Just before the opening read the tail. */
     bool at_start;   /* Before the header. */
-    bool seeking;    /* The scanner may be inside a record, which is no damage. */
     tally_point_array last_points;
 };
 
@@ -47,7 +45,6 @@ static tally_status load(tally_log_reader *reader, tally_error *error) {
         *replay = (tally_replay){0};
         return status;
     }
-    reader->foreseen_cut = tally_log_reader_last_cut(reader);
     reader->torn_bytes = replay->file_size > replay->end ? replay->file_size - replay->end : 0;
     reader->cuts_applied = SIZE_MAX;
     tally_log_reader_seek(reader, 0);
@@ -172,15 +169,6 @@ tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
         if (!apply_cuts(reader))
             return tally_fail_memory(error);
         TALLY_TRY(next_record(reader, &record, error));
-        if (reader->seeking && record.type == TALLY_RECORD_DAMAGE) {
-            tally_scanner_seek(&reader->scanner, reader->scanner.position);
-            TALLY_TRY(next_record(reader, &record, error));
-        } else if (reader->seeking && record.type == TALLY_RECORD_NONE &&
-                   record.offset < reader->replay.end) {
-            tally_scanner_seek(&reader->scanner, reader->replay.end);
-            TALLY_TRY(next_record(reader, &record, error));
-        }
-        reader->seeking = false;
         tally_status status = tally_replay_record(&reader->replay, &record, entry, error);
         if (status != TALLY_OK) {
             put_back(reader, &record);
@@ -188,8 +176,6 @@ tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
         }
         if (entry->kind == TALLY_ENTRY_ROW)
             sift_row(reader, &record, entry);
-        else if (entry->kind == TALLY_ENTRY_CUT)
-            entry->cut.foreseen = entry->cut.sequence <= reader->foreseen_cut;
     } while (entry->kind == TALLY_ENTRY_NONE && record.type != TALLY_RECORD_NONE);
     return TALLY_OK;
 }
@@ -202,15 +188,8 @@ bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position) {
     if (position > reader->replay.end)
         return false;
     reader->at_start = position < TALLY_HEADER_BYTES;
-    reader->seeking = false;
     tally_scanner_seek(&reader->scanner, reader->at_start ? TALLY_HEADER_BYTES : position);
     return true;
-}
-
-void tally_log_reader_seek_near(tally_log_reader *reader, uint64_t offset) {
-    uint64_t end = reader->replay.end;
-    tally_log_reader_seek(reader, offset < end ? offset : end);
-    reader->seeking = !reader->at_start && offset < end;
 }
 
 uint64_t tally_log_reader_size(const tally_log_reader *reader) { return reader->replay.end; }
@@ -229,14 +208,6 @@ const tally_config *tally_log_reader_config(const tally_log_reader *reader) {
     return &reader->replay.digest.config;
 }
 
-size_t tally_log_reader_series_count(const tally_log_reader *reader) {
-    return reader->replay.digest.series.count;
-}
-
-const char *tally_log_reader_series_name(const tally_log_reader *reader, uint32_t series) {
-    return reader->replay.digest.series.items[series].name;
-}
-
 int64_t tally_log_reader_last_cut(const tally_log_reader *reader) {
     return tally_cuts_last(&reader->replay.digest.cuts);
 }
@@ -247,14 +218,12 @@ bool tally_log_reader_has_writer(const tally_log_reader *reader) {
 
 /* The lock is asked about on both sides of reading the tail, so that a run which opens or closes
  * just then is not taken for a killed one. */
-static tally_log_state find_state(const tally_log_reader *reader) {
+static tally_run_state find_state(const tally_log_reader *reader) {
     const tally_digest *digest = &reader->replay.digest;
     if (!digest->ended)
-        return reader->had_writer || tally_log_reader_has_writer(reader) ? TALLY_LOG_RUNNING
-                                                                         : TALLY_LOG_KILLED;
-    if (digest->outcome == TALLY_FINISHED)
-        return TALLY_LOG_FINISHED;
-    return digest->outcome == TALLY_FAILED ? TALLY_LOG_FAILED : TALLY_LOG_EXITED;
+        return reader->had_writer || tally_log_reader_has_writer(reader) ? TALLY_STATE_RUNNING
+                                                                         : TALLY_STATE_KILLED;
+    return tally_state_after(digest->outcome);
 }
 
 tally_status tally_log_reader_summary(tally_log_reader *reader, tally_log_summary *summary,

@@ -7,6 +7,8 @@
 
 #include "base/config.h"
 #include "base/file.h"
+#include "runlog/cuts.h"
+#include "steptally/read.h"
 
 typedef struct tally_log_reader tally_log_reader;
 
@@ -21,14 +23,6 @@ typedef enum tally_entry_kind {
     TALLY_ENTRY_DAMAGE
 } tally_entry_kind;
 
-typedef struct tally_cut_entry {
-    int64_t sequence;
-    int64_t step; /* The least step among the rows that it changed. */
-    bool revives; /* Some superseded rows are live again. */
-    /* The reader knew of it when it opened, so all rows that it has given agree with it. */
-    bool foreseen;
-} tally_cut_entry;
-
 /* What an entry points to lasts until the reader's next call; the points' names, until it is
  * freed. */
 typedef struct tally_entry {
@@ -40,7 +34,7 @@ typedef struct tally_entry {
         tally_row row;
         tally_event event;
         tally_outcome outcome;
-        tally_cut_entry cut;
+        tally_cut cut;
         /* Bytes skipped from `offset` on. 0 stands for a series whose name is lost, and is given
          * once for it: its points are left out. */
         uint64_t damaged_bytes;
@@ -71,8 +65,6 @@ uint64_t tally_log_reader_position(const tally_log_reader *reader);
 /* Goes to a position, or to the start with 0. False, with nothing changed, if that is past the
  * end, as when a power cut has taken the file's tail. */
 bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position);
-/* Goes to the first entry that starts at or after any offset: for reading the last rows. */
-void tally_log_reader_seek_near(tally_log_reader *reader, uint64_t offset);
 
 /* The rest tell of the whole log, as far as the opening or later reading has seen it. */
 
@@ -84,25 +76,27 @@ uint64_t tally_log_reader_torn_bytes(const tally_log_reader *reader);
 const char *tally_log_reader_run_id(const tally_log_reader *reader);
 double tally_log_reader_start_time(const tally_log_reader *reader);
 const tally_config *tally_log_reader_config(const tally_log_reader *reader);
-/* Points' series are below this count. A name is NULL if lost; a series may have no live point. */
-size_t tally_log_reader_series_count(const tally_log_reader *reader);
-const char *tally_log_reader_series_name(const tally_log_reader *reader, uint32_t series);
 /* The sequence number of the newest cut, or -1. Rows that were read under another may be stale. */
 int64_t tally_log_reader_last_cut(const tally_log_reader *reader);
 
 /* ---- A summary, which takes a time that does not depend on the log's length ---- */
 
-typedef enum tally_log_state {
-    TALLY_LOG_RUNNING,
-    TALLY_LOG_FINISHED,
-    TALLY_LOG_FAILED,
-    TALLY_LOG_EXITED, /* Closed at exit. */
-    TALLY_LOG_KILLED  /* It has no end and no writer. */
-} tally_log_state;
+static inline tally_run_state tally_state_after(tally_outcome outcome) {
+    if (outcome == TALLY_FINISHED)
+        return TALLY_STATE_FINISHED;
+    return outcome == TALLY_FAILED ? TALLY_STATE_FAILED : TALLY_STATE_EXITED;
+}
+
+/* A run of a format that does not say counts as finished. */
+static inline tally_outcome tally_outcome_of(tally_run_state state) {
+    if (state == TALLY_STATE_FINISHED || state == TALLY_STATE_UNKNOWN)
+        return TALLY_FINISHED;
+    return state == TALLY_STATE_FAILED ? TALLY_FAILED : TALLY_EXITED;
+}
 
 /* As of the reader's opening. */
 typedef struct tally_log_summary {
-    tally_log_state state;
+    tally_run_state state;
     int64_t rows;      /* Live rows written, with any that damage has taken since. */
     int64_t last_step; /* Of the last live row, like `last_epoch`; 0 if there is none. */
     int64_t last_epoch;

@@ -144,7 +144,7 @@ static tally_status replay_end(tally_digest *digest, tally_cursor *payload, bool
 static void enter_cut(const tally_cut *cut, tally_entry *entry) {
     entry->kind = TALLY_ENTRY_CUT;
     entry->wall_time = cut->wall_time;
-    entry->cut = (tally_cut_entry){cut->sequence, cut->least_step, cut->revives, false};
+    entry->cut = *cut;
 }
 
 static tally_status replay_cut(tally_digest *digest, tally_cursor *payload, bool is_new,
@@ -166,11 +166,8 @@ static tally_status replay_cut(tally_digest *digest, tally_cursor *payload, bool
 static tally_status replay_digest(tally_digest *digest, tally_cursor *payload, tally_entry *entry) {
     size_t known = digest->cuts.count;
     TALLY_TRY(tally_get_digest(payload, digest));
-    if (digest->cuts.count > known) {
+    if (digest->cuts.count > known)
         enter_cut(&digest->cuts.items[digest->cuts.count - 1], entry);
-        entry->cut.step = INT64_MIN;
-        entry->cut.revives = true;
-    }
     return TALLY_OK;
 }
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/crc32c.h"
 #include "base/file.h"
 
 enum {
@@ -52,12 +51,6 @@ static inline bool head_is_sound(const uint8_t *head) {
            head[7] == tally_frame_check(head) && tally_frame_length(head) <= TALLY_MAX_PAYLOAD;
 }
 
-static inline bool checksum_holds(const uint8_t *head, size_t size) {
-    uint32_t stored;
-    memcpy(&stored, head + size - sizeof stored, sizeof stored);
-    return stored == tally_crc32c(0, head, size - sizeof stored);
-}
-
 /* A sound frame is in the window afterwards. */
 static tally_status judge_frame(tally_scanner *scanner, uint64_t offset, frame_state *state,
                                 tally_error *error) {
@@ -85,7 +78,7 @@ static tally_status judge_frame(tally_scanner *scanner, uint64_t offset, frame_s
     if (tally_cursor_left(&bytes) < size ||
         tally_frame_length(bytes.at) != size - TALLY_FRAME_BYTES)
         return TALLY_OK;
-    *state = checksum_holds(bytes.at, size) ? FRAME_SOUND : FRAME_BAD;
+    *state = tally_ends_with_checksum(bytes.at, size) ? FRAME_SOUND : FRAME_BAD;
     scanner->wasted += *state == FRAME_BAD ? size : 0;
     return TALLY_OK;
 }
@@ -147,7 +140,7 @@ static inline bool holds_sound_frame(const tally_scanner *scanner) {
         return false;
     size_t size = (size_t)tally_frame_length(bytes.at) + TALLY_FRAME_BYTES;
     return size <= tally_cursor_left(&bytes) && scanner->position + size <= scanner->end &&
-           !scanner->after_damage && checksum_holds(bytes.at, size);
+           !scanner->after_damage && tally_ends_with_checksum(bytes.at, size);
 }
 
 tally_status tally_scanner_next(tally_scanner *scanner, tally_record *record, tally_error *error) {

@@ -14,11 +14,7 @@ void tally_series_table_free(tally_series_table *table) {
 }
 
 bool tally_series_extend(tally_series_table *table, size_t count) {
-    if (!TALLY_RESERVE(table->items, table->capacity, count))
-        return false;
-    for (; table->count < count; table->count++)
-        table->items[table->count] = (tally_log_series){0};
-    return true;
+    return TALLY_EXTEND(table->items, table->count, table->capacity, count, 0);
 }
 
 static bool is_name(const char *text, size_t length) {

@@ -1,15 +1,16 @@
 #include "sinks/position.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/crc32c.h"
 #include "base/file.h"
+#include "formats/input.h"
 
 #define MAGIC "steptally position 1\n"
 #define SUFFIX ".position"
@@ -172,21 +173,7 @@ static tally_status add_sink_of(char *path, const char *run_id, tally_names *nam
     return status;
 }
 
-static tally_status scan_folder(const char *folder, const char *run_id, tally_names *names,
-                                tally_error *error) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return errno == ENOENT ? TALLY_OK
-                               : tally_fail_errno(error, errno, "cannot list \"%s\"", folder);
-    tally_status status = TALLY_OK;
-    for (struct dirent *entry; status == TALLY_OK && (entry = readdir(listing));) {
-        const char *suffix = strrchr(entry->d_name, '.');
-        if (suffix && !strcmp(suffix, SUFFIX))
-            status = add_sink_of(tally_path_join(folder, entry->d_name), run_id, names, error);
-    }
-    closedir(listing);
-    return status;
-}
+static bool is_position_name(const char *name) { return fnmatch("*" SUFFIX, name, 0) == 0; }
 
 static int compare_texts(const void *left, const void *right) {
     return strcmp(*(char *const *)left, *(char *const *)right);
@@ -197,8 +184,13 @@ tally_status tally_position_list(const char *dir, const char *run_id, tally_name
     char *folder = tally_path_join(dir, TALLY_SINKS_FOLDER);
     if (!folder)
         return tally_fail_memory(error);
-    tally_names found = {0};
-    tally_status status = scan_folder(folder, run_id, &found, error);
+    tally_names files = {0}, found = {0};
+    tally_status status = TALLY_OK;
+    if (access(folder, F_OK) == 0 || errno != ENOENT)
+        status = tally_list_folder(folder, is_position_name, &files, error);
+    for (size_t index = 0; status == TALLY_OK && index < files.count; index++)
+        status = add_sink_of(tally_path_join(folder, files.texts[index]), run_id, &found, error);
+    tally_names_free(&files);
     if (found.count)
         qsort((void *)found.texts, found.count, sizeof(char *), compare_texts);
     for (size_t index = 0; status == TALLY_OK && index < found.count; index++)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "base/buffer.h"
+#include "runlog/settings.h"
 
 struct tally_queue {
     pthread_mutex_t lock; /* Guards `offered`, and is never held for longer than one row. */
@@ -20,8 +20,6 @@ struct tally_queue {
     tally_cursor unread;
     tally_point *points;
     size_t point_capacity;
-    tally_setting *settings;
-    size_t setting_capacity;
     tally_config config;
 };
 
@@ -42,16 +40,14 @@ void tally_queue_free(tally_queue *queue) {
     tally_config_free(&queue->config);
     free((void *)queue->by_series);
     free(queue->points);
-    free(queue->settings);
     free(queue);
 }
 
 /* Returns where the entry starts, for end_entry. */
-static size_t begin_entry(tally_queue *queue, tally_entry_kind kind, size_t count) {
+static size_t begin_entry(tally_queue *queue, tally_entry_kind kind) {
     pthread_mutex_lock(&queue->lock);
     size_t start = queue->offered.length;
     tally_put_u8(&queue->offered, (uint8_t)kind);
-    tally_put_varint(&queue->offered, count);
     return start;
 }
 
@@ -67,10 +63,9 @@ static bool end_entry(tally_queue *queue, size_t start, bool fits) {
 
 /* The queue's own copy of the name, or NULL. */
 static const char *name_of(tally_queue *queue, const tally_point *point) {
-    if (!TALLY_RESERVE(queue->by_series, queue->series_capacity, (size_t)point->series + 1))
+    if (!TALLY_EXTEND(queue->by_series, queue->series_count, queue->series_capacity,
+                      (size_t)point->series + 1, 0))
         return NULL;
-    while (queue->series_count <= point->series)
-        queue->by_series[queue->series_count++] = NULL;
     if (!queue->by_series[point->series]) {
         uint32_t number = tally_names_add(&queue->names, point->name, strlen(point->name));
         if (number != TALLY_NO_NAME)
@@ -80,8 +75,9 @@ static const char *name_of(tally_queue *queue, const tally_point *point) {
 }
 
 bool tally_queue_offer_row(tally_queue *queue, const tally_row *row) {
-    size_t start = begin_entry(queue, TALLY_ENTRY_ROW, row->count);
+    size_t start = begin_entry(queue, TALLY_ENTRY_ROW);
     tally_buffer *out = &queue->offered;
+    tally_put_varint(out, row->count);
     tally_put_signed(out, row->sequence);
     tally_put_signed(out, row->step);
     tally_put_signed(out, row->epoch);
@@ -99,20 +95,9 @@ bool tally_queue_offer_row(tally_queue *queue, const tally_row *row) {
     return end_entry(queue, start, fits);
 }
 
-static void put_string(tally_buffer *out, const char *text) {
-    tally_put_sized(out, text, strlen(text) + 1);
-}
-
 bool tally_queue_offer_config(tally_queue *queue, const tally_setting *settings, size_t count) {
-    size_t start = begin_entry(queue, TALLY_ENTRY_CONFIG, count);
-    tally_buffer *out = &queue->offered;
-    for (size_t index = 0; index < count; index++) {
-        const tally_setting *setting = &settings[index];
-        put_string(out, setting->key);
-        put_string(out, tally_setting_has_text(setting) ? setting->text : "");
-        tally_put_u8(out, (uint8_t)setting->kind);
-        tally_put_bytes(out, &setting->number, sizeof setting->number);
-    }
+    size_t start = begin_entry(queue, TALLY_ENTRY_CONFIG);
+    tally_put_settings(&queue->offered, settings, count);
     return end_entry(queue, start, start < 2 * (size_t)TALLY_QUEUE_BYTES);
 }
 
@@ -126,10 +111,10 @@ void tally_queue_refill(tally_queue *queue) {
     queue->unread = tally_cursor_over(queue->taken.data, queue->taken.length);
 }
 
-static tally_status take_row(tally_queue *queue, tally_cursor *in, size_t count, tally_row *row,
-                             tally_error *error) {
+static tally_status take_row(tally_queue *queue, tally_cursor *in, tally_row *row) {
+    size_t count = tally_get_varint(in);
     if (!TALLY_RESERVE(queue->points, queue->point_capacity, count))
-        return tally_fail_memory(error);
+        return TALLY_NO_MEMORY;
     *row = (tally_row){.size = sizeof *row, .count = count, .points = queue->points};
     row->sequence = tally_get_signed(in);
     row->step = tally_get_signed(in);
@@ -147,29 +132,15 @@ static tally_status take_row(tally_queue *queue, tally_cursor *in, size_t count,
     return TALLY_OK;
 }
 
-static tally_status take_config(tally_queue *queue, tally_cursor *in, size_t count,
-                                tally_error *error) {
-    if (!TALLY_RESERVE(queue->settings, queue->setting_capacity, count))
-        return tally_fail_memory(error);
-    for (size_t index = 0; index < count; index++) {
-        tally_setting *setting = &queue->settings[index];
-        setting->key = (const char *)tally_get_sized(in).at;
-        setting->text = (const char *)tally_get_sized(in).at;
-        setting->kind = (tally_setting_kind)tally_get_u8(in);
-        tally_get_into(in, &setting->number, sizeof setting->number);
-    }
-    return tally_config_merge(&queue->config, queue->settings, count, error);
-}
-
 tally_status tally_queue_next(tally_queue *queue, tally_entry *entry, tally_error *error) {
     tally_cursor in = queue->unread;
     *entry = (tally_entry){.kind = TALLY_ENTRY_NONE};
     if (!in.at || in.at == in.end)
         return TALLY_OK;
     tally_entry_kind kind = (tally_entry_kind)tally_get_u8(&in);
-    size_t count = tally_get_varint(&in);
-    TALLY_TRY(kind == TALLY_ENTRY_ROW ? take_row(queue, &in, count, &entry->row, error)
-                                      : take_config(queue, &in, count, error));
+    if ((kind == TALLY_ENTRY_ROW ? take_row(queue, &in, &entry->row)
+                                 : tally_get_settings(&in, &queue->config)) != TALLY_OK)
+        return tally_fail_memory(error);
     entry->kind = kind;
     queue->unread = in;
     return TALLY_OK;

@@ -112,9 +112,7 @@ static void report(const sync_job *job, const tally_follower *follower, bool don
 }
 
 static void finish_all(sync_job *job, tally_sinks *sinks, const tally_log_summary *summary) {
-    tally_outcome outcome = summary->state == TALLY_LOG_FINISHED ? TALLY_FINISHED
-                            : summary->state == TALLY_LOG_FAILED ? TALLY_FAILED
-                                                                 : TALLY_EXITED;
+    tally_outcome outcome = tally_outcome_of(summary->state);
     for (size_t index = 0; index < sinks->count; index++)
         tally_follower_ask_finish(sinks->followers[index], outcome, summary->last_time);
     for (size_t index = 0; index < sinks->count; index++) {

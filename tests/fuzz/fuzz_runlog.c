@@ -33,10 +33,8 @@ static void mend(uint8_t *bytes, size_t size) {
     }
 }
 
-static void check_points(const tally_log_reader *reader, const tally_point *points, size_t count) {
+static void check_points(const tally_point *points, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        require(points[i].series < tally_log_reader_series_count(reader));
-        require(points[i].name == tally_log_reader_series_name(reader, points[i].series));
         require(tally_utf8_is_valid(points[i].name, strlen(points[i].name)));
         for (size_t k = 0; k < i; k++)
             require(strcmp(points[i].name, points[k].name) != 0);
@@ -53,7 +51,7 @@ static int64_t read_to_end(tally_log_reader *reader, size_t size) {
         require(tally_log_reader_position(reader) >= before);
         require(tally_log_reader_position(reader) <= size);
         if (entry.kind == TALLY_ENTRY_ROW) {
-            check_points(reader, entry.row.points, entry.row.count);
+            check_points(entry.row.points, entry.row.count);
             step = entry.row.step;
         } else if (entry.kind == TALLY_ENTRY_EVENT) {
             require(tally_utf8_is_valid(entry.event.message, strlen(entry.event.message)));
@@ -76,8 +74,8 @@ static int64_t read_log(unsigned flags, size_t size) {
         require(tally_config_check(&config->settings[i], 1, NULL) == TALLY_OK);
     tally_log_summary summary;
     require(tally_log_reader_summary(reader, &summary, NULL) == TALLY_OK);
-    check_points(reader, summary.points, summary.count);
-    tally_log_reader_seek_near(reader, size / 2);
+    check_points(summary.points, summary.count);
+    tally_log_reader_seek(reader, size / 2);
     read_to_end(reader, size);
     tally_log_reader_free(reader);
     return step;

@@ -78,13 +78,7 @@ tally_status tally_next_frame(tally_input *input, tally_frame_faults *faults, ta
 
 void tally_report_frame_faults(tally_findings *findings, const char *path,
                                const tally_frame_faults *faults) {
-    if (faults->damage.count)
-        tally_add_note(findings, TALLY_NOTE_DAMAGE,
-                       "%s is damaged: left out %" PRIu64 " byte%s in %" PRIu64
-                       " place%s, from byte %" PRIu64 " on",
-                       path, faults->damaged_bytes, tally_plural(faults->damaged_bytes),
-                       faults->damage.count, tally_plural(faults->damage.count),
-                       faults->damage.first);
+    tally_note_damage(findings, path, faults->damage, faults->damaged_bytes);
     if (faults->cut_bytes)
         tally_add_note(findings, TALLY_NOTE_CUT,
                        "%s is cut short or still being written: left out an incomplete record of "

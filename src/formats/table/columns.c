@@ -60,8 +60,8 @@ static void count_cell(tally_column *column, const tally_cell *cell, uint64_t li
     tally_date date;
     tally_scan_cell(cell, &numeral);
     if (numeral.kind == TALLY_NUMERAL_MISSING || cell->form == TALLY_CELL_NULL)
-        column->missing++;
-    else if (numeral.kind != TALLY_NUMERAL_TEXT)
+        return;
+    if (numeral.kind != TALLY_NUMERAL_TEXT)
         count_number(column, &numeral);
     else if (cell->form == TALLY_CELL_TEXT && tally_scan_date(tally_text_trim(cell->text), &date))
         count_date(column, &date, line);

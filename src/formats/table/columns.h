@@ -12,7 +12,6 @@ typedef struct tally_column {
 
     /* From the first pass. */
     uint64_t numbers;
-    uint64_t missing;
     uint64_t dates;
     uint64_t texts;
     unsigned decimals; /* The decimal marks that its numbers show. */

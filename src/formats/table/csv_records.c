@@ -217,12 +217,8 @@ tally_status tally_csv_open(tally_lines *lines, tally_records **records, tally_e
     csv_records *self = calloc(1, sizeof *self);
     if (!self)
         return tally_fail_memory(error);
-    self->base = (tally_records){.next = next,
-                                 .rewind = rewind_records,
-                                 .report = report,
-                                 .free = free_records,
-                                 .lines = lines,
-                                 .index_column = TALLY_NO_NAME};
+    self->base = (tally_records){next,         rewind_records, report,
+                                 free_records, lines,          .index_column = TALLY_NO_NAME};
     *records = &self->base;
     return rewind_records(*records, error);
 }

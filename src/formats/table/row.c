@@ -147,10 +147,9 @@ static tally_status take_time(tally_table *table, const tally_cell *cell, tally_
 /* ---- Points ---- */
 
 static bool put_point(tally_table *table, uint32_t series, tally_value value) {
-    if (!TALLY_RESERVE(table->places, table->place_capacity, (size_t)series + 1))
+    if (!TALLY_EXTEND(table->places, table->place_count, table->place_capacity, (size_t)series + 1,
+                      0))
         return false;
-    while (table->place_count <= series)
-        table->places[table->place_count++] = 0;
     uint32_t *place = &table->places[series];
     if (*place < table->row.count && table->points[*place].series == series)
         sight_line(table, &table->pass.repeats);

@@ -146,10 +146,8 @@ static tally_status save(void *self, const char **note, tally_error *error) {
 }
 
 static void release(void *self) {
-    csv_sink *sink = self;
-    tally_output_free(&sink->output);
-    tally_csv_writer_free(&sink->table);
-    free(sink);
+    tally_csv_writer_free(&((csv_sink *)self)->table);
+    tally_output_release(self);
 }
 
 tally_status tally_csv_sink(tally_sink *sink, tally_error *error) {

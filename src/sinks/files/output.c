@@ -42,6 +42,8 @@ tally_status tally_output_sink(const tally_sink *format, size_t size, tally_sink
     sink->durable = sink->local = true;
     sink->open = open_output;
     sink->supersede = supersede_output;
+    sink->save = format->save ? format->save : tally_output_save;
+    sink->release = format->release ? format->release : tally_output_release;
     return TALLY_OK;
 }
 
@@ -61,13 +63,16 @@ static void close_output(tally_output *output) {
     output->is_temporary = false;
     output->length = output->mark = 0;
     tally_buffer_clear(&output->pending);
+    tally_labels_free(&output->labels);
 }
 
-void tally_output_free(tally_output *output) {
+void tally_output_release(void *self) {
+    tally_output *output = self;
     close_output(output);
     tally_buffer_free(&output->pending);
     free(output->path);
     free(output->temporary_path);
+    free(output);
 }
 
 static tally_status fail_to(const char *verb, const tally_output *output, tally_error *error) {
@@ -202,8 +207,7 @@ tally_status tally_output_write(tally_output *output, tally_error *error) {
     if (tally_write_at(output->fd, pending->data, pending->length, output->length) <
         pending->length) {
         tally_status status = fail_to("write", output, error);
-        /* A full disk leaves neither half a row, nor a temporary file that holds on to the last
-         * space. */
+        /* A full disk leaves neither half a row, nor a temporary file in the last space. */
         if (ftruncate(output->fd, output->is_temporary ? 0 : (off_t)output->length) != 0)
             close_output(output);
         return status;
@@ -229,7 +233,8 @@ static tally_status publish(tally_output *output, tally_error *error) {
     return TALLY_OK;
 }
 
-tally_status tally_output_save(tally_output *output, const char **note, tally_error *error) {
+tally_status tally_output_save(void *self, const char **note, tally_error *error) {
+    tally_output *output = self;
     TALLY_TRY(tally_output_write(output, error));
     if (output->is_temporary)
         TALLY_TRY(publish(output, error));

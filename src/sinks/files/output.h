@@ -5,7 +5,7 @@
 #ifndef TALLY_SINKS_FILES_OUTPUT_H
 #define TALLY_SINKS_FILES_OUTPUT_H
 
-#include "base/buffer.h"
+#include "formats/labels.h"
 #include "steptally/sink.h"
 
 enum { TALLY_OUTPUT_PIECE = 128 << 10 };
@@ -21,6 +21,7 @@ typedef struct tally_output {
     uint64_t length; /* Of what has been written to `fd`. */
     uint64_t mark;   /* A number of the format's own, which travels in the note. */
     tally_buffer pending;
+    tally_labels labels;
     char note[64];
 } tally_output;
 
@@ -28,8 +29,8 @@ typedef struct tally_output {
  * functions that the formats share, and keeps those of `format`. */
 tally_status tally_output_sink(const tally_sink *format, size_t size, tally_sink *sink,
                                tally_error *error);
-/* Frees all but `output` itself. */
-void tally_output_free(tally_output *output);
+/* The `release` of a format that has none. */
+void tally_output_release(void *self);
 
 /* For `start`: takes the file `name` in the run's folder as the note left it, or without a note
  * begins a temporary one. If it no longer matches the note, the sink starts over and `fd` is -1. */
@@ -51,7 +52,7 @@ static inline tally_status tally_output_spill(tally_output *output, tally_error 
     return is_due ? tally_output_write(output, error) : TALLY_OK;
 }
 
-/* For `save`: writes `pending`, and puts a temporary file in place. */
-tally_status tally_output_save(tally_output *output, const char **note, tally_error *error);
+/* The `save` of a format that has none: writes `pending`, and puts a temporary file in place. */
+tally_status tally_output_save(void *self, const char **note, tally_error *error);
 
 #endif

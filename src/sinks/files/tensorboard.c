@@ -4,7 +4,6 @@
  * hyperparameters. So when either must change, the live history goes into a new file, and the old
  * one is emptied. It is not removed, because a reader that follows it would never move on.
  * The output's mark is the checksum of the hyperparameters in the file, or 0. */
-#include <dirent.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -15,6 +14,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "formats/events_writer.h"
+#include "formats/input.h"
 #include "sinks/catalog.h"
 #include "sinks/files/output.h"
 
@@ -25,7 +25,6 @@ enum { NAME_SIZE = 96, VERSION_RECORD_BYTES = 40 };
 
 typedef struct tensorboard_sink {
     tally_output output;
-    tally_labels labels;
     char name[NAME_SIZE];
     uint64_t config_checksum; /* Of the newest hyperparameters, or 0. */
     bool has_older_files;     /* Earlier files of this run may still hold points. */
@@ -75,29 +74,26 @@ static tally_status empty_file(const char *dir, const char *name, tally_error *e
 static tally_status list_folder(const tensorboard_sink *sink, bool emptying, folder_contents *found,
                                 tally_error *error) {
     const char *dir = sink->output.context->dir;
-    DIR *listing = opendir(dir);
-    if (!listing)
-        return tally_fail_errno(error, errno, "cannot list \"%s\"", dir);
     *found = (folder_contents){0};
-    tally_status status = TALLY_OK;
-    for (struct dirent *entry; status == TALLY_OK && (entry = readdir(listing));) {
+    tally_names files = {0};
+    tally_status status = tally_list_folder(dir, NULL, &files, error);
+    for (size_t i = 0; status == TALLY_OK && i < files.count; i++) {
         file_name name;
-        if (!is_own(sink, entry->d_name, &name)) {
-            found->has_other_runs |= strstr(entry->d_name, "tfevents") != NULL;
+        if (!is_own(sink, files.texts[i], &name)) {
+            found->has_other_runs |= strstr(files.texts[i], "tfevents") != NULL;
             continue;
         }
         if (name.generation > found->newest.generation)
             found->newest = name;
-        if (emptying && strcmp(entry->d_name, sink->name) != 0)
-            status = empty_file(dir, entry->d_name, error);
+        if (emptying && strcmp(files.texts[i], sink->name) != 0)
+            status = empty_file(dir, files.texts[i], error);
     }
-    closedir(listing);
+    tally_names_free(&files);
     return status;
 }
 
 static tally_status start(void *self, const char *note, tally_error *error) {
     tensorboard_sink *sink = self;
-    tally_labels_free(&sink->labels);
     folder_contents found;
     TALLY_TRY(list_folder(sink, false, &found, error));
     file_name name = found.newest;
@@ -141,7 +137,7 @@ static tally_status write_config(void *self, const tally_setting *settings, size
 
 static tally_status write_row(void *self, const tally_row *row, tally_error *error) {
     tensorboard_sink *sink = self;
-    tally_events_put_row(&sink->output.pending, &sink->labels, row);
+    tally_events_put_row(&sink->output.pending, &sink->output.labels, row);
     return tally_output_spill(&sink->output, error);
 }
 
@@ -165,20 +161,12 @@ static tally_status finish(void *self, tally_outcome outcome, tally_error *error
     return TALLY_OK;
 }
 
-static void release(void *self) {
-    tensorboard_sink *sink = self;
-    tally_output_free(&sink->output);
-    tally_labels_free(&sink->labels);
-    free(sink);
-}
-
 tally_status tally_tensorboard_sink(tally_sink *sink, tally_error *error) {
     const tally_sink format = {.name = "tensorboard",
                                .start = start,
                                .write_config = write_config,
                                .write_row = write_row,
                                .save = save,
-                               .finish = finish,
-                               .release = release};
+                               .finish = finish};
     return tally_output_sink(&format, sizeof(tensorboard_sink), sink, error);
 }

@@ -284,22 +284,21 @@ static void a_follower_sees_new_rows_and_cuts_that_change_something(void **state
     assert_ok(tally_writer_restore(log.writer, log.sequence++, place - 2, &error));
     tally_writer_append(log.writer);
 
-    tally_cut_entry cut = next_of_kind(reader, TALLY_ENTRY_CUT).cut;
-    assert_true(cut.sequence == place + 2 && cut.step == 6 && !cut.revives && !cut.foreseen);
+    tally_cut cut = next_of_kind(reader, TALLY_ENTRY_CUT).cut;
+    assert_true(cut.sequence == place + 2 && cut.least_step == 6 && !cut.revives);
     cut = next_of_kind(reader, TALLY_ENTRY_CUT).cut;
-    assert_true(cut.step == 6 && cut.revives);
+    assert_true(cut.least_step == 6 && cut.revives);
     tally_log_reader_free(reader);
 
     reader = open_reader(*state, TALLY_READ_SUPERSEDED);
     for (int step = 0; step < 10; step++)
         assert_int_equal(next_of_kind(reader, TALLY_ENTRY_ROW).superseded, step >= 8);
-    assert_true(next_of_kind(reader, TALLY_ENTRY_CUT).cut.foreseen);
+    assert_int_equal(next_of_kind(reader, TALLY_ENTRY_CUT).cut.sequence, place + 2);
     tally_log_reader_free(reader);
     drop_sample_log(&log);
 }
 
-static void a_reader_starts_from_a_position_or_near_any_offset(void **state) {
-    static log_content rest;
+static void a_reader_starts_from_a_position(void **state) {
     open_log log = open_sample_log(*state);
     for (int step = 0; step < 30; step++)
         append_sample_row(&log, step);
@@ -310,15 +309,8 @@ static void a_reader_starts_from_a_position_or_near_any_offset(void **state) {
     assert_false(tally_log_reader_seek(reader, size + 1));
     assert_true(tally_log_reader_seek(reader, content.row_ends[19]));
     assert_int_equal(next_of_kind(reader, TALLY_ENTRY_ROW).row.step, 20);
-    size_t passed = 0;
-    for (uint64_t offset = 0; offset < size + 2; offset++) {
-        passed += passed < 30 && content.row_starts[passed] < offset;
-        tally_log_reader_seek_near(reader, offset);
-        read_sample_entries(reader, &rest);
-        assert_int_equal(rest.entries[TALLY_ENTRY_ROW], 30 - passed);
-        assert_int_equal(rest.entries[TALLY_ENTRY_DAMAGE], 0);
-        assert_int_equal(tally_log_reader_position(reader), size);
-    }
+    assert_true(tally_log_reader_seek(reader, size));
+    next_of_kind(reader, TALLY_ENTRY_NONE);
     tally_log_reader_free(reader);
 }
 
@@ -356,7 +348,7 @@ static void config_changes_become_events_and_survive_reopening(void **state) {
     tally_log_reader_free(reader);
 }
 
-static tally_log_state state_of(const char *dir) {
+static tally_run_state state_of(const char *dir) {
     tally_log_reader *reader = open_reader(dir, 0);
     tally_log_summary summary = summarise(reader);
     assert_int_equal(summary.rows, 3000);
@@ -372,20 +364,21 @@ static void the_summary_tells_the_state_from_the_tail_alone(void **state) {
     open_log log = open_sample_log(*state);
     for (int step = 0; step < 3000; step++)
         append_sample_row(&log, step);
-    assert_int_equal(state_of(*state), TALLY_LOG_RUNNING);
-    assert_int_equal(state_of(*state), TALLY_LOG_RUNNING);
+    assert_int_equal(state_of(*state), TALLY_STATE_RUNNING);
+    assert_int_equal(state_of(*state), TALLY_STATE_RUNNING);
     drop_sample_log(&log);
 
     tally_buffer bytes = load_log_bytes(*state);
     memset(bytes.data, 0, bytes.length - 40000);
     store_log_bytes(*state, bytes.data, bytes.length);
     tally_buffer_free(&bytes);
-    assert_int_equal(state_of(*state), TALLY_LOG_KILLED);
+    assert_int_equal(state_of(*state), TALLY_STATE_KILLED);
 
-    const tally_log_state expected[] = {TALLY_LOG_FINISHED, TALLY_LOG_FAILED, TALLY_LOG_EXITED};
+    const tally_run_state expected[] = {TALLY_STATE_FINISHED, TALLY_STATE_FAILED,
+                                        TALLY_STATE_EXITED};
     for (int outcome = TALLY_FINISHED; outcome <= TALLY_EXITED; outcome++) {
         log = open_sample_log(*state);
-        assert_int_equal(state_of(*state), TALLY_LOG_RUNNING);
+        assert_int_equal(state_of(*state), TALLY_STATE_RUNNING);
         end_sample_log(&log, (tally_outcome)outcome);
         assert_int_equal(state_of(*state), expected[outcome]);
     }
@@ -420,7 +413,7 @@ static void a_hundred_thousand_names_survive_reopening(void **state) {
         end_sample_log(&log, TALLY_FINISHED);
     }
     tally_log_reader *reader = open_reader(*state, 0);
-    assert_int_equal(tally_log_reader_series_count(reader), COUNT);
+    assert_int_equal(summarise(reader).count, COUNT);
     next_of_kind(reader, TALLY_ENTRY_ROW);
     tally_row row = next_of_kind(reader, TALLY_ENTRY_ROW).row;
     assert_int_equal(row.count, COUNT);
@@ -437,7 +430,7 @@ int main(void) {
         scratch_test(without_resume_an_existing_run_is_refused_untouched),
         scratch_test(rewinds_and_restores_leave_the_rows_that_a_model_does),
         scratch_test(a_follower_sees_new_rows_and_cuts_that_change_something),
-        scratch_test(a_reader_starts_from_a_position_or_near_any_offset),
+        scratch_test(a_reader_starts_from_a_position),
         scratch_test(config_changes_become_events_and_survive_reopening),
         scratch_test(the_summary_tells_the_state_from_the_tail_alone),
         scratch_test(an_import_has_only_the_times_that_it_was_given),

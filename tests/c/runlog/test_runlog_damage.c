@@ -60,7 +60,7 @@ static void assert_varied_log(const char *dir, const char *run_id) {
         assert_true(tally_setting_equal(tally_config_find(config, settings[i].key), &settings[i]));
     tally_log_summary summary;
     assert_ok(tally_log_reader_summary(reader, &summary, &error));
-    assert_int_equal(summary.state, TALLY_LOG_FINISHED);
+    assert_int_equal(summary.state, TALLY_STATE_FINISHED);
     assert_int_equal(summary.last_step, content.steps[content.entries[TALLY_ENTRY_ROW] - 1]);
     assert_value_equal(summary.points[2].value, tally_int(summary.last_step * 1000));
     tally_log_reader_free(reader);
