@@ -117,7 +117,8 @@ bool tally_scan_date(tally_text text, tally_date *date) {
     /* Names are English whatever the program's locale. This one is built in, so it cannot fail. */
     locale_t english = newlocale(LC_ALL_MASK, "C", NULL), former = uselocale(english);
     date->day_first = read_date(copy, false, &date->has_zone);
-    date->month_first = read_date(copy, true, &date->has_zone);
+    bool year_first = strspn(copy, DIGITS) == 4;
+    date->month_first = year_first ? date->day_first : read_date(copy, true, &date->has_zone);
     uselocale(former);
     freelocale(english);
     return !isnan(date->day_first) || !isnan(date->month_first);
