@@ -12,6 +12,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl
 
+from steptally._versions import warn_if_old
+
 Message = dict[str, Any]
 
 
@@ -26,6 +28,7 @@ class Client:
             raise ImportError(
                 "this MLflow URI or authentication needs MLflow's client: pip install mlflow"
             ) from error
+        warn_if_old(mlflow)
         self._mlflow: Any = mlflow
         self._uri = uri
         self._client: Any = None

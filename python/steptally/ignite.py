@@ -8,6 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+import ignite
+
+from steptally._versions import warn_if_old
+
+warn_if_old(ignite)  # Before the imports that an old one fails.
+
 from ignite.engine import Engine
 from ignite.handlers import global_step_from_engine
 from ignite.handlers.base_logger import (

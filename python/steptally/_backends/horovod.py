@@ -13,6 +13,9 @@ from horovod.common.exceptions import HorovodInternalError
 from steptally._arrays.torch import as_bytes, as_tensor, to_bytes
 from steptally._backends.channel import Channel, members_of, next_key, poll
 from steptally._core import Error
+from steptally._versions import warn_if_old
+
+warn_if_old(torch)
 
 _OPS = {"sum": "Sum", "min": "Min", "max": "Max", "product": "Product"}
 

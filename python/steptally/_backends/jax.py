@@ -22,6 +22,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from steptally._backends import refuse_unconnected_ranks
 from steptally._backends.channel import WAIT_SLICE, Channel, members_of, name_ranks, next_key
 from steptally._core import Error
+from steptally._versions import warn_if_old
+
+warn_if_old(jax)
 
 _REDUCTIONS: dict[str, Any] = {"sum": jnp.sum, "min": jnp.min, "max": jnp.max, "product": jnp.prod}
 

@@ -17,6 +17,9 @@ from steptally._arrays.torch import allocate, as_bytes, as_tensor
 from steptally._backends.channel import WAIT_SLICE, Channel, in_order, members_of, outsider, poll
 from steptally._backends.torch_meeting import Meeting, part_of
 from steptally._core import Error, Warning
+from steptally._versions import warn_if_old
+
+warn_if_old(torch)
 
 GLOO_CONNECT_SECONDS = 60.0
 _SLICE = timedelta(seconds=WAIT_SLICE)

@@ -20,6 +20,9 @@ import torch_xla.runtime as xr
 from steptally._arrays.torch import to_bytes
 from steptally._backends.channel import Channel, members_of, name_ranks, next_key
 from steptally._core import Error, SyncError
+from steptally._versions import warn_if_old
+
+warn_if_old(torch)
 
 _LABEL = struct.Struct("<48sQ")  # The channel's key, and the size of the block.
 _OPENING_BYTES = 4096 - _LABEL.size

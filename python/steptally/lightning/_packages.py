@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
+from steptally._versions import warn_if_old
+
 _NAMES = ("lightning.pytorch", "pytorch_lightning")
 
 
@@ -23,6 +25,7 @@ def _import_installed() -> dict[str, Any]:
 
 
 PACKAGES = _import_installed()
+warn_if_old(import_module("torch"), *PACKAGES.values())
 CALLBACKS = tuple(package.Callback for package in PACKAGES.values())
 LOGGERS = tuple(package.loggers.Logger for package in PACKAGES.values())
 

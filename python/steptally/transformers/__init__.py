@@ -13,6 +13,13 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+import torch
+import transformers
+
+from steptally._versions import warn_if_old
+
+warn_if_old(torch, transformers)  # Before the imports that an old one fails.
+
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from steptally._core import Error, Warning
