@@ -33,6 +33,11 @@ def unpack_arm64_packages(folder):
     run(*apt_get, "download", *LIBRARIES, cwd=folder)
     for package in folder.glob("*.deb"):
         run("dpkg-deb", "--extract", package, ".", cwd=folder)
+    # The cross compiler's glibc lacks iconv's modules. Only those are taken from this one.
+    run(*apt_get, "download", "libc6", cwd=folder)
+    run("dpkg-deb", "--extract", next(folder.glob("libc6_*.deb")), "libc6", cwd=folder)
+    modules = "usr/lib/aarch64-linux-gnu/gconv"
+    (folder / "libc6" / modules).rename(folder / modules)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +49,8 @@ def libraries(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def qemu(libraries):
-    return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={libraries}"]
+    variables = f"LD_LIBRARY_PATH={libraries},GCONV_PATH={libraries}/gconv"
+    return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", variables]
 
 
 @pytest.fixture(scope="module")
