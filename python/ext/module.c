@@ -2,7 +2,8 @@
 #include "module.h"
 
 static int (*const parts[])(PyObject *) = {
-    ext_add_errors, ext_add_history, ext_add_lightning, ext_add_run, ext_add_collectives,
+    ext_add_errors, ext_add_history, ext_add_lightning,
+    ext_add_run,    ext_add_adapter, ext_add_collectives,
 };
 
 static PyModuleDef definition = {

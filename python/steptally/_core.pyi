@@ -2,15 +2,25 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from os import PathLike
 from types import TracebackType
-from typing import Any, Generic, Literal, Protocol, SupportsFloat, TypeVar, final, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    Protocol,
+    SupportsFloat,
+    TypeVar,
+    final,
+    overload,
+    type_check_only,
+)
 
 from typing_extensions import Self, TypeAlias, disjoint_base
 
 __version__: str
 
 _Item = TypeVar("_Item")
-_Reducer: TypeAlias = Literal["mean", "sum", "min", "max", "last", "std", "total", "rate"]
-_Reduce: TypeAlias = _Reducer | tuple[_Reducer, ...]
+_ReducerName: TypeAlias = Literal["mean", "sum", "min", "max", "last", "std", "total", "rate"]
+_Reduce: TypeAlias = _ReducerName | tuple[_ReducerName, ...]
 _Across: TypeAlias = Literal["mean", "sum", "min", "max"] | None
 _Nonfinite: TypeAlias = Literal["keep", "skip", "raise"]
 _Values: TypeAlias = Mapping[Any, SupportsFloat | _Values]
@@ -23,21 +33,8 @@ class SyncError(Error): ...
 class NonFiniteError(Error): ...
 class Warning(UserWarning): ...
 
-@disjoint_base
-class Run:
-    def __init__(
-        self,
-        dir: str | PathLike[str] | None = None,
-        *,
-        sinks: str | _ObjectSink | Iterable[str | _ObjectSink] = (),
-        config: object = None,
-        resume: bool = True,
-        backend: str = "auto",
-        group: object = None,
-        writer_rank: int = 0,
-        sync_every: int | None = 1,
-        timeout: float | timedelta = 1800.0,
-    ) -> None: ...
+@type_check_only
+class _Logging:
     def log(
         self,
         name: str,
@@ -94,6 +91,42 @@ class Run:
     def derive(
         self, name: str, function: Callable[..., SupportsFloat], /, *sources: str
     ) -> None: ...
+    @property
+    def _rank(self) -> int: ...
+    @property
+    def _world_size(self) -> int: ...
+    @property
+    def _is_open(self) -> bool: ...
+    @property
+    def _commit_count(self) -> int: ...
+    @property
+    def _extras(self) -> dict[str, Any]: ...
+    def _log_norms(
+        self,
+        names: tuple[str, ...] | None,
+        total: str | None,
+        norms: Iterable[Any],
+        id: int,
+        order: float,
+        /,
+        **options: Any,
+    ) -> None: ...
+
+@disjoint_base
+class Run(_Logging):
+    def __init__(
+        self,
+        dir: str | PathLike[str] | None = None,
+        *,
+        sinks: str | _ObjectSink | Iterable[str | _ObjectSink] = (),
+        config: object = None,
+        resume: bool = True,
+        backend: str = "auto",
+        group: object = None,
+        writer_rank: int = 0,
+        sync_every: int | None = 1,
+        timeout: float | timedelta = 1800.0,
+    ) -> None: ...
     def commit(self, step: SupportsFloat | None = None) -> None: ...
     def end_epoch(self, step: SupportsFloat | None = None) -> None: ...
     def flush(self) -> None: ...
@@ -125,27 +158,8 @@ class Run:
     @property
     def epoch(self) -> int: ...
     @property
-    def _rank(self) -> int: ...
-    @property
-    def _world_size(self) -> int: ...
-    @property
     def _is_writer(self) -> bool: ...
-    @property
-    def _is_open(self) -> bool: ...
-    @property
-    def _commit_count(self) -> int: ...
-    @property
-    def _extras(self) -> dict[str, Any]: ...
-    def _log_norms(
-        self,
-        names: tuple[str, ...] | None,
-        total: str | None,
-        norms: Iterable[Any],
-        id: int,
-        order: float,
-        /,
-        **options: Any,
-    ) -> None: ...
+    def _tell_nonfinite(self, name: str, value: float, step: int, rank: int, /) -> str | None: ...
     def _save_state(self) -> str: ...
     def _load_state(self, text: str, /) -> None: ...
 
@@ -212,18 +226,54 @@ class Group:
     def is_usable(self) -> bool: ...
     def close(self) -> None: ...
 
+# A name or a label, a value, logger, prog_bar, and whether the name is the plain one of a pair.
+_Result: TypeAlias = tuple[str, float, bool, bool, bool]
+# A scope, whether the row ends an epoch, its results, and each metric's first value that was not
+# finite: a name or a label, the value, and its rank.
+_Row: TypeAlias = tuple[int, bool, list[_Result], list[tuple[str, float, int]]]
+
+@final
+class _Metric: ...
+
+@final
+class _Reducer(_Logging):
+    """The reducer by itself. Only `exchange`, and `save` if `together`, communicate."""
+
+    scope: int  # Where the logging calls go. Derived series belong to the last one.
+    def __new__(cls, scope_count: int, saved_count: int, /) -> Self: ...
+    def connect(self, channel: object, /) -> None: ...
+    def close(self) -> None: ...
+    # One round, with the fields of tally_request. It gives the place whose ranks have completed
+    # (None for a `save`), the rows, and the message of a NonFiniteError to raise.
+    def exchange(
+        self, place: int, step: int, steps: int, epochs: int, kept_epochs: int, /
+    ) -> tuple[int | None, list[_Row], str | None]: ...
+    def derive_from(self, results: list[_Result], on_epoch: bool, /) -> list[_Result]: ...
+    # The open windows and the totals of the first `saved_count` scopes. Loading adds to them.
+    def save(self, together: bool, /) -> str: ...
+    def load(self, text: str, /) -> None: ...
+    def clear(self, scope: int, /) -> None: ...
+    # A metric that is known by a key, and whose results come with its label.
+    def define(
+        self,
+        scope: int,
+        key: str,
+        name: str,
+        label: str,
+        reduce: str,
+        on_step: bool,
+        is_shared: bool,
+        /,
+    ) -> _Metric: ...
+    # These three are about this rank's epoch windows.
+    def result(self, metric: _Metric, /) -> float | None: ...
+    def empty(self, metrics: Iterable[_Metric], /) -> None: ...
+    def open_labels(self, scope: int, /) -> list[str]: ...
+
 # The parts of steptally.lightning that are written in C.
 
 @disjoint_base
-class _Window:
-    def __new__(cls, reducer: str, /) -> Self: ...
-    def add(self, value: SupportsFloat, weight: SupportsFloat, /) -> None: ...
-    def result(self) -> float | None: ...
-    def clear(self) -> None: ...
-
-@disjoint_base
 class _Entry:
-    latest: float
     count: int
     is_plain: bool
     needs_batch_size: bool
@@ -231,14 +281,27 @@ class _Entry:
     is_wide: bool
     was_wide: bool
     is_number: bool
-    def __init__(self, epoch: _Window | None, span: _Window | None, /) -> None: ...
+    def __init__(
+        self,
+        reducer: _Reducer,
+        step: _Metric | None,
+        epoch: _Metric | None,
+        span: _Metric | None,
+        /,
+    ) -> None: ...
+    def add(self, value: SupportsFloat, weight: SupportsFloat, /) -> None: ...
+    def offer(self) -> None: ...  # Logs the latest value to `step`.
     @property
-    def epoch(self) -> Any: ...
+    def latest(self) -> float: ...
     @property
-    def span(self) -> Any: ...
+    def snapshot(self) -> Any: ...  # In place of `latest`, if that is on a device.
+    @property
+    def epoch(self) -> _Metric | None: ...
+    @property
+    def span(self) -> _Metric | None: ...
 
 @final
-class _Recorder:
+class _Log:
     trainer: Any
     checked: dict[str, Any] | None
     hook: str | None
@@ -255,13 +318,5 @@ class _Recorder:
         /,
     ) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> None: ...
-
-@final
-class _Pool:
-    def __new__(cls, channel: object, /) -> Self: ...
-    def exchange(
-        self, position: tuple[int, int, int, int], offers: list[tuple[str, str, Any]], /
-    ) -> tuple[tuple[int, int, int, int], dict[str, float | None]]: ...
-    def close(self) -> None: ...
 
 def advise_huge_pages(address: int, size: int, /) -> None: ...

@@ -62,8 +62,8 @@ static tally_status combine(tally_group *group, tally_op op, tally_window *windo
         *result = folded;
     else if (tally_window_is_empty(window))
         *result = tally_float(NAN);
-    else if (!tally_window_result(window, ops[op].reducer, 0, result))
-        return tally_fail_memory(error);
+    else
+        *result = tally_window_result(window, ops[op].reducer, 0);
     return TALLY_OK;
 }
 

@@ -14,7 +14,8 @@ void tally_catalog_free(tally_catalog *catalog) {
             free(metric->outputs[i].ranks);
         }
         free(metric->outputs);
-        tally_window_free(&metric->merged);
+        free(metric->label);
+        tally_window_free(&metric->combined);
     }
     free(catalog->metrics);
     tally_names_free(&catalog->names);
@@ -22,10 +23,10 @@ void tally_catalog_free(tally_catalog *catalog) {
 }
 
 static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_output *output,
-                                 tally_scope scope, tally_error *error) {
+                                 tally_period period, tally_error *error) {
     const tally_shared_metric *metric = &catalog->metrics[owner];
     tally_series_name name;
-    tally_name_series(metric->name, &metric->options, output->reducer, scope, &name);
+    tally_name_series(metric->name, &metric->options, output->reducer, period, &name);
     if (name.length > TALLY_MAX_SERIES_BYTES || catalog->series.names.count >= TALLY_MAX_SERIES)
         return tally_fail(error, TALLY_SYNC,
                           "\"%.200s\" of rank %d goes past the limits on the run's series; log "
@@ -45,11 +46,11 @@ static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_o
                           name.text);
     }
     series->owner = owner;
-    series->plain = scope == TALLY_SCOPE_PLAIN && tally_is_pair(&metric->options);
+    series->plain = period == TALLY_PERIOD_PLAIN && tally_is_pair(&metric->options);
     series->logger = metric->options.logger && !series->plain;
     series->prog_bar = false;
     series->total_is_local = !metric->options.sync_dist;
-    output->series[scope] = number;
+    output->series[period] = number;
     return TALLY_OK;
 }
 
@@ -62,8 +63,8 @@ static tally_status add_outputs(tally_catalog *catalog, uint32_t number, tally_e
     while (reducers) {
         tally_output *output = &metric->outputs[metric->output_count++];
         output->reducer = tally_next_reducer(&reducers);
-        for (tally_scope scope = 0; scope < TALLY_SCOPE_COUNT; scope++)
-            TALLY_TRY(claim_series(catalog, number, output, scope, error));
+        for (tally_period period = 0; period < TALLY_PERIOD_COUNT; period++)
+            TALLY_TRY(claim_series(catalog, number, output, period, error));
         if (metric->options.across) {
             if (!(output->ranks = malloc(sizeof *output->ranks)))
                 return tally_fail_memory(error);
@@ -100,7 +101,9 @@ tally_status tally_catalog_enter(tally_catalog *catalog, const tally_declaration
     *metric = (tally_shared_metric){.options = declaration->options,
                                     .declared_by = rank,
                                     .name = catalog->names.texts[*number]};
-    tally_window_init(&metric->merged, tally_own_reducers(&metric->options));
+    tally_window_init(&metric->combined, tally_own_reducers(&metric->options));
+    if (declaration->label && !(metric->label = strdup(declaration->label)))
+        return tally_fail_memory(error);
     catalog->has_local_total |= metric->options.reduce & TALLY_TOTAL && !metric->options.sync_dist;
     return add_outputs(catalog, *number, error);
 }
@@ -111,6 +114,6 @@ void tally_catalog_link(tally_catalog *catalog, uint32_t number, tally_metric *l
     local->reference = number;
     tally_series_state *series = catalog->series.items;
     for (size_t i = 0; i < metric->output_count; i++)
-        for (tally_scope scope = 0; scope < TALLY_SCOPE_COUNT; scope++)
-            series[metric->outputs[i].series[scope]].prog_bar = local->options.prog_bar;
+        for (tally_period period = 0; period < TALLY_PERIOD_COUNT; period++)
+            series[metric->outputs[i].series[period]].prog_bar = local->options.prog_bar;
 }

@@ -3,27 +3,30 @@
 #ifndef TALLY_EXCHANGE_CATALOG_H
 #define TALLY_EXCHANGE_CATALOG_H
 
+#include "exchange/series.h"
 #include "reduce/options.h"
-#include "reduce/series.h"
 
 /* One reducer of one metric. */
 typedef struct tally_output {
     tally_reducer reducer;
-    uint32_t series[TALLY_SCOPE_COUNT]; /* All the same, unless the metric is a pair. */
-    tally_window *ranks;                /* With `across`: the results of the ranks. */
+    uint32_t series[TALLY_PERIOD_COUNT]; /* All the same, unless the metric is a pair. */
+    tally_window *ranks;                 /* With `across`: the results of the ranks. */
 } tally_output;
 
 typedef struct tally_shared_metric {
-    tally_window merged; /* Empty between sections. */
+    tally_window combined; /* Empty between rows, and with `across`. */
     tally_metric_options options;
     tally_output *outputs;
     uint8_t output_count;
-    bool in_section; /* The merge has it in its list. */
-    bool oddity_told;
     int declared_by;
     const char *name;
+    char *label;                /* That of the rank that declared it first, or NULL. */
     struct tally_metric *local; /* NULL until this rank has declared it too. */
 } tally_shared_metric;
+
+static inline tally_window *tally_combined_window(tally_shared_metric *metric, size_t output) {
+    return metric->options.across ? metric->outputs[output].ranks : &metric->combined;
+}
 
 /* All zeros is an empty catalog. */
 typedef struct tally_catalog {

@@ -4,6 +4,7 @@
 
 #include "base/crc32c.h"
 #include "base/limits.h"
+#include "base/structs.h"
 
 /* Every block starts with this, followed by the body and the tail as far as they fit. The first
  * block's size, the magic and the version must never move, so that releases can refuse each other.
@@ -19,17 +20,11 @@ typedef struct header {
     uint32_t crc; /* Of the fields above. */
 } header;
 
-enum { MAGIC = 0x7954, VERSION = 1, FIRST_BLOCK_SIZE = 256, KEPT_BUFFER_SIZE = 1 << 20 };
+enum { MAGIC = 0x7954, VERSION = 2, FIRST_BLOCK_SIZE = 256, KEPT_BUFFER_SIZE = 1 << 20 };
 
 /* Body lengths by which a rank that has no frame to send fails all ranks at once. */
 #define TOO_LARGE UINT32_MAX
 #define OUT_OF_MEMORY (UINT32_MAX - 1)
-
-const char *tally_call_name(tally_call call) {
-    static const char *const names[] = {"commit", "flush",           "end_epoch", "close",
-                                        "Run",    "load_state_dict", "rewind",    "a collective"};
-    return names[call];
-}
 
 tally_status tally_gather_init(tally_gather *gather, const tally_transport *transport,
                                tally_error *error) {
@@ -38,9 +33,9 @@ tally_status tally_gather_init(tally_gather *gather, const tally_transport *tran
         .block_size = FIRST_BLOCK_SIZE,
     };
     if (transport) {
-        if (transport->size < sizeof *transport)
+        if (!TALLY_IS_SIZED(transport))
             return tally_fail(error, TALLY_INVALID, "set the transport's size to its sizeof");
-        gather->transport = *transport;
+        TALLY_COPY_FIELDS(&gather->transport, transport);
         if (!transport->name || !transport->all_gather || transport->rank < 0 ||
             transport->rank >= transport->world_size) {
             tally_gather_disconnect(gather);
@@ -268,4 +263,27 @@ tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine,
     TALLY_TRY(unpack_frames(gather, error));
     adapt_block_size(gather, longest);
     return TALLY_OK;
+}
+
+tally_status tally_check_calls(const tally_gather *gather, tally_call highest_uneven,
+                               tally_error *error) {
+    static const char *const names[] = {"commit", "flush",           "end_epoch", "close",
+                                        "Run",    "load_state_dict", "rewind",    "a collective"};
+    tally_call first = gather->frames[0].call;
+    for (int rank = 1; rank < gather->transport.world_size; rank++) {
+        tally_call call = gather->frames[rank].call;
+        if (call != first && (call > highest_uneven || first > highest_uneven))
+            return tally_fail(error, TALLY_SYNC,
+                              "rank 0 called %s while rank %d called %s; all ranks must call Run, "
+                              "load_state_dict and rewind together",
+                              names[first], rank, names[call]);
+    }
+    return TALLY_OK;
+}
+
+tally_status tally_gather_messages(tally_gather *gather, tally_call call,
+                                   const tally_buffer *message, tally_error *error) {
+    tally_frame frame = {call, tally_cursor_over(NULL, 0), tally_cursor_of(message)};
+    TALLY_TRY(tally_gather_frames(gather, &frame, error));
+    return tally_check_calls(gather, TALLY_CALL_COMMIT, error);
 }

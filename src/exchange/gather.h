@@ -20,8 +20,9 @@ typedef enum tally_call {
     TALLY_CALL_COLLECTIVE = 7 /* One of the typed collectives; the body says which. */
 } tally_call;
 
-/* As a Python user would write the call. */
-const char *tally_call_name(tally_call call);
+static inline bool tally_call_closes_windows(tally_call call) {
+    return call == TALLY_CALL_END_EPOCH || call == TALLY_CALL_CLOSE;
+}
 
 /* A cursor that has failed stands for a frame that there was no memory to write. */
 typedef struct tally_frame {
@@ -56,6 +57,14 @@ void tally_gather_free(tally_gather *gather);
 /* Collective. A damaged frame, or one of another version, is TALLY_SYNC. On one rank, the frame
  * that comes back points into `mine`'s own bytes. */
 tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine, tally_error *error);
+
+/* TALLY_SYNC if the gathered calls differ, unless they are all `highest_uneven` or lower. */
+tally_status tally_check_calls(const tally_gather *gather, tally_call highest_uneven,
+                               tally_error *error);
+
+/* Collective. Gathers a message from each rank as its frame's tail. All must be in `call`. */
+tally_status tally_gather_messages(tally_gather *gather, tally_call call,
+                                   const tally_buffer *message, tally_error *error);
 
 /* Fills `error` for a frame that makes no sense, and returns TALLY_SYNC. */
 tally_status tally_fail_frame(tally_error *error, int rank);

@@ -4,16 +4,14 @@
 
 #include "base/array.h"
 
-static void free_lane(tally_lane *lane) {
-    tally_buffer_free(&lane->commits);
-    tally_buffer_free(&lane->section);
-    tally_buffer_free(&lane->body);
-    tally_buffer_free(&lane->tail);
+void tally_lanes_free(tally_lanes *lanes) {
+    tally_buffer_free(&lanes->shared);
+    tally_buffer_free(&lanes->local);
 }
 
 void tally_outbox_free(tally_outbox *outbox) {
-    free_lane(&outbox->shared);
-    free_lane(&outbox->local);
+    tally_lanes_free(&outbox->commits);
+    tally_lanes_free(&outbox->section);
     free(outbox->declared.items);
     tally_buffer_free(&outbox->declarations);
 }
@@ -26,22 +24,37 @@ static void declare(tally_outbox *outbox, tally_metric *metric) {
     }
     metric->reference = outbox->agreed_count + (uint32_t)declared->count;
     tally_list_push(declared, metric);
-    tally_put_declaration(&outbox->declarations, metric->name, &metric->options);
+    tally_put_declaration(&outbox->declarations, metric->name, &metric->options, metric->label);
 }
 
 /* A section that is being written to both lanes. */
 typedef struct section {
     tally_outbox *outbox;
-    tally_buffer *shared;
-    tally_buffer *local;
+    tally_lanes *lanes;
 } section;
+
+/* What `across` combines is each rank's own results. */
+static void put_own_results(tally_buffer *out, const tally_metric *metric,
+                            const tally_window *window) {
+    for (unsigned left = tally_own_reducers(&metric->options); left;) {
+        tally_value result =
+            tally_window_result(window, tally_next_reducer(&left), metric->options.norm_order);
+        tally_window one; /* It needs no memory for one value. */
+        tally_window_init(&one, metric->options.across);
+        tally_window_add(&one, result, tally_int(1));
+        tally_window_encode(&one, out);
+    }
+}
 
 static inline void put_window(section to, tally_metric *metric, const tally_window *window) {
     if (metric->reference == TALLY_UNDECLARED)
         declare(to.outbox, metric);
-    tally_buffer *out = metric->options.sync_dist ? to.shared : to.local;
-    tally_put_entry(out, metric->reference, TALLY_ALL_FINITE);
-    tally_window_encode(window, out);
+    tally_buffer *out = metric->options.sync_dist ? &to.lanes->shared : &to.lanes->local;
+    tally_put_entry(out, metric->reference, TALLY_MET_NONE);
+    if (metric->options.across)
+        put_own_results(out, metric, window);
+    else
+        tally_window_encode(window, out);
 }
 
 /* Writes `earlier` with the metric's open step window appended, and changes neither. */
@@ -59,67 +72,46 @@ static void put_with_open_step(section to, tally_metric *metric, const tally_win
     tally_window_free(&both);
 }
 
-static void end_section(section to) {
-    tally_put_u8(to.shared, 0);
-    tally_put_u8(to.local, 0);
+/* A 0 stands for no fields at the start of a section, and ends it. */
+static void put_zeros(section to) {
+    tally_put_u8(&to.lanes->shared, 0);
+    tally_put_u8(&to.lanes->local, 0);
 }
 
 static void put_step(section to, const tally_table *table, const int64_t *step,
-                     const tally_fields *local_fields) {
-    tally_fields fields = table->fields;
-    if (step) {
-        fields.given |= TALLY_FIELD_STEP;
-        fields.step = *step;
-    }
-    tally_put_fields(to.shared, &fields);
-    tally_put_fields(to.local, local_fields);
+                     const tally_row_fields *local_fields) {
+    const tally_fields *logged = &table->fields;
+    tally_row_fields fields = {.given = logged->given | (step ? TALLY_FIELD_STEP : 0),
+                               .step = {step ? *step : logged->step, 0},
+                               .epoch = logged->epoch,
+                               .wall_time = logged->wall_time};
+    tally_put_fields(&to.lanes->shared, &fields, 0);
+    tally_put_fields(&to.lanes->local, local_fields, 0);
     for (size_t i = 0; i < table->open_steps.count; i++) {
         tally_metric *metric = table->open_steps.items[i];
         if (!metric->uncounted)
             put_window(to, metric, &metric->step);
     }
-    for (size_t i = 0; i < table->odd.count; i++) {
-        tally_metric *metric = table->odd.items[i];
+    for (size_t i = 0; i < table->nonfinite.count; i++) {
+        tally_metric *metric = table->nonfinite.items[i];
         if (metric->reference == TALLY_UNDECLARED)
             declare(to.outbox, metric);
-        tally_put_entry(to.shared, metric->reference, metric->oddity);
+        tally_put_entry(&to.lanes->shared, metric->reference, metric->met);
+        tally_put_varint(&to.lanes->shared, 0);
     }
-    end_section(to);
+    put_zeros(to);
 }
 
 void tally_outbox_commit(tally_outbox *outbox, tally_table *table, const int64_t *step,
                          double wall_time) {
-    section to = {outbox, &outbox->shared.commits, &outbox->local.commits};
-    put_step(to, table, step, &(tally_fields){.given = TALLY_STAMPED, .wall_time = wall_time});
+    put_step((section){outbox, &outbox->commits}, table, step,
+             &(tally_row_fields){.given = TALLY_STAMPED, .wall_time = wall_time});
     outbox->failed |= !tally_table_end_step(table);
     outbox->commit_count++;
 }
 
-static section scratch_section(tally_outbox *outbox) {
-    tally_buffer_clear(&outbox->shared.section);
-    tally_buffer_clear(&outbox->local.section);
-    return (section){outbox, &outbox->shared.section, &outbox->local.section};
-}
-
-static section start_section_without_fields(tally_outbox *outbox) {
-    section to = scratch_section(outbox);
-    tally_put_u8(to.shared, 0);
-    tally_put_u8(to.local, 0);
-    return to;
-}
-
-static void put_part(tally_buffer *out, const tally_buffer *part) {
-    tally_put_sized(out, part->data, part->length);
-    out->failed |= part->failed;
-}
-
-static void move_sections_to_tails(tally_outbox *outbox) {
-    put_part(&outbox->shared.tail, &outbox->shared.section);
-    put_part(&outbox->local.tail, &outbox->local.section);
-}
-
-static void write_rates(tally_outbox *outbox, const tally_table *table, bool with_open_step) {
-    section to = start_section_without_fields(outbox);
+static void put_rates(section to, const tally_table *table, bool with_open_step) {
+    put_zeros(to);
     for (size_t i = 0; i < table->open_uncounted.count; i++) {
         tally_metric *metric = table->open_uncounted.items[i];
         if (with_open_step)
@@ -132,64 +124,68 @@ static void write_rates(tally_outbox *outbox, const tally_table *table, bool wit
         if (metric->uncounted && tally_window_is_empty(metric->uncounted))
             put_window(to, metric, &metric->step);
     }
-    end_section(to);
+    put_zeros(to);
 }
 
-static void write_epoch(tally_outbox *outbox, const tally_table *table) {
-    section to = start_section_without_fields(outbox);
-    for (size_t i = 0; i < table->open_epochs.count; i++)
-        put_with_open_step(to, table->open_epochs.items[i], &table->open_epochs.items[i]->epoch);
-    for (size_t i = 0; i < table->open_steps.count; i++) {
+static void put_epoch(section to, const tally_table *table) {
+    put_zeros(to);
+    for (size_t i = 0; i < table->open_epochs.count; i++) {
+        tally_metric *metric = table->open_epochs.items[i];
+        if (table->epochs_apart)
+            put_window(to, metric, &metric->epoch);
+        else
+            put_with_open_step(to, metric, &metric->epoch);
+    }
+    for (size_t i = 0; !table->epochs_apart && i < table->open_steps.count; i++) {
         tally_metric *metric = table->open_steps.items[i];
         if (metric->options.on_epoch && tally_window_is_empty(&metric->epoch))
             put_window(to, metric, &metric->step);
     }
-    end_section(to);
+    put_zeros(to);
 }
 
-void tally_outbox_write_tails(tally_outbox *outbox, tally_table *table, const int64_t *step) {
-    tally_buffer_clear(&outbox->shared.tail);
-    tally_buffer_clear(&outbox->local.tail);
-    write_rates(outbox, table, true);
-    move_sections_to_tails(outbox);
-    put_step(scratch_section(outbox), table, step, &(tally_fields){0});
-    move_sections_to_tails(outbox);
-    write_epoch(outbox, table);
-    move_sections_to_tails(outbox);
+static void put_sized(tally_buffer *out, const tally_buffer *part) {
+    tally_put_sized(out, part->data, part->length);
+    out->failed |= part->failed;
 }
 
-static tally_frame finish_frame(tally_lane *lane, tally_call call) {
-    put_part(&lane->body, &lane->commits);
-    put_part(&lane->body, &lane->section);
-    bool has_tail = call == TALLY_CALL_END_EPOCH || call == TALLY_CALL_CLOSE;
-    return (tally_frame){call, tally_cursor_of(&lane->body),
-                         has_tail ? tally_cursor_of(&lane->tail) : tally_cursor_over(NULL, 0)};
+static void put_part(tally_lanes *out, const tally_lanes *part) {
+    put_sized(&out->shared, &part->shared);
+    put_sized(&out->local, &part->local);
 }
 
-void tally_outbox_frames(tally_outbox *outbox, tally_table *table, tally_call call,
-                         tally_spans spans, tally_frame *shared, tally_frame *local) {
+void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool steps, bool epochs,
+                           const int64_t *step, tally_lanes *tail) {
+    tally_put_u8(&tail->shared, steps && table->open_steps.count);
+    section to = {outbox, &outbox->section};
+    for (tally_part part = TALLY_PART_RATES; part < TALLY_PART_COUNT; part++) {
+        tally_lanes_clear(to.lanes);
+        if (part == TALLY_PART_RATES && steps)
+            put_rates(to, table, true);
+        else if (part == TALLY_PART_OPEN_STEP && steps)
+            put_step(to, table, step, &(tally_row_fields){0});
+        else if (part == TALLY_PART_OPEN_EPOCH && epochs)
+            put_epoch(to, table);
+        put_part(tail, to.lanes);
+    }
+}
+
+void tally_outbox_put_body(tally_outbox *outbox, const tally_table *table, tally_seconds seconds,
+                           tally_lanes *body) {
+    tally_lanes_clear(&outbox->section);
     if (table->open_uncounted.count)
-        write_rates(outbox, table, false);
-    else
-        scratch_section(outbox);
-
-    tally_buffer *body = &outbox->shared.body;
-    tally_buffer_clear(body);
-    tally_put_varint(body, outbox->agreed_count);
-    put_part(body, &outbox->declarations);
-    tally_put_varint(body, (uint64_t)(spans.step * 1e9));
-    tally_put_varint(body, (uint64_t)(spans.epoch * 1e9));
-    tally_put_u8(body, table->open_steps.count > 0);
-    *shared = finish_frame(&outbox->shared, call);
-
-    tally_buffer_clear(&outbox->local.body);
-    *local = finish_frame(&outbox->local, call);
-    shared->body.failed |= outbox->failed || local->body.failed || local->tail.failed;
+        put_rates((section){outbox, &outbox->section}, table, false);
+    tally_put_varint(&body->shared, outbox->agreed_count);
+    put_sized(&body->shared, &outbox->declarations);
+    tally_put_varint(&body->shared, (uint64_t)(seconds.step * 1e9));
+    tally_put_varint(&body->shared, (uint64_t)(seconds.epoch * 1e9));
+    put_part(body, &outbox->commits);
+    put_part(body, &outbox->section);
+    body->shared.failed |= outbox->failed;
 }
 
 void tally_outbox_sent(tally_outbox *outbox, tally_table *table, uint32_t agreed_count) {
-    tally_buffer_clear(&outbox->shared.commits);
-    tally_buffer_clear(&outbox->local.commits);
+    tally_lanes_clear(&outbox->commits);
     outbox->commit_count = 0;
     outbox->agreed_count = agreed_count;
     if (outbox->declared.count) {

@@ -78,3 +78,60 @@ void tally_big_subtract(tally_big *difference, const tally_big *a, const tally_b
     }
     tally_big_trim(difference);
 }
+
+enum {
+    LOWEST_BYTE = 8 * TALLY_LOWEST_WORD,
+    /* Two words short of the range, for carries and for the sign. */
+    END_BYTE = 8 * (TALLY_LOWEST_WORD + TALLY_RANGE_WORDS - 2)
+};
+_Static_assert(LOWEST_BYTE == -416 && END_BYTE == 400, "saved states depend on these numbers");
+
+void tally_put_big(tally_buffer *out, const tally_big *sum) {
+    if (!sum->count) {
+        tally_put_u8(out, 0);
+        return;
+    }
+    int first = __builtin_ctzll(sum->words[0]) / 8;
+    int end = 8 * sum->count - __builtin_clzll(sum->words[sum->count - 1]) / 8;
+    tally_put_varint(out, 2 * (uint64_t)(end - first) + sum->negative);
+    tally_put_signed(out, 8 * sum->low + first);
+    tally_put_bytes(out, (const uint8_t *)sum->words + first, (size_t)(end - first));
+}
+
+/* `count` bytes, from 1 to 8, by one load where the input goes on far enough. */
+TALLY_INLINE uint64_t load_bytes(const uint8_t *bytes, int count, const uint8_t *end) {
+    uint64_t word = 0;
+    if (__builtin_expect(end - bytes >= 8, 1)) {
+        memcpy(&word, bytes, 8);
+        return word & UINT64_MAX >> (64 - 8 * count);
+    }
+    while (count--)
+        word = word << 8 | bytes[count];
+    return word;
+}
+
+void tally_get_big(tally_cursor *in, tally_big *sum) {
+    sum->low = sum->count = 0;
+    sum->negative = false;
+    uint64_t header = tally_get_varint(in);
+    if (!header)
+        return;
+    int64_t exponent = tally_get_signed(in);
+    uint64_t length = header / 2;
+    const uint8_t *bytes = tally_get_bytes(in, length);
+    if (!bytes || !length || exponent < LOWEST_BYTE || exponent > END_BYTE - (int64_t)length ||
+        !bytes[0] || !bytes[length - 1]) {
+        tally_cursor_fail(in);
+        return;
+    }
+    sum->negative = header & 1;
+    sum->low = (int)(exponent >> 3);
+    int count = 0;
+    for (int left = (int)length, skip = (int)(exponent & 7); left; skip = 0) {
+        int taken = left < 8 - skip ? left : 8 - skip;
+        sum->words[count++] = load_bytes(bytes, taken, in->end) << 8 * skip;
+        bytes += taken;
+        left -= taken;
+    }
+    sum->count = count;
+}

@@ -2,6 +2,7 @@
 #ifndef TALLY_REDUCE_BIG_H
 #define TALLY_REDUCE_BIG_H
 
+#include "base/buffer.h"
 #include "reduce/term.h"
 
 /* Word n stands for 2^(64 n). The finest term, weight × value², is a multiple of 2^-3222, and 2^64
@@ -30,5 +31,9 @@ int tally_big_compare(const tally_big *a, const tally_big *b);
 
 /* |a| - |b|, which must be above 0. `difference` is neither of the others. */
 void tally_big_subtract(tally_big *difference, const tally_big *a, const tally_big *b);
+
+/* As encoding.c specifies a sum. Nonsense fails the cursor, and reads as 0. */
+void tally_put_big(tally_buffer *out, const tally_big *sum);
+void tally_get_big(tally_cursor *in, tally_big *sum);
 
 #endif

@@ -13,100 +13,47 @@
  *            that is not subnormal; 3 is a float64
  *   sample   the value, then the weight, which is finite and above 0. Without mean, std or norm
  *            the weight is written as 1
- *   summary  in this order, each only if one of the reducers in brackets is there:
+ *   summary  its states in this order, each only if one of the reducers in brackets is there:
  *              sum     Σ weight, above 0               (mean, std, norm)
  *              sum     Σ weight × value                (mean, std, norm)
  *              sum     Σ weight × value², not below 0  (std)
  *              sum     Σ value                         (sum, total, rate)
- *              mark    the least value                 (min)
- *              mark    the greatest value              (max)
- *              mark    the last value                  (last)
+ *              kept    the least value                 (min)
+ *              kept    the greatest value              (max)
+ *              kept    the last value                  (last)
  *   sum      varint 2 n + s. If n is 0, so are s and the sum. Else a signed varint e, then n bytes
  *            of an integer m, of which neither the first nor the last is 0. The sum is
  *            (-1)^s × m × 256^e, where e >= -416 and e + n <= 400
- *   mark     a form (1 byte), then the value
+ *   kept     a form (1 byte), then the value
  *   ids      varints count (1 or more), recent and recent_end, where recent <= recent_end <= count.
  *            If recent is not 0, sample number recent_end, from 1, is the window's last value; it
  *            is 0 only if there are values without ids. Then for each sample: its id less the one
  *            before (or 0) modulo 2^64, as a signed varint; its forms (1 byte); the sample
  */
+#include "reduce/forms.h"
 #include "reduce/window_parts.h"
 
-enum { FORM_ONE, FORM_INT, FORM_FLOAT32, FORM_FLOAT64 };
+enum { SEEN_BITS = 15 };
 
-enum {
-    LOWEST_BYTE = 8 * TALLY_LOWEST_WORD,
-    /* Two words short of the range, for carries and for the sign. */
-    END_BYTE = 8 * (TALLY_LOWEST_WORD + TALLY_RANGE_WORDS - 2),
-    SEEN_BITS = 15
-};
-
-_Static_assert(TALLY_HOLDS_ONE == 1 && TALLY_HOLDS_SUMMARY == 2 && TALLY_HOLDS_IDS == 4 &&
-                   LOWEST_BYTE == -416 && END_BYTE == 400,
+_Static_assert(TALLY_HOLDS_ONE == 1 && TALLY_HOLDS_SUMMARY == 2 && TALLY_HOLDS_IDS == 4,
                "saved states depend on these numbers");
 
 /* ---- Writing ---- */
 
-TALLY_INLINE unsigned form_of(tally_value value) {
-    if (value.kind == TALLY_INT)
-        return value.as_int == 1 ? FORM_ONE : FORM_INT;
-    uint64_t bits = tally_bits_of(value.as_float);
-    int exponent = (int)(bits >> 52 & 0x7FF) - 1023;
-    bool narrow = bits << 35 == 0 && ((exponent >= -126 && exponent <= 127) || bits << 1 == 0);
-    return narrow ? FORM_FLOAT32 : FORM_FLOAT64;
-}
-
-TALLY_INLINE void put_number(tally_buffer *out, tally_value number, unsigned form, bool is_weight) {
-    if (form == FORM_FLOAT32)
-        tally_put_f32(out, (float)number.as_float);
-    else if (form == FORM_FLOAT64)
-        tally_put_f64(out, number.as_float);
-    else if (form == FORM_INT && is_weight)
-        tally_put_varint(out, (uint64_t)number.as_int);
-    else if (form == FORM_INT)
-        tally_put_signed(out, number.as_int);
-}
-
 /* The forms share their byte with `head`, `shift` bits up. */
-TALLY_INLINE void put_sample(tally_buffer *out, unsigned reducers, unsigned head, int shift,
+TALLY_INLINE void put_sample(tally_buffer *out, bool weighs, unsigned head, int shift,
                              tally_value value, tally_value weight) {
-    unsigned value_form = form_of(value);
-    unsigned weight_form = tally_moment_count(reducers) ? form_of(weight) : FORM_ONE;
+    unsigned value_form = tally_form_of(value);
+    unsigned weight_form = weighs ? tally_form_of(weight) : TALLY_FORM_ONE;
     tally_put_u8(out, (uint8_t)(head | (value_form | weight_form << 2) << shift));
-    put_number(out, value, value_form, false);
-    put_number(out, weight, weight_form, true);
-}
-
-static void put_sum(tally_buffer *out, const tally_big *sum) {
-    if (!sum->count) {
-        tally_put_u8(out, 0);
-        return;
-    }
-    int first = __builtin_ctzll(sum->words[0]) / 8;
-    int end = 8 * sum->count - __builtin_clzll(sum->words[sum->count - 1]) / 8;
-    tally_put_varint(out, 2 * (uint64_t)(end - first) + sum->negative);
-    tally_put_signed(out, 8 * sum->low + first);
-    tally_put_bytes(out, (const uint8_t *)sum->words + first, (size_t)(end - first));
-}
-
-static void put_mark(tally_buffer *out, tally_value value) {
-    put_sample(out, 0, 0, 0, value, tally_int(1));
+    tally_put_in_form(out, value, value_form, false);
+    tally_put_in_form(out, weight, weight_form, true);
 }
 
 static __attribute__((noinline)) void put_summary(tally_buffer *out, const tally_window *window) {
-    const tally_marks *marks = &window->summary->marks;
-    tally_put_u8(out, (uint8_t)(window->state | (marks->seen & SEEN_BITS) << 4));
-    for (int i = 0; i < tally_sum_count(window->reducers); i++) {
-        tally_big sum;
-        tally_sum_read(&window->summary->sums[i], &sum);
-        put_sum(out, &sum);
-    }
-    if (window->reducers & TALLY_MIN)
-        put_mark(out, marks->least);
-    if (window->reducers & TALLY_MAX)
-        put_mark(out, marks->greatest);
-    if (window->reducers & TALLY_LAST)
-        put_mark(out, marks->last);
+    tally_put_u8(out, (uint8_t)(window->state | (window->summary->seen & SEEN_BITS) << 4));
+    TALLY_EACH_STATE(state, window->summary)
+        state->kind->encode(state, out);
 }
 
 static __attribute__((noinline)) void put_ids(tally_buffer *out, const tally_window *window) {
@@ -118,14 +65,14 @@ static __attribute__((noinline)) void put_ids(tally_buffer *out, const tally_win
     for (size_t i = 0; i < ids->extent.count; i++) {
         const tally_id_sample *sample = &ids->samples[i];
         tally_put_signed(out, (int64_t)((uint64_t)sample->id - previous));
-        put_sample(out, window->reducers, 0, 0, tally_id_value(sample), tally_id_weight(sample));
+        put_sample(out, window->weighs, 0, 0, tally_id_value(sample), tally_id_weight(sample));
         previous = (uint64_t)sample->id;
     }
 }
 
 void tally_window_encode(const tally_window *window, tally_buffer *out) {
     if (window->state & TALLY_HOLDS_ONE)
-        put_sample(out, window->reducers, window->state, 4, tally_one_value(window),
+        put_sample(out, window->weighs, window->state, 4, tally_one_value(window),
                    tally_one_weight(window));
     else if (window->state & TALLY_HOLDS_SUMMARY)
         put_summary(out, window);
@@ -137,86 +84,13 @@ void tally_window_encode(const tally_window *window, tally_buffer *out) {
 
 /* ---- Reading: nonsense fails the cursor ---- */
 
-TALLY_INLINE tally_value get_number(tally_cursor *in, unsigned form, bool is_weight) {
-    if (form == FORM_FLOAT32)
-        return tally_float(tally_get_f32(in));
-    if (form == FORM_FLOAT64)
-        return tally_float(tally_get_f64(in));
-    if (form == FORM_ONE)
-        return tally_int(1);
-    return tally_int(is_weight ? (int64_t)tally_get_varint(in) : tally_get_signed(in));
-}
-
 TALLY_INLINE void get_sample(tally_cursor *in, unsigned forms, tally_value *value,
                              tally_value *weight) {
-    *value = get_number(in, forms & 3, false);
-    *weight = get_number(in, forms >> 2 & 3, true);
+    *value = tally_get_in_form(in, forms & 3, false);
+    *weight = tally_get_in_form(in, forms >> 2 & 3, true);
     /* The bits of a double above 0 are an int above 0, too. */
     if (forms > 15 || weight->as_int <= 0 || !tally_value_is_finite(*weight))
         tally_cursor_fail(in);
-}
-
-/* `count` bytes, from 1 to 8, by one load where the input goes on far enough. */
-TALLY_INLINE uint64_t load_bytes(const uint8_t *bytes, int count, const uint8_t *end) {
-    uint64_t word = 0;
-    if (__builtin_expect(end - bytes >= 8, 1)) {
-        memcpy(&word, bytes, 8);
-        return word & UINT64_MAX >> (64 - 8 * count);
-    }
-    while (count--)
-        word = word << 8 | bytes[count];
-    return word;
-}
-
-TALLY_INLINE void get_sum(tally_cursor *in, tally_big *sum) {
-    sum->low = sum->count = 0;
-    sum->negative = false;
-    uint64_t header = tally_get_varint(in);
-    if (!header)
-        return;
-    int64_t exponent = tally_get_signed(in);
-    uint64_t length = header / 2;
-    const uint8_t *bytes = tally_get_bytes(in, length);
-    if (!bytes || !length || exponent < LOWEST_BYTE || exponent > END_BYTE - (int64_t)length ||
-        !bytes[0] || !bytes[length - 1]) {
-        tally_cursor_fail(in);
-        return;
-    }
-    sum->negative = header & 1;
-    sum->low = (int)(exponent >> 3);
-    int count = 0;
-    for (int left = (int)length, skip = (int)(exponent & 7); left; skip = 0) {
-        int taken = left < 8 - skip ? left : 8 - skip;
-        sum->words[count++] = load_bytes(bytes, taken, in->end) << 8 * skip;
-        bytes += taken;
-        left -= taken;
-    }
-    sum->count = count;
-}
-
-static tally_value get_mark(tally_cursor *in) {
-    unsigned form = tally_get_u8(in);
-    if (form > FORM_FLOAT64)
-        tally_cursor_fail(in);
-    return get_number(in, form, false);
-}
-
-static void get_summary(tally_cursor *in, unsigned reducers, unsigned head, tally_digest *digest) {
-    tally_cursor in_registers = *in;
-    digest->marks = (tally_marks){.reducers = reducers, .seen = TALLY_SEEN_VALUE | head >> 4};
-    for (int i = 0; i < tally_sum_count(reducers); i++)
-        get_sum(&in_registers, &digest->sums[i]);
-    *in = in_registers;
-    const tally_big *weights = &digest->sums[TALLY_WEIGHTS];
-    if ((tally_moment_count(reducers) && (!weights->count || weights->negative)) ||
-        (reducers & TALLY_STD && digest->sums[TALLY_SQUARES].negative))
-        tally_cursor_fail(in);
-    if (reducers & TALLY_MIN)
-        digest->marks.least = get_mark(in);
-    if (reducers & TALLY_MAX)
-        digest->marks.greatest = get_mark(in);
-    if (reducers & TALLY_LAST)
-        digest->marks.last = get_mark(in);
 }
 
 /* False if an insertion or the cursor fails. Only a window's first rank gives its last value. */
@@ -245,9 +119,9 @@ static bool get_ids(tally_cursor *in, tally_ids *ids, bool has_plain, bool is_fi
     return !in->failed;
 }
 
-static __attribute__((noinline)) tally_status merge_parts(tally_window *window, tally_cursor *in,
-                                                          unsigned head) {
-    tally_digest digest;
+/* `summary` is that of the encoded window, or NULL if it has none. */
+static tally_status combine_parts(tally_window *window, tally_cursor *in, unsigned head,
+                                  const tally_summary *summary) {
     tally_value value = {0};
     tally_value weight = {0};
     unsigned plain = head & TALLY_HOLDS_PLAIN;
@@ -255,8 +129,6 @@ static __attribute__((noinline)) tally_status merge_parts(tally_window *window, 
         tally_cursor_fail(in);
     else if (plain == TALLY_HOLDS_ONE)
         get_sample(in, head >> 4, &value, &weight);
-    else if (plain == TALLY_HOLDS_SUMMARY)
-        get_summary(in, window->reducers, head, &digest);
     if (in->failed)
         return TALLY_FORMAT;
 
@@ -269,17 +141,31 @@ static __attribute__((noinline)) tally_status merge_parts(tally_window *window, 
     }
     if (added && plain == TALLY_HOLDS_ONE)
         added = tally_window_add_plain(window, value, weight, false);
-    if (added && plain == TALLY_HOLDS_SUMMARY)
-        added = tally_window_add_digest(window, &digest, false);
+    if (added && summary)
+        added = tally_window_add_summary(window, summary, false);
     if (head & TALLY_HOLDS_IDS)
         tally_window_end_ids(window, &change, added);
     return added ? TALLY_OK : in->failed ? TALLY_FORMAT : TALLY_NO_MEMORY;
 }
 
-tally_status tally_window_merge(tally_window *window, tally_cursor *in) {
+static __attribute__((noinline)) tally_status combine_many(tally_window *window, tally_cursor *in,
+                                                           unsigned head) {
+    if (!(head & TALLY_HOLDS_SUMMARY))
+        return combine_parts(window, in, head, NULL);
+    tally_stack_summary stack;
+    tally_summary *summary = tally_summary_new(window->reducers, &stack);
+    summary->seen = TALLY_SEEN_VALUE | head >> 4;
+    TALLY_EACH_STATE(state, summary)
+        state->kind->decode(state, in);
+    tally_status status = combine_parts(window, in, head, summary);
+    tally_summary_free(summary);
+    return status;
+}
+
+tally_status tally_window_combine(tally_window *window, tally_cursor *in) {
     unsigned head = tally_get_u8(in);
     if ((head & 15) != TALLY_HOLDS_ONE)
-        return merge_parts(window, in, head);
+        return combine_many(window, in, head);
     tally_value value;
     tally_value weight;
     get_sample(in, head >> 4, &value, &weight);

@@ -1,6 +1,7 @@
 /* Taking values: the calls that a training loop makes most. */
 #include <math.h>
 
+#include "base/structs.h"
 #include "reduce/elements.h"
 #include "reduce/table.h"
 
@@ -63,41 +64,62 @@ static tally_status set_field(tally_metric *metric, tally_value value, tally_err
     return TALLY_OK;
 }
 
-static void note_oddity(tally_metric *metric, double value) {
+static void note_nonfinite(tally_metric *metric, double value) {
     metric->used = true;
-    if (metric->oddity || metric->is_rate_of_other ||
-        (metric->oddity_told && metric->options.nonfinite != TALLY_NONFINITE_RAISE))
+    if (metric->met || metric->is_rate_of_other ||
+        (metric->met_told && metric->options.nonfinite != TALLY_NONFINITE_RAISE))
         return;
-    metric->oddity = isnan(value) ? TALLY_MET_NAN : TALLY_MET_INFINITY;
-    tally_list_push(&metric->table->odd, metric);
+    metric->met = isnan(value) ? TALLY_MET_NAN : TALLY_MET_INFINITY;
+    tally_list_push(&metric->table->nonfinite, metric);
 }
 
-static inline tally_window *window_of(tally_metric *metric) {
-    return metric->options.on_step ? &metric->step : &metric->epoch;
+/* One of the windows that a value goes into. */
+typedef struct target {
+    tally_metric *metric;
+    tally_window *window;
+} target;
+
+enum { MAX_TARGETS = 4 };
+
+static inline target first_target(tally_metric *metric) {
+    return (target){metric, metric->options.on_step ? &metric->step : &metric->epoch};
 }
 
-static inline void note_opened(tally_metric *metric) {
-    tally_table *table = metric->table;
-    metric->used = true;
-    tally_list_push(metric->options.on_step ? &table->open_steps : &table->open_epochs, metric);
+static size_t find_targets(tally_metric *metric, target targets[MAX_TARGETS]) {
+    size_t count = 0;
+    tally_metric *parts[] = {metric->rate, metric};
+    for (size_t i = metric->rate ? 0 : 1; i < 2; i++) {
+        targets[count++] = first_target(parts[i]);
+        if (metric->table->epochs_apart && tally_is_pair(&metric->options))
+            targets[count++] = (target){parts[i], &parts[i]->epoch};
+    }
+    return count;
 }
 
-static inline bool add_value(tally_metric *metric, tally_value value, tally_value weight) {
-    tally_window *window = window_of(metric);
-    bool was_empty = tally_window_is_empty(window);
-    if (!tally_window_add(window, value, weight))
+static inline void note_opened(target to) {
+    tally_table *table = to.metric->table;
+    to.metric->used = true;
+    tally_list_push(to.window == &to.metric->step ? &table->open_steps : &table->open_epochs,
+                    to.metric);
+}
+
+static inline bool add_value(target to, tally_value value, tally_value weight) {
+    bool was_empty = tally_window_is_empty(to.window);
+    if (!tally_window_add(to.window, value, weight))
         return false;
     if (was_empty)
-        note_opened(metric);
+        note_opened(to);
     return true;
 }
 
-/* The rate has taken values that its metric had no memory for, and cannot give them back. */
-static tally_status fail_after_rate(tally_metric *metric, tally_error *error) {
-    tally_window *window = metric->rate ? window_of(metric->rate) : NULL;
-    if (window && !tally_window_is_empty(window)) {
-        tally_window_clear(window);
-        tally_window_add(window, tally_float(NAN), tally_int(1));
+/* The first `count` have taken values that the next had no memory for, and cannot give them back.
+ */
+static tally_status fail_after(const target *targets, size_t count, tally_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (!tally_window_is_empty(targets[i].window)) {
+            tally_window_clear(targets[i].window);
+            tally_window_add(targets[i].window, tally_float(NAN), tally_int(1));
+        }
     }
     return tally_fail_memory(error);
 }
@@ -113,23 +135,23 @@ static __attribute__((noinline)) tally_status log_unusual(tally_metric *metric, 
     if (metric->field)
         return set_field(metric, value, error);
     if (tally_value_is_finite(value) || metric->options.nonfinite != TALLY_NONFINITE_SKIP) {
-        if (metric->rate && !add_value(metric->rate, value, weight))
-            return tally_fail_memory(error);
-        if (!add_value(metric, value, weight))
-            return fail_after_rate(metric, error);
+        target targets[MAX_TARGETS];
+        for (size_t i = 0, count = find_targets(metric, targets); i < count; i++)
+            if (!add_value(targets[i], value, weight))
+                return fail_after(targets, i, error);
     }
     if (!tally_value_is_finite(value))
-        note_oddity(metric, value.as_float);
+        note_nonfinite(metric, value.as_float);
     return TALLY_OK;
 }
 
 tally_status tally_log(tally_metric *metric, tally_value value, tally_value weight,
                        tally_error *error) {
-    if (__builtin_expect(metric->field || metric->rate || metric->table->closed ||
+    if (__builtin_expect(metric->field || metric->has_more_windows || metric->table->closed ||
                              !tally_value_is_finite(value) || !is_positive(weight),
                          0))
         return log_unusual(metric, value, weight, error);
-    return add_value(metric, value, weight) ? TALLY_OK : tally_fail_memory(error);
+    return add_value(first_target(metric), value, weight) ? TALLY_OK : tally_fail_memory(error);
 }
 
 static tally_value weight_of(const tally_samples *samples, size_t index, tally_value otherwise) {
@@ -161,7 +183,7 @@ static tally_status check_samples(const tally_metric *metric, const tally_sample
         return tally_fail(error, TALLY_INVALID,
                           "cannot log samples of \"%s\": it is a field of the row; log one value",
                           metric->name);
-    if (!samples || samples->size < sizeof *samples || (samples->count && !samples->values) ||
+    if (!samples || (samples->count && !samples->values) ||
         (unsigned)samples->value_dtype > TALLY_DTYPE_VALUE ||
         (samples->weights && (unsigned)samples->weight_dtype > TALLY_DTYPE_VALUE))
         return tally_fail(error, TALLY_INVALID,
@@ -187,29 +209,32 @@ static double first_nonfinite(const tally_samples *samples, tally_value weight) 
     return NAN;
 }
 
-static bool add_samples(tally_metric *metric, const tally_samples *samples, tally_value weight,
+static bool add_samples(target to, const tally_samples *samples, tally_value weight,
                         bool *met_nonfinite) {
-    tally_window *window = window_of(metric);
-    bool was_empty = tally_window_is_empty(window);
-    bool skip = metric->options.nonfinite == TALLY_NONFINITE_SKIP;
-    if (!tally_window_add_samples(window, samples, weight, skip, met_nonfinite))
+    bool was_empty = tally_window_is_empty(to.window);
+    bool skip = to.metric->options.nonfinite == TALLY_NONFINITE_SKIP;
+    if (!tally_window_add_samples(to.window, samples, weight, skip, met_nonfinite))
         return false;
-    if (was_empty && !tally_window_is_empty(window))
-        note_opened(metric);
+    if (was_empty && !tally_window_is_empty(to.window))
+        note_opened(to);
     return true;
 }
 
 tally_status tally_log_samples(tally_metric *metric, const tally_samples *samples,
                                tally_value weight, tally_error *error) {
-    TALLY_TRY(check_samples(metric, samples, weight, error));
-    if (!samples->weights && !is_positive(weight))
+    tally_samples whole = {.size = sizeof whole};
+    bool is_sized = samples && TALLY_IS_SIZED(samples);
+    if (is_sized)
+        TALLY_COPY_FIELDS(&whole, samples);
+    TALLY_TRY(check_samples(metric, is_sized ? &whole : NULL, weight, error));
+    if (!whole.weights && !is_positive(weight))
         return TALLY_OK;
     bool met_nonfinite = false;
-    if (metric->rate && !add_samples(metric->rate, samples, weight, &met_nonfinite))
-        return tally_fail_memory(error);
-    if (!add_samples(metric, samples, weight, &met_nonfinite))
-        return fail_after_rate(metric, error);
+    target targets[MAX_TARGETS];
+    for (size_t i = 0, count = find_targets(metric, targets); i < count; i++)
+        if (!add_samples(targets[i], &whole, weight, &met_nonfinite))
+            return fail_after(targets, i, error);
     if (met_nonfinite)
-        note_oddity(metric, first_nonfinite(samples, weight));
+        note_nonfinite(metric, first_nonfinite(&whole, weight));
     return TALLY_OK;
 }

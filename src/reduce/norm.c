@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "reduce/rounding.h"
+#include "reduce/sum.h"
 
 static double magnitude_of(const tally_id_sample *shard) {
     return fabs(tally_to_double(tally_id_value(shard)));
@@ -28,9 +29,7 @@ static double exact_norm(const tally_id_sample *shards, size_t count, bool squar
     const tally_factor one = {1, 0, false};
     for (size_t i = 0; i < count; i++) {
         tally_factor shard = tally_factor_of(tally_float(magnitude_of(&shards[i])));
-        tally_term term = tally_term_product(shard, squared ? shard : one);
-        if (tally_sum_reserve(&sum, term.low, term.count))
-            tally_sum_add(&sum, term.words, term.low, term.count, term.negative);
+        tally_sum_add_term(&sum, tally_term_product(shard, squared ? shard : one));
     }
     tally_big total;
     tally_big divisor;
@@ -52,7 +51,7 @@ static double whole_norm(const tally_id_sample *shards, size_t count, double ord
     return (double)(largest * powl(sum, 1.0L / order));
 }
 
-void tally_add_whole_norms(tally_summary *draft, tally_ids *shards, double order) {
+void tally_add_whole_norms(tally_summary *summary, tally_ids *shards, double order) {
     tally_id_sample *samples = shards->samples;
     size_t count = shards->extent.count;
     if (count > 1)
@@ -61,6 +60,6 @@ void tally_add_whole_norms(tally_summary *draft, tally_ids *shards, double order
         while (end < count && samples[end].id == samples[first].id)
             end++;
         double norm = whole_norm(samples + first, end - first, order);
-        tally_summary_add(draft, tally_float(norm), tally_int(1));
+        tally_summary_add(summary, tally_float(norm), tally_int(1));
     }
 }

@@ -5,7 +5,8 @@
 #include "reduce/ids.h"
 #include "reduce/summary.h"
 
-/* Adds to a draft, with weight 1, the whole norm of each id. It sorts the samples. */
-void tally_add_whole_norms(tally_summary *draft, tally_ids *shards, double order);
+/* Adds to a summary on the stack, with weight 1, the whole norm of each id. It sorts the samples.
+ */
+void tally_add_whole_norms(tally_summary *summary, tally_ids *shards, double order);
 
 #endif

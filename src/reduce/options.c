@@ -4,11 +4,7 @@
 
 #include "base/utf8.h"
 
-static const char *const reducer_names[] = {"mean", "sum",   "min",  "max", "last",
-                                            "std",  "total", "rate", "norm"};
-enum { REDUCER_COUNT = sizeof reducer_names / sizeof *reducer_names };
-
-static const char *reducer_name(unsigned reducer) { return reducer_names[__builtin_ctz(reducer)]; }
+static const char *reducer_name(unsigned reducer) { return tally_reducer_line_of(reducer)->name; }
 
 static bool is_one_bit(unsigned bits) { return bits && !(bits & (bits - 1)); }
 
@@ -28,7 +24,7 @@ tally_status tally_check_name(const char *verb, const char *name, size_t length,
 
 static const char *objection_to(const tally_metric_options *options) {
     const unsigned across_choices = TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX;
-    if (!options->reduce || options->reduce >> REDUCER_COUNT)
+    if (!options->reduce || options->reduce >> tally_reducer_count)
         return "reduce must be one or more of mean, sum, min, max, last, std, total and rate";
     if (options->across && !(is_one_bit(options->across) && options->across & across_choices))
         return "across must be one of mean, sum, min and max";
@@ -127,16 +123,19 @@ bool tally_options_differ(const tally_metric_options *a, const tally_metric_opti
     return true;
 }
 
-void tally_put_declaration(tally_buffer *out, const char *name,
-                           const tally_metric_options *options) {
+void tally_put_declaration(tally_buffer *out, const char *name, const tally_metric_options *options,
+                           const char *label) {
     tally_put_sized(out, name, strlen(name));
     tally_put_varint(out, options->reduce);
     tally_put_u8(out, (uint8_t)options->across);
-    tally_put_u8(out, (uint8_t)(options->on_step | options->on_epoch << 1 |
-                                options->sync_dist << 2 | options->logger << 3 |
-                                options->name_reducers << 4 | options->nonfinite << 5));
+    tally_put_u8(out,
+                 (uint8_t)(options->on_step | options->on_epoch << 1 | options->sync_dist << 2 |
+                           options->logger << 3 | options->name_reducers << 4 |
+                           options->nonfinite << 5 | !!label << 7));
     if (options->reduce == TALLY_NORM)
         tally_put_f64(out, options->norm_order);
+    if (label)
+        tally_put_sized(out, label, strlen(label) + 1);
 }
 
 bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
@@ -146,6 +145,14 @@ bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
     unsigned across = tally_get_u8(in);
     unsigned flags = tally_get_u8(in);
     double norm_order = reduce == TALLY_NORM ? tally_get_f64(in) : 0;
+    declaration->label = NULL;
+    if (flags & 128) {
+        tally_cursor label = tally_get_sized(in);
+        size_t size = tally_cursor_left(&label);
+        declaration->label = (const char *)label.at;
+        if (!size || label.at[size - 1] || !tally_utf8_is_valid(declaration->label, size - 1))
+            return false;
+    }
     size_t longest = TALLY_MAX_NAME_BYTES + (reduce == TALLY_RATE ? strlen("/rate") : 0);
     if (in->failed || !length || length > longest || reduce > UINT16_MAX ||
         !tally_utf8_is_valid((const char *)name.at, length))
@@ -155,7 +162,7 @@ bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
     declaration->options = (tally_metric_options){
         .reduce = (unsigned)reduce,
         .across = across,
-        .nonfinite = (tally_nonfinite)(flags >> 5),
+        .nonfinite = (tally_nonfinite)(flags >> 5 & 3),
         .on_step = flags & 1,
         .on_epoch = flags & 2,
         .sync_dist = flags & 4,
@@ -166,30 +173,30 @@ bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
     return tally_options_settle(&declaration->options, declaration->name, NULL) == TALLY_OK;
 }
 
-const char *tally_scope_suffix(tally_scope scope) {
+const char *tally_period_suffix(tally_period period) {
     static const char *const suffixes[] = {"_step", "_epoch", ""};
-    return suffixes[scope];
+    return suffixes[period];
 }
 
 void tally_name_series(const char *name, const tally_metric_options *options, tally_reducer reducer,
-                       tally_scope scope, tally_series_name *series) {
+                       tally_period period, tally_series_name *series) {
     char *end = stpcpy(series->text, name);
     if (options->name_reducers)
         end = stpcpy(stpcpy(end, "/"), reducer_name(reducer));
     if (tally_is_pair(options))
-        end = stpcpy(end, tally_scope_suffix(scope));
+        end = stpcpy(end, tally_period_suffix(period));
     series->length = (size_t)(end - series->text);
 }
 
 bool tally_next_series_name(const char *name, const tally_metric_options *options,
                             unsigned *position, tally_series_name *series) {
-    unsigned scope_count = tally_is_pair(options) ? TALLY_SCOPE_COUNT : 1;
+    unsigned period_count = tally_is_pair(options) ? TALLY_PERIOD_COUNT : 1;
     unsigned left = options->reduce;
-    for (unsigned done = *position / scope_count; done && left; done--)
+    for (unsigned done = *position / period_count; done && left; done--)
         tally_next_reducer(&left);
     if (!left)
         return false;
     tally_name_series(name, options, tally_next_reducer(&left),
-                      (tally_scope)((*position)++ % scope_count), series);
+                      (tally_period)((*position)++ % period_count), series);
     return true;
 }

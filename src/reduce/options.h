@@ -4,15 +4,15 @@
 
 #include "base/buffer.h"
 #include "base/limits.h"
-#include "steptally/steptally.h"
+#include "reduce/reducers.h"
 
 /* A metric on both step and epoch has a series for each, and its plain name shows the later. */
-typedef enum tally_scope {
-    TALLY_SCOPE_STEP = 0,
-    TALLY_SCOPE_EPOCH = 1,
-    TALLY_SCOPE_PLAIN = 2,
-    TALLY_SCOPE_COUNT = 3
-} tally_scope;
+typedef enum tally_period {
+    TALLY_PERIOD_STEP = 0,
+    TALLY_PERIOD_EPOCH = 1,
+    TALLY_PERIOD_PLAIN = 2,
+    TALLY_PERIOD_COUNT = 3
+} tally_period;
 
 /* `verb` is what was to be done with the name, such as "log". */
 tally_status tally_check_name(const char *verb, const char *name, size_t length,
@@ -34,10 +34,11 @@ bool tally_options_differ(const tally_metric_options *a, const tally_metric_opti
 typedef struct tally_declaration {
     char name[TALLY_MAX_SERIES_BYTES + 1];
     tally_metric_options options;
+    const char *label; /* As in a metric. It points into the bytes that were read. */
 } tally_declaration;
 
-void tally_put_declaration(tally_buffer *out, const char *name,
-                           const tally_metric_options *options);
+void tally_put_declaration(tally_buffer *out, const char *name, const tally_metric_options *options,
+                           const char *label);
 /* False for nonsense. The options come back settled. */
 bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration);
 
@@ -51,23 +52,16 @@ static inline unsigned tally_own_reducers(const tally_metric_options *options) {
     return options->reduce == TALLY_RATE ? TALLY_RATE : options->reduce & ~(unsigned)TALLY_RATE;
 }
 
-/* Takes the lowest bit out of `*reducers`, which is not 0. */
-static inline tally_reducer tally_next_reducer(unsigned *reducers) {
-    unsigned lowest = *reducers & (0 - *reducers);
-    *reducers ^= lowest;
-    return (tally_reducer)lowest;
-}
-
-const char *tally_scope_suffix(tally_scope scope);
+const char *tally_period_suffix(tally_period period);
 
 typedef struct tally_series_name {
     char text[TALLY_MAX_SERIES_BYTES + 32];
     size_t length;
 } tally_series_name;
 
-/* Unless the metric is a pair, every scope gives the same name. */
+/* Unless the metric is a pair, every period gives the same name. */
 void tally_name_series(const char *name, const tally_metric_options *options, tally_reducer reducer,
-                       tally_scope scope, tally_series_name *series);
+                       tally_period period, tally_series_name *series);
 
 /* Steps through all the names that a metric takes. `*position` starts at 0. */
 bool tally_next_series_name(const char *name, const tally_metric_options *options,

@@ -1,13 +1,10 @@
-/* What each reducer makes of a window. */
+/* Finalising a window: the one place where its values are rounded. */
 #include <math.h>
 
-#include "reduce/rounding.h"
+#include "reduce/norm.h"
+#include "reduce/reducers.h"
+#include "reduce/sums.h"
 #include "reduce/window_parts.h"
-
-enum {
-    INFINITIES = TALLY_SEEN_PLUS_INFINITY | TALLY_SEEN_MINUS_INFINITY,
-    NONFINITE = TALLY_SEEN_NAN | INFINITIES
-};
 
 /* There is one zero and one NaN, so that the bits of a result never depend on the order. */
 static tally_value canonical(tally_value value) {
@@ -17,76 +14,69 @@ static tally_value canonical(tally_value value) {
     return !magnitude ? tally_float(0) : magnitude > TALLY_INFINITY_BITS ? tally_float(NAN) : value;
 }
 
-static tally_value result_of_one(tally_value value, tally_reducer reducer) {
-    if (reducer == TALLY_STD)
-        return tally_float(tally_value_is_finite(value) ? 0 : NAN);
-    return canonical(reducer & (TALLY_MEAN | TALLY_NORM) ? tally_float(tally_to_double(value))
-                                                         : value);
+static void add_plain_part(tally_summary *whole, const tally_window *window) {
+    if (window->state & TALLY_HOLDS_SUMMARY)
+        tally_summary_combine(whole, window->summary, true);
+    if (window->state & TALLY_HOLDS_ONE)
+        tally_summary_add(whole, tally_one_value(window), tally_one_weight(window));
 }
 
-static double nonfinite_sum(unsigned seen) {
-    if (seen & TALLY_SEEN_NAN || (seen & INFINITIES) == INFINITIES)
-        return NAN;
-    return seen & TALLY_SEEN_PLUS_INFINITY ? INFINITY : -INFINITY;
-}
-
-static tally_value sum_of(const tally_digest *digest) {
-    if (digest->marks.seen & NONFINITE)
-        return tally_float(nonfinite_sum(digest->marks.seen));
-    const tally_big *sum = &digest->sums[tally_moment_count(digest->marks.reducers)];
-    int64_t whole;
-    if (!(digest->marks.seen & TALLY_SEEN_FLOAT) && tally_big_to_int(sum, &whole))
-        return tally_int(whole);
-    return tally_float(tally_round(sum));
-}
-
-static double mean_of(const tally_digest *digest) {
-    if (digest->marks.seen & NONFINITE)
-        return nonfinite_sum(digest->marks.seen);
-    return tally_round_quotient(&digest->sums[TALLY_PRODUCTS], &digest->sums[TALLY_WEIGHTS]);
-}
-
-/* √(Σw Σwx² - (Σwx)²) / Σw. The difference is exact, so its cancellation costs nothing. */
-static double std_of(const tally_digest *digest) {
-    if (digest->marks.seen & NONFINITE)
-        return NAN;
-    const tally_big *sums = digest->sums;
-    tally_big scaled_squares;
-    tally_big squared_sum;
-    tally_big_multiply(&scaled_squares, &sums[TALLY_WEIGHTS], &sums[TALLY_SQUARES]);
-    tally_big_multiply(&squared_sum, &sums[TALLY_PRODUCTS], &sums[TALLY_PRODUCTS]);
-    if (tally_big_compare(&scaled_squares, &squared_sum) <= 0)
-        return 0;
-    tally_big spread;
-    tally_big_subtract(&spread, &scaled_squares, &squared_sum);
-    return tally_round_root_quotient(&spread, &sums[TALLY_WEIGHTS]);
+/* Both parts of a window as one summary, to be freed. Under TALLY_NORM it sorts the shards. */
+static tally_summary *join_parts(const tally_window *window, double norm_order,
+                                 tally_stack_summary *stack) {
+    tally_summary *whole = tally_summary_new(window->reducers, stack);
+    const tally_ids *ids = window->ids;
+    size_t count = tally_window_id_count(window);
+    if (count && window->reducers & TALLY_NORM) {
+        tally_add_whole_norms(whole, window->ids, norm_order);
+        count = 0;
+    }
+    /* Whichever holds the window's last value goes in last. */
+    size_t last = count && ids->extent.recent ? ids->extent.recent_end - 1 : count;
+    for (size_t i = 0; i < count; i++)
+        if (i != last)
+            tally_summary_add(whole, tally_id_value(&ids->samples[i]),
+                              tally_id_weight(&ids->samples[i]));
+    add_plain_part(whole, window);
+    if (last < count)
+        tally_summary_add(whole, tally_id_value(&ids->samples[last]),
+                          tally_id_weight(&ids->samples[last]));
+    return whole;
 }
 
 static __attribute__((noinline)) tally_value
 result_of_many(const tally_window *window, tally_reducer reducer, double norm_order) {
-    tally_digest digest;
-    tally_window_digest(window, norm_order, &digest);
-    const tally_marks *marks = &digest.marks;
-    switch (reducer) {
-    case TALLY_MEAN:
-    case TALLY_NORM:
-        return tally_float(mean_of(&digest));
-    case TALLY_STD:
-        return tally_float(std_of(&digest));
-    case TALLY_MIN:
-        return marks->seen & TALLY_SEEN_NAN ? tally_float(NAN) : canonical(marks->least);
-    case TALLY_MAX:
-        return marks->seen & TALLY_SEEN_NAN ? tally_float(NAN) : canonical(marks->greatest);
-    case TALLY_LAST:
-        return canonical(marks->last);
-    default:
-        return sum_of(&digest);
-    }
+    tally_stack_summary stack;
+    bool is_whole = window->state == TALLY_HOLDS_SUMMARY;
+    tally_summary *whole = is_whole ? window->summary : join_parts(window, norm_order, &stack);
+    const tally_state_kind *kind = tally_reducer_line_of(reducer)->kind;
+    tally_value result = kind->finalise(tally_summary_find(whole, kind), reducer, whole->seen);
+    if (!is_whole)
+        tally_summary_free(whole);
+    return result;
 }
 
-bool tally_window_result(tally_window *window, tally_reducer reducer, double norm_order,
-                         tally_value *result) {
-    *result = window->state == TALLY_HOLDS_ONE ? result_of_one(tally_one_value(window), reducer)
-                                               : result_of_many(window, reducer, norm_order);
-    return true;
+tally_value tally_window_result(const tally_window *window, tally_reducer reducer,
+                                double norm_order) {
+    if (window->state != TALLY_HOLDS_ONE)
+        return canonical(result_of_many(window, reducer, norm_order));
+    const tally_state_kind *kind = tally_reducer_line_of(reducer)->kind;
+    return canonical(kind->finalise_one(tally_one_value(window), reducer));
+}
+
+bool tally_window_accumulate(tally_window *total, const tally_window *part) {
+    if (!part->state)
+        return true;
+    if (part->state == TALLY_HOLDS_ONE)
+        return tally_window_add(total, tally_one_value(part), tally_int(1));
+    tally_stack_summary stacks[2];
+    tally_summary *whole = join_parts(part, 1, &stacks[0]);
+    tally_summary *sum = tally_summary_new(TALLY_SUM, &stacks[1]);
+    sum->seen = whole->seen;
+    tally_sums_accumulate((tally_sums *)tally_summary_find(sum, &tally_sums_kind),
+                          (tally_sums *)tally_summary_find(whole, &tally_sums_kind));
+    bool added = tally_window_add_summary(total, sum, true);
+    tally_summary_free(whole);
+    tally_summary_free(sum);
+    return added;
 }

@@ -1,5 +1,6 @@
 /* Adding a vector of samples to a window: all of them or, on failure, none. */
 #include "reduce/elements.h"
+#include "reduce/kept.h"
 #include "reduce/window_parts.h"
 
 enum { FEWEST_FOR_VECTORS = 8 };
@@ -42,57 +43,40 @@ static bool add_with_ids(tally_window *window, batch *from) {
     return tally_window_end_ids(window, &change, added);
 }
 
-static void add_one_by_one(tally_summary *draft, batch *from, size_t first, size_t end) {
+static void add_one_by_one(tally_summary *summary, batch *from, size_t first, size_t end) {
     for (size_t i = first; i < end; i++) {
         tally_value value;
         tally_value weight;
         if (take(from, i, &value, &weight))
-            tally_summary_add(draft, value, weight);
+            tally_summary_add(summary, value, weight);
     }
 }
 
-static void add_blocks(tally_summary *draft, batch *from, tally_vector_path path) {
+static void add_blocks(tally_summary *summary, unsigned reducers, batch *from,
+                       tally_vector_path path) {
     size_t count = from->samples->count;
     for (size_t first = 0; first < count; first += TALLY_BLOCK_SAMPLES) {
-        size_t length = count - first < TALLY_BLOCK_SAMPLES ? count - first : TALLY_BLOCK_SAMPLES;
-        if (length < FEWEST_FOR_VECTORS || !path(draft, from->samples, first, length))
-            add_one_by_one(draft, from, first, first + length);
+        size_t end = count - first < TALLY_BLOCK_SAMPLES ? count : first + TALLY_BLOCK_SAMPLES;
+        tally_block block = {from->samples, from->weight, first, end - first};
+        if (block.count < FEWEST_FOR_VECTORS || !path(summary, reducers, &block))
+            add_one_by_one(summary, from, first, end);
     }
-    tally_value weight;
-    while (draft->marks.reducers & TALLY_LAST && count--)
-        if (take(from, count, &draft->marks.last, &weight))
+    tally_state *last = tally_summary_find(summary, &tally_last_kind);
+    tally_value value, weight;
+    while (last && count--)
+        if (take(from, count, &value, &weight) && last->kind->add(last, value, weight))
             break;
 }
 
-static void scale_moments(tally_digest *digest, tally_value weight) {
-    tally_big factor;
-    tally_big_set(&factor, tally_factor_of(weight));
-    for (int i = 0; i < tally_moment_count(digest->marks.reducers); i++) {
-        tally_big product;
-        tally_big_multiply(&product, &factor, &digest->sums[i]);
-        tally_big_copy(&digest->sums[i], &product);
-    }
-}
-
 static bool add_without_ids(tally_window *window, batch *from, tally_vector_path path) {
-    /* A weight that all samples share multiplies the sums once, at the end. */
-    tally_value shared_weight = from->weight;
-    from->weight = tally_int(1);
-    tally_draft draft;
-    tally_summary *summary = tally_draft_init(&draft, window->reducers);
-    add_blocks(summary, from, path);
-    if (!summary->marks.seen)
-        return true;
-
-    tally_digest digest;
-    tally_summary_read(summary, &digest);
-    if (!from->samples->weights)
-        scale_moments(&digest, shared_weight);
-    if (!tally_window_add_digest(window, &digest, true))
-        return false;
-    if (window->state & TALLY_HOLDS_IDS)
+    tally_stack_summary stack;
+    tally_summary *summary = tally_summary_new(window->reducers, &stack);
+    add_blocks(summary, window->reducers, from, path);
+    bool added = !summary->seen || tally_window_add_summary(window, summary, true);
+    if (added && summary->seen && window->state & TALLY_HOLDS_IDS)
         window->ids->extent.recent = 0;
-    return true;
+    tally_summary_free(summary);
+    return added;
 }
 
 bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,

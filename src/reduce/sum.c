@@ -71,8 +71,7 @@ void tally_sum_add(tally_sum *sum, const uint64_t *words, int low, int count, bo
         tally_sum_add_near(sum, words, low, count, negative);
 }
 
-void tally_sum_add_factor(tally_sum *sum, tally_factor factor) {
-    tally_term term = tally_term_of(factor);
+void tally_sum_add_term(tally_sum *sum, tally_term term) {
     if (tally_sum_reserve(sum, term.low, term.count))
         tally_sum_add(sum, term.words, term.low, term.count, term.negative);
 }

@@ -32,7 +32,7 @@ bool tally_sum_reserve(tally_sum *sum, int low, int count);
 void tally_sum_add(tally_sum *sum, const uint64_t *words, int low, int count, bool negative);
 
 /* Both steps, for a sum that was given its `wide` words and so cannot fail. */
-void tally_sum_add_factor(tally_sum *sum, tally_factor factor);
+void tally_sum_add_term(tally_sum *sum, tally_term term);
 
 TALLY_INLINE void tally_sum_clear(tally_sum *sum) {
     if (sum->low == TALLY_SPILLED)

@@ -1,77 +1,59 @@
-/* A summary: all that a window's reducers need to know about any number of values.
+/* A summary: the states that a window's reducers need, one of each kind, side by side.
  *
- * Functions that return bool give false when memory is short, and leave the summary as it was. */
+ * A function that returns bool gives false when memory is short. The summary is then as it was,
+ * unless one of its states had taken the values already: that makes it NaN. */
 #ifndef TALLY_REDUCE_SUMMARY_H
 #define TALLY_REDUCE_SUMMARY_H
 
-#include "reduce/sum.h"
-#include "steptally/steptally.h"
-
-/* What has been among the values. The encoding uses the first four numbers. */
-enum {
-    TALLY_SEEN_FLOAT = 1,
-    TALLY_SEEN_NAN = 2,
-    TALLY_SEEN_PLUS_INFINITY = 4,
-    TALLY_SEEN_MINUS_INFINITY = 8,
-    TALLY_SEEN_VALUE = 16
-};
-
-/* The sums, in order: Σ weight and Σ weight × value for a mean or a std, Σ weight × value² for a
- * std, and after these moments Σ value for a sum. A value that is not finite counts in them as 0.
- */
-enum { TALLY_WEIGHTS, TALLY_PRODUCTS, TALLY_SQUARES, TALLY_MAX_SUMS = 4 };
-
-static inline int tally_moment_count(unsigned reducers) {
-    return reducers & TALLY_STD ? 3 : reducers & TALLY_MEAN ? 2 : 0;
-}
-
-static inline int tally_sum_count(unsigned reducers) {
-    return tally_moment_count(reducers) + !!(reducers & TALLY_SUM);
-}
-
-/* What a summary keeps beside its sums. Each value is kept only for its reducer. */
-typedef struct tally_marks {
-    unsigned reducers;
-    unsigned seen;
-    tally_value least;
-    tally_value greatest;
-    tally_value last;
-} tally_marks;
+#include "reduce/state.h"
+#include "reduce/term.h"
 
 typedef struct tally_summary {
-    tally_marks marks;
-    tally_sum *sums;
+    unsigned seen; /* TALLY_SEEN_ bits; 0 when it is empty. */
+    uint32_t size; /* Of the states, which follow. */
 } tally_summary;
 
-/* A summary that has been read out, to be rounded, encoded or added to another. */
-typedef struct tally_digest {
-    tally_marks marks;
-    tally_big sums[TALLY_MAX_SUMS];
-} tally_digest;
-
-/* A summary on the stack, with all the memory that it can need: nothing fails on it. */
-typedef struct tally_draft {
+/* Room for a short-lived summary of any reducers. */
+typedef union tally_stack_summary {
     tally_summary summary;
-    tally_sum sums[TALLY_MAX_SUMS];
-    uint64_t wide[TALLY_MAX_SUMS][TALLY_RANGE_WORDS];
-} tally_draft;
+    uint64_t room[1024];
+} tally_stack_summary;
 
-tally_summary *tally_draft_init(tally_draft *draft, unsigned reducers);
+#define TALLY_EACH_STATE(state, summary)                                                           \
+    for (tally_state *state = (tally_state *)((summary) + 1);                                      \
+         (char *)(state) < (char *)((summary) + 1) + (summary)->size;                              \
+         (state) = (tally_state *)((char *)(state) + (state)->size))
 
-/* NULL if memory is short. */
-tally_summary *tally_summary_new(unsigned reducers);
+/* On the heap if `stack` is NULL, and then NULL if memory is short. Free it either way. */
+tally_summary *tally_summary_new(unsigned reducers, tally_stack_summary *stack);
+/* Takes NULL. */
 void tally_summary_free(tally_summary *summary);
 void tally_summary_clear(tally_summary *summary);
 
+/* NULL if it has none of that kind. */
+tally_state *tally_summary_find(const tally_summary *summary, const tally_state_kind *kind);
+
+/* Notes that `state` had no memory, and returns false. */
+bool tally_summary_fail(tally_summary *summary, const tally_state *state);
+
+TALLY_INLINE unsigned tally_seen_in(tally_value value) {
+    if (__builtin_expect(tally_value_is_finite(value), 1))
+        return TALLY_SEEN_VALUE | (value.kind == TALLY_FLOAT ? TALLY_SEEN_FLOAT : 0);
+    uint64_t bits = tally_bits_of(value.as_float);
+    unsigned infinity = bits >> 63 ? TALLY_SEEN_MINUS_INFINITY : TALLY_SEEN_PLUS_INFINITY;
+    return TALLY_SEEN_VALUE | TALLY_SEEN_FLOAT | (bits << 12 ? TALLY_SEEN_NAN : infinity);
+}
+
 /* `weight` is finite and above 0. */
-bool tally_summary_add(tally_summary *summary, tally_value value, tally_value weight);
+TALLY_INLINE bool tally_summary_add(tally_summary *summary, tally_value value, tally_value weight) {
+    TALLY_EACH_STATE(state, summary)
+        if (__builtin_expect(!state->kind->add(state, value, weight), 0))
+            return tally_summary_fail(summary, state);
+    summary->seen |= tally_seen_in(value);
+    return true;
+}
 
-/* Notes a value in all but the sums. */
-void tally_marks_note(tally_marks *marks, tally_value value);
-
-void tally_summary_read(const tally_summary *summary, tally_digest *digest);
-
-/* Adds a digest that is not empty and has the same reducers. */
-bool tally_summary_absorb(tally_summary *summary, const tally_digest *digest, bool its_last_wins);
+/* `other` is not empty, and has the same reducers. `came_later` is as for a state. */
+bool tally_summary_combine(tally_summary *summary, const tally_summary *other, bool came_later);
 
 #endif

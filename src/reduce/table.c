@@ -22,6 +22,7 @@ static void free_metric(tally_metric *metric) {
     if (metric->uncounted)
         tally_window_free(metric->uncounted);
     free(metric->uncounted);
+    free(metric->label);
     free(metric);
 }
 
@@ -32,7 +33,7 @@ void tally_table_free(tally_table *table) {
     free(table->open_steps.items);
     free(table->open_epochs.items);
     free(table->open_uncounted.items);
-    free(table->odd.items);
+    free(table->nonfinite.items);
     tally_names_free(&table->names);
 }
 
@@ -62,7 +63,7 @@ static size_t length_before_last(char separator, const char *text, size_t length
 }
 
 const tally_metric *tally_table_owner(const tally_table *table, const char *series, size_t length) {
-    /* A series is its metric's name, alone or before "_scope", "/reducer" or "/reducer_scope". */
+    /* A series is its metric's name, alone or before "_period", "/reducer" or "/reducer_period". */
     const size_t stems[] = {length, length_before_last('_', series, length),
                             length_before_last('/', series, length)};
     for (size_t i = 0; i < sizeof stems / sizeof *stems; i++) {
@@ -115,7 +116,7 @@ tally_status tally_table_check(tally_table *table, const char *name,
             return fail_clash(name, series.text, owner, error);
     }
     if (needs_rate_metric(options)) {
-        tally_name_series(name, options, TALLY_RATE, TALLY_SCOPE_PLAIN, &series);
+        tally_name_series(name, options, TALLY_RATE, TALLY_PERIOD_PLAIN, &series);
         if ((known = find_ordinary(table, series.text, series.length)))
             return fail_clash(name, series.text, known, error);
     }
@@ -124,7 +125,7 @@ tally_status tally_table_check(tally_table *table, const char *name,
 
 static bool make_room(tally_table *table) {
     tally_metric_list *lists[] = {&table->all, &table->open_steps, &table->open_epochs,
-                                  &table->open_uncounted, &table->odd};
+                                  &table->open_uncounted, &table->nonfinite};
     for (size_t i = 0; i < sizeof lists / sizeof(tally_metric_list *); i++)
         if (!TALLY_RESERVE(lists[i]->items, lists[i]->capacity, table->all.count + 1))
             return false;
@@ -146,6 +147,7 @@ static tally_metric *add_metric(tally_table *table, const char *name,
         }
         tally_window_init(metric->uncounted, TALLY_RATE);
     }
+    metric->has_more_windows = tally_is_pair(options) && table->epochs_apart;
     metric->number = tally_names_add(&table->names, name, strlen(name));
     if (metric->number == TALLY_NO_NAME) {
         free_metric(metric);
@@ -166,14 +168,18 @@ static void remove_metric(tally_metric *metric) {
 }
 
 tally_status tally_table_add(tally_table *table, const char *name,
-                             const tally_metric_options *options, tally_metric **metric,
-                             tally_error *error) {
+                             const tally_metric_options *options, const char *label,
+                             tally_metric **metric, tally_error *error) {
     tally_metric *added = add_metric(table, name, options);
     if (!added)
         return tally_fail_memory(error);
+    if (label && !(added->label = strdup(label))) {
+        remove_metric(added);
+        return tally_fail_memory(error);
+    }
     if (needs_rate_metric(options)) {
         tally_series_name rate_name;
-        tally_name_series(name, options, TALLY_RATE, TALLY_SCOPE_PLAIN, &rate_name);
+        tally_name_series(name, options, TALLY_RATE, TALLY_PERIOD_PLAIN, &rate_name);
         tally_metric_options rate_options = *options;
         rate_options.reduce = TALLY_RATE;
         rate_options.name_reducers = false;
@@ -181,7 +187,7 @@ tally_status tally_table_add(tally_table *table, const char *name,
             remove_metric(added);
             return tally_fail_memory(error);
         }
-        added->rate->is_rate_of_other = true;
+        added->rate->is_rate_of_other = added->has_more_windows = true;
     }
     *metric = added;
     return TALLY_OK;
@@ -206,9 +212,9 @@ static bool carry_over(tally_metric *metric, tally_window *window, tally_metric_
 }
 
 static void forget_step(tally_table *table) {
-    for (size_t i = 0; i < table->odd.count; i++)
-        table->odd.items[i]->oddity = TALLY_ALL_FINITE;
-    table->odd.count = 0;
+    for (size_t i = 0; i < table->nonfinite.count; i++)
+        table->nonfinite.items[i]->met = TALLY_MET_NONE;
+    table->nonfinite.count = 0;
     table->open_steps.count = 0;
     table->fields.given = 0;
 }
@@ -217,7 +223,7 @@ bool tally_table_end_step(tally_table *table) {
     bool carried = true;
     for (size_t i = 0; i < table->open_steps.count; i++) {
         tally_metric *metric = table->open_steps.items[i];
-        if (metric->options.on_epoch)
+        if (metric->options.on_epoch && !table->epochs_apart)
             carried &= carry_over(metric, &metric->epoch, &table->open_epochs);
         if (metric->uncounted)
             carried &= carry_over(metric, metric->uncounted, &table->open_uncounted);
@@ -233,12 +239,24 @@ void tally_table_clear_uncounted(tally_table *table) {
     table->open_uncounted.count = 0;
 }
 
-void tally_table_clear(tally_table *table) {
+void tally_table_clear_steps(tally_table *table) {
     for (size_t i = 0; i < table->open_steps.count; i++)
         tally_window_clear(&table->open_steps.items[i]->step);
+    tally_table_clear_uncounted(table);
+    forget_step(table);
+}
+
+void tally_table_clear_epochs(tally_table *table) {
     for (size_t i = 0; i < table->open_epochs.count; i++)
         tally_window_retire(&table->open_epochs.items[i]->epoch, table->open_epochs.count);
     table->open_epochs.count = 0;
-    tally_table_clear_uncounted(table);
-    forget_step(table);
+}
+
+void tally_table_unlist_empty_epochs(tally_table *table) {
+    tally_metric_list *open = &table->open_epochs;
+    size_t count = open->count;
+    open->count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!tally_window_is_empty(&open->items[i]->epoch))
+            tally_list_push(open, open->items[i]);
 }

@@ -20,18 +20,15 @@ typedef struct tally_fields {
     double wall_time;
 } tally_fields;
 
-typedef enum tally_oddity {
-    TALLY_ALL_FINITE = 0,
-    TALLY_MET_NAN = 1,
-    TALLY_MET_INFINITY = 2
-} tally_oddity;
+/* The first value of a step that was not finite. */
+typedef enum tally_met { TALLY_MET_NONE = 0, TALLY_MET_NAN = 1, TALLY_MET_INFINITY = 2 } tally_met;
 
 #define TALLY_UNDECLARED UINT32_MAX
 
 typedef struct tally_table tally_table;
 
 /* A value goes into one window: `step` if the metric is on_step, else `epoch`. A pair's `step` is
- * appended to its `epoch` when it is committed. */
+ * appended to its `epoch` when it is committed, unless the table keeps its epochs apart. */
 struct tally_metric {
     tally_table *table;
     tally_window step;
@@ -39,13 +36,15 @@ struct tally_metric {
     tally_window *uncounted; /* A step rate's values from the commits since the last exchange. */
     tally_metric *rate;      /* Gets each value too, if the metric has a rate among others. */
     const char *name;
+    char *label; /* What an adapter tells its other ranks of the metric, or NULL. */
     tally_metric_options options;
-    uint32_t number;    /* In the table's names. */
-    uint32_t reference; /* How frames refer to it, or TALLY_UNDECLARED. */
-    uint8_t field;      /* A tally_field if it stands for one, else 0. */
-    uint8_t oddity;     /* The first non-finite value since the last commit, if it is to be told. */
-    bool oddity_told;   /* One is enough, unless the metric raises. */
-    bool used;          /* It has had a value. */
+    uint32_t number;       /* In the table's names. */
+    uint32_t reference;    /* How frames refer to it, or TALLY_UNDECLARED. */
+    uint8_t field;         /* A tally_field if it stands for one, else 0. */
+    uint8_t met;           /* A tally_met, since the last commit, if it is to be told. */
+    bool met_told;         /* One is enough, unless the metric raises. */
+    bool used;             /* It has had a value. */
+    bool has_more_windows; /* A value goes into more than one: a rate's, or an epoch's apart. */
     bool is_rate_of_other;
     bool restored; /* A saved state made it, so the first definition sets `prog_bar`. */
 };
@@ -63,9 +62,11 @@ struct tally_table {
     tally_metric_list open_steps;     /* Those whose `step` is not empty. */
     tally_metric_list open_epochs;    /* Likewise `epoch`. */
     tally_metric_list open_uncounted; /* Likewise `uncounted`. */
-    tally_metric_list odd;            /* Those with an oddity. */
+    tally_metric_list nonfinite;      /* Those whose `met` is set. */
     tally_fields fields;              /* Logged since the last commit. */
     tally_metric field_metrics[3];
+    /* A pair's value goes into both of its windows, so that either can close without the other. */
+    bool epochs_apart;
     bool closed;
 };
 
@@ -83,10 +84,10 @@ const tally_metric *tally_table_owner(const tally_table *table, const char *seri
 tally_status tally_table_check(tally_table *table, const char *name,
                                const tally_metric_options *options, tally_error *error);
 
-/* Adds a name that is new and has been checked. */
+/* Adds a name that is new and has been checked. `label` may be NULL. */
 tally_status tally_table_add(tally_table *table, const char *name,
-                             const tally_metric_options *options, tally_metric **metric,
-                             tally_error *error);
+                             const tally_metric_options *options, const char *label,
+                             tally_metric **metric, tally_error *error);
 
 /* The functions below keep the lists true. */
 
@@ -95,10 +96,13 @@ static inline void tally_list_push(tally_metric_list *list, tally_metric *metric
 }
 
 /* Moves the step windows' values on to the epoch windows and the rates, and forgets the fields and
- * oddities. False if memory is short. */
+ * the non-finite values. False if memory is short. */
 bool tally_table_end_step(tally_table *table);
 void tally_table_clear_uncounted(tally_table *table);
-/* Forgets every value, field and oddity. */
-void tally_table_clear(tally_table *table);
+/* Forgets all but the epoch windows. */
+void tally_table_clear_steps(tally_table *table);
+void tally_table_clear_epochs(tally_table *table);
+/* Makes the list true again after some epoch windows were cleared one by one. */
+void tally_table_unlist_empty_epochs(tally_table *table);
 
 #endif

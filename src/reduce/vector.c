@@ -1,6 +1,8 @@
 #include "reduce/vector.h"
 
+#include "reduce/kept.h"
 #include "reduce/lanes.h"
+#include "reduce/sums.h"
 
 /* Beyond this many slices, adding one by one is faster. */
 enum { MAX_SLICES = 12 };
@@ -8,16 +10,29 @@ enum { MAX_SLICES = 12 };
 /* Within 2^±SAFE_EXPONENT, no anchor overflows and nothing is subnormal. */
 enum { SAFE_EXPONENT = 960 };
 
+enum {
+    KNOWN_REDUCERS =
+        TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX | TALLY_LAST | TALLY_STD | TALLY_NORM
+};
+
 typedef struct block {
     const void *numbers;
     tally_dtype dtype;
     size_t count;
 } block;
 
+/* The sums of a summary, with the weight that all of the block's samples share. */
+typedef struct block_sums {
+    tally_sums *state;
+    unsigned reducers;
+    tally_factor weight;
+} block_sums;
+
 /* The sums that a block's total goes to. Either may be NULL. */
 typedef struct targets {
-    tally_sum *first;
-    tally_sum *second;
+    tally_sum *moment; /* It takes the total times `weight`. */
+    tally_sum *plain;
+    tally_factor weight;
 } targets;
 
 static block block_of(const void *array, tally_dtype dtype, size_t first, size_t count) {
@@ -27,23 +42,22 @@ static block block_of(const void *array, tally_dtype dtype, size_t first, size_t
     return (block){(const char *)array + first * size, dtype, count};
 }
 
-static tally_sum *moment(tally_summary *draft, int index) {
-    return index < tally_moment_count(draft->marks.reducers) ? &draft->sums[index] : NULL;
-}
-
-static tally_sum *plain_sum(tally_summary *draft) {
-    unsigned reducers = draft->marks.reducers;
-    return reducers & TALLY_SUM ? &draft->sums[tally_moment_count(reducers)] : NULL;
+/* With a `moment` of TALLY_MAX_SUMS, none of the moments. */
+static targets targets_in(const block_sums *sums, int moment, bool plain) {
+    int moments = tally_moment_count(sums->reducers);
+    return (targets){moment < moments ? &sums->state->sums[moment] : NULL,
+                     plain && sums->reducers & TALLY_SUM ? &sums->state->sums[moments] : NULL,
+                     sums->weight};
 }
 
 /* Adds multiple × 2^unit. */
 static void deposit(targets to, int64_t multiple, int unit) {
     tally_factor factor = tally_factor_of(tally_int(multiple));
     factor.exponent = unit;
-    if (to.first)
-        tally_sum_add_factor(to.first, factor);
-    if (to.second)
-        tally_sum_add_factor(to.second, factor);
+    if (to.moment)
+        tally_sum_add_term(to.moment, tally_term_product(factor, to.weight));
+    if (to.plain)
+        tally_sum_add_term(to.plain, tally_term_of(factor));
 }
 
 static bool can_slice(tally_span span) {
@@ -59,7 +73,7 @@ static tally_span span_of_products(tally_span a, tally_span b) {
 
 /* Takes slices off the top of the numbers until nothing is left. */
 TALLY_INLINE void sum_doubles(targets to, const double *numbers, size_t count, tally_span span) {
-    if (!to.first && !to.second)
+    if (!to.moment && !to.plain)
         return;
     double rests[TALLY_BLOCK_SAMPLES];
     int unit = span.top - TALLY_SLICE_BITS;
@@ -105,8 +119,8 @@ TALLY_INLINE bool sum_float32(targets to, block values) {
 }
 
 /* Without weights or squares, one sum of the values serves the mean and the sum alike. */
-TALLY_INLINE bool sum_values(tally_summary *draft, block values) {
-    targets to = {moment(draft, TALLY_PRODUCTS), plain_sum(draft)};
+TALLY_INLINE bool sum_values(const block_sums *sums, block values) {
+    targets to = targets_in(sums, TALLY_PRODUCTS, true);
     if (values.dtype == TALLY_DTYPE_BOOL) {
         deposit(to, tally_lanes_count_true(values.numbers, values.count), 0);
     } else if (values.dtype == TALLY_DTYPE_INT32) {
@@ -129,8 +143,9 @@ TALLY_INLINE bool sum_values(tally_summary *draft, block values) {
 }
 
 /* Weighted values and squares, where each product fits a double: masks, counts, float32. */
-TALLY_INLINE bool sum_products(tally_summary *draft, block value_block, const block *weight_block) {
-    unsigned reducers = draft->marks.reducers;
+TALLY_INLINE bool sum_products(const block_sums *sums, block value_block,
+                               const block *weight_block) {
+    unsigned reducers = sums->reducers;
     size_t count = value_block.count;
     double values[TALLY_BLOCK_SAMPLES];
     double products[TALLY_BLOCK_SAMPLES]; /* The weights, then times the values, and again. */
@@ -154,18 +169,18 @@ TALLY_INLINE bool sum_products(tally_summary *draft, block value_block, const bl
     if (!can_slice(value_span))
         return false;
 
-    sum_doubles((targets){plain_sum(draft), NULL}, values, count, value_span);
+    sum_doubles(targets_in(sums, TALLY_MAX_SUMS, true), values, count, value_span);
     for (int i = weight_block ? TALLY_WEIGHTS : TALLY_PRODUCTS; i < moments; i++) {
         if (i == TALLY_PRODUCTS && !weight_block)
             memcpy(products, values, count * sizeof *values);
         else if (i != TALLY_WEIGHTS)
             tally_lanes_multiply(products, values, count);
-        sum_doubles((targets){&draft->sums[i], NULL}, products, count, spans[i]);
+        sum_doubles(targets_in(sums, i, false), products, count, spans[i]);
     }
     return true;
 }
 
-TALLY_INLINE void note_extremes(tally_marks *marks, block values, bool floats) {
+TALLY_INLINE void note_extremes(tally_summary *summary, block values, bool floats) {
     tally_value extremes[2];
     if (values.dtype == TALLY_DTYPE_BOOL) {
         int64_t trues = tally_lanes_count_true(values.numbers, values.count);
@@ -184,42 +199,47 @@ TALLY_INLINE void note_extremes(tally_marks *marks, block values, bool floats) {
         for (int i = 0; i < 2; i++)
             extremes[i] = (tally_value){floats ? TALLY_FLOAT : TALLY_INT, .as_int = bits[i]};
     }
-    tally_marks_note(marks, extremes[0]);
-    tally_marks_note(marks, extremes[1]);
+    const tally_state_kind *kinds[2] = {&tally_least_kind, &tally_greatest_kind};
+    for (int i = 0; i < 2; i++) {
+        tally_state *state = tally_summary_find(summary, kinds[i]);
+        if (state)
+            state->kind->add(state, extremes[i], tally_int(1));
+    }
 }
 
-TALLY_INLINE bool add_block(tally_summary *draft, const tally_samples *samples, size_t first,
-                            size_t count) {
+TALLY_INLINE bool add_block(tally_summary *summary, unsigned reducers, const tally_block *from) {
+    const tally_samples *samples = from->samples;
     bool weighted = samples->weights;
-    if (samples->value_dtype == TALLY_DTYPE_VALUE ||
+    if (reducers & ~(unsigned)KNOWN_REDUCERS || samples->value_dtype == TALLY_DTYPE_VALUE ||
         (weighted && samples->weight_dtype == TALLY_DTYPE_VALUE))
         return false;
-    block values = block_of(samples->values, samples->value_dtype, first, count);
-    block weights =
-        weighted ? block_of(samples->weights, samples->weight_dtype, first, count) : values;
-    unsigned reducers = draft->marks.reducers;
-    if (!(weighted || reducers & TALLY_STD ? sum_products(draft, values, weighted ? &weights : NULL)
-                                           : sum_values(draft, values)))
+    block values = block_of(samples->values, samples->value_dtype, from->first, from->count);
+    block weights = values;
+    if (weighted)
+        weights = block_of(samples->weights, samples->weight_dtype, from->first, from->count);
+    block_sums sums = {(tally_sums *)tally_summary_find(summary, &tally_sums_kind), reducers,
+                       tally_factor_of(weighted ? tally_int(1) : from->weight)};
+    if (!(weighted || reducers & TALLY_STD ? sum_products(&sums, values, weighted ? &weights : NULL)
+                                           : sum_values(&sums, values)))
         return false;
     if (!weighted)
-        deposit((targets){moment(draft, TALLY_WEIGHTS), NULL}, (int64_t)count, 0);
+        deposit(targets_in(&sums, TALLY_WEIGHTS, false), (int64_t)from->count, 0);
 
     bool floats = values.dtype == TALLY_DTYPE_FLOAT32 || values.dtype == TALLY_DTYPE_FLOAT64;
     if (reducers & (TALLY_MIN | TALLY_MAX))
-        note_extremes(&draft->marks, values, floats);
-    draft->marks.seen |= TALLY_SEEN_VALUE | (floats ? TALLY_SEEN_FLOAT : 0);
+        note_extremes(summary, values, floats);
+    summary->seen |= TALLY_SEEN_VALUE | (floats ? TALLY_SEEN_FLOAT : 0);
     return true;
 }
 
-bool tally_vector_portable(tally_summary *draft, const tally_samples *samples, size_t first,
-                           size_t count) {
-    return add_block(draft, samples, first, count);
+bool tally_vector_portable(tally_summary *summary, unsigned reducers, const tally_block *from) {
+    return add_block(summary, reducers, from);
 }
 
 #ifdef __x86_64__
 __attribute__((target("avx2"))) static bool
-add_block_avx2(tally_summary *draft, const tally_samples *samples, size_t first, size_t count) {
-    return add_block(draft, samples, first, count);
+add_block_avx2(tally_summary *summary, unsigned reducers, const tally_block *from) {
+    return add_block(summary, reducers, from);
 }
 #endif
 

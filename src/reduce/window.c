@@ -1,6 +1,6 @@
 #include "reduce/window.h"
 
-#include "reduce/norm.h"
+#include "reduce/reducers.h"
 #include "reduce/window_parts.h"
 
 void tally_window_init(tally_window *window, unsigned reducers) {
@@ -9,12 +9,14 @@ void tally_window_init(tally_window *window, unsigned reducers) {
     if (reducers & TALLY_NORM)
         reducers |= TALLY_MEAN;
     *window = (tally_window){.reducers = reducers};
+    while (reducers)
+        window->weighs |= tally_reducer_line_of(tally_next_reducer(&reducers))->weighs;
 }
 
 void tally_window_free(tally_window *window) {
     tally_summary_free(window->summary);
     tally_ids_free(window->ids);
-    *window = (tally_window){.reducers = window->reducers};
+    *window = (tally_window){.reducers = window->reducers, .weighs = window->weighs};
 }
 
 /* Makes the first part a summary, which is empty if that part was. */
@@ -22,7 +24,7 @@ static bool start_summary(tally_window *window) {
     if (window->summary)
         tally_summary_clear(window->summary);
     else
-        window->summary = tally_summary_new(window->reducers);
+        window->summary = tally_summary_new(window->reducers, NULL);
     if (!window->summary)
         return false;
     if (window->state & TALLY_HOLDS_ONE) {
@@ -33,30 +35,37 @@ static bool start_summary(tally_window *window) {
     return true;
 }
 
+bool tally_window_add_summary(tally_window *window, const tally_summary *summary, bool came_later) {
+    if (!(window->state & TALLY_HOLDS_SUMMARY) && !start_summary(window))
+        return false;
+    if (!tally_summary_combine(window->summary, summary, came_later))
+        return false;
+    window->state |= TALLY_HOLDS_SUMMARY;
+    return true;
+}
+
+/* Adding would make the value the window's last, so it is combined. */
+static __attribute__((noinline)) bool add_of_higher_rank(tally_window *window, tally_value value,
+                                                         tally_value weight) {
+    tally_stack_summary stack;
+    tally_summary *one = tally_summary_new(window->reducers, &stack);
+    bool added =
+        tally_summary_add(one, value, weight) && tally_window_add_summary(window, one, false);
+    tally_summary_free(one);
+    return added;
+}
+
 bool tally_window_add_plain(tally_window *window, tally_value value, tally_value weight,
-                            bool its_last_wins) {
+                            bool came_later) {
     if (!(window->state & TALLY_HOLDS_PLAIN)) {
         window->state |= TALLY_HOLDS_ONE;
         tally_window_set_one(window, value, weight);
         return true;
     }
-    if (!(window->state & TALLY_HOLDS_SUMMARY) && !start_summary(window))
-        return false;
-    if (its_last_wins || !(window->reducers & TALLY_LAST))
-        return tally_summary_add(window->summary, value, weight);
-    tally_value last = window->summary->marks.last;
-    bool added = tally_summary_add(window->summary, value, weight);
-    window->summary->marks.last = last;
-    return added;
-}
-
-bool tally_window_add_digest(tally_window *window, const tally_digest *digest, bool its_last_wins) {
-    if (!(window->state & TALLY_HOLDS_SUMMARY) && !start_summary(window))
-        return false;
-    if (!tally_summary_absorb(window->summary, digest, its_last_wins))
-        return false;
-    window->state |= TALLY_HOLDS_SUMMARY;
-    return true;
+    if (!came_later && window->reducers & TALLY_LAST)
+        return add_of_higher_rank(window, value, weight);
+    return (window->state & TALLY_HOLDS_SUMMARY || start_summary(window)) &&
+           tally_summary_add(window->summary, value, weight);
 }
 
 static __attribute__((noinline)) bool add_latest(tally_window *window, tally_value value,
@@ -101,11 +110,8 @@ static bool append_plain(tally_window *window, const tally_window *later) {
     if (later->state & TALLY_HOLDS_ONE)
         return tally_window_add_plain(window, tally_one_value(later), tally_one_weight(later),
                                       true);
-    if (!(later->state & TALLY_HOLDS_SUMMARY))
-        return true;
-    tally_digest digest;
-    tally_summary_read(later->summary, &digest);
-    return tally_window_add_digest(window, &digest, true);
+    return !(later->state & TALLY_HOLDS_SUMMARY) ||
+           tally_window_add_summary(window, later->summary, true);
 }
 
 bool tally_window_append(tally_window *window, const tally_window *later) {
@@ -125,45 +131,4 @@ bool tally_window_append(tally_window *window, const tally_window *later) {
                              tally_id_weight(sample), tally_ids_is_recent(later->ids->extent, i));
     }
     return tally_window_end_ids(window, &change, added && append_plain(window, later));
-}
-
-void tally_window_digest(const tally_window *window, double norm_order, tally_digest *digest) {
-    if (window->state & TALLY_HOLDS_SUMMARY)
-        tally_summary_read(window->summary, digest);
-    if (window->state == TALLY_HOLDS_SUMMARY)
-        return;
-
-    tally_draft draft;
-    tally_summary *whole = tally_draft_init(&draft, window->reducers);
-    if (window->state & TALLY_HOLDS_SUMMARY)
-        tally_summary_absorb(whole, digest, true);
-    if (window->state & TALLY_HOLDS_ONE)
-        tally_summary_add(whole, tally_one_value(window), tally_one_weight(window));
-    tally_ids *ids = window->ids;
-    if (window->state & TALLY_HOLDS_IDS && window->reducers & TALLY_NORM) {
-        tally_add_whole_norms(whole, ids, norm_order);
-    } else if (window->state & TALLY_HOLDS_IDS) {
-        tally_value last = ids->extent.recent
-                               ? tally_id_value(&ids->samples[ids->extent.recent_end - 1])
-                               : whole->marks.last;
-        for (size_t i = 0; i < ids->extent.count; i++)
-            tally_summary_add(whole, tally_id_value(&ids->samples[i]),
-                              tally_id_weight(&ids->samples[i]));
-        whole->marks.last = last;
-    }
-    tally_summary_read(whole, digest);
-}
-
-bool tally_window_accumulate(tally_window *total, const tally_window *part) {
-    if (!part->state)
-        return true;
-    if (part->state == TALLY_HOLDS_ONE)
-        return tally_window_add(total, tally_one_value(part), tally_int(1));
-    tally_digest digest;
-    tally_window_digest(part, 1, &digest);
-    int moments = tally_moment_count(part->reducers);
-    if (moments)
-        tally_big_copy(&digest.sums[0], &digest.sums[moments]);
-    digest.marks.reducers = total->reducers;
-    return tally_window_add_digest(total, &digest, true);
 }

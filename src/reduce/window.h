@@ -1,4 +1,4 @@
-/* A window: the exact, mergeable state of the values that a metric was given over some span.
+/* A window: the exact state of the values that a metric was given over some span.
  *
  * Functions that return bool give false when memory is short, and leave the window as it was. */
 #ifndef TALLY_REDUCE_WINDOW_H
@@ -16,6 +16,7 @@ typedef struct tally_window {
     unsigned reducers; /* The tally_reducer bits whose results it can give. */
     uint8_t state;     /* TALLY_HOLDS_ bits; 0 when empty. */
     uint8_t value_kind, weight_kind;
+    bool weighs; /* Some reducer of its needs the weights. */
     int64_t value_bits, weight_bits;
     struct tally_summary *summary; /* Stale without TALLY_HOLDS_SUMMARY. */
     struct tally_ids *ids;         /* Stale without TALLY_HOLDS_IDS. */
@@ -84,13 +85,13 @@ bool tally_window_accumulate(tally_window *total, const tally_window *part);
 /* Writes a window that is not empty. The bytes delimit themselves, and are part of saved states. */
 void tally_window_encode(const tally_window *window, tally_buffer *out);
 
-/* Adds the encoded window of a higher rank, with the same reducers: its last value and its repeated
- * ids lose. Gives TALLY_FORMAT for any nonsense, or TALLY_NO_MEMORY, and then changes nothing. */
-tally_status tally_window_merge(tally_window *window, tally_cursor *in);
+/* Decodes the window of some higher ranks, with the same reducers, and combines it with this one:
+ * its last value and its repeated ids lose. The outcome can be encoded and combined again. Gives
+ * TALLY_FORMAT for any nonsense, or TALLY_NO_MEMORY, and then changes nothing. */
+tally_status tally_window_combine(tally_window *window, tally_cursor *in);
 
-/* The result, rounded once, of a window that is not empty, under one of its reducers. It needs no
- * memory, and so is always true. */
-bool tally_window_result(tally_window *window, tally_reducer reducer, double norm_order,
-                         tally_value *result);
+/* The result, rounded once, of a window that is not empty, under one of its reducers. */
+tally_value tally_window_result(const tally_window *window, tally_reducer reducer,
+                                double norm_order);
 
 #endif

@@ -11,8 +11,8 @@ enum { TALLY_HOLDS_PLAIN = TALLY_HOLDS_ONE | TALLY_HOLDS_SUMMARY };
 
 /* These two add to the first part, and leave the ids alone. */
 bool tally_window_add_plain(tally_window *window, tally_value value, tally_value weight,
-                            bool its_last_wins);
-bool tally_window_add_digest(tally_window *window, const tally_digest *digest, bool its_last_wins);
+                            bool came_later);
+bool tally_window_add_summary(tally_window *window, const tally_summary *summary, bool came_later);
 
 /* A change of the second part, which can be undone until it ends. */
 typedef struct tally_ids_change {
@@ -28,8 +28,5 @@ bool tally_window_end_ids(tally_window *window, const tally_ids_change *change, 
 bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
                                  const tally_samples *samples, tally_value weight,
                                  bool skip_nonfinite, bool *met_nonfinite);
-
-/* Both parts as one digest. Under TALLY_NORM it sorts the shards. */
-void tally_window_digest(const tally_window *window, double norm_order, tally_digest *digest);
 
 #endif

@@ -1,35 +1,21 @@
-/* The calls of a training loop that may exchange: commit, end_epoch and flush. */
+/* The calls that a training loop makes on an open run. */
 #include "base/clock.h"
 #include "run/run.h"
+#include "system/gauge.h"
 
 /* The bytes of commits that one rank holds back, and those at which one of several warns. */
 enum { HELD_ALONE = 16 << 20, HELD_AMONG_RANKS = TALLY_MAX_FRAME_BYTES / 8 };
 
-tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error) {
-    if (run->table.closed)
-        return tally_fail(error, TALLY_CLOSED, "cannot %s: the run %s", call,
-                          run->failed ? "has failed" : "is closed");
-    if (tally_run_is_forked(run))
-        return tally_fail(error, TALLY_CLOSED,
-                          "cannot %s in a forked process: the run belongs to its parent; return "
-                          "the values and log them there",
-                          call);
-    return TALLY_OK;
+tally_status tally_define(tally_run *run, const char *name, const tally_metric_options *options,
+                          tally_metric **metric, tally_error *error) {
+    return tally_scope_define(&run->scope, name, options, NULL, metric, error);
 }
 
-tally_status tally_run_conclude(tally_run *run, tally_status status, const tally_error *cause,
-                                tally_error *error) {
-    if (status != TALLY_OK && status != TALLY_INVALID) {
-        run->failed = true; /* An exchange may be half done, so no other may follow. */
-        tally_abandon(run, TALLY_FAILED, cause->message);
-    }
-    tally_run_deliver_warnings(run);
-    if (status != TALLY_OK)
-        return tally_fail(error, status, "%s", cause->message);
-    if (run->nonfinite.status == TALLY_OK)
-        return TALLY_OK;
-    run->nonfinite.status = TALLY_OK;
-    return tally_fail(error, TALLY_NONFINITE, "%s", run->nonfinite.message);
+tally_status tally_derive(tally_run *run, const char *name, tally_derivation function,
+                          void *context, const char *const *sources, size_t count,
+                          tally_error *error) {
+    TALLY_TRY(tally_run_check_open(run, "derive", error));
+    return tally_scope_derive(&run->scope, name, function, context, sources, count, error);
 }
 
 /* Many commits wait for an exchange. A run of one rank has nobody to agree with, so it writes them.
@@ -41,33 +27,33 @@ static tally_status relieve(tally_run *run, tally_error *error) {
         tally_status status = tally_run_exchange(run, TALLY_CALL_COMMIT, NULL, NULL, &cause);
         if (status != TALLY_OK)
             return tally_run_conclude(run, status, &cause, error);
-    } else if (!run->told_held && tally_outbox_held_bytes(&run->outbox) > HELD_AMONG_RANKS) {
+    } else if (!run->told_held && tally_outbox_held_bytes(&run->scope.outbox) > HELD_AMONG_RANKS) {
         run->told_held = true;
-        tally_warn(run->warnings,
+        tally_warn(run->reducer.caller.warnings,
                    "%d MiB of commits wait for an exchange, which can carry %d MiB at most; call "
                    "flush() on all ranks from time to time, or lower sync_every",
                    HELD_AMONG_RANKS >> 20, TALLY_MAX_FRAME_BYTES >> 20);
     }
-    tally_run_deliver_warnings(run);
+    tally_deliver_warnings(&run->reducer.caller);
     return TALLY_OK;
 }
 
 tally_status tally_commit_at(tally_run *run, const int64_t *step, double wall_time,
                              tally_error *error) {
-    /* Asking for the process id is a system call, which a commit that stays here can do without. */
     bool exchanges = tally_commits_to_exchange(run) == 1;
-    if (exchanges || run->table.closed)
+    if (exchanges || run->scope.table.closed)
         TALLY_TRY(tally_run_check_open(run, "commit", error));
     if (!isfinite(wall_time))
         return tally_fail(error, TALLY_INVALID, "cannot commit at the time %g", wall_time);
 
-    const tally_fields *logged = &run->table.fields;
+    const tally_fields *logged = &run->scope.table.fields;
     if (step || logged->given & TALLY_FIELD_STEP)
         run->next_step = step ? *step : logged->step;
     run->next_step = tally_step_after(run->next_step);
-    tally_outbox_commit(&run->outbox, &run->table, step, wall_time);
+    tally_outbox_commit(&run->scope.outbox, &run->scope.table, step, wall_time);
     if (!exchanges)
-        return tally_outbox_held_bytes(&run->outbox) > HELD_ALONE ? relieve(run, error) : TALLY_OK;
+        return tally_outbox_held_bytes(&run->scope.outbox) > HELD_ALONE ? relieve(run, error)
+                                                                        : TALLY_OK;
     tally_error cause;
     tally_status status = tally_run_exchange(run, TALLY_CALL_COMMIT, NULL, NULL, &cause);
     return tally_run_conclude(run, status, &cause, error);
@@ -88,12 +74,8 @@ tally_status tally_flush(tally_run *run, tally_error *error) {
     TALLY_TRY(tally_run_check_open(run, "flush", error));
     tally_error cause;
     tally_status status = tally_run_exchange(run, TALLY_CALL_FLUSH, NULL, NULL, &cause);
-    if (status == TALLY_OK && run->writer) {
-        tally_run_before_wait(run);
-        tally_writer_flush(run->writer);
-        tally_sinks_flush(run->sinks);
-        tally_run_after_wait(run);
-    }
+    if (status == TALLY_OK)
+        tally_recorder_flush(&run->recorder);
     return tally_run_conclude(run, status, &cause, error);
 }
 
@@ -101,11 +83,31 @@ tally_status tally_update_config(tally_run *run, const tally_setting *settings, 
                                  tally_error *error) {
     TALLY_TRY(tally_run_check_open(run, "update the config", error));
     TALLY_TRY(tally_config_check(settings, count, error));
-    if (run->writer)
-        tally_writer_add_config(run->writer, settings, count, run->next_step);
-    else if (run->sinks)
-        tally_sinks_offer_config(run->sinks, settings, count);
-    tally_run_append(run);
-    tally_run_deliver_warnings(run);
+    tally_recorder_add_config(&run->recorder, settings, count, run->next_step);
+    tally_recorder_append(&run->recorder);
+    tally_deliver_warnings(&run->reducer.caller);
+    return TALLY_OK;
+}
+
+tally_status tally_read_gpu_memory(tally_run *run, tally_gpu_memory mode,
+                                   const tally_gpu_reading **readings, size_t *count,
+                                   tally_error *error) {
+    TALLY_TRY(tally_run_check_open(run, "log GPU memory", error));
+    return tally_gauge_read(&run->gpu_gauge, &run->reducer.caller, tally_run_rank(run), mode,
+                            readings, count, error);
+}
+
+tally_status tally_log_gpu_memory(tally_run *run, tally_gpu_memory mode, tally_error *error) {
+    const tally_gpu_reading *readings = NULL;
+    size_t count = 0;
+    TALLY_TRY(tally_read_gpu_memory(run, mode, &readings, &count, error));
+    tally_metric *metrics[TALLY_MAX_GPUS];
+    for (size_t i = 0; i < count; i++) {
+        tally_metric_options options = tally_metric_defaults();
+        options.reduce = readings[i].reduce;
+        TALLY_TRY(tally_define(run, readings[i].name, &options, &metrics[i], error));
+    }
+    for (size_t i = 0; i < count; i++)
+        TALLY_TRY(tally_log(metrics[i], tally_float(readings[i].mib), tally_int(1), error));
     return TALLY_OK;
 }

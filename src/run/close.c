@@ -2,65 +2,77 @@
 #include <stdlib.h>
 
 #include "run/run.h"
+#include "system/gauge.h"
 
-static void shut_down(tally_run *run, tally_outcome outcome) {
-    run->table.closed = true;
+tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error) {
+    if (run->scope.table.closed)
+        return tally_fail(error, TALLY_CLOSED, "cannot %s: the run %s", call,
+                          run->failed ? "has failed" : "is closed");
+    if (tally_run_is_forked(run))
+        return tally_fail(error, TALLY_CLOSED,
+                          "cannot %s in a forked process: the run belongs to its parent; return "
+                          "the values and log them there",
+                          call);
+    return TALLY_OK;
+}
+
+tally_status tally_run_conclude(tally_run *run, tally_status status, const tally_error *cause,
+                                tally_error *error) {
+    if (status != TALLY_OK && status != TALLY_INVALID) {
+        run->failed = true; /* An exchange may be half done, so no other may follow. */
+        tally_abandon(run, TALLY_FAILED, cause->message);
+    }
+    tally_deliver_warnings(&run->reducer.caller);
+    if (status != TALLY_OK)
+        return tally_fail(error, status, "%s", cause->message);
+    if (run->reducer.nonfinite.status == TALLY_OK)
+        return TALLY_OK;
+    run->reducer.nonfinite.status = TALLY_OK;
+    return tally_fail(error, TALLY_NONFINITE, "%s", run->reducer.nonfinite.message);
+}
+
+void tally_run_shut_down(tally_run *run, tally_outcome outcome) {
     run->failed = outcome == TALLY_FAILED;
-    tally_gather_disconnect(&run->gather);
-    if (!run->sinks)
-        return;
-    tally_writer *writer = run->writer;
-    tally_sinks *sinks = run->sinks;
-    run->writer = NULL;
-    run->sinks = NULL;
-    tally_run_before_wait(run);
-    if (writer)
-        tally_writer_end(writer, &run->counters, outcome);
-    tally_sinks_close(sinks, outcome);
-    tally_writer_free(writer);
-    tally_run_after_wait(run);
+    tally_reducer_close(&run->reducer);
+    tally_recorder_close(&run->recorder, &run->at.counters, outcome);
 }
 
 tally_status tally_close(tally_run *run, tally_error *error) {
-    if (run->table.closed || tally_run_is_forked(run))
+    if (run->scope.table.closed || tally_run_is_forked(run))
         return TALLY_OK;
     tally_error cause;
     tally_status status = tally_run_exchange(run, TALLY_CALL_CLOSE, NULL, NULL, &cause);
-    if (status == TALLY_OK && run->gather.lowest == TALLY_CALL_CLOSE) {
-        tally_derivations_tell_unused(&run->derivations, tally_run_series(run), run->warnings);
-        shut_down(run, TALLY_FINISHED);
+    if (status == TALLY_OK && run->reducer.gather.lowest == TALLY_CALL_CLOSE) {
+        tally_derivations_tell_unused(&run->scope.derivations, &run->scope.catalog.series,
+                                      run->reducer.caller.warnings);
+        tally_run_shut_down(run, TALLY_FINISHED);
     }
     return tally_run_conclude(run, status, &cause, error);
 }
 
 void tally_abandon(tally_run *run, tally_outcome outcome, const char *reason) {
-    if (run->table.closed || tally_run_is_forked(run))
+    if (run->scope.table.closed || tally_run_is_forked(run))
         return;
     tally_error cause;
     if (tally_run_world_size(run) > 1)
         tally_run_keep_unexchanged(run);
     else if (!run->failed && tally_run_exchange(run, TALLY_CALL_CLOSE, NULL, NULL, &cause))
-        tally_warn(run->warnings, "the last values were not written: %s", cause.message);
+        tally_warn(run->reducer.caller.warnings, "the last values were not written: %s",
+                   cause.message);
     if (outcome == TALLY_FAILED)
-        tally_run_add_event(run, "failed", run->counters.step, "%s",
+        tally_recorder_tell(&run->recorder, "failed", run->at.counters.step, "%s",
                             reason ? reason : "the job failed");
-    shut_down(run, outcome == TALLY_FAILED ? TALLY_FAILED : TALLY_EXITED);
-    tally_run_deliver_warnings(run);
+    tally_run_shut_down(run, outcome == TALLY_FAILED ? TALLY_FAILED : TALLY_EXITED);
+    tally_deliver_warnings(&run->reducer.caller);
 }
 
 void tally_run_free(tally_run *run) {
     if (!run)
         return;
     tally_abandon(run, TALLY_EXITED, NULL);
-    tally_warnings_release(run->warnings);
-    tally_table_free(&run->table);
-    tally_outbox_free(&run->outbox);
-    tally_gather_free(&run->gather);
-    tally_merge_free(&run->merge);
-    tally_derivations_free(&run->derivations);
-    tally_buffer_free(&run->snapshots);
-    tally_buffer_free(&run->scratch);
+    tally_reducer_free(&run->reducer);
+    tally_buffer_free(&run->message);
     tally_buffer_free(&run->state);
-    tally_run_free_gpu_gauge(run);
+    tally_gauge_free(run->gpu_gauge);
     free(run);
 }

@@ -1,27 +1,28 @@
 /* Looking at a run. */
+#include "base/structs.h"
 #include "run/run.h"
 
 int64_t tally_run_step(const tally_run *run) { return run->next_step; }
 
-int64_t tally_run_epoch(const tally_run *run) { return run->counters.epoch; }
+int64_t tally_run_epoch(const tally_run *run) { return run->at.counters.epoch; }
 
-int tally_run_rank(const tally_run *run) { return run->gather.transport.rank; }
+int tally_run_rank(const tally_run *run) { return run->reducer.gather.transport.rank; }
 
-int tally_run_world_size(const tally_run *run) { return run->gather.transport.world_size; }
+int tally_run_world_size(const tally_run *run) { return run->reducer.gather.transport.world_size; }
 
 bool tally_run_is_writer(const tally_run *run) {
-    return tally_run_rank(run) == run->options.writer_rank;
+    return tally_run_rank(run) == run->reducer.writer_rank;
 }
 
-bool tally_run_is_open(const tally_run *run) { return !run->table.closed; }
+bool tally_run_is_open(const tally_run *run) { return !run->scope.table.closed; }
 
 int64_t tally_commits_to_exchange(const tally_run *run) {
-    int64_t every = run->options.sync_every;
-    return every == TALLY_SYNC_NEVER ? INT64_MAX : every - run->outbox.commit_count;
+    int64_t every = run->sync_every;
+    return every == TALLY_SYNC_NEVER ? INT64_MAX : every - run->scope.outbox.commit_count;
 }
 
 bool tally_latest(const tally_run *run, const char *series, tally_value *value) {
-    const tally_series_set *set = &run->merge.catalog.series;
+    const tally_series_set *set = &run->scope.catalog.series;
     uint32_t number = tally_names_find(&set->names, series, strlen(series));
     if (number == TALLY_NO_NAME || !set->items[number].row)
         return false;
@@ -30,15 +31,16 @@ bool tally_latest(const tally_run *run, const char *series, tally_value *value) 
 }
 
 bool tally_next_change(tally_run *run, tally_result *result) {
-    tally_series_set *set = tally_run_series(run);
+    tally_series_set *set = &run->scope.catalog.series;
     uint32_t number = tally_series_take_change(set);
     if (number == TALLY_NO_NAME)
         return false;
     const tally_series_state *series = &set->items[number];
-    result->name = set->names.texts[number];
-    result->series = number;
-    result->logger = series->logger;
-    result->prog_bar = series->prog_bar && !series->plain;
-    result->value = tally_series_latest(series);
+    tally_result whole = {
+        sizeof whole,   set->names.texts[number],           number,
+        series->logger, series->prog_bar && !series->plain, tally_series_latest(series)};
+    /* A program that has set no size knows the first fields. */
+    size_t size = TALLY_IS_SIZED(result) ? result->size : TALLY_FIRST_SIZE(result);
+    tally_copy_fields(result, size, &whole, whole.size);
     return true;
 }

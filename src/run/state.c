@@ -4,27 +4,46 @@
 
 #include "base/base64.h"
 #include "base/crc32c.h"
-#include "run/snapshot.h"
+#include "exchange/snapshot.h"
 
 #define PREFIX "steptally-state-"
 enum { VERSION = 1 };
 
+void tally_put_state_head(tally_buffer *out, const tally_state_head *head) {
+    tally_put_bytes(out, head->run_id, TALLY_RUN_ID_SIZE - 1);
+    tally_put_signed(out, head->sequence);
+    tally_put_signed(out, head->counters.step);
+    tally_put_signed(out, head->counters.epoch);
+    tally_put_signed(out, head->counters.last_step);
+}
+
+tally_state_head tally_get_state_head(tally_cursor *in) {
+    tally_state_head head = {0};
+    tally_get_into(in, head.run_id, TALLY_RUN_ID_SIZE - 1);
+    head.sequence = tally_get_signed(in);
+    if (head.sequence < 0 || head.sequence >= INT64_MAX / 2) { /* Any run has room above it. */
+        head.sequence = 0;
+        tally_cursor_fail(in);
+    }
+    head.counters.step = tally_get_signed(in);
+    head.counters.epoch = tally_get_signed(in);
+    head.counters.last_step = tally_get_signed(in);
+    return head;
+}
+
 /* Puts every rank's snapshot: this one's as it is now, and the others' from the last flush. Returns
  * whether that flush still tells the whole truth. */
-static bool put_snapshots(tally_run *run, tally_buffer *out) {
-    tally_buffer *own = &run->scratch;
-    tally_buffer_clear(own);
-    tally_put_snapshot(own, &run->table, tally_run_series(run));
-    out->failed |= own->failed;
-
+static bool put_snapshots(const tally_job_reducer *reducer, const tally_buffer *own,
+                          tally_buffer *out) {
     /* Once a row has been formed, the others' old windows would count their values twice. */
-    bool holds = run->snapshots_sequence == run->sequence;
-    bool is_current = holds && !run->outbox.commit_count;
-    tally_cursor gathered = holds ? tally_cursor_of(&run->snapshots) : tally_cursor_over(NULL, 0);
-    for (int rank = 0; rank < tally_run_world_size(run); rank++) {
+    bool holds = reducer->snapshots_hold;
+    bool is_current = holds && !reducer->scopes->outbox.commit_count;
+    tally_cursor gathered =
+        holds ? tally_cursor_of(&reducer->snapshots) : tally_cursor_over(NULL, 0);
+    for (int rank = 0; rank < reducer->gather.transport.world_size; rank++) {
         tally_cursor snapshot = tally_get_sized(&gathered);
         size_t length = tally_cursor_left(&snapshot);
-        if (rank != tally_run_rank(run)) {
+        if (rank != reducer->gather.transport.rank) {
             tally_put_sized(out, snapshot.at, length);
             continue;
         }
@@ -34,47 +53,28 @@ static bool put_snapshots(tally_run *run, tally_buffer *out) {
     return is_current;
 }
 
-static void put_state(tally_run *run, tally_buffer *out) {
-    tally_counters counters = run->counters;
-    if (run->outbox.commit_count) {
-        counters.step = run->next_step;
-        counters.last_step = run->next_step - 1;
-    }
-    tally_put_bytes(out, run->run_id, TALLY_RUN_ID_SIZE - 1);
-    tally_put_signed(out, run->sequence + run->outbox.commit_count);
-    tally_put_counters(out, &counters);
-
-    tally_buffer_clear(&run->scratch);
-    tally_put_totals(&run->scratch, tally_run_series(run), false);
-    tally_put_sized(out, run->scratch.data, run->scratch.length);
-    out->failed |= run->scratch.failed;
-
-    tally_put_varint(out, (uint64_t)tally_run_world_size(run));
-    if (!put_snapshots(run, out) && tally_run_world_size(run) > 1)
-        tally_warn(run->warnings,
+void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
+                       tally_buffer *text) {
+    int world_size = reducer->gather.transport.world_size;
+    tally_buffer bytes = {0}, totals = {0}, own = {0};
+    tally_put_shared_totals(&totals, reducer->scopes, reducer->saved_count);
+    tally_put_snapshot(&own, reducer->scopes, reducer->saved_count);
+    tally_put_state_head(&bytes, head);
+    tally_put_sized(&bytes, totals.data, totals.length);
+    tally_put_varint(&bytes, (uint64_t)world_size);
+    if (!put_snapshots(reducer, &own, &bytes) && world_size > 1)
+        tally_warn(reducer->caller.warnings,
                    "this state lacks what the other ranks have logged since the last flush; call "
                    "flush() on all ranks just before state_dict()");
-    tally_put_u32(out, tally_crc32c(0, out->data, out->length));
-}
+    tally_put_u32(&bytes, tally_crc32c(0, bytes.data, bytes.length));
 
-tally_status tally_save_state(tally_run *run, const char **state, tally_error *error) {
-    if (tally_run_is_forked(run))
-        return tally_run_check_open(run, "save the state", error);
-    if (tally_run_world_size(run) == 1 && run->outbox.commit_count && !run->table.closed) {
-        tally_error cause;
-        tally_status status = tally_run_exchange(run, TALLY_CALL_FLUSH, NULL, NULL, &cause);
-        if (status != TALLY_OK)
-            return tally_run_conclude(run, status, &cause, error);
-    }
-    tally_buffer bytes = {0};
-    put_state(run, &bytes);
-    tally_buffer_clear(&run->state);
-    tally_put_format(&run->state, PREFIX "%d:", VERSION);
-    tally_put_base64(&run->state, bytes.data, bytes.length);
-    *state = bytes.failed ? NULL : tally_buffer_text(&run->state);
+    tally_buffer_clear(text);
+    tally_put_format(text, PREFIX "%d:", VERSION);
+    tally_put_base64(text, bytes.data, bytes.length);
+    text->failed |= bytes.failed || totals.failed || own.failed;
     tally_buffer_free(&bytes);
-    tally_run_deliver_warnings(run);
-    return *state ? TALLY_OK : tally_fail_memory(error);
+    tally_buffer_free(&totals);
+    tally_buffer_free(&own);
 }
 
 static tally_status decode(const char *text, tally_buffer *bytes, tally_error *error) {
@@ -93,8 +93,8 @@ static tally_status decode(const char *text, tally_buffer *bytes, tally_error *e
     return bytes->failed ? tally_fail_memory(error) : TALLY_OK;
 }
 
-tally_status tally_state_parse(const char *text, tally_state *state, tally_error *error) {
-    *state = (tally_state){0};
+static tally_status parse(const char *text, tally_saved_state *state, tally_error *error) {
+    *state = (tally_saved_state){0};
     TALLY_TRY(decode(text, &state->bytes, error));
     uint32_t crc;
     if (state->bytes.length < sizeof crc)
@@ -105,9 +105,7 @@ tally_status tally_state_parse(const char *text, tally_state *state, tally_error
         return tally_fail_state(error);
 
     tally_cursor in = tally_cursor_over(state->bytes.data, length);
-    tally_get_into(&in, state->run_id, TALLY_RUN_ID_SIZE - 1);
-    state->place = tally_get_place(&in);
-    state->counters = tally_get_counters(&in);
+    state->head = tally_get_state_head(&in);
     state->totals = tally_get_sized(&in);
     uint64_t rank_count = tally_get_varint(&in);
     state->snapshots = in;
@@ -117,4 +115,51 @@ tally_status tally_state_parse(const char *text, tally_state *state, tally_error
         return tally_fail_state(error);
     state->rank_count = (int)rank_count;
     return TALLY_OK;
+}
+
+/* Rank r takes snapshot r, and the last rank takes any that are left, so that each counts once and
+ * in its order. */
+static tally_status restore(tally_job_reducer *reducer, const tally_saved_state *state, bool apply,
+                            tally_error *error) {
+    const tally_transport *ranks = &reducer->gather.transport;
+    int last_rank = ranks->world_size - 1;
+    tally_restoring restoring = {.scopes = reducer->scopes,
+                                 .scope_count = reducer->saved_count,
+                                 .apply = apply,
+                                 .same_ranks = state->rank_count == ranks->world_size};
+    TALLY_TRY(tally_restore_snapshot(&restoring, state->totals, error));
+    restoring.local = true;
+    tally_cursor snapshots = state->snapshots;
+    for (int rank = 0; rank < state->rank_count; rank++) {
+        restoring.apply = apply && (rank < last_rank ? rank : last_rank) == ranks->rank;
+        tally_cursor snapshot = tally_get_sized(&snapshots);
+        /* Only at another world size can something be dropped, which all ranks should hear. */
+        if (restoring.apply || !apply || !restoring.same_ranks)
+            TALLY_TRY(tally_restore_snapshot(&restoring, snapshot, error));
+    }
+    if (apply && restoring.dropped)
+        tally_warn(reducer->caller.warnings,
+                   "the state was saved on %d ranks and is loaded on %d, so the open windows and "
+                   "totals of metrics with across or sync_dist=False are dropped",
+                   state->rank_count, ranks->world_size);
+    return TALLY_OK;
+}
+
+tally_status tally_read_state(tally_job_reducer *reducer, const char *text,
+                              tally_saved_state *state, tally_error *error) {
+    TALLY_TRY(parse(text, state, error));
+    return restore(reducer, state, false, error);
+}
+
+tally_status tally_apply_state(tally_job_reducer *reducer, const tally_saved_state *state,
+                               tally_error *error) {
+    tally_status status = restore(reducer, state, true, error);
+    if (status != TALLY_OK)
+        return status == TALLY_INVALID ? TALLY_FORMAT : status;
+    tally_buffer_clear(&reducer->snapshots);
+    reducer->snapshots_hold = state->rank_count == reducer->gather.transport.world_size;
+    if (reducer->snapshots_hold)
+        tally_put_bytes(&reducer->snapshots, state->snapshots.at,
+                        tally_cursor_left(&state->snapshots));
+    return reducer->snapshots.failed ? tally_fail_memory(error) : TALLY_OK;
 }

@@ -1,20 +1,42 @@
-/* A saved state, taken apart. docs/format.md gives the layout. */
+/* A saved state: a place in a run, with a reducer's open windows and totals, as text.
+ * docs/format.md gives the layout. */
 #ifndef TALLY_RUN_STATE_H
 #define TALLY_RUN_STATE_H
 
-#include "run/run.h"
+#include "exchange/reducer.h"
+#include "runlog/writer.h"
 
-typedef struct tally_state {
+/* Where a run stands. */
+typedef struct tally_state_head {
     char run_id[TALLY_RUN_ID_SIZE];
-    int64_t place; /* The sequence number of the first row after it. */
+    int64_t sequence; /* Of the next row. Every row that is formed takes one, empty or not. */
     tally_counters counters;
+} tally_state_head;
+
+void tally_put_state_head(tally_buffer *out, const tally_state_head *head);
+tally_state_head tally_get_state_head(tally_cursor *in);
+
+/* Replaces `text`, which is failed if memory is short. It warns if it lacks what other ranks hold.
+ */
+void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
+                       tally_buffer *text);
+
+typedef struct tally_saved_state {
+    tally_state_head head;
     tally_cursor totals;
     int rank_count;
     tally_cursor snapshots; /* One a rank, each sized. */
     tally_buffer bytes;     /* Owned. The cursors point into it. */
-} tally_state;
+} tally_saved_state;
 
-/* The caller frees `state->bytes`, also on failure. The snapshots' insides are not checked. */
-tally_status tally_state_parse(const char *text, tally_state *state, tally_error *error);
+/* Takes the text apart, and checks that the reducer could take it. Every rank comes to the same
+ * answer. The caller frees `state->bytes`, also on failure. */
+tally_status tally_read_state(tally_job_reducer *reducer, const char *text,
+                              tally_saved_state *state, tally_error *error);
+
+/* Adds this rank's share of the windows and totals to the reducer's, at any world size. After a
+ * failure, half of them are in. */
+tally_status tally_apply_state(tally_job_reducer *reducer, const tally_saved_state *state,
+                               tally_error *error);
 
 #endif

@@ -3,12 +3,12 @@
 #include "run/run.h"
 
 void tally_run_put_logged_totals(tally_run *run, tally_buffer *out) {
-    tally_put_u8(out, run->writer != NULL);
-    if (!run->writer)
+    tally_put_u8(out, run->recorder.writer != NULL);
+    if (!run->recorder.writer)
         return;
     const tally_point *points;
     size_t count;
-    if (tally_writer_totals(run->writer, &points, &count, NULL) != TALLY_OK) {
+    if (tally_writer_totals(run->recorder.writer, &points, &count, NULL) != TALLY_OK) {
         out->failed = true; /* For want of memory. Totals must not start again from 0. */
         return;
     }
@@ -26,7 +26,7 @@ static bool is_written(const tally_run *run, const tally_series_state *series) {
 }
 
 tally_status tally_run_take_logged_totals(tally_run *run, tally_cursor *in, tally_error *error) {
-    tally_series_set *set = tally_run_series(run);
+    tally_series_set *set = &run->scope.catalog.series;
     bool has_run_log = tally_get_u8(in);
     for (size_t i = 0; has_run_log && i < set->names.count; i++)
         if (set->items[i].total && is_written(run, &set->items[i]))
@@ -37,7 +37,7 @@ tally_status tally_run_take_logged_totals(tally_run *run, tally_cursor *in, tall
         tally_value value = {.kind = tally_get_u8(in) ? TALLY_FLOAT : TALLY_INT};
         value.as_int = (int64_t)tally_get_u64(in);
         if (in->failed || !tally_utf8_is_valid((const char *)name.at, tally_cursor_left(&name)))
-            return tally_fail_frame(error, run->options.writer_rank);
+            return tally_fail_frame(error, run->reducer.writer_rank);
         uint32_t number = tally_series_enter(set, (const char *)name.at, tally_cursor_left(&name));
         if (number == TALLY_NO_NAME)
             return tally_fail_memory(error);
@@ -49,5 +49,5 @@ tally_status tally_run_take_logged_totals(tally_run *run, tally_cursor *in, tall
             return tally_fail_memory(error);
         series->total_is_writers = true;
     }
-    return in->failed ? tally_fail_frame(error, run->options.writer_rank) : TALLY_OK;
+    return in->failed ? tally_fail_frame(error, run->reducer.writer_rank) : TALLY_OK;
 }

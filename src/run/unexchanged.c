@@ -8,7 +8,7 @@ enum { LONGEST_MESSAGE = 1 << 15 };
 
 typedef struct report {
     tally_run *run;
-    tally_scope scope;
+    tally_period period;
     int64_t step;
     tally_buffer message;
 } report;
@@ -19,90 +19,104 @@ static void add_event(report *to) {
         tally_event event = {sizeof event,           "unexchanged", to->step,
                              tally_wall_time(),      message,       NULL,
                              tally_run_rank(to->run)};
-        tally_writer_add_event(to->run->writer, &event);
+        tally_recorder_add_event(&to->run->recorder, &event);
     }
     tally_buffer_clear(&to->message);
 }
 
-static void put_results(report *to, const tally_metric *metric, tally_window *window) {
-    for (unsigned left = tally_own_reducers(&metric->options); left;) {
+static void put_result(report *to, const tally_metric *metric, tally_reducer reducer,
+                       tally_value result) {
+    if (to->message.length)
+        tally_put_text(&to->message, ", ");
+    else
+        tally_put_format(&to->message, "on rank %d alone: ", tally_run_rank(to->run));
+    tally_series_name series;
+    tally_name_series(metric->name, &metric->options, reducer, to->period, &series);
+    tally_put_text(&to->message, series.text);
+    tally_put_text(&to->message, reducer & (TALLY_TOTAL | TALLY_RATE) ? " += " : " = ");
+    tally_put_value_text(&to->message, result);
+    if (to->message.length > LONGEST_MESSAGE)
+        add_event(to);
+}
+
+/* With `across`, each reducer has a window that holds only its result. */
+static void put_results(report *to, const tally_metric *metric, tally_cursor *in) {
+    const tally_metric_options *options = &metric->options;
+    unsigned left = tally_own_reducers(options);
+    tally_window window;
+    tally_window_init(&window, options->across ? options->across : left);
+    while (left && !in->failed) {
         tally_reducer reducer = tally_next_reducer(&left);
-        tally_value result;
-        if (!tally_window_result(window, reducer, metric->options.norm_order, &result))
-            continue;
-        if (to->message.length)
-            tally_put_text(&to->message, ", ");
-        else
-            tally_put_format(&to->message, "on rank %d alone: ", tally_run_rank(to->run));
-        tally_series_name series;
-        tally_name_series(metric->name, &metric->options, reducer, to->scope, &series);
-        tally_put_text(&to->message, series.text);
-        tally_put_text(&to->message, reducer & (TALLY_TOTAL | TALLY_RATE) ? " += " : " = ");
-        tally_put_value_text(&to->message, result);
-        if (to->message.length > LONGEST_MESSAGE)
-            add_event(to);
+        if (tally_window_is_empty(&window) && tally_window_combine(&window, in) != TALLY_OK)
+            tally_cursor_fail(in);
+        else if (options->logger)
+            put_result(to, metric, reducer,
+                       options->across
+                           ? tally_one_value(&window)
+                           : tally_window_result(&window, reducer, options->norm_order));
+        if (options->across)
+            tally_window_clear(&window);
     }
+    tally_window_free(&window);
 }
 
 static const tally_metric *own_metric(const tally_run *run, uint64_t reference) {
-    const tally_outbox *outbox = &run->outbox;
+    const tally_outbox *outbox = &run->scope.outbox;
     if (reference < outbox->agreed_count)
-        return run->merge.catalog.metrics[reference].local;
+        return run->scope.catalog.metrics[reference].local;
     reference -= outbox->agreed_count;
     return reference < outbox->declared.count ? outbox->declared.items[reference] : NULL;
 }
 
 static void put_entries(report *to, tally_cursor *in) {
     uint64_t reference;
-    tally_oddity oddity;
-    while (tally_get_entry(in, &reference, &oddity)) {
+    tally_met met;
+    while (tally_get_entry(in, &reference, &met)) {
         const tally_metric *metric = own_metric(to->run, reference);
         if (!metric)
             tally_cursor_fail(in);
-        if (!metric || oddity)
-            continue;
-        tally_window window;
-        tally_window_init(&window, tally_own_reducers(&metric->options));
-        if (tally_window_merge(&window, in) != TALLY_OK)
-            tally_cursor_fail(in);
-        else if (metric->options.logger)
-            put_results(to, metric, &window);
-        tally_window_free(&window);
+        else if (met)
+            tally_get_rank(in, 0);
+        else
+            put_results(to, metric, in);
     }
 }
 
 /* Reports the next section of both lanes. */
 static void report_section(report *to, tally_cursor *shared, tally_cursor *local) {
-    tally_fields fields = tally_get_fields(shared);
-    tally_get_fields(local);
+    tally_row_fields fields = tally_get_fields(shared, 0);
+    tally_get_fields(local, 0);
     if (fields.given & TALLY_FIELD_STEP)
-        to->step = fields.step;
+        to->step = fields.step.step;
     put_entries(to, shared);
     put_entries(to, local);
     add_event(to);
 }
 
 void tally_run_keep_unexchanged(tally_run *run) {
-    tally_outbox *outbox = &run->outbox;
-    if (!run->writer)
+    tally_outbox *outbox = &run->scope.outbox;
+    if (!run->recorder.writer)
         return;
-    report to = {.run = run, .scope = TALLY_SCOPE_STEP, .step = run->counters.step};
-    tally_cursor shared = tally_cursor_of(&outbox->shared.commits);
-    tally_cursor local = tally_cursor_of(&outbox->local.commits);
+    report to = {.run = run, .period = TALLY_PERIOD_STEP, .step = run->at.counters.step};
+    tally_cursor shared = tally_cursor_of(&outbox->commits.shared);
+    tally_cursor local = tally_cursor_of(&outbox->commits.local);
     while (tally_cursor_left(&shared) && !shared.failed && !local.failed) {
         report_section(&to, &shared, &local);
         to.step = tally_step_after(to.step);
     }
 
-    tally_outbox_write_tails(outbox, &run->table, NULL);
-    shared = tally_cursor_of(&outbox->shared.tail);
-    local = tally_cursor_of(&outbox->local.tail);
+    tally_lanes tail = {0};
+    tally_outbox_put_tail(outbox, &run->scope.table, true, true, NULL, &tail);
+    shared = tally_cursor_of(&tail.shared);
+    local = tally_cursor_of(&tail.local);
+    tally_get_u8(&shared);
     for (tally_part part = TALLY_PART_RATES;
          part < TALLY_PART_COUNT && !shared.failed && !local.failed; part++) {
         tally_cursor shared_section = tally_get_sized(&shared);
         tally_cursor local_section = tally_get_sized(&local);
-        to.scope = part == TALLY_PART_OPEN_EPOCH ? TALLY_SCOPE_EPOCH : TALLY_SCOPE_STEP;
+        to.period = part == TALLY_PART_OPEN_EPOCH ? TALLY_PERIOD_EPOCH : TALLY_PERIOD_STEP;
         report_section(&to, &shared_section, &local_section);
     }
+    tally_lanes_free(&tail);
     tally_buffer_free(&to.message);
 }

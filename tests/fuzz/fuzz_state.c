@@ -3,18 +3,9 @@
 #include "base/base64.h"
 #include "base/crc32c.h"
 #include "fuzzing.h"
-#include "run/state.h"
 #include "workload.h"
 
 static void load(const char *text) {
-    /* Most inputs end here, at a small part of the cost of a run. */
-    tally_state state;
-    tally_error error;
-    tally_status parsed = tally_state_parse(text, &state, &error);
-    tally_buffer_free(&state.bytes);
-    if (parsed != TALLY_OK)
-        return;
-
     tally_run_options options = tally_run_defaults();
     options.on_warning = ignore_warning;
     tally_run *run;

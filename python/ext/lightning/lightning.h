@@ -1,28 +1,10 @@
-/* The parts of steptally.lightning that must be fast, or must reach the core's windows. */
+/* The parts of steptally.lightning that must be fast. */
 #ifndef EXT_LIGHTNING_LIGHTNING_H
 #define EXT_LIGHTNING_LIGHTNING_H
 
-#include "module.h"
+#include "reducer/log.h"
 
 #include <structmember.h>
-
-#include "steptally/private/pool.h"
-
-/* ---- window.c ---- */
-
-typedef struct ext_window {
-    PyObject_HEAD
-    tally_window *core;
-    tally_reducer reducer;
-} ext_window;
-
-extern PyTypeObject ext_window_type;
-
-/* A converter for PyArg_Parse: a reducer's name to a tally_reducer. */
-int ext_reducer_named(PyObject *name, void *reducer);
-
-/* Only a mean looks at `weight`. Returns 0 or -1. */
-int ext_window_add(ext_window *window, tally_value value, tally_value weight);
 
 /* ---- entry.c ---- */
 
@@ -38,10 +20,12 @@ enum {
 /* What one hook logs under one name. steptally.lightning._entries builds on it. */
 typedef struct ext_entry {
     PyObject_HEAD
-    ext_window *epoch, *span; /* Either may be NULL. */
-    tally_value latest;
+    ext_reducer *reducer;
+    ext_metric *step;         /* What takes the latest value to the other ranks, or NULL. */
+    ext_metric *epoch, *span; /* These take every value. Either may be NULL. */
+    ext_operand latest;
     long long count; /* Of the values since the last reset. */
-    char is_plain;   /* The recorder may add host values by itself. */
+    char is_plain;   /* _Log may add host values by itself. */
     char needs_batch_size;
     char is_default_wide; /* torch's default dtype was float64. */
     char is_wide;         /* The latest value is shown as float64, */
@@ -55,12 +39,12 @@ typedef struct ext_entry {
 
 extern PyTypeObject ext_entry_type;
 
-int ext_entry_add(ext_entry *entry, tally_value value, tally_value weight);
+/* Borrows the snapshots. Returns 0 or -1. */
+int ext_entry_add(ext_entry *entry, ext_operand value, ext_operand weight);
 
-/* ---- recorder.c and pool.c ---- */
+/* ---- log.c ---- */
 
-extern PyTypeObject ext_recorder_type;
-extern PyTypeObject ext_pool_type;
+extern PyTypeObject ext_log_type;
 
 int ext_intern_log_parameters(void);
 

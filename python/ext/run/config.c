@@ -1,5 +1,5 @@
 /* A config's leaves, which steptally._config finds, as settings. */
-#include "run/run.h"
+#include "run/object.h"
 
 static int setting_of(PyObject *key, PyObject *leaf, tally_setting *setting) {
     if (!(setting->key = ext_text(key, "a config key")))
@@ -49,10 +49,10 @@ PyObject *ext_run_update_config(ext_run *run, PyObject *const *args, Py_ssize_t 
     PyObject *done = NULL;
     if (ext_parse_arguments(&signature, args, count, keywords, &given) == 0 &&
         ext_config_of(given.values[EXT_KEY_VALUES], &config) == 0 &&
-        ext_take_turn(run, "update_config") == 0) {
+        ext_take_turn(&run->base, "update_config") == 0) {
         tally_error error;
         tally_status status = tally_update_config(run->core, config.settings, config.count, &error);
-        done = ext_end_turn(run, status, &error);
+        done = ext_end_turn(&run->base, status, &error);
     }
     ext_config_free(&config);
     return done;

@@ -1,11 +1,12 @@
 /* Run(...): from Python's arguments to an open run. */
-#include "run/run.h"
+#include "run/object.h"
 #include "sinks.h"
 #include "transport.h"
 
 /* Each is NULL if it was not given. */
 typedef struct request {
     PyObject *dir, *sinks, *config, *resume, *backend, *group, *writer_rank, *sync_every, *timeout;
+    int is_reopened; /* For the adapters: continuing the folder needs no warning. */
 } request;
 
 /* What the options point into. */
@@ -84,21 +85,28 @@ static void refuse(tally_run_options *options) {
 static void open_core(ext_run *run, const request *given, const tally_transport *transport) {
     tally_run_options options = tally_run_defaults();
     options.transport = transport;
-    ext_set_hooks(run, &options);
+    tally_caller hooks = ext_caller(&run->base);
+    options.context = hooks.context;
+    options.on_warning = hooks.on_warning;
+    options.before_wait = hooks.before_wait;
+    options.after_wait = hooks.after_wait;
+    options.keep_waiting = ext_keep_waiting;
     converted kept = {0};
     tally_run *core;
     tally_error error;
     if (convert(given, &kept, &options) < 0) {
         if (transport)
             refuse(&options);
-    } else if (tally_run_open(&options, &core, &error) != TALLY_OK) {
-        ext_restore_exception(run->interrupt);
-        run->interrupt = NULL;
+    } else if (tally_run_start(&options, given->is_reopened, &core, &error) != TALLY_OK) {
+        ext_restore_exception(run->base.interrupt);
+        run->base.interrupt = NULL;
         ext_raise(&error);
     } else {
         run->core = core;
+        run->base.core = &core->reducer;
+        run->base.scope->core = &core->scope;
         run->has_object_sinks = options.custom_sink_count > 0;
-        ext_mark_open(run);
+        ext_mark_open(&run->base);
     }
     Py_XDECREF(kept.dir);
     ext_sinks_free(&kept.sinks);
@@ -106,24 +114,25 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
 }
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"dir",   "sinks",       "config",     "resume",  "backend",
-                            "group", "writer_rank", "sync_every", "timeout", NULL};
+    static char *names[] = {"dir",     "sinks",        "config",      "resume",
+                            "backend", "group",        "writer_rank", "sync_every",
+                            "timeout", "_is_reopened", NULL};
     request given = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOO:Run", names, &given.dir,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOOp:Run", names, &given.dir,
                                      &given.sinks, &given.config, &given.resume, &given.backend,
                                      &given.group, &given.writer_rank, &given.sync_every,
-                                     &given.timeout) ||
+                                     &given.timeout, &given.is_reopened) ||
         ext_watch_process() < 0)
         return -1;
-    if (run->core || run->turn) {
+    if (run->core || run->base.turn) {
         PyErr_SetString(ext_Error, "a Run opens once; make a new one");
         return -1;
     }
-    run->turn = run->opener = PyThread_get_thread_ident();
+    run->base.turn = run->opener = PyThread_get_thread_ident();
     tally_transport transport;
     int connected = ext_connect(given.backend, given.group, given.timeout, &transport);
     if (connected >= 0)
         open_core(run, &given, connected ? &transport : NULL);
-    run->turn = 0;
-    return ext_issue_warnings(run);
+    run->base.turn = 0;
+    return ext_issue_warnings(&run->base);
 }

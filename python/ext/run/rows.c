@@ -1,5 +1,7 @@
 /* The calls that write rows, and those that go back over them. */
-#include "run/run.h"
+#include "run/object.h"
+
+#include "exchange/nonfinite.h"
 
 /* A step or an epoch that may be left out. */
 typedef struct counter {
@@ -36,31 +38,34 @@ static int begin(ext_run *run, const char *method, PyObject *const *args, Py_ssi
             counter_of(ext_argument(&given, EXT_KEY_STEP), "step", step) < 0)
             return -1;
     }
-    if (ext_take_turn(run, method) < 0)
+    if (ext_take_turn(&run->base, method) < 0)
         return -1;
-    run->commit_count++;
+    run->base.commit_count++;
     return 0;
 }
 
-static bool catch_up(ext_run *run) { return !run->journal.count || ext_replay(run) == 0; }
+static bool catch_up(ext_run *run) {
+    return !run->base.scope->journal.count || ext_replay(&run->base, 1) == 0;
+}
 
 /* Ends a turn in which an exception was set before the core was called, or nothing went wrong. */
-static PyObject *end_early(ext_run *run) { return ext_end_turn(run, TALLY_OK, NULL); }
+static PyObject *end_early(ext_run *run) { return ext_end_turn(&run->base, TALLY_OK, NULL); }
 
 int64_t ext_run_step(const ext_run *run) {
-    return run->journal.commits ? run->journal.next_step : tally_run_step(run->core);
+    return run->base.scope->journal.commits ? run->base.scope->journal.next_step
+                                            : tally_run_step(run->core);
 }
 
 static void hold_back(ext_run *run, const counter *step) {
-    int64_t row = step->given            ? step->number
-                  : run->has_logged_step ? run->logged_step
-                                         : ext_run_step(run);
-    if (ext_journal_commit(&run->journal, if_given(step)) < 0)
+    int64_t row = step->given                 ? step->number
+                  : run->base.has_logged_step ? run->base.logged_step
+                                              : ext_run_step(run);
+    if (ext_journal_commit(&run->base.scope->journal, run->core, if_given(step)) < 0)
         return;
-    run->journal.next_step = row < INT64_MAX ? row + 1 : row;
-    run->has_logged_step = false;
-    if (ext_journal_is_full(&run->journal))
-        ext_replay(run);
+    run->base.scope->journal.next_step = row < INT64_MAX ? row + 1 : row;
+    run->base.has_logged_step = false;
+    if (ext_journal_is_full(&run->base.scope->journal))
+        ext_replay(&run->base, 1);
 }
 
 PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
@@ -69,14 +74,15 @@ PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
     tally_error error;
     if (begin(run, "commit", args, count, keywords, &step) < 0)
         return NULL;
-    if (run->journal.on_device && tally_commits_to_exchange(run->core) - run->journal.commits > 1) {
+    if (run->base.scope->journal.on_device &&
+        tally_commits_to_exchange(run->core) - run->base.scope->journal.commits > 1) {
         hold_back(run, &step);
         return end_early(run);
     }
     if (!catch_up(run))
         return end_early(run);
-    run->has_logged_step = false;
-    return ext_end_turn(run, tally_commit(run->core, if_given(&step), &error), &error);
+    run->base.has_logged_step = false;
+    return ext_end_turn(&run->base, tally_commit(run->core, if_given(&step), &error), &error);
 }
 
 PyObject *ext_run_end_epoch(ext_run *run, PyObject *const *args, Py_ssize_t count,
@@ -87,20 +93,20 @@ PyObject *ext_run_end_epoch(ext_run *run, PyObject *const *args, Py_ssize_t coun
         return NULL;
     if (!catch_up(run))
         return end_early(run);
-    run->has_logged_step = false;
-    return ext_end_turn(run, tally_end_epoch(run->core, if_given(&step), &error), &error);
+    run->base.has_logged_step = false;
+    return ext_end_turn(&run->base, tally_end_epoch(run->core, if_given(&step), &error), &error);
 }
 
 PyObject *ext_run_flush(ext_run *run, PyObject *Py_UNUSED(nothing)) {
     tally_error error;
-    if (ext_take_turn(run, "flush") < 0)
+    if (ext_take_turn(&run->base, "flush") < 0)
         return NULL;
-    return catch_up(run) ? ext_end_turn(run, tally_flush(run->core, &error), &error)
+    return catch_up(run) ? ext_end_turn(&run->base, tally_flush(run->core, &error), &error)
                          : end_early(run);
 }
 
 PyObject *ext_run_save_state(ext_run *run, PyObject *Py_UNUSED(nothing)) {
-    if (ext_take_turn(run, "state_dict") < 0)
+    if (ext_take_turn(&run->base, "state_dict") < 0)
         return NULL;
     if (!catch_up(run))
         return end_early(run);
@@ -108,25 +114,21 @@ PyObject *ext_run_save_state(ext_run *run, PyObject *Py_UNUSED(nothing)) {
     tally_error error;
     tally_status status = tally_save_state(run->core, &text, &error);
     PyObject *state = status == TALLY_OK ? PyUnicode_FromString(text) : NULL;
-    PyObject *done = ext_end_turn(run, status, &error);
-    if (!done)
-        Py_CLEAR(state);
-    Py_XDECREF(done);
-    return state;
+    return ext_end_turn_with(&run->base, state, status, &error);
 }
 
 static PyObject *end_going_back(ext_run *run, tally_status status, const tally_error *error) {
     if (status == TALLY_OK) {
-        run->has_logged_step = false;
+        run->base.has_logged_step = false;
         ext_clear_views(run);
     }
-    return ext_end_turn(run, status, error);
+    return ext_end_turn(&run->base, status, error);
 }
 
 PyObject *ext_run_load_state(ext_run *run, PyObject *state) {
     tally_error error;
     const char *text = ext_text(state, "the state");
-    if (!text || ext_take_turn(run, "load_state_dict") < 0)
+    if (!text || ext_take_turn(&run->base, "load_state_dict") < 0)
         return NULL;
     return catch_up(run) ? end_going_back(run, tally_load_state(run->core, text, &error), &error)
                          : end_early(run);
@@ -143,10 +145,30 @@ PyObject *ext_run_rewind(ext_run *run, PyObject *args, PyObject *keywords) {
         return NULL;
     if (!step.given)
         return PyErr_Format(PyExc_TypeError, "rewind() needs a step, not None");
-    if (ext_take_turn(run, "rewind") < 0)
+    if (ext_take_turn(&run->base, "rewind") < 0)
         return NULL;
     if (!catch_up(run))
         return end_early(run);
     return end_going_back(run, tally_rewind(run->core, step.number, if_given(&epoch), &error),
                           &error);
+}
+
+PyObject *ext_run_tell_nonfinite(ext_run *run, PyObject *args) {
+    const char *name;
+    double value;
+    long long step;
+    int rank;
+    if (!PyArg_ParseTuple(args, "sdLi", &name, &value, &step, &rank) ||
+        ext_take_turn(&run->base, "_tell_nonfinite") < 0)
+        return NULL;
+    tally_nonfinite_event told;
+    tally_describe_nonfinite(name, isnan(value) ? TALLY_MET_NAN : TALLY_MET_INFINITY, step, rank,
+                             &told);
+    bool is_first = tally_scope_tell_once(&run->core->scope, name);
+    if (is_first) {
+        tally_recorder_add_event(&run->core->recorder, &told.event);
+        tally_recorder_append(&run->core->recorder);
+    }
+    PyObject *message = is_first ? PyUnicode_FromString(told.message) : ext_none_unless(0);
+    return ext_end_turn_with(&run->base, message, TALLY_OK, NULL);
 }

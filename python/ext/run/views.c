@@ -1,5 +1,5 @@
 /* The three dicts of latest results. They catch up with the core when somebody looks. */
-#include "run/run.h"
+#include "run/object.h"
 
 /* The result is borrowed. */
 static PyObject *key_of(ext_run *run, const tally_result *result) {
@@ -18,7 +18,8 @@ static int show(ext_run *run, const tally_result *result) {
     if (!number)
         return -1;
     const bool wanted[EXT_VIEW_COUNT] = {
-        [EXT_CALLBACK_METRICS] = !PySet_GET_SIZE(run->graphs) || !PySet_Contains(run->graphs, key),
+        [EXT_CALLBACK_METRICS] =
+            !PySet_GET_SIZE(run->base.graphs) || !PySet_Contains(run->base.graphs, key),
         [EXT_LOGGED_METRICS] = result->logger,
         [EXT_PROGRESS_BAR_METRICS] = result->prog_bar,
     };
@@ -31,7 +32,7 @@ static int show(ext_run *run, const tally_result *result) {
 }
 
 static bool is_readable(const ext_run *run) {
-    return run->core && !run->deriving && run->state != EXT_CLOSING;
+    return run->core && !run->base.deriving && run->base.state != EXT_CLOSING;
 }
 
 static int update(ext_run *run) {
@@ -60,20 +61,7 @@ void ext_clear_views(ext_run *run) {
     tally_result result = {.size = sizeof result};
     while (tally_next_change(run->core, &result))
         continue;
-    PySet_Clear(run->graphs);
+    PySet_Clear(run->base.graphs);
     for (size_t view = 0; view < EXT_VIEW_COUNT; view++)
         PyDict_Clear(run->views[view]);
-}
-
-PyObject *ext_with_graph(PyObject *value) {
-    static ext_untraced with_graph = {{"steptally._values", "with_graph", NULL}, NULL};
-    return ext_call_untraced(&with_graph, &value, 1);
-}
-
-int ext_show_graph(ext_run *run, PyObject *name, PyObject *copy) {
-    if (copy == Py_None)
-        return PySet_Discard(run->graphs, name) < 0 ? -1 : 0;
-    if (PySet_Add(run->graphs, name) < 0)
-        return -1;
-    return PyDict_SetItem(run->views[EXT_CALLBACK_METRICS], name, copy);
 }

@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-from steptally._core import Run, Warning
+from steptally._core import Run, Warning, _Reducer
 from steptally._gradients.norms import norms_of
-from steptally._gradients.parts import Part, Survey
+from steptally._gradients.parts import Layout, Part
 
 _MOST_RANKS = 1 << 24
 
@@ -31,7 +31,7 @@ def _order(p: Any) -> float:
     return order
 
 
-def _next_call(run: Run, order: float) -> int:
+def _next_call(run: Run | _Reducer, order: float) -> int:
     """Counts from 0 in each window, so a call that only some ranks make affects no later one."""
     key, window = f"norm calls {order}", run._commit_count
     latest_window, count = run._extras.get(key, (window, 0))
@@ -40,7 +40,7 @@ def _next_call(run: Run, order: float) -> int:
     return call
 
 
-def _warn_once(run: Run, kind: str, message: str) -> None:
+def _warn_once(run: Run | _Reducer, kind: str, message: str) -> None:
     if not run._extras.get(kind):
         run._extras[kind] = True
         # Once torch's compiler is imported, a wrapper of its own stands between us and the caller.
@@ -48,19 +48,19 @@ def _warn_once(run: Run, kind: str, message: str) -> None:
         warnings.warn(message, Warning, stacklevel=3 + is_wrapped)
 
 
-def _should_have_gradients(module: torch.nn.Module, survey: Survey) -> bool:
+def _should_have_gradients(module: torch.nn.Module, layout: Layout) -> bool:
     """A module may be frozen, and a rank's shards may all be empty."""
-    return not survey.is_distributed and any(each.requires_grad for each in module.parameters())
+    return not layout.is_distributed and any(each.requires_grad for each in module.parameters())
 
 
 def log_grad_norms(
-    run: Run, module: torch.nn.Module, p: float | str = 2.0, per_parameter: bool = True
+    run: Run | _Reducer, module: torch.nn.Module, p: float | str = 2.0, per_parameter: bool = True
 ) -> None:
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"log_grad_norms() takes a torch.nn.Module, not {type(module).__name__}")
     order = _order(p)
-    survey = Survey(module)
-    copy = survey.copy()
+    layout = Layout(module)
+    copy = layout.copy()
     if len(copy) > run._world_size:
         raise ValueError(
             f"cannot log gradient norms: the module is sharded over {len(copy)} ranks, but the run "
@@ -68,28 +68,28 @@ def log_grad_norms(
         )
     leader = min(copy)
     alike: dict[tuple[torch.device, torch.dtype], list[Part]] = defaultdict(list)
-    for part in survey.parts:
+    for part in layout.parts:
         if leader in part.holders:  # Within the copy, other holders have replicas of these parts.
             alike[part.tensor.device, part.tensor.dtype].append(part)
     with torch.no_grad():
         norms = [norms_of([part.tensor for part in parts], order) for parts in alike.values()]
 
     prefix = f"grad_{order}_norm"
-    total = None if survey.unreduced else f"{prefix}_total"
-    copy_number = survey.in_first_stage(leader) if survey.is_distributed else run._rank
+    total = None if layout.unreduced else f"{prefix}_total"
+    copy_number = layout.in_first_stage(leader) if layout.is_distributed else run._rank
     vector_id = _next_call(run, order) * _MOST_RANKS + copy_number
     for parts, vector in zip(alike.values(), norms):
         names = tuple([f"{prefix}/{part.name}" for part in parts]) if per_parameter else None
         run._log_norms(names, total, vector, vector_id, order)
-    if survey.unreduced:
+    if layout.unreduced:
         _warn_once(
             run,
             "warned of unreduced gradients",
-            f"the gradient of {survey.unreduced[0]!r} has not been summed over the ranks yet, so "
+            f"the gradient of {layout.unreduced[0]!r} has not been summed over the ranks yet, so "
             "its norm and the total are left out; log the norms after the backward pass that "
             "synchronises, and redistribute a Partial gradient to its parameter's placements first",
         )
-    elif not survey.parts and _should_have_gradients(module, survey):
+    elif not layout.parts and _should_have_gradients(module, layout):
         _warn_once(
             run,
             "warned of no gradients",

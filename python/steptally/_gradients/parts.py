@@ -44,7 +44,7 @@ def _inside_fsdp() -> ValueError:
     )
 
 
-class Survey:
+class Layout:
     """One walk over a module."""
 
     def __init__(self, module: Module) -> None:

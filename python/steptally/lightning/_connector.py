@@ -19,14 +19,15 @@ from steptally.lightning._results import (
     Results,
     to_numbers,
 )
+from steptally.lightning._scopes import RUN_IN_TRAINING, Place, Point
 from steptally.lightning._stock import Stock
 from steptally.lightning._views import Views
 
 
-def _on_recorder(name: str) -> Any:
+def _on_log(name: str) -> Any:
     return property(
-        lambda self: getattr(self._recorder, name),
-        lambda self, value: setattr(self._recorder, name, value),
+        lambda self: getattr(self._log, name),
+        lambda self, value: setattr(self._log, name, value),
     )
 
 
@@ -35,22 +36,26 @@ def _dictionary(view: int) -> Any:
 
 
 class Connector:
-    _current_fx = _on_recorder("hook")
-    _first_loop_iter = _on_recorder("first_batch")
+    _current_fx = _on_log("hook")
+    _first_loop_iter = _on_log("first_batch")
     callback_metrics = _callback_metrics = _dictionary(CALLBACK)
     logged_metrics = _logged_metrics = _dictionary(LOGGED)
     progress_bar_metrics = _progress_bar_metrics = _dictionary(PROGRESS_BAR)
 
-    def __init__(self, trainer: Any, stock: Stock, recorder: _core._Recorder) -> None:
+    def __init__(
+        self, trainer: Any, stock: Stock, log: _core._Log, reducer: _core._Reducer
+    ) -> None:
         self.original = trainer._logger_connector
         self.trainer = trainer
-        self.training = Results(stock, recorder, training=True)
-        self.evaluation = Results(stock, recorder, training=False)
+        self.training = Results(stock, log, reducer, training=True)
+        self.evaluation = Results(stock, log, reducer, training=False)
         self.on_teardown: Callable[[], None] | None = None
         self.before_more_training: Callable[[], None] | None = None  # Called once.
-        self.probes: Probes | None = None
+        self.probes = Probes()
         self._stock = stock
-        self._recorder = recorder
+        self._log = log
+        self._reducer = reducer
+        self._measured: dict[str, float] = {}  # At this logged step.
         self._views = Views(stock, trainer.lightning_module)
         self._epoch_loop = trainer.fit_loop.epoch_loop
         self._in_batch = self.training  # The collection of the latest batch.
@@ -66,10 +71,8 @@ class Connector:
         names = "_callback_metrics", "_logged_metrics", "_progress_bar_metrics"
         return {name: self._look(view) for view, name in zip(VIEWS, names)}
 
-    def leave(self, in_step: bool) -> None:
-        """Collective, if `in_step`."""
-        if self.probes:
-            self.probes.close(in_step)
+    def leave(self) -> None:
+        """Collective."""
 
     def hand_back(self) -> None:
         """Leaves Lightning's own connector with the dictionaries."""
@@ -80,6 +83,30 @@ class Connector:
             self.on_teardown()
         self.original.teardown()
 
+    # ---- Exchanges ----
+
+    def _exchange(self, place: Place, steps: int = 0, epochs: int = 0, kept: int = 0) -> None:
+        """Collective. The arguments have a bit for each scope, as in `_Reducer.exchange`."""
+        own, step = place.number, self._epoch_loop._batches_that_stepped
+        while True:
+            lowest, rows, _ = self._reducer.exchange(own, step, steps, epochs, kept)
+            for scope, _, results, _ in rows:
+                for name, number, *_ in results:
+                    if scope == RUN_IN_TRAINING:
+                        self._measured[name] = number
+                    else:
+                        self._take_result(scope, name, number)
+            if lowest == own:
+                return
+            if lowest is not None:
+                self._catch_up(Place.numbered(lowest))
+
+    def _take_result(self, scope: int, label: str, number: float) -> None:
+        """One of `self.log`, which one process has no need to exchange."""
+
+    def _catch_up(self, place: Place) -> None:
+        """After an exchange that this rank has only answered."""
+
     # ---- The dictionaries ----
 
     def _look(self, view: int) -> dict[str, Any]:
@@ -87,7 +114,7 @@ class Connector:
         if results is None:
             self._views.settle()
         else:
-            on_step = self._recorder.first_batch is not None
+            on_step = self._log.first_batch is not None
             self._views.show(view, results, on_step, results.dataloader_idx)
         return self._views.dicts[view]
 
@@ -101,11 +128,11 @@ class Connector:
         self._views.settle()
         if (results := self.trainer._results) is not None:
             results.reset()
-        self._recorder.first_batch = self._recorder.hook = None
+        self._log.first_batch = self._log.hook = None
         self._evaluated = []
 
     def should_reset_tensors(self, fx: str) -> bool:
-        resets = self._recorder.hook != fx and self._recorder.first_batch is not False
+        resets = self._log.hook != fx and self._log.first_batch is not False
         if resets:
             self._views.settle()
         return resets
@@ -113,9 +140,9 @@ class Connector:
     # ---- Batches ----
 
     def on_batch_start(self, batch: Any, dataloader_idx: int | None = None) -> None:
-        recorder = self._recorder
-        recorder.first_batch = recorder.first_batch is None
-        recorder.batch_size = None
+        log = self._log
+        log.first_batch = log.first_batch is None
+        log.batch_size = None
         results = self._in_batch = self.trainer._results
         results.batch = batch
         results.dataloader_idx = dataloader_idx
@@ -123,8 +150,22 @@ class Connector:
         if self.before_more_training and results.training:
             self._go_on_training()
 
+    def on_before_optimizer_step(self) -> None:
+        if self.is_logged_step():
+            self.probes.measure_gradients(self._reducer, self.trainer)
+
+    def _before_logged_step(self) -> int:
+        """Gives the scopes whose step windows close there."""
+        self.probes.measure_memory(self._reducer)
+        return 1 << RUN_IN_TRAINING
+
+    def _end_batch(self) -> None:
+        if self._in_batch.training and self.is_logged_step():
+            self._exchange(Place(Point.TRAINING_BATCH_END), self._before_logged_step())
+
     def on_batch_end(self) -> None:
-        self._in_batch.batch = self._recorder.batch_size = None
+        self._end_batch()
+        self._in_batch.batch = self._log.batch_size = None
         self._views.owe_steps(self._in_batch)
 
     def is_logged_step(self) -> bool:
@@ -146,10 +187,9 @@ class Connector:
         return bool(is_automatic and trainer.fit_loop._should_accumulate())
 
     def update_train_step_metrics(self) -> None:
-        is_logged = self.is_logged_step()
-        if not is_logged and not self.is_stopping_step():
+        if not self.is_logged_step() and not self.is_stopping_step():
             return
-        measured = self.probes.take_row() if self.probes and is_logged else {}
+        measured, self._measured = self._measured, {}
         self._views.add(measured)
         results = self.training
         if not self.trainer.loggers:
@@ -169,7 +209,7 @@ class Connector:
 
     def epoch_end_reached(self) -> None:
         self._views.settle()
-        self._recorder.first_batch = self._recorder.batch_size = None
+        self._log.first_batch = self._log.batch_size = None
 
     def _evaluation_epoch_end(self) -> None:
         self.evaluation.dataloader_idx = None
@@ -178,7 +218,7 @@ class Connector:
     def on_epoch_end(self) -> None:
         results = self.trainer._results
         self._show_epoch(results, results.dataloader_idx)
-        self._recorder.hook = None
+        self._log.hook = None
 
     def update_eval_epoch_metrics(self) -> dict[str, Any]:
         if self.trainer.sanity_checking:

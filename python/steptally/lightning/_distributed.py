@@ -1,9 +1,7 @@
 """The connector of a job with several ranks: it chooses the points at which they exchange.
 
-In training, a rank that waits alone would stall the others' next backward pass, so all follow one
-plan. They exchange in the first step, at logged steps and at an epoch's end; and at every batch,
-once that has shown them a shared step value and someone who may read it. In evaluation, the ranks
-that have such a value exchange, and the others answer when they come to an exchange of their own.
+In training they follow one plan. In evaluation, the ranks that have a shared step value exchange,
+and the others answer when they come to an exchange of their own.
 """
 
 from __future__ import annotations
@@ -13,108 +11,125 @@ from typing import Any
 
 from steptally import _core
 from steptally.lightning._connector import Connector
-from steptally.lightning._ranks import (
-    END,
-    EPOCH,
-    EVALUATING,
-    LEAVING,
-    SPAN,
-    STEP,
-    TRAINING,
-    Position,
-    Ranks,
-)
+from steptally.lightning._plan import Plan, may_watch_steps
 from steptally.lightning._results import CALLBACK, LOGGED, PROGRESS_BAR, Readings, Results
+from steptally.lightning._scopes import METRIC_OBJECTS, SPANS, STEPS, Place, Point
+from steptally.lightning._specs import Specs
 from steptally.lightning._stock import Stock
-from steptally.lightning._watchers import may_watch_steps
 
-# The parts of a batch: before its on_*_batch_end hooks, where monitors read, and after them.
-EARLY, LATE = range(2)
+_WATCHED = "watched"
 
 
 class DistributedConnector(Connector):
-    def __init__(self, trainer: Any, stock: Stock, recorder: _core._Recorder, channel: Any) -> None:
-        super().__init__(trainer, stock, recorder)
-        self.training.has_ranks = self.evaluation.has_ranks = True
-        self._ranks = Ranks(channel, trainer.lightning_module, (self.evaluation, self.training))
-        strategies = stock.package.strategies
-        is_ddp = isinstance(trainer.strategy, strategies.DDPStrategy)
-        # A sharded model communicates in each forward pass, so no rank can answer later.
-        self._is_sharded = not is_ddp or isinstance(trainer.strategy, strategies.DeepSpeedStrategy)
-        self._plan = {EARLY, LATE}
-        self._is_first_step = True
-        self._had_shared_steps = False  # In the epoch before this one.
-        self._did_early = False
-        self._position: Position | None = None
+    def __init__(
+        self, trainer: Any, stock: Stock, log: _core._Log, reducer: _core._Reducer
+    ) -> None:
+        super().__init__(trainer, stock, log, reducer)
+        self._plan = Plan()
+        self._specs = Specs()
+        self._place: Place | None = None  # Of this rank's latest exchange.
         self._batches_done = 0  # Of the current evaluation dataloader.
         self._first_step = 0  # The loggers' step for its first batch.
-        self._missed: Readings = []
-        self._withheld_step: int | None = None
+        self._missed: Readings = []  # The results of dataloaders in which this rank had no batch.
+        self._withheld_step: int | None = None  # One to log, whose shared values are not in yet.
         self._unwrap: Callable[[], None] | None = None
 
-    def leave(self, in_step: bool) -> None:
-        try:
-            if in_step:  # For a rank that had no batches, and so has answered no one yet.
-                self._ranks.exchange((LEAVING, 0, 0, 0), (), self._catch_up)
-        finally:
-            self._ranks.close()
-            super().leave(in_step)
-
-    def _exchange(self, position: Position, *scopes: int) -> None:
-        self._position = position
-        self._ranks.exchange(position, scopes, self._catch_up)
+    def leave(self) -> None:
+        """For a rank that had no batches, and so has answered no one yet."""
+        self._exchange(Place(Point.LEAVING))
 
     def _look(self, view: int) -> dict[str, Any]:
         if view != PROGRESS_BAR and self._first_loop_iter is not None and self.trainer.training:
-            self._ranks.is_watched_here = True
+            self._plan.is_watched_here = True
         return super()._look(view)
+
+    # ---- Exchanges ----
+
+    def _share(self, results: Results, place: Place, closes: int = 0, kept: int = 0) -> None:
+        """Pools the new step values, and the step and epoch windows of the scopes given as bits."""
+        plan, reducer = self._plan, self._reducer
+        steps = results.offer_steps()
+        is_news = results.training and not plan.is_watched
+        if is_news and (plan.is_watched_here or any(entry.spec.prog_bar for entry in steps)):
+            scope, reducer.scope = reducer.scope, STEPS
+            reducer.log(_WATCHED, 1, reduce="last")
+            reducer.scope = scope
+        self._place = place
+        self._exchange(place, closes | 1 << STEPS | 1 << METRIC_OBJECTS, kept, kept)
+
+    def _share_epoch(self, results: Results, place: Place) -> None:
+        results.offer_metric_objects()
+        self._share(results, place, kept=1 << results.scope)
+        results.pool_empty_epochs()
+
+    def _take_result(self, scope: int, label: str, number: float) -> None:
+        if label == _WATCHED:
+            self._plan.is_watched = True
+            return
+        spec = self._specs[label]
+        if spec.ranks is None:
+            return
+        if scope == STEPS and spec.training:
+            self._plan.step_hooks.add(spec.hook)
+        if not spec.ranks or self._reducer._rank in spec.ranks:
+            (self.training if spec.training else self.evaluation).take(spec, scope, number)
+
+    def _catch_up(self, place: Place) -> None:
+        """Shows and logs what the others have evaluated, at a point that this rank passed by."""
+        if place.point > Point.EVALUATION_END or self.trainer.sanity_checking:
+            return
+        if place.point >= Point.DATALOADER_END:
+            readings = self._show_epoch(self.evaluation, place.dataloader)
+            self._missed += [] if self.trainer.training else readings
+        elif (
+            place.dataloader == self.evaluation.dataloader_idx and place.batch < self._batches_done
+        ):
+            row = self._shared_row(self.evaluation, place.dataloader)
+            self._send(row, self._first_step + place.batch)
+
+    def _shared_row(self, results: Results, dataloader: int | None) -> dict[str, Any]:
+        readings = results.read(True, LOGGED, dataloader) if self.trainer.loggers else []
+        return self._row([pair for pair in readings if pair[0].is_shared], on_step=True)
 
     # ---- Batches ----
 
     def before_batch_end_hooks(self) -> None:
         if not self._in_batch.training:
-            if not self._is_sharded:
-                self._exchange_evaluation_step(EARLY)
-        elif EARLY in self._plan:
-            self._exchange_training_step(EARLY)
-            self._did_early = True
+            if not self._is_sharded():
+                self._share_evaluation_step(Point.BEFORE_EVALUATION_BATCH_HOOKS)
+        elif Point.BEFORE_TRAINING_BATCH_HOOKS in self._plan.points:
+            self._share_training_step(Point.BEFORE_TRAINING_BATCH_HOOKS, 0)
 
-    def on_batch_end(self) -> None:
+    def _end_batch(self) -> None:
         if not self._in_batch.training:
-            self._exchange_evaluation_step(LATE)
+            self._share_evaluation_step(Point.EVALUATION_BATCH_END)
             self._batches_done += 1
-        elif LATE in self._plan or (not self._did_early and (self._plan or self.is_logged_step())):
-            self._exchange_training_step(LATE)
-        self._did_early = False
-        super().on_batch_end()
+        elif self._plan.is_due_after_hooks(self.is_logged_step(), any(self.probes)):
+            closes = self._before_logged_step() if self.is_logged_step() else 0
+            self._share_training_step(Point.TRAINING_BATCH_END, closes)
+        self._plan.has_exchanged = False
 
-    def _exchange_training_step(self, part: int) -> None:
-        ranks = self._ranks
-        if not ranks.is_watched:
-            ranks.is_watched_here |= (
+    def _share_training_step(self, point: Point, closes: int) -> None:
+        plan = self._plan
+        if not plan.is_watched:
+            plan.is_watched_here |= (
                 self.trainer.should_stop
                 or any(map(self._views.is_held, (CALLBACK, LOGGED)))
-                or (self._is_first_step and may_watch_steps(self.trainer, self._stock.package))
+                or (plan.is_first_step and may_watch_steps(self.trainer, self._stock.package))
             )
-        averages = self.training.averages and self.is_logged_step()
-        self._exchange((TRAINING, 0, 0, part), *((STEP, SPAN) if averages else (STEP,)))
-        if self._is_first_step and part == LATE and not self._is_accumulating():
-            self._plan, self._is_first_step = set(), False
-        self._plan |= self._parts_in_use()
-
-    def _parts_in_use(self) -> set[int]:
-        hooks = self._ranks.step_hooks if self._ranks.is_watched else ()
-        return {LATE if hook == "on_train_batch_end" else EARLY for hook in hooks}
+        spans = self.training.averages and self.is_logged_step()
+        self._share(self.training, Place(point), closes, spans << SPANS)
+        plan.learn(ends_step=point == Point.TRAINING_BATCH_END and not self._is_accumulating())
 
     def update_train_step_metrics(self) -> None:
         super().update_train_step_metrics()
         # Lightning logs the step at which it stops, which the ranks could not foresee together.
-        is_withheld = self.is_stopping_step() and self._ranks.has_new_steps(self.training)
+        is_withheld = self.is_stopping_step() and self.training.new_steps()
         self._withheld_step = self._epoch_loop._batches_that_stepped if is_withheld else None
 
     def before_validation(self) -> None:
-        if (self._ranks.step_hooks or self._had_shared_steps) and not self._plan:
-            self._exchange((TRAINING, 0, 0, LATE + 1), STEP)
+        if self._plan.may_hold_steps_back():
+            self._share(self.training, Place(Point.BEFORE_VALIDATION))
             self._send_withheld()
 
     def _send_withheld(self) -> None:
@@ -122,17 +137,16 @@ class DistributedConnector(Connector):
         if step is not None and (row := self._shared_row(self.training, None)):
             self._send({"epoch": self.trainer.current_epoch, "step": step, **row})
 
-    def _shared_row(self, results: Results, dataloader: int | None) -> dict[str, Any]:
-        readings = results.read(True, LOGGED, dataloader) if self.trainer.loggers else []
-        return self._row([pair for pair in readings if pair[0].is_shared], on_step=True)
+    def _is_sharded(self) -> bool:
+        """Such a model communicates in each forward pass, so no rank can answer later."""
+        strategy, kinds = self.trainer.strategy, self._stock.package.strategies
+        is_ddp = isinstance(strategy, kinds.DDPStrategy)
+        return not is_ddp or isinstance(strategy, kinds.DeepSpeedStrategy)
 
-    def _exchange_evaluation_step(self, part: int) -> None:
-        if self._is_sharded or self._ranks.has_new_steps(self.evaluation):
-            self._exchange((EVALUATING, self._dataloader(), self._batches_done, part), STEP)
-
-    def _dataloader(self) -> int:
-        index = self.evaluation.dataloader_idx
-        return -1 if index is None else index
+    def _share_evaluation_step(self, point: Point) -> None:
+        results = self.evaluation
+        if self._is_sharded() or results.new_steps():
+            self._share(results, Place(point, results.dataloader_idx, self._batches_done))
 
     def update_eval_step_metrics(self, step: int) -> None:
         self._first_step = step - (self._batches_done - 1)
@@ -141,15 +155,14 @@ class DistributedConnector(Connector):
     # ---- Epochs ----
 
     def epoch_end_reached(self) -> None:
+        place = Place(Point.DATALOADER_END, self.evaluation.dataloader_idx)
         if self.trainer.training:
-            self._exchange((TRAINING, END, 0, 0), STEP, EPOCH)
+            self._share_epoch(self.training, Place(Point.BEFORE_EPOCH_HOOKS))
             self._send_withheld()
-            self._plan = self._parts_in_use()
-            self._had_shared_steps = bool(self._ranks.step_hooks)
-            self._ranks.step_hooks.clear()
+            self._plan.end_epoch()
             self._exchange_before_monitors()
-        elif (position := (EVALUATING, self._dataloader(), END, 0)) != self._position:
-            self._exchange(position, STEP, EPOCH)
+        elif place != self._place:
+            self._share_epoch(self.evaluation, place)
             self._batches_done = 0
         super().epoch_end_reached()
 
@@ -171,7 +184,7 @@ class DistributedConnector(Connector):
 
         def exchange_first(*arguments: Any) -> None:
             unwrap()
-            self._exchange((TRAINING, END, 0, 1), EPOCH)
+            self._share_epoch(self.training, Place(Point.BEFORE_MONITORS))
             hook(*arguments)
 
         monitor.on_train_epoch_end, self._unwrap = exchange_first, unwrap
@@ -184,11 +197,12 @@ class DistributedConnector(Connector):
     def _evaluation_epoch_end(self) -> None:
         super()._evaluation_epoch_end()
         if self.trainer._active_loop.num_dataloaders > 1:  # One may be empty on some rank.
-            self._exchange((EVALUATING, END, END, 0), EPOCH)
+            self._share_epoch(self.evaluation, Place(Point.BEFORE_EVALUATION_HOOKS))
 
     def on_epoch_end(self) -> None:
-        is_training = self.trainer.training
-        self._exchange((TRAINING, END, 0, 2) if is_training else (EVALUATING, END, END, 1), EPOCH)
+        results = self.trainer._results
+        point = Point.EPOCH_END if results.training else Point.EVALUATION_END
+        self._share_epoch(results, Place(point))
         super().on_epoch_end()
 
     def update_eval_epoch_metrics(self) -> dict[str, Any]:
@@ -196,15 +210,3 @@ class DistributedConnector(Connector):
         self._evaluated += missed
         outputs = {entry.names[False]: reading.tensor for entry, reading in missed}
         return {**outputs, **super().update_eval_epoch_metrics()}
-
-    def _catch_up(self, position: Position) -> None:
-        """Shows and logs what the others have evaluated, at a point that this rank passed by."""
-        phase, index, batch, _ = position
-        if phase != EVALUATING or self.trainer.sanity_checking:
-            return
-        dataloader = index if 0 <= index < END else None
-        if batch == END:
-            readings = self._show_epoch(self.evaluation, dataloader)
-            self._missed += [] if self.trainer.training else readings
-        elif index == self._dataloader() and batch < self._batches_done:
-            self._send(self._shared_row(self.evaluation, dataloader), self._first_step + batch)

@@ -6,12 +6,13 @@ import warnings
 from typing import Any, Literal
 
 from steptally._core import Warning
-from steptally.lightning import _probes, _seam
+from steptally.lightning import _seam
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._logger import Logger
 from steptally.lightning._packages import CALLBACKS, package_of
-from steptally.lightning._watchers import BATCH_HOOKS
+from steptally.lightning._plan import BATCH_HOOKS
+from steptally.lightning._probes import Probes
 
 _CHECKPOINT_KEY = "steptally"
 
@@ -32,7 +33,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         gpu_memory: Literal["all", "min_max"] | None = None,
     ) -> None:
         super().__init__()
-        _probes.check(grad_norms, gpu_memory)
+        Probes(grad_norms, gpu_memory).check()
         self.grad_norms = grad_norms
         self.gpu_memory = gpu_memory
         self.average_steps = average_steps
@@ -56,8 +57,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
                 warnings.warn(message, Warning, stacklevel=1)
             self._has_warned = True
             return
-        if stage == "fit" and (self.grad_norms or self.gpu_memory):
-            self._connector.probes = _probes.Probes(trainer, self.grad_norms, self.gpu_memory)
+        self._connector.probes = Probes(self.grad_norms, self.gpu_memory)
         if isinstance(self._connector, DistributedConnector):
             # The ranks exchange in this callback's hooks, before any other reads the results.
             trainer.callbacks = [self, *(each for each in trainer.callbacks if each is not self)]
@@ -89,9 +89,8 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
             connector.on_teardown()
 
     def on_before_optimizer_step(self, trainer: Any, pl_module: Any, optimizer: object) -> None:
-        connector = self._connector
-        if self.grad_norms and connector and connector.probes and connector.is_logged_step():
-            connector.probes.measure_gradients()
+        if self._connector:
+            self._connector.on_before_optimizer_step()
 
     def on_train_batch_end(self, *arguments: Any, **keywords: Any) -> None:
         if isinstance(self._connector, DistributedConnector):

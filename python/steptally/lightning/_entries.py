@@ -3,32 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from steptally import _core, _values
-from steptally.lightning._windows import Window
+from steptally import _core
+from steptally.lightning import _scopes
+from steptally.lightning._specs import Spec
 
 COUNTERS = ("step", "epoch")
 _PRECISE = (torch.float32, torch.float64)
 _FLOAT32_MAX = torch.finfo(torch.float32).max
-
-
-class Spec(NamedTuple):
-    """All that another rank needs to show an entry that it never logged."""
-
-    hook: str  # With the dataloader's index, if the name has it.
-    name: str
-    suffix: str
-    dataloader: int | None
-    prog_bar: bool
-    logger: bool
-    on_step: bool
-    on_epoch: bool
-    reducer: str
-    attribute: str | None  # Where the module keeps a torchmetrics object.
-    ranks: tuple[int, ...] | None  # Those that share the entry; empty for all, None for no other.
 
 
 class Reading:
@@ -45,12 +30,26 @@ class Reading:
 
 
 class Entry(_core._Entry):
-    def __init__(self, spec: Spec, metric: Any, averages: bool) -> None:
-        has_span = averages and spec.on_step and spec.logger and metric is None
+    def __init__(self, reducer: _core._Reducer, spec: Spec, metric: Any, averages: bool) -> None:
+        self.is_shared = spec.ranks is not None
+        key, label = spec.key, spec.label(reducer._rank)
+
+        def define(scope: int, is_needed: bool) -> _core._Metric | None:
+            if not is_needed:
+                return None
+            on_step = scope in (_scopes.STEPS, _scopes.METRIC_OBJECTS)
+            return reducer.define(
+                scope, key, spec.name, label, spec.reducer, on_step, self.is_shared
+            )
+
+        epochs = _scopes.TRAINING_EPOCHS if spec.training else _scopes.EVALUATION_EPOCHS
         super().__init__(
-            Window(spec.reducer, spec.name) if spec.on_epoch and metric is None else None,
-            Window(spec.reducer, spec.name) if has_span else None,
+            reducer,
+            define(_scopes.STEPS if metric is None else _scopes.METRIC_OBJECTS, self.is_shared),
+            define(epochs, spec.on_epoch and metric is None),
+            define(_scopes.SPANS, averages and spec.on_step and spec.logger and metric is None),
         )
+        self._reducer = reducer
         self.spec = spec
         self.metric = metric
         self.arguments: object = None  # Of this rank's first call; later ones must agree.
@@ -58,42 +57,27 @@ class Entry(_core._Entry):
         self.plain_name = spec.name + spec.suffix
         forks = ("_epoch", "_step") if spec.on_step and spec.on_epoch else ("", "")
         self.names = [spec.name + fork + spec.suffix for fork in forks]  # By on_step.
-        self.is_shared = spec.ranks is not None
         self.is_plain = metric is None
         self.needs_batch_size = spec.reducer == "mean" and bool(self.epoch or self.span)
         self.is_default_wide = torch.get_default_dtype() == torch.float64
         self.pooled_span: float | None = None
-        self._forget()
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
+        """All but its windows."""
         self.count = 0
         self.is_wide = self.was_wide = self.is_default_wide
         self.is_number = True
-        self.snapshot: Any = None  # The latest value, if it is on a device.
         self.step_reading: Reading | None = None
         self.epoch_reading: Reading | None = None
         self.span_reading: Reading | None = None
 
-    def reset(self) -> None:
-        """The span is left alone: it runs from one logged step to the next, across epochs."""
-        self._forget()
-        if self.epoch:
-            self.epoch.clear()
-        if self.metric is not None:
-            self.metric.reset()
-
-    def add(self, value: Any, batch_size: Any) -> None:
+    def add_scalar(self, value: Any, batch_size: Any) -> None:
         """Adds a real number or a tensor of one element, without waiting for a device."""
         try:
-            taken = _values.scalar(value, False)
-            weight = _weight(batch_size) if self.needs_batch_size else 1
+            self.add(value, batch_size if self.needs_batch_size else 1)
         except (TypeError, ValueError) as error:
             raise type(error)(f'cannot log "{self.spec.name}": {error}') from None
-        for window in filter(None, (self.epoch, self.span)):
-            window.put(taken, weight)
-        self.count += 1
-        self.is_plain = not isinstance(taken, torch.Tensor)
-        self.latest, self.snapshot = (taken, None) if self.is_plain else (0, taken)
         self.is_number = not isinstance(value, torch.Tensor)
         keeps_dtype = not self.is_number and value.dtype in _PRECISE
         self.is_wide = value.dtype == torch.float64 if keeps_dtype else self.is_default_wide
@@ -123,6 +107,9 @@ class Entry(_core._Entry):
     def is_current(self, reading: Reading | None) -> bool:
         return reading is not None and reading.count == self.count
 
+    def is_pooled(self, reading: Reading | None) -> bool:
+        return reading is not None and reading.count == self.count and reading.is_pooled
+
     def read_step(self) -> Reading | None:
         reading = self.step_reading
         if self.count and self.metric is None and (reading is None or reading.count != self.count):
@@ -131,21 +118,21 @@ class Entry(_core._Entry):
         return reading
 
     def read_epoch(self) -> Reading | None:
-        """Never communicates. The window must have been fetched."""
+        """Never communicates."""
         if self.count and not self.is_current(self.epoch_reading):
             if self.epoch:
-                self.epoch_reading = Reading(self.count, or_nan(self.epoch.result()))
+                number = self._reducer.result(self.epoch)  # None if all batch sizes were 0.
+                self.epoch_reading = Reading(self.count, math.nan if number is None else number)
             elif not self.is_shared:
                 self.compute_metric()
         return self.epoch_reading
 
-    def close_span(self) -> Reading | None:
-        """The result since the last logged step, if there is one. It must have been fetched."""
+    def read_span(self) -> Reading | None:
+        """The result since the last logged step, if there is one."""
         assert self.span
-        number = self.pooled_span if self.is_shared else self.span.result()
+        number = self.pooled_span if self.is_shared else self._reducer.result(self.span)
         if number is None:
             return None
-        self.span.clear()
         self.pooled_span = None
         self.span_reading = Reading(self.count, number, None, True)
         return self.span_reading
@@ -170,15 +157,3 @@ class Entry(_core._Entry):
             return self.snapshot.new_full((), number, dtype=dtype)
         device = module.device if self.is_number else "cpu"
         return torch.scalar_tensor(number, dtype=dtype, device=device)
-
-
-def or_nan(result: float | None) -> float:
-    """A window is empty when all of its batch sizes were 0."""
-    return math.nan if result is None else result
-
-
-def _weight(batch_size: Any) -> Any:
-    weight = _values.scalar(batch_size, False)
-    if not isinstance(weight, torch.Tensor) and not 0 <= weight < math.inf:
-        raise ValueError(f"batch_size must be finite and not negative, but it is {weight}")
-    return weight

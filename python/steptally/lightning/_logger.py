@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
-from steptally._core import Error, Run, Warning
+from steptally._adapter import open_record
+from steptally._core import Error, Run
 from steptally.lightning import _places
 from steptally.lightning._packages import LOGGERS, PACKAGES, global_rank
 
@@ -116,10 +116,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def _opened(self) -> Run:
         if self._run is None or not self._run._is_open:
-            with warnings.catch_warnings():
-                if self._has_opened:
-                    warnings.filterwarnings("ignore", "continuing the run", Warning)
-                self._run = Run(self.log_dir, sinks=self._sinks, backend="serial")
+            self._run = open_record(self.log_dir, self._sinks, True, self._has_opened)
             self._has_opened = True
         return self._run
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 
-from steptally import _core
-from steptally.lightning._entries import COUNTERS, Entry, Reading, Spec
+from steptally import _core, _values
+from steptally.lightning import _scopes
+from steptally.lightning._entries import COUNTERS, Entry, Reading
+from steptally.lightning._specs import Spec
 from steptally.lightning._stock import Stock
-from steptally.lightning._windows import fetch
 
 CALLBACK, LOGGED, PROGRESS_BAR = VIEWS = range(3)
 
@@ -19,16 +21,20 @@ Readings = list[tuple[Entry, Reading]]
 
 
 class Results:
-    def __init__(self, stock: Stock, recorder: _core._Recorder, training: bool) -> None:
+    def __init__(
+        self, stock: Stock, log: _core._Log, reducer: _core._Reducer, training: bool
+    ) -> None:
         self.training = training
+        self.scope = _scopes.TRAINING_EPOCHS if training else _scopes.EVALUATION_EPOCHS
         self.averages = False
-        self.has_ranks = False
+        self.has_ranks = reducer._world_size > 1
         self.batch: Any = None
         self.dataloader_idx: int | None = None
         self.entries: dict[tuple[str, str], Entry] = {}
         self.shared: list[Entry] = []
         self._stock = stock
-        self._recorder = recorder
+        self._log = log
+        self._reducer = reducer
         self._checked: dict[int | None, dict[str, list[Entry]]] = {None: {}}
         self._in_view: list[list[list[Entry]]] = [[[] for _ in VIEWS] for _ in (False, True)]
 
@@ -67,7 +73,7 @@ class Results:
             if self.has_ranks and not rank_zero_only:
                 ranks = _ranks_sharing(metric, sync_dist, sync_dist_group)
             suffix = self._stock.Results.DATALOADER_SUFFIX.format(index) if has_suffix else ""
-            entry = self.define(_spec(meta, suffix, metric, ranks), metric)
+            entry = self.define(_spec(self.training, meta, suffix, metric, ranks), metric)
             entry.arguments = arguments
             entry.needs_advice = self.has_ranks and metric is None and not sync_dist
             self._checked.setdefault(index, {}).setdefault(name, []).append(entry)
@@ -81,12 +87,20 @@ class Results:
         elif not self.add(entry, value, batch_size):
             raise ValueError(f'cannot log "{name}": {value!r:.100} is not a scalar')
         self.activate()
-        self._recorder.reached = entry
+        self._log.reached = entry
 
     def reset(self, metrics: bool | None = None, fx: str | None = None) -> None:
-        for entry in self.entries.values():
-            if metrics in (None, entry.metric is not None) and fx in (None, entry.spec.hook):
-                entry.reset()
+        """Spans are left alone: they run from one logged step to the next, across epochs."""
+        entries = [
+            entry
+            for entry in self.entries.values()
+            if metrics in (None, entry.metric is not None) and fx in (None, entry.spec.hook)
+        ]
+        self._reducer.empty([entry.epoch for entry in entries if entry.epoch])
+        for entry in entries:
+            entry.forget()
+            if entry.metric is not None:
+                entry.metric.reset()
 
     def cpu(self) -> Results:
         return self
@@ -94,13 +108,13 @@ class Results:
     # ---- Logging ----
 
     def activate(self) -> None:
-        """Lets the recorder reach the entries of the current dataloader."""
-        self._recorder.checked = self._checked.get(self.dataloader_idx)
-        self._recorder.results = self
+        """Lets `self.log` reach the entries of the current dataloader."""
+        self._log.checked = self._checked.get(self.dataloader_idx)
+        self._log.results = self
 
     def define(self, spec: Spec, metric: Any) -> Entry:
         """An entry that was known only from other ranks gives way to this rank's own."""
-        entry = Entry(spec, metric, self.averages)
+        entry = Entry(self._reducer, spec, metric, self.averages)
         if (replaced := self.entries.get((spec.hook, spec.name))) is not None:
             for entries in self._lists_for(replaced.spec):
                 entries.remove(replaced)
@@ -126,17 +140,72 @@ class Results:
             return False
         if batch_size is None and entry.needs_batch_size:
             batch_size = self._infer_batch_size(strictly=entry.spec.on_epoch)
-        entry.add(value, batch_size)
+        entry.add_scalar(value, batch_size)
         return True
 
     def _infer_batch_size(self, strictly: bool) -> int:
-        if self._recorder.batch_size is None and self.batch is not None:
+        if self._log.batch_size is None and self.batch is not None:
             try:
-                self._recorder.batch_size = self._stock.extract_batch_size(self.batch)
+                self._log.batch_size = self._stock.extract_batch_size(self.batch)
             except (self._stock.Misconfiguration, RecursionError):
                 if strictly:  # Otherwise only average_steps asked, and Lightning would not have.
                     raise
-        return 1 if self._recorder.batch_size is None else self._recorder.batch_size
+        return 1 if self._log.batch_size is None else self._log.batch_size
+
+    # ---- Sharing with other ranks ----
+
+    def new_steps(self) -> list[Entry]:
+        """The shared entries whose latest value has not been pooled."""
+        return [
+            entry
+            for entry in self.shared
+            if entry.count
+            and entry.spec.on_step
+            and entry.metric is None
+            and not entry.is_pooled(entry.step_reading)
+        ]
+
+    def offer_steps(self) -> list[Entry]:
+        for entry in (entries := self.new_steps()):
+            entry.offer()
+        return entries
+
+    def offer_metric_objects(self) -> None:
+        for entry in self.shared:
+            is_due = entry.spec.on_epoch and entry.spec.dataloader == self.dataloader_idx
+            is_new = entry.count and not entry.is_current(entry.epoch_reading)
+            if entry.metric is not None and is_due and is_new:
+                entry.offer()
+
+    def take(self, spec: Spec, scope: int, number: float) -> None:
+        """A pooled result, perhaps of an entry that this rank has never logged."""
+        entry = self.entries.get((spec.hook, spec.name)) or self.define(spec, self._metric_of(spec))
+        if entry.spec.ranks != spec.ranks:
+            return
+        if scope == _scopes.STEPS:
+            entry.step_reading = Reading(entry.count, number, None, True)
+        elif scope == self.scope:
+            entry.epoch_reading = Reading(entry.count, number, None, True)
+        elif scope == _scopes.SPANS:
+            entry.pooled_span = number
+        else:
+            entry.compute_metric()
+
+    def pool_empty_epochs(self) -> None:
+        """An entry has no result if all of its batch sizes were 0."""
+        for entry in self.shared:
+            if entry.epoch and entry.count and not entry.is_pooled(entry.epoch_reading):
+                entry.epoch_reading = Reading(entry.count, math.nan, None, True)
+
+    def _metric_of(self, spec: Spec) -> Any:
+        module = self._log.trainer.lightning_module
+        try:
+            return None if spec.attribute is None else module.get_submodule(spec.attribute)
+        except AttributeError as error:
+            raise _core.SyncError(
+                f'another rank logs "{spec.name}", a torchmetrics object that all must compute, '
+                f"but the module of rank {self._reducer._rank} has no {spec.attribute!r}"
+            ) from error
 
     # ---- Reading. None of these communicates. ----
 
@@ -145,7 +214,6 @@ class Results:
         if on_step:
             readings = [entry.read_step() for entry in entries]
         else:
-            fetch(entry.epoch for entry in entries if entry.epoch)
             self._advise_syncing(entries)
             readings = [entry.read_epoch() for entry in entries]
         found = [pair for pair in zip(entries, readings) if pair[1] is not None]
@@ -155,13 +223,13 @@ class Results:
 
     def close_spans(self) -> Readings:
         entries = [entry for entry in self._in_view[True][LOGGED] if entry.span]
-        fetch(entry.span for entry in entries if entry.span and not entry.is_shared)
-        return [(entry, reading) for entry in entries if (reading := entry.close_span())]
+        readings = [(entry, reading) for entry in entries if (reading := entry.read_span())]
+        self._reducer.empty([entry.span for entry, _ in readings if entry.span])
+        return readings
 
     def drop_spans(self) -> None:
-        for entry in self._in_view[True][LOGGED] if self.averages else ():
-            if entry.span:
-                entry.span.clear()
+        if self.averages:
+            self._reducer.clear(_scopes.SPANS)
 
     def _advise_syncing(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -185,7 +253,8 @@ def to_numbers(readings: Readings, on_step: bool, stock: Stock) -> dict[str, Any
     for reading in unread:
         if reading.source.numel() != 1:
             stock.to_scalars(reading.source)  # For its error.
-    for reading, number in zip(unread, fetch((), (each.source.reshape(()) for each in unread))):
+    fetched = _values.fetch([each.source.reshape(()) for each in unread]) if unread else ()
+    for reading, number in zip(unread, fetched):
         reading.number = number
     numbers = {
         entry.names[on_step]: float(reading.number) if entry.metric is None else reading.number
@@ -197,14 +266,26 @@ def to_numbers(readings: Readings, on_step: bool, stock: Stock) -> dict[str, Any
     return numbers
 
 
-def _spec(meta: Any, suffix: str, metric: Any, ranks: tuple[int, ...] | None) -> Spec:
+def _spec(
+    training: bool, meta: Any, suffix: str, metric: Any, ranks: tuple[int, ...] | None
+) -> Spec:
     reducer = meta.reduce_fx.__name__
     if reducer == "mean" and meta.name in COUNTERS:
         reducer = "last"
     flags = [bool(flag) for flag in (meta.prog_bar, meta.logger, meta.on_step, meta.on_epoch)]
     attribute = None if metric is None else meta.metric_attribute
     return Spec._make(
-        [meta.fx, meta.name, suffix, meta.dataloader_idx, *flags, reducer, attribute, ranks]
+        [
+            training,
+            meta.fx,
+            meta.name,
+            suffix,
+            meta.dataloader_idx,
+            *flags,
+            reducer,
+            attribute,
+            ranks,
+        ]
     )
 
 

@@ -14,6 +14,7 @@ from steptally import _backends, _core
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._results import Results, is_scalar
+from steptally.lightning._scopes import SAVED_COUNT, SCOPE_COUNT
 from steptally.lightning._stock import LOOPS, Stock
 
 _TO_TENSOR = "_LightningModule__to_tensor"
@@ -32,11 +33,11 @@ def install(trainer: Any, package: Any, average_steps: bool) -> Connector:
         version = getattr(package, "__version__", "")
         raise Unsupported(f"Lightning {version} is built otherwise ({error})") from error
     module = trainer.lightning_module
-    recorder = _recorder(stock, trainer)
-    if trainer.world_size > 1:
-        connector: Connector = DistributedConnector(trainer, stock, recorder, _connect(trainer))
-    else:
-        connector = Connector(trainer, stock, recorder)
+    fast_log = _fast_log(stock, trainer)
+    channel = _connect(trainer) if trainer.world_size > 1 else None
+    reducer = _core._Reducer(SCOPE_COUNT, SAVED_COUNT)
+    reducer.connect(channel)
+    connector = (DistributedConnector if channel else Connector)(trainer, stock, fast_log, reducer)
     connector.training.averages = average_steps
 
     changes: list[tuple[object, str, object]] = [(trainer, "_logger_connector", connector)]
@@ -46,8 +47,8 @@ def install(trainer: Any, package: Any, average_steps: bool) -> Connector:
     if hasattr(module, _TO_TENSOR):
         changes.append((module, _TO_TENSOR, MethodType(_keep_scalar, module)))
     function = getattr(module.log, "__func__", None)
-    if function is stock.log or isinstance(function, _core._Recorder):
-        function = recorder
+    if function is stock.log or isinstance(function, _core._Log):
+        function = fast_log
     elif function is type(module).log:  # The user's own, which torch.compile need not trace.
         function = torch.compiler.disable(function)
     else:
@@ -58,7 +59,7 @@ def install(trainer: Any, package: Any, average_steps: bool) -> Connector:
 
     before = [(holder, name, vars(holder).get(name, _ABSENT)) for holder, name, _ in changes]
     _apply(changes)
-    connector.on_teardown = functools.partial(_remove, connector, recorder, before)
+    connector.on_teardown = functools.partial(_remove, connector, fast_log, before)
     return connector
 
 
@@ -70,17 +71,19 @@ def _apply(changes: list[tuple[object, str, object]]) -> None:
             vars(holder)[name] = value
 
 
-def _remove(connector: Connector, recorder: _core._Recorder, before: list[Any]) -> None:
+def _remove(connector: Connector, fast_log: _core._Log, before: list[Any]) -> None:
     connector.on_teardown = None
     has_failed = connector.trainer.interrupted
     try:
-        connector.leave(in_step=not has_failed)
+        if not has_failed:
+            connector.leave()
         # What ended the job may be a broken device, and its error is the one to see.
         with contextlib.suppress(*[Exception] * has_failed):
             connector.hand_back()
     finally:
         _apply(before)
-        recorder.trainer = recorder.checked = recorder.results = recorder.reached = None
+        connector._reducer.close()
+        fast_log.trainer = fast_log.checked = fast_log.results = fast_log.reached = None
 
 
 def _connect(trainer: Any) -> Any:
@@ -94,19 +97,19 @@ def _connect(trainer: Any) -> Any:
     return _backends.connect(backend, None, timeout)
 
 
-def _recorder(stock: Stock, trainer: Any) -> _core._Recorder:
+def _fast_log(stock: Stock, trainer: Any) -> _core._Log:
     def add(entry: Any, value: Any, batch_size: Any) -> bool:
-        return bool(recorder.results.add(entry, value, batch_size))
+        return bool(fast_log.results.add(entry, value, batch_size))
 
-    def log(*arguments: Any, **keywords: Any) -> object:
-        recorder.reached = None
+    def check(*arguments: Any, **keywords: Any) -> object:
+        fast_log.reached = None
         stock.log(*arguments, **keywords)
-        return recorder.reached
+        return fast_log.reached
 
     untraced = torch.compiler.disable
-    recorder = _core._Recorder(trainer.lightning_module, torch.Tensor, untraced(add), untraced(log))
-    recorder.trainer = trainer
-    return functools.update_wrapper(recorder, stock.log, updated=())  # type: ignore[return-value]
+    fast_log = _core._Log(trainer.lightning_module, torch.Tensor, untraced(add), untraced(check))
+    fast_log.trainer = trainer
+    return functools.update_wrapper(fast_log, stock.log, updated=())  # type: ignore[return-value]
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -22,11 +22,11 @@ warn_if_old(torch, transformers)  # Before the imports that an old one fails.
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from steptally._adapter import NO_RANK
 from steptally._core import Error, Warning
 from steptally.transformers._record import Record
-from steptally.transformers._run import TrainerRun, calling_frame
+from steptally.transformers._run import EVALUATION, TRAINING, TrainerRun, calling_frame
 from steptally.transformers._secrets import without_secrets
-from steptally.transformers._windows import Windows, already_told
 
 __all__ = ["Callback", "TrainerRun"]
 
@@ -64,7 +64,6 @@ class Callback(TrainerCallback):
     ) -> None:
         self._record = Record(dir, sinks, resume)
         self.run = TrainerRun(self._record)
-        self._training, self._evaluation = self.run._training, self.run._evaluation
         self._is_log_due = False
         self._is_repeat = False  # This step's evaluation is in the record, from before a resume.
         self._taken_logs: object = None
@@ -81,8 +80,8 @@ class Callback(TrainerCallback):
         others = [each for each in handler.callbacks if each is not self]
         if any(isinstance(each, Callback) for each in others):
             raise ValueError("a Trainer takes one steptally callback; give that one all the sinks")
-        others = [each for each in others if not isinstance(each, _Vanguard)]
-        handler.callbacks = [_Vanguard(self, handler), *others, self]
+        others = [each for each in others if not isinstance(each, _LogCompleter)]
+        handler.callbacks = [_LogCompleter(self, handler), *others, self]
 
     def _open_record(self, args: TrainingArguments) -> None:
         if args.process_index == 0:
@@ -91,47 +90,40 @@ class Callback(TrainerCallback):
             self._record.open(without_secrets(given))
 
     def _open(self, args: TrainingArguments) -> None:
-        backend = "auto" if args.world_size > 1 else "serial"
-        self._evaluation.open(backend, args.ddp_timeout)
-        if self.run._is_training:
-            return
-        self._training.open(backend, args.ddp_timeout)
+        self.run._connect(args)
         failure = None
         try:
             self._open_record(args)
         except Exception as error:
             failure = error
-        if self._evaluation.is_true_anywhere(failure is not None):
-            self._training.close()
-            self._evaluation.close()
+        if self.run._is_true_anywhere(failure is not None):
+            self.run._disconnect()
             raise failure or Error("rank 0 cannot open the run; its own error says why")
 
     def _close(self, state: TrainerState) -> None:
-        self._report(self._training, state, {}, "")
+        self._report(TRAINING, state, {}, "")
         self.run._is_training = False
-        self._training.close()
-        self._evaluation.close()
+        self.run._disconnect()
         self._record.close()
 
-    def _report(
-        self, windows: Windows, state: TrainerState, logs: dict[str, Any], prefix: str
-    ) -> None:
-        """Adds the results of `windows` to `logs`, and records them all."""
-        results = windows.reduce(state.global_step)
-        logs.update(self.run._additions(results, logs, prefix))
+    def _report(self, scope: int, state: TrainerState, logs: dict[str, Any], prefix: str) -> None:
+        """Adds the results of `scope` to `logs`, and records them all."""
+        ranks, error = self.run._complete(logs, scope, prefix, state.global_step)
         if logs and not self._is_repeat:
-            with already_told(results.logged.values()):
-                self._write(state, logs)
-        if results.error is not None:
-            raise results.error
+            self._write(state, logs, ranks, 0 if self.run._reducer._world_size == 1 else NO_RANK)
+        if error is not None:
+            raise error
 
-    def _write(self, state: TrainerState, logs: Mapping[str, Any]) -> None:
-        self._record.write({"epoch": state.epoch or 0, **logs}, state.global_step)
+    def _write(
+        self, state: TrainerState, logs: Mapping[str, Any], ranks: dict[str, int], otherwise: int
+    ) -> None:
+        self._record.write({"epoch": state.epoch or 0, **logs}, state.global_step, ranks, otherwise)
         if self.run._is_training:
             _saved(state)["record"] = self._record.place()
 
     def _save_windows(self, state: TrainerState) -> None:
-        _saved(state).update(windows=self._training.save(), step=state.global_step)
+        windows = {"state": self.run._reducer.save(True)}
+        _saved(state).update(windows=windows, step=state.global_step)
 
     def _resume(self, args: TrainingArguments, state: TrainerState) -> None:
         saved, step = _saved(state), state.global_step
@@ -140,8 +132,8 @@ class Callback(TrainerCallback):
         if "windows" not in saved:
             return
         try:
-            self._training.load(saved["windows"])
-        except (TypeError, ValueError) as error:
+            self.run._reducer.load(saved["windows"]["state"])
+        except (KeyError, TypeError, ValueError) as error:
             warnings.warn(f"the totals start again from 0: {error}", Warning, stacklevel=2)
             return
         if saved["step"] != step:
@@ -159,10 +151,10 @@ class Callback(TrainerCallback):
         theirs, prefix = set(logs), _prefix_of(logs)
         is_training_log = (self._is_log_due and "loss" in logs) or prefix == "train_"
         if self.run._is_evaluating and prefix is not None:
-            self._report(self._evaluation, state, logs, prefix)
+            self._report(EVALUATION, state, logs, prefix)
         elif self.run._is_training and is_training_log:
             self._is_log_due = False
-            self._report(self._training, state, logs, "")
+            self._report(TRAINING, state, logs, "")
             self._save_windows(state)
         else:
             return self._write_alone(args, state, logs)
@@ -174,16 +166,16 @@ class Callback(TrainerCallback):
     ) -> None:
         """For a call of `trainer.log` by the user, which the other ranks may not be making."""
         if self._record.is_open:
-            return self._write(state, logs)
+            return self._write(state, logs, {}, 0)
         self._open_record(args)
-        self._write(state, logs)
+        self._write(state, logs, {}, 0)
         self._record.close()
 
     def _prepare_for(self, control: TrainerControl, state: TrainerState) -> None:
         """At the last hook before Trainer logs, evaluates and saves, in that order."""
         self._is_log_due = control.should_log
-        if control.should_evaluate and self._evaluation.is_open:
-            self._evaluation.reset()
+        if control.should_evaluate:
+            self.run._reducer.clear(EVALUATION)
         if control.should_save:
             self._save_windows(state)
 
@@ -191,7 +183,7 @@ class Callback(TrainerCallback):
         self.run._leave_evaluation()
         if not self.run._is_training:
             return self._close(state)
-        self._evaluation.reset()
+        self.run._reducer.clear(EVALUATION)
         _saved(state)["evaluated"] = state.global_step
         self._save_windows(state)  # With save_strategy="best", a checkpoint follows unannounced.
 
@@ -210,7 +202,6 @@ class Callback(TrainerCallback):
             self._resume(args, state)
         _saved(state)["record"] = self._record.place()
         self._save_windows(state)
-        self._training.add_early_calls()
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._is_repeat = False
@@ -218,7 +209,7 @@ class Callback(TrainerCallback):
     def on_step_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._is_log_due = False
         if self.run._is_evaluating:  # It raised, and some callback caught that.
-            self._evaluation.drop()
+            self.run._reducer.clear(EVALUATION)
         self.run._leave_evaluation()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
@@ -240,20 +231,18 @@ class Callback(TrainerCallback):
         if self.run._is_evaluating:
             return
         self._take_places(given.get("model"))
-        if not self._evaluation.is_open:
+        if not self.run._is_connected:
             self._open(args)
         self.run._is_evaluating = True
-        self._training.add_early_calls()
-        self._evaluation.add_early_calls()
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self.run._is_evaluating:  # Other callbacks may have logged since Trainer did.
-            self._report(self._evaluation, state, {}, _prefix_of(given["metrics"]) or "eval_")
+            self._report(EVALUATION, state, {}, _prefix_of(given["metrics"]) or "eval_")
             self._end_evaluation(state)
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
         if self.run._is_evaluating:
-            self._report(self._evaluation, state, metrics, _prefix_of(metrics) or "test_")
+            self._report(EVALUATION, state, metrics, _prefix_of(metrics) or "test_")
             self._end_evaluation(state)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
@@ -261,7 +250,7 @@ class Callback(TrainerCallback):
             self._close(state)
 
 
-class _Vanguard(TrainerCallback):
+class _LogCompleter(TrainerCallback):
     """Stands first among the callbacks, to complete each log before a reporter sees it."""
 
     def __init__(self, callback: Callback, handler: Any) -> None:

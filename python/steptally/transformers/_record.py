@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from steptally._adapter import open_record, tell_nonfinite
 from steptally._core import Error, Run, Warning
 
 # Trainer tells its callbacks of no exception. A record that one has left open is found here, by
@@ -35,11 +36,7 @@ class Record:
             return self._run.update_config(arguments)
         if self._dir in _open_records:
             _open_records[self._dir].abandon(Error("the training did not reach its end"))
-        with warnings.catch_warnings():
-            if self._was_open:
-                warnings.filterwarnings("ignore", "continuing the run in", Warning)
-            resume = self._resume or self._was_open
-            self._run = Run(self._dir, sinks=self._sinks, resume=resume, backend="serial")
+        self._run = open_record(self._dir, self._sinks, self._resume, self._was_open)
         if self._dir is not None:
             _open_records[self._dir] = self
         atexit.register(self._end_at_exit)
@@ -52,9 +49,13 @@ class Record:
         if self._run is not None:
             self._run.update_config(values)
 
-    def write(self, logs: Mapping[str, Any], step: int) -> None:
+    def write(
+        self, logs: Mapping[str, Any], step: int, ranks: Mapping[str, int], otherwise: int
+    ) -> None:
+        """The last two are as for `tell_nonfinite`."""
         if self._run is None:
             return
+        tell_nonfinite(self._run, logs, step, ranks, otherwise)
         refusals = []
         for name, value in logs.items():
             try:

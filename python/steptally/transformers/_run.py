@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import FrameType
-from typing import Any, SupportsFloat, TypeVar
+from typing import Any
 
-import torch
 from transformers import Trainer
 
-from steptally._core import Error, Run
+from steptally import _backends
+from steptally._adapter import NO_RANK, AdapterRun
+from steptally._core import Error, NonFiniteError, _Reducer
 from steptally.transformers._record import Record
-from steptally.transformers._windows import Results, Windows, already_told
+
+TRAINING, EVALUATION, _AGREEMENT, _DERIVED = range(4)
+MAX_EARLY_CALLS = 100_000
 
 # Trainer's own names, which are not all in each of its logs.
 _TAKEN = frozenset({"loss", "grad_norm", "learning_rate", "num_input_tokens_seen"})
-
-_Method = TypeVar("_Method", bound=Callable[..., None])
-# torch.compile cannot follow a walk up the stack.
-_untraced: Callable[[_Method], _Method] = torch.compiler.disable
 
 
 def calling_frame(function: str, of: type | None = None) -> FrameType | None:
@@ -33,58 +32,41 @@ def calling_frame(function: str, of: type | None = None) -> FrameType | None:
     return frame
 
 
-class TrainerRun:
+class TrainerRun(AdapterRun):
     """Takes values as a `steptally.Run` does. The callback commits them when Trainer logs."""
 
     def __init__(self, record: Record) -> None:
+        super().__init__(_DERIVED + 1, TRAINING + 1)
         self.callback_metrics: dict[str, Any] = {}
         self.logged_metrics: dict[str, Any] = {}
         self._record = record
-        self._training, self._evaluation = Windows(), Windows()
         self._model: Any = None
+        self._is_connected = False
+        self._early_calls = 0  # Trainer evaluates a whole batch before the hook that connects.
         self._is_training = False
         self._is_evaluating = False  # From the end of an evaluation's first batch.
         self._loop: FrameType | None = None  # That of the evaluation, from its first value.
-        self._derivations: Run | None = None
-        self._derived: set[str] = set()
-        self._sources: set[str] = set()
-
-    @_untraced
-    def log(self, *arguments: Any, **options: Any) -> None:
-        """As `Run.log`."""
-        self._windows(options).add("log", arguments, options)
-
-    @_untraced
-    def log_dict(self, *arguments: Any, **options: Any) -> None:
-        """As `Run.log_dict`."""
-        self._windows(options).add("log_dict", arguments, options)
-
-    @_untraced
-    def log_samples(self, *arguments: Any, **options: Any) -> None:
-        """As `Run.log_samples`."""
-        self._windows(options).add("log_samples", arguments, options)
-
-    def derive(self, name: str, function: Callable[..., SupportsFloat], /, *sources: str) -> None:
-        """As `Run.derive`. A source may also be one of Trainer's own, such as "loss"."""
-        if self._derivations is None:
-            self._derivations = Run(backend="serial")
-        self._derivations.derive(name, function, *sources)
-        self._derived.add(name)
-        self._sources.update(sources)
 
     def update_config(self, values: object) -> None:
         """As `Run.update_config`."""
         self._record.update_config(values)
 
-    def _windows(self, options: Mapping[str, Any]) -> Windows:
+    def _reducer_for(self, options: Mapping[str, Any]) -> _Reducer:
         if options and (options.get("on_epoch") or not options.get("on_step", True)):
             raise ValueError(
                 "under Trainer a window ends at its next log, or with the evaluation, so leave out "
                 'on_step and on_epoch; for a point an epoch, set logging_strategy="epoch"'
             )
-        if not self._is_evaluating and getattr(self._model, "training", False):
-            return self._training
-        return self._evaluation if self._find_loop() or self._is_evaluating else self._training
+        is_plainly_training = not self._is_evaluating and getattr(self._model, "training", False)
+        evaluates = not is_plainly_training and (self._find_loop() or self._is_evaluating)
+        self._early_calls += not self._is_connected
+        if self._early_calls > MAX_EARLY_CALLS:
+            raise Error(
+                f"{MAX_EARLY_CALLS:,} calls are waiting for a Trainer to train or evaluate; "
+                "pass the callback to it, as in Trainer(callbacks=[callback])"
+            )
+        self._reducer.scope = EVALUATION if evaluates else TRAINING
+        return self._reducer
 
     def _find_loop(self) -> bool:
         """Whether an evaluation loop is the caller.
@@ -97,40 +79,65 @@ class TrainerRun:
             return loop is not None
         if self._is_training and calling_frame("train", Trainer) is None:
             self._is_training = False
-            self._training.drop()
-            self._evaluation.drop()
+            self._disconnect()
             self._record.abandon(Error("the training did not reach its end"))
-        elif self._is_evaluating or not self._evaluation.is_open:
-            self._evaluation.drop()
+        elif self._is_evaluating and not self._is_training:
+            self._disconnect()
+        elif self._is_evaluating or not self._is_connected:
+            self._reducer.clear(EVALUATION)
         self._is_evaluating, self._loop = False, loop
         return True
 
     def _leave_evaluation(self) -> None:
         self._is_evaluating, self._loop = False, None
 
-    def _additions(self, results: Results, logs: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-        """What one of Trainer's logs gains. Its names begin with `prefix`, as in "eval_"."""
+    def _disconnect(self) -> None:
+        self._is_connected, self._early_calls = False, 0
+        super()._disconnect()
+
+    # All ranks make the calls below together.
+
+    def _connect(self, args: Any) -> None:
+        if self._is_connected:  # An exception has left it so.
+            self._disconnect()
+        backend = "auto" if args.world_size > 1 else "serial"
+        self._reducer.connect(_backends.connect(backend, None, args.ddp_timeout))
+        self._is_connected, self._early_calls = True, 0
+
+    def _is_true_anywhere(self, fact: bool) -> bool:
+        self._reducer.scope = _AGREEMENT
+        self._reducer.log("fact", fact, reduce="max")
+        _, [(_, _, [result], _)], _ = self._reducer.exchange(0, 0, 1 << _AGREEMENT, 0, 0)
+        return bool(result[1])
+
+    def _complete(
+        self, logs: dict[str, Any], scope: int, prefix: str, step: int
+    ) -> tuple[dict[str, int], NonFiniteError | None]:
+        """Closes the windows of `scope`, and adds their results to one of Trainer's logs.
+
+        Their names begin with `prefix`, as in "eval_". It gives the rank at fault for each result
+        that is not finite for the first time, and an error to raise once the row is written.
+        """
+        _, [(_, _, results, sightings)], problem = self._reducer.exchange(0, step, 1 << scope, 0, 0)
         theirs = {name.removeprefix(prefix): value for name, value in logs.items()}
-        every, logged = {}, {}
-        for name, value in results.every.items():
+        every, logged, ranks = {}, {}, {}
+        for name, value, is_logged, *_ in results:
             free = f"custom/{name}" if name in theirs or name in _TAKEN else name
             every[free] = value
-            if name in results.logged:
-                logged[prefix + free] = results.logged[name]
-        for name, value in self._derive({**logs, **theirs, **every}).items():
-            logged[prefix + name.removeprefix(prefix)] = value
-        self.logged_metrics.update({**logs, **logged})
+            if is_logged:
+                logged[prefix + free] = value
+            for metric, _, rank in sightings:
+                if metric in (name, name.rpartition("/")[0]):
+                    ranks[prefix + free] = rank
+        if self._derivations:
+            row = {**logs, **theirs, **every}
+            sources = [(str(name), value, False, False, False) for name, value in row.items()]
+            for name, value, *_ in self._reducer.derive_from(sources, False):
+                logged[derived := prefix + name.removeprefix(prefix)] = value
+                if sightings:
+                    ranks[derived] = NO_RANK
+        logs.update(logged)
+        self.logged_metrics.update(logs)
         self.callback_metrics.update({prefix + name: value for name, value in every.items()})
-        self.callback_metrics.update({**logs, **logged})
-        return logged
-
-    def _derive(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        if self._derivations is None:
-            return {}
-        self._derivations.logged_metrics.clear()
-        # A derived name that is also in the row goes along, to be refused.
-        known = {name: row[name] for name in row if name in self._sources or name in self._derived}
-        self._derivations.log_dict(known, reduce="last", logger=False)
-        with already_told(known.values()):
-            self._derivations.commit()
-        return dict(self._derivations.logged_metrics)
+        self.callback_metrics.update(logs)
+        return ranks, None if problem is None else NonFiniteError(problem)

@@ -73,7 +73,7 @@ static void merge(tally_window *window, const tally_window *other) {
     tally_buffer bytes = {0};
     tally_window_encode(other, &bytes);
     tally_cursor in = tally_cursor_over(bytes.data, bytes.length);
-    require(tally_window_merge(window, &in) == TALLY_OK && !tally_cursor_left(&in));
+    require(tally_window_combine(window, &in) == TALLY_OK && !tally_cursor_left(&in));
     tally_buffer_free(&bytes);
 }
 
@@ -83,8 +83,7 @@ static void print_result(tally_window *window) {
     if (tally_window_is_empty(window)) {
         puts("empty");
     } else {
-        tally_value result;
-        require(tally_window_result(window, reducer, order, &result));
+        tally_value result = tally_window_result(window, reducer, order);
         printf("%x %" PRIx64 "\n", (unsigned)result.kind, (uint64_t)result.as_int);
     }
     fflush(stdout);

@@ -177,7 +177,7 @@ static void a_flipped_byte_anywhere_in_a_frame_is_an_error(void **state) {
         run_test_ranks(ranks, 2, commit_with_a_flipped_byte, &at);
         assert_int_equal(ranks[0].status, TALLY_SYNC);
         assert_contains(ranks[0].error.message,
-                        at == 2 ? "rank 1 sends frames of version 17" : "from rank 1 is damaged");
+                        at == 2 ? "rank 1 sends frames of version 18" : "from rank 1 is damaged");
         assert_false(tally_latest(ranks[0].run, "metric/0", &(tally_value){0}));
         free_test_ranks(ranks, 2);
     }

@@ -1,6 +1,8 @@
 #include <math.h>
 
 #include "base/limits.h"
+#include "reduce/reducers.h"
+#include "reduce/summary.h"
 #include "reduce/window_parts.h"
 #include "support/testing.h"
 
@@ -13,9 +15,7 @@ static tally_window empty(unsigned reducers) {
 }
 
 static tally_value result(tally_window *window, unsigned reducer) {
-    tally_value value;
-    assert_true(tally_window_result(window, (tally_reducer)reducer, 2, &value));
-    return value;
+    return tally_window_result(window, (tally_reducer)reducer, 2);
 }
 
 static bool add_with_id(tally_window *window, int64_t id, tally_value value, tally_value weight) {
@@ -62,7 +62,7 @@ static tally_status merge_bytes(tally_window *window, const void *bytes, size_t 
     assert_non_null(copy);
     memcpy(copy, bytes, length);
     tally_cursor in = tally_cursor_over(copy, length);
-    tally_status status = tally_window_merge(window, &in);
+    tally_status status = tally_window_combine(window, &in);
     free(copy);
     return status;
 }
@@ -72,7 +72,7 @@ static void merge(tally_window *window, const tally_window *other) {
     size_t length = bytes.length;
     tally_put_u64(&bytes, UINT64_MAX);
     tally_cursor in = tally_cursor_over(bytes.data, bytes.length);
-    assert_int_equal(tally_window_merge(window, &in), TALLY_OK);
+    assert_int_equal(tally_window_combine(window, &in), TALLY_OK);
     assert_ptr_equal(in.at, bytes.data + length);
     tally_buffer_free(&bytes);
 }
@@ -256,8 +256,22 @@ static void a_damaged_encoding_is_refused_or_gives_a_window_that_works(void **st
     assert_in_range(refused, ROUNDS / 10, ROUNDS - ROUNDS / 10);
 }
 
+static void
+test_the_table_has_each_reducer_at_its_bit_and_their_states_fit_the_stack(void **state) {
+    (void)state;
+    unsigned all = (1U << tally_reducer_count) - 1;
+    size_t size = sizeof(tally_summary);
+    for (unsigned i = 0; i < tally_reducer_count; i++) {
+        assert_int_equal(tally_reducer_table[i].reducer, 1U << i);
+        if (tally_reducers_with_states(all) >> i & 1)
+            size += tally_reducer_table[i].kind->size(all, true);
+    }
+    assert_in_range(size, 1, sizeof(tally_stack_summary));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_table_has_each_reducer_at_its_bit_and_their_states_fit_the_stack),
         cmocka_unit_test(the_encoding_is_the_one_described),
         cmocka_unit_test(an_epoch_of_losses_takes_under_24_bytes),
         cmocka_unit_test(merging_is_associative),

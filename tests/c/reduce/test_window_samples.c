@@ -58,9 +58,8 @@ static void *fill(const known *data) {
     return array;
 }
 
-static bool one_by_one(tally_summary *draft, const tally_samples *samples, size_t first,
-                       size_t count) {
-    (void)draft, (void)samples, (void)first, (void)count;
+static bool one_by_one(tally_summary *summary, unsigned reducers, const tally_block *from) {
+    (void)summary, (void)reducers, (void)from;
     return false;
 }
 
@@ -70,7 +69,7 @@ static tally_value reduce(tally_vector_path path, const tally_samples *samples,
     tally_value result;
     tally_window_init(&window, reducer);
     assert_true(tally_window_add_samples_by(path, &window, samples, tally_float(0.1), skip, met));
-    assert_true(tally_window_result(&window, reducer, 0, &result));
+    result = tally_window_result(&window, reducer, 0);
     tally_window_free(&window);
     return result;
 }
@@ -110,10 +109,10 @@ static void ordinary_blocks_take_the_vector_path(void **state) {
     for (const known *data = KNOWN; data < KNOWN + sizeof KNOWN / sizeof *KNOWN; data++) {
         void *values = fill(data);
         tally_samples samples = {.count = COUNT, .values = values, .value_dtype = data->dtype};
-        tally_draft draft;
-        tally_summary *summary = tally_draft_init(&draft, TALLY_MEAN);
-        assert_int_equal(tally_vector_fastest()(summary, &samples, 0, TALLY_BLOCK_SAMPLES),
-                         data->spread < 1000);
+        tally_stack_summary stack;
+        tally_summary *summary = tally_summary_new(TALLY_MEAN, &stack);
+        tally_block first = {&samples, tally_int(1), 0, TALLY_BLOCK_SAMPLES};
+        assert_int_equal(tally_vector_fastest()(summary, TALLY_MEAN, &first), data->spread < 1000);
         free(values);
     }
 }

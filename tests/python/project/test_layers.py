@@ -24,15 +24,9 @@ MAY_USE = {
     "src/run": ["src/collective", "src/sinks", "src/history", "src/system"],
     "src/mpi": [],
     "cli": ["src/base"],
-    "python/ext": ["src/base", "src/reduce", "src/exchange", "src/run"],
+    "python/ext": ["src/base", "src/reduce", "src/exchange", "src/run", "src/system"],
     "examples": [],
 }
-# Headers that are neither installed nor exported: the library shares them with the extension alone.
-PRIVATE = "include/steptally/private"
-PUBLIC_ONLY = ("include", "src/mpi", "cli", "examples")
-
-# Folders whose calls do not point one way yet.
-EXCUSED = ("src/reduce/", "src/exchange/", "src/run/", "python/ext/run/", "python/ext/lightning/")
 
 
 def reach(layer):
@@ -43,8 +37,6 @@ def reach(layer):
 
 def layer_of(path):
     name = path.as_posix()
-    if name.startswith(f"{PRIVATE}/"):
-        return PRIVATE
     layers = [layer for layer in MAY_USE if name.startswith(f"{layer}/")]
     assert layers, f"{name} is in no layer: add its folder to MAY_USE"
     return layers[0]
@@ -66,9 +58,7 @@ def wrong_includes(root):
     for folder in ("include", "src", "cli", "python/ext", "examples"):
         for source in sorted((root / folder).rglob("*.[ch]")):
             layer = layer_of(source.relative_to(root))
-            allowed = {"include"} if layer == PRIVATE else {"include", *reach(layer)}
-            if layer not in PUBLIC_ONLY:
-                allowed.add(PRIVATE)
+            allowed = {"include", *reach(layer)}
             for header in included_files(root, source):
                 if layer_of(header) not in allowed:
                     yield f"{source.relative_to(root)} includes {header}"
@@ -84,7 +74,7 @@ def test_includes_point_one_way():
         ("src/reduce/a.c", '"exchange/b.h"', "src/exchange/b.h"),
         ("src/sinks/files/a.h", '"../../history/b.h"', "src/history/b.h"),
         ("cli/a.c", "<runlog/b.h>", "src/runlog/b.h"),
-        ("include/steptally/a.h", '"steptally/private/b.h"', f"{PRIVATE}/b.h"),
+        ("include/steptally/a.h", '"base/b.h"', "src/base/b.h"),
     ],
 )
 def test_an_include_that_points_another_way_is_found(tmp_path, source, line, header):
@@ -149,11 +139,11 @@ def calls():
 
 
 def test_calls_between_folders_follow_the_table(calls):
-    assert [call for call in calls_against_the_table(calls) if not call.startswith(EXCUSED)] == []
+    assert list(calls_against_the_table(calls)) == []
 
 
 def test_calls_between_files_make_no_cycle(calls):
-    assert [call for call in calls_in_cycles(calls) if not call.startswith(EXCUSED)] == []
+    assert list(calls_in_cycles(calls)) == []
 
 
 def compiled_calls(folder, *functions):

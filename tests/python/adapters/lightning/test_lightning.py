@@ -293,7 +293,7 @@ class TestDevices:
         def step(model, index):
             model.log("x", 1.0 + index, batch_size=on_device(1 - 2 * index), **BOTH)
 
-        with pytest.warns(steptally.Warning, match='"x" is left out'):
+        with pytest.warns(steptally.Warning, match="'x' was left out"):
             assert fit(Engine(), step).logger.series("x_epoch") == [(1, 1)]
 
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,0 +1,73 @@
+/* Logging a batch now, or setting it aside for later. */
+#include "reducer/batch.h"
+
+#include "reducer/reducer.h"
+
+size_t ext_batch_first_bad_weight(const ext_batch *batch) {
+    const ext_vector *weights = &batch->weights;
+    for (size_t i = 0; i < weights->count && !weights->snapshot; i++)
+        if (!ext_is_weight(ext_vector_at(weights, i)))
+            return i;
+    return weights->count;
+}
+
+static tally_samples slice(const ext_batch *batch, size_t start, size_t count) {
+    const ext_vector *values = &batch->values, *weights = &batch->weights;
+    tally_samples samples = {.size = sizeof samples,
+                             .count = count,
+                             .value_dtype = values->dtype,
+                             .weight_dtype = weights->dtype};
+    samples.values = (const char *)values->data + start * ext_dtype_size(values->dtype);
+    if (weights->given)
+        samples.weights = (const char *)weights->data + start * ext_dtype_size(weights->dtype);
+    if (batch->ids.given)
+        samples.ids = (const int64_t *)batch->ids.data + start;
+    return samples;
+}
+
+tally_status ext_batch_log(const ext_batch *batch, tally_error *error) {
+    tally_status status = TALLY_OK;
+    if (batch->metric) {
+        tally_samples samples = slice(batch, 0, batch->values.count);
+        status = tally_log_samples(batch->metric->core, &samples, batch->weight.value, error);
+    }
+    for (size_t i = 0; status == TALLY_OK && batch->spread && i < batch->values.count; i++) {
+        tally_samples sample = slice(batch, i, 1);
+        status = tally_log_samples(batch->spread[i]->core, &sample, batch->weight.value, error);
+    }
+    return status;
+}
+
+static void move(ext_vector *from, ext_vector *to) {
+    *to = (ext_vector){.given = from->given,
+                       .count = from->count,
+                       .dtype = from->dtype,
+                       .data = from->owned,
+                       .owned = from->owned,
+                       .snapshot = from->snapshot};
+    from->owned = NULL;
+    from->snapshot = NULL;
+}
+
+int ext_batch_detach(ext_batch *batch, ext_batch *copy) {
+    if (ext_vector_own(&batch->values) < 0 || ext_vector_own(&batch->weights) < 0 ||
+        ext_vector_own(&batch->ids) < 0)
+        return -1;
+    move(&batch->values, &copy->values);
+    move(&batch->weights, &copy->weights);
+    move(&batch->ids, &copy->ids);
+    copy->metric = batch->metric;
+    copy->spread = batch->spread;
+    copy->weight = batch->weight;
+    batch->spread = NULL;
+    batch->weight.snapshot = NULL;
+    return 0;
+}
+
+void ext_batch_free(ext_batch *batch) {
+    PyMem_Free(batch->spread);
+    ext_vector_free(&batch->values);
+    ext_vector_free(&batch->weights);
+    ext_vector_free(&batch->ids);
+    Py_XDECREF(batch->weight.snapshot);
+}

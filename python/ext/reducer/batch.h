@@ -1,0 +1,42 @@
+/* The samples of one call, on their way to the core. */
+#ifndef EXT_REDUCER_BATCH_H
+#define EXT_REDUCER_BATCH_H
+
+#include <math.h>
+
+#include "reducer/vector.h"
+#include "scalar.h"
+
+struct ext_metric;
+
+/* All zeros is empty. The vectors that are given have one length. */
+typedef struct ext_batch {
+    struct ext_metric *metric;  /* Gets every sample. May be NULL. */
+    struct ext_metric **spread; /* An owned array of a further metric for each sample, or NULL. */
+    ext_vector values, weights, ids;
+    ext_operand weight;
+} ext_batch;
+
+static inline bool ext_is_weight(tally_value weight) {
+    double number = tally_to_double(weight);
+    return number >= 0 && number < INFINITY;
+}
+
+static inline bool ext_batch_is_on_device(const ext_batch *batch) {
+    return batch->values.snapshot || batch->weights.snapshot || batch->ids.snapshot ||
+           batch->weight.snapshot;
+}
+
+/* The index of the first bad weight on the host, or the count of weights if there is none. */
+size_t ext_batch_first_bad_weight(const ext_batch *batch);
+
+/* Logs a batch that is all on the host. */
+tally_status ext_batch_log(const ext_batch *batch, tally_error *error);
+
+/* Fills `copy`, which is all zeros, with a batch that needs nothing of the caller's, and leaves
+ * `batch` fit only to be freed. It runs no Python. Returns 0 or -1. */
+int ext_batch_detach(ext_batch *batch, ext_batch *copy);
+
+void ext_batch_free(ext_batch *batch);
+
+#endif

@@ -1,0 +1,315 @@
+/* Keeping calls, and playing them back. */
+#include "reducer/reducer.h"
+
+#include "base/clock.h"
+
+/* A snapshot takes an allocator's smallest block on its device, and a tensor on the host. */
+enum { SNAPSHOT_BYTES = 1024, SAMPLE_BYTES = 8, KEPT_CAPACITY = 4096, MAX_SNAPSHOTS = 4 };
+
+typedef struct journal_entry {
+    enum { VALUE, BATCH, COMMIT } kind;
+    union {
+        struct {
+            ext_metric *metric;
+            ext_operand value, weight;
+        };
+        ext_batch *batch;
+        struct {
+            tally_run *run;
+            bool has_step;
+            int64_t step;
+            double wall_time;
+        };
+    };
+} journal_entry;
+
+/* Finds where the entry keeps its snapshots, and returns how many it has. */
+static size_t snapshots_of(journal_entry *entry, PyObject **places[MAX_SNAPSHOTS]) {
+    PyObject **all[MAX_SNAPSHOTS] = {NULL};
+    if (entry->kind == VALUE) {
+        all[0] = &entry->value.snapshot;
+        all[1] = &entry->weight.snapshot;
+    } else if (entry->kind == BATCH) {
+        all[0] = &entry->batch->values.snapshot;
+        all[1] = &entry->batch->weights.snapshot;
+        all[2] = &entry->batch->ids.snapshot;
+        all[3] = &entry->batch->weight.snapshot;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < MAX_SNAPSHOTS; i++)
+        if (all[i] && *all[i])
+            places[count++] = all[i];
+    return count;
+}
+
+static size_t count_snapshots(journal_entry *entry) {
+    PyObject **places[MAX_SNAPSHOTS];
+    return snapshots_of(entry, places);
+}
+
+static void account_for(ext_journal *journal, journal_entry *entry) {
+    size_t snapshots = count_snapshots(entry);
+    journal->on_device += snapshots > 0;
+    journal->commits += entry->kind == COMMIT;
+    journal->bytes += sizeof *entry + snapshots * SNAPSHOT_BYTES;
+    if (entry->kind == BATCH) {
+        const ext_batch *batch = entry->batch;
+        size_t samples = batch->values.count + batch->weights.count + batch->ids.count;
+        journal->bytes += sizeof *batch + samples * SAMPLE_BYTES;
+    }
+}
+
+static int reserve(ext_journal *journal) {
+    if (journal->count < journal->capacity)
+        return 0;
+    size_t capacity = journal->capacity ? 2 * journal->capacity : 64;
+    journal_entry *entries = PyMem_Realloc(journal->entries, capacity * sizeof *entries);
+    if (!entries) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    journal->entries = entries;
+    journal->capacity = capacity;
+    return 0;
+}
+
+static int append(ext_journal *journal, journal_entry entry) {
+    if (reserve(journal) < 0)
+        return -1;
+    journal->entries[journal->count++] = entry;
+    account_for(journal, &entry);
+    return 0;
+}
+
+int ext_journal_value(ext_journal *journal, ext_metric *metric, ext_operand value,
+                      ext_operand weight) {
+    if (append(journal,
+               (journal_entry){VALUE, .metric = metric, .value = value, .weight = weight}) < 0)
+        return -1;
+    Py_XINCREF(value.snapshot);
+    Py_XINCREF(weight.snapshot);
+    return 0;
+}
+
+int ext_journal_batch(ext_journal *journal, ext_batch *batch) {
+    ext_batch *copy = PyMem_Calloc(1, sizeof *copy);
+    if (copy && reserve(journal) == 0 && ext_batch_detach(batch, copy) == 0)
+        return append(journal, (journal_entry){BATCH, .batch = copy});
+    PyMem_Free(copy);
+    PyErr_NoMemory();
+    return -1;
+}
+
+int ext_journal_commit(ext_journal *journal, tally_run *run, const int64_t *step) {
+    return append(journal,
+                  (journal_entry){COMMIT, .run = run, .has_step = step != NULL,
+                                  .step = step ? *step : 0, .wall_time = tally_wall_time()});
+}
+
+static void release(journal_entry entry) {
+    if (entry.kind == VALUE) {
+        Py_XDECREF(entry.value.snapshot);
+        Py_XDECREF(entry.weight.snapshot);
+    } else if (entry.kind == BATCH) {
+        ext_batch_free(entry.batch);
+        PyMem_Free(entry.batch);
+    }
+}
+
+void ext_journal_free(ext_journal *journal) {
+    ext_journal taken = *journal;
+    *journal = (ext_journal){0};
+    for (size_t i = 0; i < taken.count; i++)
+        release(taken.entries[i]);
+    PyMem_Free(taken.entries);
+}
+
+static void remove_first(ext_journal *journal, size_t count) {
+    journal->count -= count;
+    journal->on_device = journal->bytes = 0;
+    journal->commits = 0;
+    if (!journal->count && journal->capacity > KEPT_CAPACITY)
+        ext_journal_free(journal);
+    for (size_t i = 0; i < journal->count; i++) {
+        journal->entries[i] = journal->entries[count + i];
+        account_for(journal, &journal->entries[i]);
+    }
+}
+
+void ext_journal_drop(ext_journal *journal) {
+    /* Those to drop go to the front, and the rest keep their order. */
+    size_t dropped = journal->count;
+    for (size_t i = dropped; i--;) {
+        journal_entry entry = journal->entries[i];
+        if (entry.kind != VALUE || !entry.metric->is_dropped) {
+            journal->entries[i] = journal->entries[--dropped];
+            journal->entries[dropped] = entry;
+        }
+    }
+    for (size_t i = 0; i < dropped; i++)
+        release(journal->entries[i]);
+    remove_first(journal, dropped);
+}
+
+/* ---- Playing back. By now each snapshot has given way to what was fetched for it. ---- */
+
+static void warn_of_exception(ext_reducer *reducer, const char *what) {
+    PyObject *exception = ext_take_exception();
+    ext_warn(reducer, "%s: %s: %S", what, Py_TYPE(exception)->tp_name, exception);
+    Py_DECREF(exception);
+}
+
+/* Once for each metric, since a bad weight is likely to come again at every step. */
+static void warn_of_weight(ext_reducer *reducer, ext_metric *metric) {
+    if (!metric->warned_of_weight)
+        ext_warn(reducer,
+                 "a value of %R was left out: its weight, which was on a device, turned out to "
+                 "be negative or not finite",
+                 metric->name);
+    metric->warned_of_weight = true;
+}
+
+static int resolve(ext_operand *operand) {
+    return operand->snapshot ? ext_scalar(operand->snapshot, &operand->value) : 0;
+}
+
+static int resolve_vector(ext_vector *vector, int (*convert)(PyObject *, ext_vector *)) {
+    PyObject *fetched = vector->snapshot;
+    vector->snapshot = NULL;
+    int status = fetched ? convert(fetched, vector) : 0;
+    Py_XDECREF(fetched);
+    return status;
+}
+
+static int leave_out_bad_weights(ext_reducer *reducer, ext_batch *batch) {
+    if (!ext_is_weight(batch->weight.value)) {
+        batch->weight.value = tally_int(0);
+        warn_of_weight(reducer, batch->metric);
+    }
+    if (ext_batch_first_bad_weight(batch) == batch->weights.count)
+        return 0;
+    if (ext_vector_widen(&batch->weights) < 0)
+        return -1;
+    tally_value *weights = batch->weights.owned;
+    for (size_t i = 0; i < batch->weights.count; i++)
+        if (!ext_is_weight(weights[i]))
+            weights[i] = tally_int(0);
+    warn_of_weight(reducer, batch->metric);
+    return 0;
+}
+
+static int resolve_entry(ext_reducer *reducer, journal_entry *entry) {
+    if (entry->kind == BATCH) {
+        ext_batch *batch = entry->batch;
+        if (resolve_vector(&batch->values, ext_vector_of) < 0 ||
+            resolve_vector(&batch->weights, ext_vector_of) < 0 ||
+            resolve_vector(&batch->ids, ext_ids_of) < 0 || resolve(&batch->weight) < 0)
+            return -1;
+        return leave_out_bad_weights(reducer, batch);
+    }
+    if (resolve(&entry->value) < 0 || resolve(&entry->weight) < 0)
+        return -1;
+    if (!ext_is_weight(entry->weight.value)) {
+        entry->weight.value = tally_int(0);
+        warn_of_weight(reducer, entry->metric);
+    }
+    return 0;
+}
+
+static void play(ext_reducer *reducer, journal_entry *entry) {
+    if (count_snapshots(entry) && resolve_entry(reducer, entry) < 0) {
+        warn_of_exception(reducer, "a value from a device was left out");
+        return;
+    }
+    tally_error error;
+    tally_status status =
+        entry->kind == VALUE
+            ? tally_log(entry->metric->core, entry->value.value, entry->weight.value, &error)
+        : entry->kind == BATCH ? ext_batch_log(entry->batch, &error)
+                               : tally_commit_at(entry->run, entry->has_step ? &entry->step : NULL,
+                                                 entry->wall_time, &error);
+    if (status != TALLY_OK)
+        ext_warn(reducer, "%s", error.message);
+}
+
+/* Freeing a tensor may let another thread append, which moves the entries; so each is copied. */
+static size_t play_first(ext_reducer *reducer, ext_journal *journal, size_t count, bool fetched) {
+    size_t left_out = 0;
+    for (size_t i = 0; i < count; i++) {
+        journal_entry entry = journal->entries[i];
+        if (fetched || !count_snapshots(&entry))
+            play(reducer, &entry);
+        else
+            left_out++;
+        release(entry);
+    }
+    remove_first(journal, count);
+    return left_out;
+}
+
+size_t ext_replay_host_only(ext_reducer *reducer) {
+    size_t left_out = 0;
+    for (ext_scope *scope = reducer->scopes; scope < reducer->scopes + reducer->scope_count;
+         scope++)
+        left_out += play_first(reducer, &scope->journal, scope->journal.count, false);
+    return left_out;
+}
+
+static int list_snapshots(ext_journal *journal, size_t count, PyObject *snapshots) {
+    PyObject **places[MAX_SNAPSHOTS];
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0, found = snapshots_of(&journal->entries[i], places); k < found; k++)
+            if (PyList_Append(snapshots, *places[k]) < 0)
+                return -1;
+    return 0;
+}
+
+/* Puts the results where the snapshots were, in the order of list_snapshots, and the other way.
+ * Returns where the next journal's results start. */
+static PyObject **swap_snapshots(ext_journal *journal, size_t count, PyObject **results) {
+    PyObject **places[MAX_SNAPSHOTS];
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0, found = snapshots_of(&journal->entries[i], places); k < found; k++) {
+            PyObject *snapshot = *places[k];
+            *places[k] = *results;
+            *results++ = snapshot;
+        }
+    }
+    return results;
+}
+
+/* For the first `counts[i]` entries of each scope, with one transfer for each device. */
+static int fetch(ext_reducer *reducer, const size_t *counts) {
+    static ext_untraced function = {{"steptally._values", "fetch", NULL}, NULL};
+    PyObject *snapshots = PyList_New(0);
+    for (unsigned i = 0; snapshots && i < reducer->scope_count; i++)
+        if (list_snapshots(&reducer->scopes[i].journal, counts[i], snapshots) < 0)
+            Py_CLEAR(snapshots);
+    PyObject *results = snapshots ? ext_call_untraced(&function, &snapshots, 1) : NULL;
+    PyObject **next = results ? PySequence_Fast_ITEMS(results) : NULL;
+    for (unsigned i = 0; results && i < reducer->scope_count; i++)
+        next = swap_snapshots(&reducer->scopes[i].journal, counts[i], next);
+    Py_XDECREF(snapshots);
+    Py_XDECREF(results);
+    return results ? 0 : -1;
+}
+
+int ext_replay(ext_reducer *reducer, unsigned scopes) {
+    size_t counts[EXT_MAX_SCOPES] = {0};
+    bool on_device = false;
+    for (unsigned i = 0; i < reducer->scope_count; i++) {
+        const ext_journal *journal = &reducer->scopes[i].journal;
+        counts[i] = scopes >> i & 1 ? journal->count : 0;
+        on_device |= counts[i] && journal->on_device;
+    }
+    bool fetched = !on_device || fetch(reducer, counts) == 0;
+    if (!fetched && !PyErr_ExceptionMatches(PyExc_Exception))
+        return -1;
+    /* To raise on this rank alone would leave the others waiting in the exchange. */
+    if (!fetched)
+        warn_of_exception(reducer, "the values on a device could not be read, and were left out");
+    for (unsigned i = 0; i < reducer->scope_count; i++)
+        if (counts[i])
+            play_first(reducer, &reducer->scopes[i].journal, counts[i], fetched);
+    return 0;
+}

@@ -1,0 +1,130 @@
+/* Run.log_dict: nested mappings, flattened and logged whole or not at all. */
+#include "reducer/log.h"
+
+enum { MAX_NESTING = 64, MAX_ITEMS = 1 << 22, USUAL_ITEMS = 32 };
+
+typedef struct item_list {
+    ext_item *items;
+    size_t count, capacity;
+    size_t mappings; /* Those that share their parts can be countless, and hold no value. */
+    ext_options options;
+    ext_item usual[USUAL_ITEMS];
+} item_list;
+
+static int grow(item_list *list) {
+    if (list->capacity >= MAX_ITEMS) {
+        PyErr_Format(PyExc_ValueError, "log_dict() takes at most %d values", MAX_ITEMS);
+        return -1;
+    }
+    ext_item *items = PyMem_New(ext_item, 2 * list->capacity);
+    if (!items) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    memcpy(items, list->items, list->count * sizeof *items);
+    if (list->items != list->usual)
+        PyMem_Free(list->items);
+    list->items = items;
+    list->capacity *= 2;
+    return 0;
+}
+
+static int collect_value(item_list *list, PyObject *name, PyObject *value) {
+    if (list->count == list->capacity && grow(list) < 0)
+        return -1;
+    ext_item *item = &list->items[list->count++];
+    Py_INCREF(name);
+    *item = (ext_item){.name = name};
+    if (ext_operand_of(value, &item->value) < 0)
+        return ext_refuse(name, "");
+    return ext_complete_item(item, value, list->options);
+}
+
+/* Asks the type, since a failed look-up on the object would cost more than logging does. */
+static bool is_mapping(PyObject *object) {
+    static PyObject *items;
+    if (PyDict_Check(object))
+        return true;
+    if (!PyMapping_Check(object) || (!items && !(items = PyUnicode_InternFromString("items"))))
+        return false;
+    return _PyType_Lookup(Py_TYPE(object), items) != NULL;
+}
+
+/* Below the top, a key may be an int, such as the number of a class. */
+static PyObject *name_under(PyObject *prefix, PyObject *key) {
+    if (!prefix)
+        return ext_name(key);
+    PyObject *level = PyIndex_Check(key) ? PyNumber_ToBase(key, 10) : ext_name(key);
+    PyObject *name = level ? PyUnicode_FromFormat("%U/%U", prefix, level) : NULL;
+    if (!name)
+        ext_refuse(prefix, "");
+    Py_XDECREF(level);
+    return name;
+}
+
+static int collect(item_list *list, PyObject *mapping, PyObject *prefix, int depth) {
+    if (depth == MAX_NESTING) {
+        PyErr_Format(PyExc_ValueError, "it is nested %d deep, or contains itself", MAX_NESTING);
+        return ext_refuse(prefix, "");
+    }
+    if (++list->mappings > MAX_ITEMS) {
+        PyErr_Format(PyExc_ValueError, "log_dict() takes at most %d mappings", MAX_ITEMS);
+        return -1;
+    }
+    PyObject *pairs = NULL, *dict = mapping, *key, *value;
+    if (!PyDict_CheckExact(mapping)) {
+        pairs = PyMapping_Items(mapping);
+        dict = pairs ? PyObject_CallOneArg((PyObject *)&PyDict_Type, pairs) : NULL;
+        Py_XDECREF(pairs);
+        if (!dict)
+            return -1;
+    }
+    int status = 0;
+    for (Py_ssize_t position = 0; status == 0 && PyDict_Next(dict, &position, &key, &value);) {
+        Py_INCREF(key);
+        Py_INCREF(value);
+        PyObject *name = name_under(prefix, key);
+        status = !name               ? -1
+                 : is_mapping(value) ? collect(list, value, name, depth + 1)
+                                     : collect_value(list, name, value);
+        Py_XDECREF(name);
+        Py_DECREF(key);
+        Py_DECREF(value);
+    }
+    if (dict != mapping)
+        Py_DECREF(dict);
+    return status;
+}
+
+PyObject *ext_reducer_log_dict(ext_reducer *reducer, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
+    static const ext_signature signature = {
+        "log_dict", 1, 1, {EXT_KEY_VALUES}, EXT_OPTION_KEYS | 1 << EXT_KEY_VALUES};
+    ext_arguments given;
+    if (ext_parse_arguments(&signature, args, count, keywords, &given) < 0)
+        return NULL;
+    PyObject *values = given.values[EXT_KEY_VALUES];
+    if (!is_mapping(values))
+        return PyErr_Format(PyExc_TypeError, "log_dict() takes a mapping, not a value of type %s",
+                            Py_TYPE(values)->tp_name);
+    item_list list;
+    list.items = list.usual;
+    list.count = list.mappings = 0;
+    list.capacity = USUAL_ITEMS;
+    list.options = given.options;
+    ext_operand weight = {tally_int(1), NULL};
+
+    int status = collect(&list, values, NULL, 0);
+    if (status == 0)
+        status = ext_weight_of(list.count ? list.items[0].name : NULL,
+                               ext_argument(&given, EXT_KEY_WEIGHT), &weight);
+    if (status == 0)
+        status = ext_log_items(reducer, list.items, list.count, weight, given.options);
+
+    Py_XDECREF(weight.snapshot);
+    for (size_t i = 0; i < list.count; i++)
+        ext_release_item(&list.items[i]);
+    if (list.items != list.usual)
+        PyMem_Free(list.items);
+    return ext_none_unless(status);
+}

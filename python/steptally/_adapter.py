@@ -1,0 +1,93 @@
+"""What the adapters of Lightning and Trainer share: a run's logging calls, and its record.
+
+Their frameworks decide when windows close, and let only one rank write. So all ranks log to a
+reducer, and that rank gives its results to a run of its own, which never communicates.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsFloat, TypeVar
+
+import torch
+
+from steptally._core import Run, Warning, _Reducer
+
+NO_RANK = -1
+
+_Method = TypeVar("_Method", bound=Callable[..., None])
+_untraced: Callable[[_Method], _Method] = torch.compiler.disable
+
+
+class AdapterRun:
+    """Takes values as a `steptally.Run` does. The adapter closes the windows."""
+
+    def __init__(self, scope_count: int, saved_count: int) -> None:
+        self._scope_counts = scope_count, saved_count
+        self._derivations: list[tuple[Any, ...]] = []
+        self._made: _Reducer | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_made": None}
+
+    @_untraced
+    def log(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log`."""
+        self._reducer_for(options).log(*arguments, **options)
+
+    @_untraced
+    def log_dict(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_dict`."""
+        self._reducer_for(options).log_dict(*arguments, **options)
+
+    @_untraced
+    def log_samples(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_samples`."""
+        self._reducer_for(options).log_samples(*arguments, **options)
+
+    def derive(self, name: str, function: Callable[..., SupportsFloat], /, *sources: str) -> None:
+        """As `Run.derive`. A source may also be a value that the framework logs."""
+        self._reducer.derive(name, function, *sources)
+        self._derivations.append((name, function, *sources))
+
+    def _reducer_for(self, options: Mapping[str, Any]) -> _Reducer:
+        """The reducer, with the scope that a call with these options belongs to."""
+        return self._reducer
+
+    @property
+    def _reducer(self) -> _Reducer:
+        """It takes values before the ranks have connected."""
+        if self._made is None:
+            self._made = _Reducer(*self._scope_counts)
+            for derivation in self._derivations:
+                self._made.derive(*derivation)
+        return self._made
+
+    def _disconnect(self) -> None:
+        """Forgets every value, and waits for no rank."""
+        reducer, self._made = self._made, None
+        if reducer is not None:
+            reducer.close()
+
+
+def open_record(dir: str | os.PathLike[str] | None, sinks: Any, resume: bool, again: bool) -> Run:
+    """A run that this process opens `again` is continued with no warning."""
+    options: dict[str, Any] = {"resume": resume or again, "_is_reopened": again}
+    return Run(dir, sinks=sinks, backend="serial", **options)
+
+
+def tell_nonfinite(
+    record: Run, row: Mapping[str, Any], step: int, ranks: Mapping[str, int], otherwise: int
+) -> None:
+    """Before `row` is logged to `record`, which would blame its own rank.
+
+    `ranks` has the names of which a reducer has warned already, each with the rank at fault.
+    """
+    for name, value in row.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            message = record._tell_nonfinite(name, value, step, ranks.get(name, otherwise))
+            if message and name not in ranks:
+                warnings.warn(message, Warning, stacklevel=3)

@@ -1,0 +1,53 @@
+#include "exchange/finalise.h"
+
+/* A pair has one total, which its step windows feed: the epoch's row shows where it stands. Where
+ * an epoch can end within a step window, it needs one of its own. */
+static bool advance_total(tally_series_set *set, const tally_shared_metric *metric,
+                          const tally_output *output, const tally_finalising *how,
+                          tally_value *result) {
+    tally_period feeder = how->epochs_apart ? how->period : TALLY_PERIOD_STEP;
+    tally_series_state *series = &set->items[output->series[feeder]];
+    tally_window *total = tally_series_total(series);
+    if (!total)
+        return false;
+    if (series->total_is_writers && series->total_is_local && !how->is_writer)
+        tally_window_clear(total);
+    series->total_is_writers = false;
+    bool is_counted =
+        how->period != feeder && tally_is_pair(&metric->options) && !tally_window_is_empty(total);
+    if (!is_counted && !tally_window_accumulate(total, &metric->combined))
+        return false;
+    *result = tally_window_result(total, TALLY_SUM, 0);
+    return true;
+}
+
+static bool give_result(tally_series_set *set, const tally_shared_metric *metric,
+                        const tally_output *output, const tally_finalising *how) {
+    tally_value result;
+    bool is_total = output->reducer == TALLY_TOTAL;
+    if (output->ranks)
+        result = tally_window_result(output->ranks, metric->options.across, 0);
+    else if (!is_total)
+        result =
+            tally_window_result(&metric->combined, output->reducer, metric->options.norm_order);
+    else if (!advance_total(set, metric, output, how, &result))
+        return false;
+    if (output->reducer == TALLY_RATE)
+        result = tally_float(tally_to_double(result) / how->seconds);
+
+    tally_series_give(set, output->series[how->period], result, is_total ? TALLY_POINT_TOTAL : 0);
+    if (tally_is_pair(&metric->options))
+        tally_series_give(set, output->series[TALLY_PERIOD_PLAIN], result, 0);
+    return true;
+}
+
+bool tally_finalise(const tally_section *section, tally_catalog *catalog,
+                    const tally_finalising *how) {
+    for (size_t i = 0; i < section->metric_count; i++) {
+        const tally_shared_metric *metric = &catalog->metrics[section->metrics[i]];
+        for (size_t output = 0; output < metric->output_count; output++)
+            if (!give_result(&catalog->series, metric, &metric->outputs[output], how))
+                return false;
+    }
+    return true;
+}

@@ -1,0 +1,42 @@
+/* What the ranks have sent of one scope in one exchange. Every rank does the same work on the same
+ * bytes, and so gets the same results. */
+#ifndef TALLY_EXCHANGE_INBOX_H
+#define TALLY_EXCHANGE_INBOX_H
+
+#include "exchange/gather.h"
+#include "exchange/section.h"
+
+/* All zeros is ready for tally_inbox_open. */
+typedef struct tally_inbox {
+    struct tally_sender *senders; /* One a rank, then this rank's local frame. */
+    size_t sender_count, sender_capacity;
+    uint32_t *declared; /* The catalog's number for each declaration of each rank. */
+    size_t declared_capacity;
+    int own_rank;
+    int clock_rank; /* The one that times the rates. */
+
+    uint64_t place;     /* The lowest of the ranks that are in the lowest call. */
+    bool has_open_step; /* Some rank closes a step window that has a value. */
+    tally_seconds seconds;
+} tally_inbox;
+
+void tally_inbox_free(tally_inbox *inbox);
+
+/* Starts on the gathered frames, which must live until the exchange ends. */
+tally_status tally_inbox_open(tally_inbox *inbox, tally_gather *gather, int writer_rank,
+                              tally_error *error);
+
+/* Takes the next scope off the frames, and agrees on its new metrics, among them this rank's
+ * `declared`. After any failure, the catalog can only be freed. */
+tally_status tally_inbox_next_scope(tally_inbox *inbox, tally_gather *gather, tally_frame *local,
+                                    tally_catalog *catalog, const tally_metric_list *declared,
+                                    tally_error *error);
+
+/* Whether any rank has another section in that part. */
+bool tally_inbox_has(const tally_inbox *inbox, tally_part part);
+
+/* Combines each rank's next section of a part into `section`. */
+tally_status tally_inbox_combine(tally_inbox *inbox, tally_part part, tally_catalog *catalog,
+                                 tally_section *section, tally_error *error);
+
+#endif

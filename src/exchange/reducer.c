@@ -1,0 +1,201 @@
+#include "exchange/reducer.h"
+
+#include "base/clock.h"
+#include "exchange/finalise.h"
+#include "exchange/snapshot.h"
+
+tally_status tally_reducer_init(tally_job_reducer *reducer, const tally_caller *caller,
+                                tally_scope *scopes, unsigned scope_count, tally_error *error) {
+    *reducer = (tally_job_reducer){.caller = *caller,
+                                   .scopes = scopes,
+                                   .scope_count = scope_count,
+                                   .saved_count = 1,
+                                   .snapshots_hold = true};
+    for (unsigned i = 0; i < scope_count; i++)
+        tally_scope_init(&scopes[i]);
+    if (!(reducer->caller.warnings = tally_warnings_new()))
+        return tally_fail_memory(error);
+    return tally_reducer_connect(reducer, NULL, error);
+}
+
+tally_status tally_reducer_connect(tally_job_reducer *reducer, const tally_transport *transport,
+                                   tally_error *error) {
+    double now = tally_steady_time();
+    for (unsigned i = 0; i < reducer->scope_count; i++)
+        reducer->scopes[i].started = (tally_seconds){now, now};
+    tally_gather_free(&reducer->gather);
+    return tally_gather_init(&reducer->gather, transport, error);
+}
+
+void tally_reducer_close(tally_job_reducer *reducer) {
+    for (unsigned i = 0; i < reducer->scope_count; i++)
+        reducer->scopes[i].table.closed = true;
+    tally_gather_disconnect(&reducer->gather);
+}
+
+void tally_reducer_free(tally_job_reducer *reducer) {
+    for (unsigned i = 0; i < reducer->scope_count; i++)
+        tally_scope_free(&reducer->scopes[i]);
+    tally_warnings_release(reducer->caller.warnings);
+    tally_gather_free(&reducer->gather);
+    tally_buffer_free(&reducer->snapshots);
+    tally_lanes_free(&reducer->body);
+    tally_lanes_free(&reducer->tail);
+    tally_inbox_free(&reducer->inbox);
+    tally_section_free(&reducer->section);
+}
+
+/* ---- Sending ---- */
+
+static bool takes_snapshots(const tally_job_reducer *reducer, tally_call call) {
+    return call == TALLY_CALL_FLUSH && reducer->gather.transport.world_size > 1;
+}
+
+static void write_tail(tally_job_reducer *reducer, const tally_request *request) {
+    tally_lanes_clear(&reducer->tail);
+    if (takes_snapshots(reducer, request->call))
+        tally_put_snapshot(&reducer->tail.shared, reducer->scopes, reducer->saved_count);
+    for (unsigned i = 0; tally_call_closes_windows(request->call) && i < reducer->scope_count; i++)
+        tally_outbox_put_tail(&reducer->scopes[i].outbox, &reducer->scopes[i].table,
+                              request->steps >> i & 1, request->epochs >> i & 1, request->step,
+                              &reducer->tail);
+}
+
+/* Gives the frame that stays here. */
+static tally_status gather_frames(tally_job_reducer *reducer, tally_request *request, double now,
+                                  tally_frame *local, tally_error *error) {
+    /* A tail can be long, so a waiting rank writes it anew only when it may have changed: after
+     * its own commits and declarations have gone, and after another rank's end_epoch. */
+    if (request->rounds++ < 2 || reducer->gather.lowest == TALLY_CALL_END_EPOCH)
+        write_tail(reducer, request);
+    tally_lanes *body = &reducer->body, *tail = &reducer->tail;
+    tally_lanes_clear(body);
+    tally_put_varint(&body->shared, request->place);
+    for (unsigned i = 0; i < reducer->scope_count; i++) {
+        tally_scope *scope = &reducer->scopes[i];
+        tally_seconds seconds = {now - scope->started.step, now - scope->started.epoch};
+        tally_outbox_put_body(&scope->outbox, &scope->table, seconds, body);
+    }
+    body->shared.failed |= body->local.failed || tail->local.failed;
+    *local =
+        (tally_frame){request->call, tally_cursor_of(&body->local), tally_cursor_of(&tail->local)};
+    tally_frame shared = {request->call, tally_cursor_of(&body->shared),
+                          tally_cursor_of(request->message ? request->message : &tail->shared)};
+    TALLY_TRY(tally_gather_frames(&reducer->gather, &shared, error));
+    return tally_check_calls(&reducer->gather, TALLY_CALL_CLOSE, error);
+}
+
+/* ---- Receiving ---- */
+
+typedef struct receiver {
+    tally_job_reducer *reducer;
+    tally_scope *scope;
+    tally_row_taker take;
+    void *context;
+} receiver;
+
+/* Adds each rank's next section of a part to the row. */
+static tally_status combine(const receiver *to, tally_part part, tally_error *error) {
+    tally_job_reducer *reducer = to->reducer;
+    return tally_inbox_combine(&reducer->inbox, part, &to->scope->catalog, &reducer->section,
+                               error);
+}
+
+static tally_status finish_row(const receiver *to, tally_period period, tally_error *error) {
+    tally_job_reducer *reducer = to->reducer;
+    tally_scope *scope = to->scope;
+    bool is_epoch = period == TALLY_PERIOD_EPOCH;
+    tally_finalising how = {.period = period,
+                            .seconds = is_epoch ? reducer->inbox.seconds.epoch
+                                                : reducer->inbox.seconds.step,
+                            .is_writer = reducer->gather.transport.rank == reducer->writer_rank,
+                            .epochs_apart = scope->table.epochs_apart};
+    tally_series_start_row(&scope->catalog.series);
+    if (!tally_finalise(&reducer->section, &scope->catalog, &how))
+        return tally_fail_memory(error);
+    if (scope->derivations.count)
+        tally_derivations_apply(&scope->derivations, &scope->catalog.series, period,
+                                reducer->caller.warnings);
+    to->take(to->context, scope, period, &reducer->section);
+    tally_section_clear(&reducer->section, &scope->catalog, is_epoch);
+    reducer->snapshots_hold = false;
+    return TALLY_OK;
+}
+
+/* The rates of all steps since the last exchange go into the last of their rows. */
+static tally_status form_rows(const receiver *to, double now, tally_error *error) {
+    const tally_inbox *inbox = &to->reducer->inbox;
+    bool has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
+    bool ends_step = tally_inbox_has(inbox, TALLY_PART_OPEN_STEP);
+    bool ends_epoch = tally_inbox_has(inbox, TALLY_PART_OPEN_EPOCH);
+    if (has_commit || ends_step)
+        to->scope->started.step = now;
+    while (has_commit) {
+        TALLY_TRY(combine(to, TALLY_PART_COMMITS, error));
+        has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
+        if (!has_commit && !inbox->has_open_step)
+            TALLY_TRY(combine(to, TALLY_PART_RATES, error));
+        TALLY_TRY(finish_row(to, TALLY_PERIOD_STEP, error));
+    }
+    if (ends_step)
+        TALLY_TRY(combine(to, TALLY_PART_OPEN_STEP, error));
+    /* A step with no value may still have fields and sightings, which an epoch's row takes. */
+    tally_row_fields fields = to->reducer->section.fields;
+    if (ends_step && (inbox->has_open_step || !ends_epoch)) {
+        TALLY_TRY(combine(to, TALLY_PART_RATES, error));
+        TALLY_TRY(finish_row(to, TALLY_PERIOD_STEP, error));
+    }
+    if (!ends_epoch)
+        return TALLY_OK;
+    to->scope->started.epoch = now;
+    to->reducer->section.fields = fields;
+    TALLY_TRY(combine(to, TALLY_PART_OPEN_EPOCH, error));
+    return finish_row(to, TALLY_PERIOD_EPOCH, error);
+}
+
+/* A flush carries each rank's snapshot in its tail. They are gathered again if a rank in a higher
+ * call sent none, or if this exchange's rows have moved a rank's own totals. */
+static tally_status keep_snapshots(tally_job_reducer *reducer, bool moved_totals,
+                                   tally_error *error) {
+    tally_gather *gather = &reducer->gather;
+    if (moved_totals || tally_check_calls(gather, TALLY_CALL_COMMIT, NULL) != TALLY_OK) {
+        tally_buffer *own = &reducer->body.shared;
+        tally_buffer_clear(own);
+        tally_put_snapshot(own, reducer->scopes, reducer->saved_count);
+        TALLY_TRY(tally_gather_messages(gather, TALLY_CALL_FLUSH, own, error));
+    }
+    tally_buffer_clear(&reducer->snapshots);
+    for (int rank = 0; rank < gather->transport.world_size; rank++) {
+        const tally_cursor *tail = &gather->frames[rank].tail;
+        tally_put_sized(&reducer->snapshots, tail->at, tally_cursor_left(tail));
+    }
+    reducer->snapshots_hold = true;
+    return reducer->snapshots.failed ? tally_fail_memory(error) : TALLY_OK;
+}
+
+tally_status tally_reducer_exchange(tally_job_reducer *reducer, tally_request *request,
+                                    tally_row_taker take, void *context, tally_error *error) {
+    tally_gather *gather = &reducer->gather;
+    tally_inbox *inbox = &reducer->inbox;
+    double now = tally_steady_time();
+    tally_frame local;
+    TALLY_TRY(gather_frames(reducer, request, now, &local, error));
+    TALLY_TRY(tally_inbox_open(inbox, gather, reducer->writer_rank, error));
+    bool tail_counts = tally_call_closes_windows(gather->lowest) && inbox->place == request->place;
+    bool moved_totals = false;
+    for (unsigned i = 0; i < reducer->scope_count; i++) {
+        tally_scope *scope = &reducer->scopes[i];
+        TALLY_TRY(tally_inbox_next_scope(inbox, gather, &local, &scope->catalog,
+                                         &scope->outbox.declared, error));
+        tally_outbox_sent(&scope->outbox, &scope->table, (uint32_t)scope->catalog.names.count);
+        if (tail_counts && request->steps >> i & 1)
+            tally_table_clear_steps(&scope->table);
+        if (tail_counts && (request->epochs & ~request->kept_epochs) >> i & 1)
+            tally_table_clear_epochs(&scope->table);
+        uint64_t row = scope->catalog.series.row;
+        TALLY_TRY(form_rows(&(receiver){reducer, scope, take, context}, now, error));
+        moved_totals |= scope->catalog.has_local_total && scope->catalog.series.row != row;
+    }
+    return takes_snapshots(reducer, gather->lowest) ? keep_snapshots(reducer, moved_totals, error)
+                                                    : TALLY_OK;
+}

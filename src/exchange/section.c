@@ -1,0 +1,96 @@
+#include "exchange/section.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+
+void tally_section_free(tally_section *section) {
+    free(section->metrics);
+    free(section->sightings);
+}
+
+static void combine_fields(tally_row_fields *taken, tally_row_fields fields) {
+    if (taken->given & fields.given & TALLY_FIELD_STEP && fields.step.step != taken->step.step) {
+        fields.given |= TALLY_DISPUTED;
+        fields.other_step = fields.step;
+    }
+    unsigned fresh = fields.given & ~taken->given;
+    if (fresh & TALLY_FIELD_STEP)
+        taken->step = fields.step;
+    if (fresh & TALLY_DISPUTED)
+        taken->other_step = fields.other_step;
+    if (fresh & TALLY_FIELD_EPOCH)
+        taken->epoch = fields.epoch;
+    if (fresh & (TALLY_FIELD_WALL_TIME | TALLY_STAMPED) && !(taken->given & TALLY_FIELD_WALL_TIME))
+        taken->wall_time = fields.wall_time;
+    taken->given |= fresh;
+}
+
+static tally_status add_sighting(tally_section *section, tally_sighting sighting) {
+    if (sighting.met > TALLY_MET_INFINITY)
+        return TALLY_FORMAT;
+    if (!TALLY_RESERVE(section->sightings, section->sighting_capacity, section->sighting_count + 1))
+        return TALLY_NO_MEMORY;
+    section->sightings[section->sighting_count++] = sighting;
+    return TALLY_OK;
+}
+
+static size_t window_count(const tally_shared_metric *metric) {
+    return metric->options.across ? metric->output_count : 1;
+}
+
+tally_status tally_section_combine(tally_section *section, tally_catalog *catalog,
+                                   const tally_origin *origin, tally_cursor *in) {
+    if (!TALLY_RESERVE(section->metrics, section->metric_capacity, catalog->names.count))
+        return TALLY_NO_MEMORY;
+    combine_fields(&section->fields, tally_get_fields(in, origin->first_rank));
+    uint64_t number;
+    tally_met met;
+    while (tally_get_entry(in, &number, &met)) {
+        if (number >= origin->agreed_count) {
+            if (number - origin->agreed_count >= origin->declared_count)
+                return TALLY_FORMAT;
+            number = origin->declared[number - origin->agreed_count];
+        }
+        if (met) {
+            int rank = tally_get_rank(in, origin->first_rank);
+            TALLY_TRY(add_sighting(section, (tally_sighting){(uint32_t)number, rank, met}));
+            continue;
+        }
+        tally_shared_metric *metric = &catalog->metrics[number];
+        if (metric->options.sync_dist == origin->is_local)
+            return TALLY_FORMAT;
+        if (tally_window_is_empty(tally_combined_window(metric, 0)))
+            section->metrics[section->metric_count++] = (uint32_t)number;
+        for (size_t i = 0; i < window_count(metric); i++)
+            TALLY_TRY(tally_window_combine(tally_combined_window(metric, i), in));
+    }
+    return in->failed ? TALLY_FORMAT : TALLY_OK;
+}
+
+void tally_section_encode(const tally_section *section, tally_catalog *catalog, int first_rank,
+                          tally_buffer *out) {
+    tally_put_fields(out, &section->fields, first_rank);
+    for (size_t i = 0; i < section->metric_count; i++) {
+        tally_shared_metric *metric = &catalog->metrics[section->metrics[i]];
+        tally_put_entry(out, section->metrics[i], TALLY_MET_NONE);
+        for (size_t k = 0; k < window_count(metric); k++)
+            tally_window_encode(tally_combined_window(metric, k), out);
+    }
+    for (size_t i = 0; i < section->sighting_count; i++) {
+        tally_put_entry(out, section->sightings[i].metric, section->sightings[i].met);
+        tally_put_varint(out, (uint64_t)(section->sightings[i].rank - first_rank));
+    }
+    tally_put_u8(out, 0);
+}
+
+void tally_section_clear(tally_section *section, tally_catalog *catalog, bool ends_epoch) {
+    for (size_t i = 0; i < section->metric_count; i++) {
+        tally_shared_metric *metric = &catalog->metrics[section->metrics[i]];
+        for (size_t k = 0; k < window_count(metric); k++)
+            tally_window_retire(tally_combined_window(metric, k),
+                                ends_epoch ? section->metric_count : 0);
+    }
+    section->fields.given = 0;
+    section->metric_count = section->sighting_count = 0;
+}

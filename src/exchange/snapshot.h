@@ -1,0 +1,30 @@
+/* A snapshot: what one rank alone knows, as a saved state holds it. That is its open windows and
+ * the totals that stay on it. Rates are left out, so that one never spans a restart.
+ * docs/format.md gives the layout. */
+#ifndef TALLY_EXCHANGE_SNAPSHOT_H
+#define TALLY_EXCHANGE_SNAPSHOT_H
+
+#include "exchange/scope.h"
+
+void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned count);
+
+/* The totals that all ranks share, in the same layout. */
+void tally_put_shared_totals(tally_buffer *out, const tally_scope *scopes, unsigned count);
+
+typedef struct tally_restoring {
+    tally_scope *scopes;
+    unsigned scope_count;
+    bool apply;      /* false only checks that it could be done. */
+    bool local;      /* Whether the totals in the snapshot are one rank's own. */
+    bool same_ranks; /* Otherwise what only makes sense for one rank is dropped. */
+    bool dropped;    /* Set if something was. */
+} tally_restoring;
+
+/* Adds a snapshot to the scopes, as that of a higher rank than those before it. Nonsense, and
+ * options that go against theirs, are TALLY_INVALID. */
+tally_status tally_restore_snapshot(tally_restoring *restoring, tally_cursor in,
+                                    tally_error *error);
+
+tally_status tally_fail_state(tally_error *error);
+
+#endif
