@@ -54,6 +54,12 @@ test-lightning: .venv/demo.done
 	STEPTALLY_TEST_LIGHTNING=lightning.pytorch scripts/in-environment lightning \
 		python -m pytest tests/python/adapters/lightning -k 'not (mlflow or example or gpu)' $(ARGS)
 
+# The adapters and back ends on the oldest supported release of each framework.
+.PHONY: test-oldest
+test-oldest: .venv/demo.done
+	grep '^[^#]' tests/environments/oldest-frameworks/tests.txt | STEPTALLY_TEST_ENGINES='torch jax' \
+		xargs -d '\n' scripts/in-environment oldest-frameworks python -m pytest $(ARGS)
+
 # The programs and the data of each commit in tests/released/releases.txt, under today's build.
 .PHONY: test-released
 test-released: build native

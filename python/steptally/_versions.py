@@ -15,7 +15,7 @@ OLDEST = {
     "pytorch_lightning": "2.5",
     "ignite": "0.5",
     "transformers": "4.42",
-    "jax": "0.4.34",
+    "jax": "0.5",
     "mlflow": "2.12",
 }
 

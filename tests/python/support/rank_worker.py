@@ -118,10 +118,12 @@ def become_horovod_rank(folder):
 def become_jax_rank(folder, address, world_size, rank):
     import jax
 
+    jax.config.update("jax_cpu_collectives_implementation", "gloo")
     jax.distributed.initialize(
         address,
         int(world_size),
         int(rank),
+        local_device_ids=[0],  # An old JAX leaves out cluster detection only if it has this too.
         cluster_detection_method="deactivate",
         coordinator_bind_address=address,
     )

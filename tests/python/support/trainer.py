@@ -64,8 +64,8 @@ class Job(Trainer):
             callbacks=[self.callback, *others],
         )
 
-    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
-        loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+    def compute_loss(self, model, inputs, return_outputs=False, **options):
+        loss, outputs = super().compute_loss(model, inputs, True, **options)
         real = inputs["input_ids"] != 0
         tokens = inputs["input_ids"][real]
         z_loss = outputs.logits[real].logsumexp(-1).square().mean()

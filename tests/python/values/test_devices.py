@@ -253,7 +253,8 @@ with steptally.Run() as run:
     run.log_samples("mean", sharded)
 assert run.callback_metrics == {"sum": 5.0, "mean": 2.5}
 """
-    environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    two_devices = "--xla_force_host_platform_device_count=2"
+    environment = {**os.environ, "XLA_FLAGS": two_devices, "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 

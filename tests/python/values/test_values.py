@@ -41,11 +41,12 @@ def made_in_inference_mode():
 
 
 NUMPY_INTS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+TORCH_INTS = [name for name in NUMPY_INTS.split() if hasattr(torch, name)]  # 2.1 has only uint8.
 WHOLE = {
     "int": 3,
     "int enum": Level.THREE,
     **{f"numpy {name}": np.dtype(name).type(3) for name in NUMPY_INTS.split()},
-    **{f"torch {name}": torch.tensor(3, dtype=getattr(torch, name)) for name in NUMPY_INTS.split()},
+    **{f"torch {name}": torch.tensor(3, dtype=getattr(torch, name)) for name in TORCH_INTS},
     "numpy 0-d int": np.array(3),
     "numpy big-endian int": np.array([3], dtype=">i4"),
     "numpy object": np.array([3], dtype=object),
@@ -117,7 +118,7 @@ def test_a_scalar_works_as_value_weight_and_step(kind):
         (2**63, 2.0**63),
         (-(2**63) - 1, -(2.0**63)),
         (np.uint64(2**64 - 1), 2.0**64),
-        (torch.tensor(2**63, dtype=torch.uint64), 2.0**63),
+        *[(torch.tensor(2**63, dtype=torch.uint64), 2.0**63) for n in TORCH_INTS if n == "uint64"],
         (2**64 + 2**11 + 1, 2.0**64 + 2.0**12),
         (Fraction(1, 3), 1 / 3),
         (Decimal("0.1"), 0.1),
@@ -294,7 +295,7 @@ VECTORS = {
     "numpy bfloat16": np.array([1, 2, 6], ml_dtypes.bfloat16),
     **{
         f"torch {n}": torch.tensor([1, 2, 6]).to(getattr(torch, n))
-        for n in f"{NUMPY_INTS} {TORCH_FLOATS}".split()
+        for n in [*TORCH_INTS, *TORCH_FLOATS.split()]
     },
     "torch with a graph": torch.tensor([1.0, 2, 6], requires_grad=True) * 1,
     "torch strided": torch.tensor([[1.0, 0], [2, 0], [6, 0]], dtype=torch.bfloat16)[:, 0],
