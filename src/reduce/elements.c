@@ -26,11 +26,8 @@ static bool may_have_bad_weight(const void *weights, tally_dtype dtype, size_t c
 size_t tally_find_bad_weight(const void *weights, tally_dtype dtype, size_t count) {
     if (!may_have_bad_weight(weights, dtype, count))
         return count;
-    for (size_t i = 0; i < count; i++) {
-        tally_value weight = tally_element(weights, dtype, i);
-        tally_factor factor = tally_factor_of(weight);
-        if (!tally_value_is_finite(weight) || (factor.negative && factor.magnitude))
-            return i;
-    }
-    return count;
+    size_t good = 0;
+    while (good < count && tally_is_weight(tally_element(weights, dtype, good)))
+        good++;
+    return good;
 }

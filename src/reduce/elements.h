@@ -31,6 +31,21 @@ TALLY_INLINE tally_value tally_element(const void *array, tally_dtype dtype, siz
     }
 }
 
+TALLY_INLINE size_t tally_dtype_size(tally_dtype dtype) {
+    static const size_t sizes[] = {1, 4, 8, 4, 8, sizeof(tally_value)};
+    return sizes[dtype];
+}
+
+/* The elements from number `first` on. */
+TALLY_INLINE const void *tally_elements_from(const void *array, tally_dtype dtype, size_t first) {
+    return array ? (const char *)array + first * tally_dtype_size(dtype) : NULL;
+}
+
+TALLY_INLINE bool tally_is_weight(tally_value weight) {
+    tally_factor factor = tally_factor_of(weight);
+    return tally_value_is_finite(weight) && !(factor.negative && factor.magnitude);
+}
+
 /* The index of the first weight that is negative or not finite, or `count` if there is none. */
 size_t tally_find_bad_weight(const void *weights, tally_dtype dtype, size_t count);
 

@@ -10,10 +10,6 @@ static inline bool is_positive(tally_value weight) {
                                     : weight.as_float > 0 && weight.as_float < INFINITY;
 }
 
-static inline bool is_weight(tally_value weight) {
-    return is_positive(weight) || tally_to_double(weight) == 0;
-}
-
 static tally_status fail_weight(const tally_metric *metric, tally_value weight,
                                 tally_error *error) {
     return tally_fail(error, TALLY_INVALID,
@@ -128,7 +124,7 @@ static __attribute__((noinline)) tally_status log_unusual(tally_metric *metric, 
                                                           tally_value weight, tally_error *error) {
     if (metric->table->closed)
         return fail_closed(metric, error);
-    if (!is_weight(weight))
+    if (!tally_is_weight(weight))
         return fail_weight(metric, weight, error);
     if (!is_positive(weight))
         return TALLY_OK;
@@ -189,7 +185,7 @@ static tally_status check_samples(const tally_metric *metric, const tally_sample
         return tally_fail(error, TALLY_INVALID,
                           "cannot log \"%.200s\": the samples need their size, values and dtypes",
                           metric->name);
-    if (!is_weight(weight))
+    if (!tally_is_weight(weight))
         return fail_weight(metric, weight, error);
     if (samples->ids)
         TALLY_TRY(check_room_for_ids(metric, samples->count, error));

@@ -5,13 +5,13 @@
 #include "base/array.h"
 
 enum { FIELD_COUNT = 3 };
+static const char *const field_names[FIELD_COUNT] = {"step", "epoch", "wall_time"};
 
 void tally_table_init(tally_table *table) {
-    static const char *const names[FIELD_COUNT] = {"step", "epoch", "wall_time"};
     *table = (tally_table){0};
     for (unsigned i = 0; i < FIELD_COUNT; i++)
         table->field_metrics[i] = (tally_metric){
-            .table = table, .name = names[i], .field = (uint8_t)(1U << i), .used = true};
+            .table = table, .name = field_names[i], .field = (uint8_t)(1U << i), .used = true};
 }
 
 static void free_metric(tally_metric *metric) {
@@ -42,11 +42,17 @@ static tally_metric *find_ordinary(const tally_table *table, const char *name, s
     return number == TALLY_NO_NAME ? NULL : table->all.items[number];
 }
 
-tally_metric *tally_table_find(tally_table *table, const char *name) {
+unsigned tally_field_named(const char *name) {
     for (unsigned i = 0; i < FIELD_COUNT; i++)
-        if (!strcmp(name, table->field_metrics[i].name))
-            return &table->field_metrics[i];
-    return find_ordinary(table, name, strlen(name));
+        if (!strcmp(name, field_names[i]))
+            return 1U << i;
+    return 0;
+}
+
+tally_metric *tally_table_find(tally_table *table, const char *name) {
+    unsigned field = tally_field_named(name);
+    return field ? &table->field_metrics[__builtin_ctz(field)]
+                 : find_ordinary(table, name, strlen(name));
 }
 
 static bool takes(const tally_metric *metric, const char *series, size_t length) {

@@ -74,6 +74,9 @@ struct tally_table {
 void tally_table_init(tally_table *table);
 void tally_table_free(tally_table *table);
 
+/* The tally_field of that name, or 0. */
+unsigned tally_field_named(const char *name);
+
 /* The metric of that name, which may stand for a field, or NULL. */
 tally_metric *tally_table_find(tally_table *table, const char *name);
 

@@ -1,5 +1,6 @@
 #include "reduce/vector.h"
 
+#include "reduce/elements.h"
 #include "reduce/kept.h"
 #include "reduce/lanes.h"
 #include "reduce/sums.h"
@@ -36,10 +37,7 @@ typedef struct targets {
 } targets;
 
 static block block_of(const void *array, tally_dtype dtype, size_t first, size_t count) {
-    size_t size = dtype == TALLY_DTYPE_BOOL                                    ? 1
-                  : dtype == TALLY_DTYPE_INT32 || dtype == TALLY_DTYPE_FLOAT32 ? 4
-                                                                               : 8;
-    return (block){(const char *)array + first * size, dtype, count};
+    return (block){tally_elements_from(array, dtype, first), dtype, count};
 }
 
 /* With a `moment` of TALLY_MAX_SUMS, none of the moments. */

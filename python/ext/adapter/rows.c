@@ -69,7 +69,6 @@ static PyObject *go_round(ext_reducer *reducer, tally_request *request, unsigned
         tally_reducer_close(reducer->core);
         ext_mark_ended(reducer, EXT_FAILED);
     }
-    tally_deliver_warnings(&reducer->core->caller);
     return made.rows;
 }
 
@@ -139,7 +138,6 @@ PyObject *ext_adapter_derive_from(ext_reducer *reducer, PyObject *args) {
         tally_derivations_apply(&scope->derivations, set,
                                 on_epoch ? TALLY_PERIOD_EPOCH : TALLY_PERIOD_STEP,
                                 reducer->core->caller.warnings);
-    tally_deliver_warnings(&reducer->core->caller);
     return ext_end_turn_with(reducer, status == 0 ? take_results(scope) : NULL, TALLY_OK, NULL);
 }
 
@@ -159,7 +157,6 @@ PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *together) {
         state = written ? PyUnicode_FromString(written) : PyErr_NoMemory();
     }
     tally_buffer_free(&text);
-    tally_deliver_warnings(&reducer->core->caller);
     return ext_end_turn_with(reducer, state, TALLY_OK, NULL);
 }
 
@@ -173,6 +170,5 @@ PyObject *ext_adapter_load(ext_reducer *reducer, PyObject *state) {
     if (status == TALLY_OK)
         status = tally_apply_state(reducer->core, &saved, &error);
     tally_buffer_free(&saved.bytes);
-    tally_deliver_warnings(&reducer->core->caller);
     return ext_end_turn(reducer, status, &error);
 }

@@ -1,5 +1,4 @@
-/* _Entry: the fields of an entry that _Log writes. */
-#include "lightning/lightning.h"
+#include "lightning/entry.h"
 
 #include "adapter/adapter.h"
 
@@ -26,7 +25,7 @@ static PyObject *entry_add(PyObject *object, PyObject *args) {
     if (!PyArg_UnpackTuple(args, "add", 2, 2, &given, &batch_size))
         return NULL;
     int status = ext_operand_of(given, &value) < 0 ? -1 : ext_operand_of(batch_size, &weight);
-    if (status == 0 && !weight.snapshot && !ext_is_weight(weight.value)) {
+    if (status == 0 && !weight.snapshot && !tally_is_weight(weight.value)) {
         PyErr_Format(PyExc_ValueError, "batch_size must be finite and not negative, but it is %S",
                      batch_size);
         status = -1;

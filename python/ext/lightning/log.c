@@ -4,7 +4,7 @@
  *   1. here, if Lightning has checked the same call before and the value is on the host;
  *   2. `add`, in Python, for such a call with any other value;
  *   3. `check`, which is Lightning's own method, and gives back the entry that the call reached. */
-#include "lightning/lightning.h"
+#include "lightning/entry.h"
 
 typedef struct log_method {
     PyObject_HEAD
@@ -25,21 +25,23 @@ typedef struct log_method {
 
 static PyObject *parameters[EXT_LOG_PARAMETERS], *hook_attribute, *trainer_attribute, *element_size;
 
-int ext_intern_log_parameters(void) {
-    static const char *const names[EXT_LOG_PARAMETERS] = {"name",
-                                                          "value",
-                                                          "prog_bar",
-                                                          "logger",
-                                                          "on_step",
-                                                          "on_epoch",
-                                                          "reduce_fx",
-                                                          "enable_graph",
-                                                          "sync_dist",
-                                                          "sync_dist_group",
-                                                          "add_dataloader_idx",
-                                                          "batch_size",
-                                                          "metric_attribute",
-                                                          "rank_zero_only"};
+static int intern_names(void) {
+    static const char *const names[EXT_LOG_PARAMETERS] = {
+        "name",
+        "value",
+        "prog_bar",
+        "logger",
+        "on_step",
+        "on_epoch",
+        "reduce_fx",
+        "enable_graph",
+        "sync_dist",
+        "sync_dist_group",
+        "add_dataloader_idx",
+        "batch_size",
+        "metric_attribute",
+        "rank_zero_only",
+    };
     for (size_t i = 0; i < EXT_LOG_PARAMETERS; i++)
         if (!(parameters[i] = PyUnicode_InternFromString(names[i])))
             return -1;
@@ -290,7 +292,7 @@ static PyMemberDef members[] = {
 
 static PyGetSetDef attributes[] = {{"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL}, {0}};
 
-PyTypeObject ext_log_type = {
+static PyTypeObject log_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "steptally._core._Log",
     .tp_basicsize = sizeof(log_method),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
@@ -304,3 +306,9 @@ PyTypeObject ext_log_type = {
     .tp_members = members,
     .tp_getset = attributes,
 };
+
+int ext_add_lightning(PyObject *module) {
+    return intern_names() < 0 || PyModule_AddType(module, &ext_entry_type) < 0
+               ? -1
+               : PyModule_AddType(module, &log_type);
+}

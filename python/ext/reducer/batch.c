@@ -5,24 +5,19 @@
 
 size_t ext_batch_first_bad_weight(const ext_batch *batch) {
     const ext_vector *weights = &batch->weights;
-    for (size_t i = 0; i < weights->count && !weights->snapshot; i++)
-        if (!ext_is_weight(ext_vector_at(weights, i)))
-            return i;
-    return weights->count;
+    return weights->snapshot ? weights->count
+                             : tally_find_bad_weight(weights->data, weights->dtype, weights->count);
 }
 
 static tally_samples slice(const ext_batch *batch, size_t start, size_t count) {
     const ext_vector *values = &batch->values, *weights = &batch->weights;
-    tally_samples samples = {.size = sizeof samples,
-                             .count = count,
-                             .value_dtype = values->dtype,
-                             .weight_dtype = weights->dtype};
-    samples.values = (const char *)values->data + start * ext_dtype_size(values->dtype);
-    if (weights->given)
-        samples.weights = (const char *)weights->data + start * ext_dtype_size(weights->dtype);
-    if (batch->ids.given)
-        samples.ids = (const int64_t *)batch->ids.data + start;
-    return samples;
+    return (tally_samples){sizeof(tally_samples),
+                           count,
+                           tally_elements_from(values->data, values->dtype, start),
+                           tally_elements_from(weights->data, weights->dtype, start),
+                           tally_elements_from(batch->ids.data, TALLY_DTYPE_INT64, start),
+                           values->dtype,
+                           weights->dtype};
 }
 
 tally_status ext_batch_log(const ext_batch *batch, tally_error *error) {

@@ -2,8 +2,6 @@
 #ifndef EXT_REDUCER_BATCH_H
 #define EXT_REDUCER_BATCH_H
 
-#include <math.h>
-
 #include "reducer/vector.h"
 #include "scalar.h"
 
@@ -16,11 +14,6 @@ typedef struct ext_batch {
     ext_vector values, weights, ids;
     ext_operand weight;
 } ext_batch;
-
-static inline bool ext_is_weight(tally_value weight) {
-    double number = tally_to_double(weight);
-    return number >= 0 && number < INFINITY;
-}
 
 static inline bool ext_batch_is_on_device(const ext_batch *batch) {
     return batch->values.snapshot || batch->weights.snapshot || batch->ids.snapshot ||

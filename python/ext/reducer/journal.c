@@ -1,6 +1,7 @@
 /* Keeping calls, and playing them back. */
 #include "reducer/reducer.h"
 
+#include "base/array.h"
 #include "base/clock.h"
 
 /* A snapshot takes an allocator's smallest block on its device, and a tensor on the host. */
@@ -60,17 +61,10 @@ static void account_for(ext_journal *journal, journal_entry *entry) {
 }
 
 static int reserve(ext_journal *journal) {
-    if (journal->count < journal->capacity)
+    if (TALLY_RESERVE(journal->entries, journal->capacity, journal->count + 1))
         return 0;
-    size_t capacity = journal->capacity ? 2 * journal->capacity : 64;
-    journal_entry *entries = PyMem_Realloc(journal->entries, capacity * sizeof *entries);
-    if (!entries) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    journal->entries = entries;
-    journal->capacity = capacity;
-    return 0;
+    PyErr_NoMemory();
+    return -1;
 }
 
 static int append(ext_journal *journal, journal_entry entry) {
@@ -121,7 +115,7 @@ void ext_journal_free(ext_journal *journal) {
     *journal = (ext_journal){0};
     for (size_t i = 0; i < taken.count; i++)
         release(taken.entries[i]);
-    PyMem_Free(taken.entries);
+    free(taken.entries);
 }
 
 static void remove_first(ext_journal *journal, size_t count) {
@@ -159,8 +153,11 @@ static void warn_of_exception(ext_reducer *reducer, const char *what) {
     Py_DECREF(exception);
 }
 
-/* Once for each metric, since a bad weight is likely to come again at every step. */
-static void warn_of_weight(ext_reducer *reducer, ext_metric *metric) {
+/* It warns once for each metric, since a bad weight is likely to come again at every step. */
+static void leave_out_if_bad(ext_reducer *reducer, ext_metric *metric, tally_value *weight) {
+    if (tally_is_weight(*weight))
+        return;
+    *weight = tally_int(0);
     if (!metric->warned_of_weight)
         ext_warn(reducer,
                  "a value of %R was left out: its weight, which was on a device, turned out to "
@@ -181,38 +178,27 @@ static int resolve_vector(ext_vector *vector, int (*convert)(PyObject *, ext_vec
     return status;
 }
 
-static int leave_out_bad_weights(ext_reducer *reducer, ext_batch *batch) {
-    if (!ext_is_weight(batch->weight.value)) {
-        batch->weight.value = tally_int(0);
-        warn_of_weight(reducer, batch->metric);
-    }
+static int resolve_batch(ext_reducer *reducer, ext_batch *batch) {
+    if (resolve_vector(&batch->values, ext_vector_of) < 0 ||
+        resolve_vector(&batch->weights, ext_vector_of) < 0 ||
+        resolve_vector(&batch->ids, ext_ids_of) < 0 || resolve(&batch->weight) < 0)
+        return -1;
+    leave_out_if_bad(reducer, batch->metric, &batch->weight.value);
     if (ext_batch_first_bad_weight(batch) == batch->weights.count)
         return 0;
     if (ext_vector_widen(&batch->weights) < 0)
         return -1;
-    tally_value *weights = batch->weights.owned;
     for (size_t i = 0; i < batch->weights.count; i++)
-        if (!ext_is_weight(weights[i]))
-            weights[i] = tally_int(0);
-    warn_of_weight(reducer, batch->metric);
+        leave_out_if_bad(reducer, batch->metric, (tally_value *)batch->weights.owned + i);
     return 0;
 }
 
 static int resolve_entry(ext_reducer *reducer, journal_entry *entry) {
-    if (entry->kind == BATCH) {
-        ext_batch *batch = entry->batch;
-        if (resolve_vector(&batch->values, ext_vector_of) < 0 ||
-            resolve_vector(&batch->weights, ext_vector_of) < 0 ||
-            resolve_vector(&batch->ids, ext_ids_of) < 0 || resolve(&batch->weight) < 0)
-            return -1;
-        return leave_out_bad_weights(reducer, batch);
-    }
+    if (entry->kind == BATCH)
+        return resolve_batch(reducer, entry->batch);
     if (resolve(&entry->value) < 0 || resolve(&entry->weight) < 0)
         return -1;
-    if (!ext_is_weight(entry->weight.value)) {
-        entry->weight.value = tally_int(0);
-        warn_of_weight(reducer, entry->metric);
-    }
+    leave_out_if_bad(reducer, entry->metric, &entry->weight.value);
     return 0;
 }
 

@@ -7,7 +7,7 @@ int ext_weight_of(PyObject *name, PyObject *object, ext_operand *weight) {
         return 0;
     if (ext_operand_of(object, weight) < 0)
         return ext_refuse(name, " with that weight");
-    if (weight->snapshot || ext_is_weight(weight->value))
+    if (weight->snapshot || tally_is_weight(weight->value))
         return 0;
     PyErr_Format(PyExc_ValueError, "a weight must be finite and not negative, but it is %.100R",
                  object);
@@ -16,7 +16,8 @@ int ext_weight_of(PyObject *name, PyObject *object, ext_operand *weight) {
 
 int ext_complete_item(ext_item *item, PyObject *value, ext_options options) {
     /* A field of the row cannot wait for the exchange. */
-    if (item->value.snapshot && ext_field_of(item->name)) {
+    if (item->value.snapshot && PyUnicode_IS_ASCII(item->name) &&
+        tally_field_named(PyUnicode_DATA(item->name))) {
         Py_CLEAR(item->value.snapshot);
         if (ext_scalar(value, &item->value.value) < 0)
             return ext_refuse(item->name, "");
@@ -32,9 +33,9 @@ static int check_field(const ext_item *item) {
     double number = tally_to_double(value);
     int64_t step;
     const char *rule = NULL;
-    if (item->metric->field == EXT_STEP && tally_step_from(value, &step, NULL) != TALLY_OK)
+    if (item->metric->field == TALLY_FIELD_STEP && tally_step_from(value, &step, NULL) != TALLY_OK)
         rule = "a whole number within int64";
-    else if (item->metric->field == EXT_EPOCH && value.kind == TALLY_FLOAT &&
+    else if (item->metric->field == TALLY_FIELD_EPOCH && value.kind == TALLY_FLOAT &&
              !(number >= -0x1p63 && number < 0x1p63))
         rule = "a number within int64";
     else if (!isfinite(number))
@@ -63,7 +64,7 @@ static int put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_
         weight = (ext_operand){tally_int(1), NULL};
     if (ext_put(reducer, metric, value, weight) < 0)
         return -1;
-    if (metric->field == EXT_STEP && tally_to_double(weight.value) != 0)
+    if (metric->field == TALLY_FIELD_STEP && tally_to_double(weight.value) != 0)
         reducer->has_logged_step =
             tally_step_from(value.value, &reducer->logged_step, NULL) == TALLY_OK;
     return 0;

@@ -24,15 +24,6 @@ PyObject *ext_name(PyObject *name) {
     return ext_check_name(name) < 0 ? NULL : PyUnicode_FromObject(name);
 }
 
-ext_field ext_field_of(PyObject *name) {
-    static const char *const names[] = {
-        [EXT_STEP] = "step", [EXT_EPOCH] = "epoch", [EXT_WALL_TIME] = "wall_time"};
-    for (ext_field field = EXT_STEP; field <= EXT_WALL_TIME; field++)
-        if (PyUnicode_CompareWithASCIIString(name, names[field]) == 0)
-            return field;
-    return EXT_SERIES;
-}
-
 static tally_metric *define(ext_reducer *reducer, PyObject *name, ext_options options,
                             double norm_order) {
     const char *text = ext_text(name, "the name");
@@ -62,7 +53,7 @@ ext_metric *ext_remember(ext_scope *scope, PyObject *key, PyObject *name, tally_
     if (!metric)
         return NULL;
     Py_INCREF(name);
-    *metric = (ext_metric){metric->ob_base, core, scope, .field = ext_field_of(key), .name = name};
+    *metric = (ext_metric){metric->ob_base, core, scope, .field = core->field, .name = name};
     int status = PyDict_SetItem(scope->metrics, key, (PyObject *)metric);
     Py_DECREF(metric);
     return status < 0 ? NULL : metric;

@@ -62,15 +62,13 @@ typedef struct ext_reducer {
 
 /* ---- metric.c ---- */
 
-typedef enum ext_field { EXT_SERIES = 0, EXT_STEP, EXT_EPOCH, EXT_WALL_TIME } ext_field;
-
 /* Once it has been logged to, it lives as long as its reducer. */
 typedef struct ext_metric {
     PyObject_HEAD
     tally_metric *core;
     ext_scope *scope;
     ext_options options; /* 0 for a field, which ignores them. */
-    uint8_t field;       /* An ext_field. */
+    uint8_t field;       /* As in `core`. */
     bool warned_of_weight;
     bool is_dropped; /* For ext_journal_drop, and false otherwise. */
     PyObject *name;
@@ -88,7 +86,6 @@ static inline bool ext_is_direct(const ext_reducer *reducer, const ext_scope *sc
 PyObject *ext_name(PyObject *name);
 /* Only its refusal: 0, or -1 with an exception set. */
 int ext_check_name(PyObject *name);
-ext_field ext_field_of(PyObject *name);
 
 /* The metric that `name`, an exact str, has been logged as; else NULL, with no exception. */
 static inline ext_metric *ext_known_metric(const ext_scope *scope, PyObject *name) {

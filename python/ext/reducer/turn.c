@@ -88,6 +88,7 @@ int ext_take_turn(ext_reducer *reducer, const char *method) {
 PyObject *ext_end_turn(ext_reducer *reducer, tally_status status, const tally_error *error) {
     if (status != TALLY_OK)
         ext_raise(error);
+    tally_deliver_warnings(&reducer->core->caller);
     PyObject *failure = PyErr_Occurred() ? ext_take_exception() : NULL;
     if (reducer->interrupt) {
         Py_XSETREF(failure, reducer->interrupt);

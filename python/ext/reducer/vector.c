@@ -3,31 +3,6 @@
 
 #include "scalar.h"
 
-size_t ext_dtype_size(tally_dtype dtype) {
-    static const size_t sizes[] = {
-        [TALLY_DTYPE_BOOL] = 1,    [TALLY_DTYPE_INT32] = 4,
-        [TALLY_DTYPE_INT64] = 8,   [TALLY_DTYPE_FLOAT32] = 4,
-        [TALLY_DTYPE_FLOAT64] = 8, [TALLY_DTYPE_VALUE] = sizeof(tally_value)};
-    return sizes[dtype];
-}
-
-tally_value ext_vector_at(const ext_vector *vector, size_t index) {
-    switch (vector->dtype) {
-    case TALLY_DTYPE_BOOL:
-        return tally_int(((const uint8_t *)vector->data)[index] != 0);
-    case TALLY_DTYPE_INT32:
-        return tally_int(((const int32_t *)vector->data)[index]);
-    case TALLY_DTYPE_INT64:
-        return tally_int(((const int64_t *)vector->data)[index]);
-    case TALLY_DTYPE_FLOAT32:
-        return tally_float(((const float *)vector->data)[index]);
-    case TALLY_DTYPE_FLOAT64:
-        return tally_float(((const double *)vector->data)[index]);
-    default:
-        return ((const tally_value *)vector->data)[index];
-    }
-}
-
 void ext_vector_free(ext_vector *vector) {
     PyMem_Free(vector->owned);
     ext_elements_release(&vector->elements);
@@ -37,7 +12,7 @@ void ext_vector_free(ext_vector *vector) {
 }
 
 static void *allocate(size_t count, tally_dtype dtype) {
-    void *array = PyMem_Calloc(count, ext_dtype_size(dtype));
+    void *array = PyMem_Calloc(count, tally_dtype_size(dtype));
     return array ? array : PyErr_NoMemory();
 }
 
@@ -53,7 +28,7 @@ int ext_vector_own(ext_vector *vector) {
     void *copy = allocate(vector->count, vector->dtype);
     if (!copy)
         return -1;
-    memcpy(copy, vector->data, vector->count * ext_dtype_size(vector->dtype));
+    memcpy(copy, vector->data, vector->count * tally_dtype_size(vector->dtype));
     adopt(vector, copy, vector->dtype);
     return 0;
 }
@@ -63,7 +38,7 @@ int ext_vector_widen(ext_vector *vector) {
     if (!values)
         return -1;
     for (size_t i = 0; i < vector->count; i++)
-        values[i] = ext_vector_at(vector, i);
+        values[i] = tally_element(vector->data, vector->dtype, i);
     adopt(vector, values, TALLY_DTYPE_VALUE);
     return 0;
 }
@@ -107,7 +82,7 @@ static int from_elements(PyObject *object, ext_vector *vector) {
     vector->count = elements->count;
     vector->dtype = dtype_for(elements);
     vector->data = elements->data;
-    if (ext_dtype_size(vector->dtype) == elements->width &&
+    if (tally_dtype_size(vector->dtype) == elements->width &&
         (uintptr_t)elements->data % elements->width == 0)
         return 1;
     void *array = allocate(vector->count, vector->dtype);
@@ -183,7 +158,7 @@ int ext_ids_of(PyObject *object, ext_vector *ids) {
         return -1;
     for (size_t i = 0; i < ids->count; i++) {
         /* A float may have lost the digits that tell two ids apart. */
-        tally_value id = ext_vector_at(ids, i);
+        tally_value id = tally_element(ids->data, ids->dtype, i);
         if (id.kind != TALLY_INT || ids->dtype == TALLY_DTYPE_BOOL) {
             PyMem_Free(whole);
             PyErr_Format(PyExc_TypeError, "element %zu is not an integer within int64", i);

@@ -3,7 +3,7 @@
 #define EXT_REDUCER_VECTOR_H
 
 #include "elements.h"
-#include "steptally/steptally.h"
+#include "reduce/elements.h"
 
 /* All zeros stands for a vector that was not given. */
 typedef struct ext_vector {
@@ -29,8 +29,6 @@ int ext_vector_own(ext_vector *vector);
 /* Makes the vector an owned array of TALLY_DTYPE_VALUE. */
 int ext_vector_widen(ext_vector *vector);
 
-size_t ext_dtype_size(tally_dtype dtype);
-tally_value ext_vector_at(const ext_vector *vector, size_t index);
 void ext_vector_free(ext_vector *vector);
 
 #endif

@@ -27,29 +27,28 @@ static int counter_of(PyObject *object, const char *what, counter *count) {
     return -1;
 }
 
-/* Parses the arguments of commit or end_epoch, and takes the turn. */
-static int begin(ext_run *run, const char *method, PyObject *const *args, Py_ssize_t count,
-                 PyObject *keywords, counter *step) {
-    *step = (counter){0};
-    if (count || keywords) {
-        const ext_signature signature = {method, 0, 1, {EXT_KEY_STEP}, 1 << EXT_KEY_STEP};
-        ext_arguments given;
-        if (ext_parse_arguments(&signature, args, count, keywords, &given) < 0 ||
-            counter_of(ext_argument(&given, EXT_KEY_STEP), "step", step) < 0)
-            return -1;
-    }
-    if (ext_take_turn(&run->base, method) < 0)
+/* Parses the arguments of commit or end_epoch. */
+static int step_of(const char *method, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                   counter *step) {
+    const ext_signature signature = {method, 0, 1, {EXT_KEY_STEP}, 1 << EXT_KEY_STEP};
+    ext_arguments given;
+    given.given = 0;
+    if ((count || keywords) && ext_parse_arguments(&signature, args, count, keywords, &given) < 0)
         return -1;
-    run->base.commit_count++;
-    return 0;
+    return counter_of(ext_argument(&given, EXT_KEY_STEP), "step", step);
 }
 
+/* With the turn, which it gives up on failure. */
 static bool catch_up(ext_run *run) {
-    return !run->base.scope->journal.count || ext_replay(&run->base, 1) == 0;
+    if (!run->base.scope->journal.count || ext_replay(&run->base, 1) == 0)
+        return true;
+    ext_end_turn(&run->base, TALLY_OK, NULL);
+    return false;
 }
 
-/* Ends a turn in which an exception was set before the core was called, or nothing went wrong. */
-static PyObject *end_early(ext_run *run) { return ext_end_turn(&run->base, TALLY_OK, NULL); }
+static bool begin(ext_run *run, const char *method) {
+    return ext_take_turn(&run->base, method) == 0 && catch_up(run);
+}
 
 int64_t ext_run_step(const ext_run *run) {
     return run->base.scope->journal.commits ? run->base.scope->journal.next_step
@@ -57,30 +56,33 @@ int64_t ext_run_step(const ext_run *run) {
 }
 
 static void hold_back(ext_run *run, const counter *step) {
+    ext_journal *journal = &run->base.scope->journal;
     int64_t row = step->given                 ? step->number
                   : run->base.has_logged_step ? run->base.logged_step
                                               : ext_run_step(run);
-    if (ext_journal_commit(&run->base.scope->journal, run->core, if_given(step)) < 0)
+    if (ext_journal_commit(journal, run->core, if_given(step)) < 0)
         return;
-    run->base.scope->journal.next_step = row < INT64_MAX ? row + 1 : row;
+    journal->next_step = tally_step_after(row);
     run->base.has_logged_step = false;
-    if (ext_journal_is_full(&run->base.scope->journal))
+    if (ext_journal_is_full(journal))
         ext_replay(&run->base, 1);
 }
 
 PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
                          PyObject *keywords) {
+    const ext_journal *journal = &run->base.scope->journal;
     counter step;
     tally_error error;
-    if (begin(run, "commit", args, count, keywords, &step) < 0)
+    if (step_of("commit", args, count, keywords, &step) < 0 ||
+        ext_take_turn(&run->base, "commit") < 0)
         return NULL;
-    if (run->base.scope->journal.on_device &&
-        tally_commits_to_exchange(run->core) - run->base.scope->journal.commits > 1) {
+    run->base.commit_count++;
+    if (journal->on_device && tally_commits_to_exchange(run->core) - journal->commits > 1) {
         hold_back(run, &step);
-        return end_early(run);
+        return ext_end_turn(&run->base, TALLY_OK, NULL);
     }
     if (!catch_up(run))
-        return end_early(run);
+        return NULL;
     run->base.has_logged_step = false;
     return ext_end_turn(&run->base, tally_commit(run->core, if_given(&step), &error), &error);
 }
@@ -89,27 +91,22 @@ PyObject *ext_run_end_epoch(ext_run *run, PyObject *const *args, Py_ssize_t coun
                             PyObject *keywords) {
     counter step;
     tally_error error;
-    if (begin(run, "end_epoch", args, count, keywords, &step) < 0)
+    if (step_of("end_epoch", args, count, keywords, &step) < 0 || !begin(run, "end_epoch"))
         return NULL;
-    if (!catch_up(run))
-        return end_early(run);
+    run->base.commit_count++;
     run->base.has_logged_step = false;
     return ext_end_turn(&run->base, tally_end_epoch(run->core, if_given(&step), &error), &error);
 }
 
 PyObject *ext_run_flush(ext_run *run, PyObject *Py_UNUSED(nothing)) {
     tally_error error;
-    if (ext_take_turn(&run->base, "flush") < 0)
-        return NULL;
-    return catch_up(run) ? ext_end_turn(&run->base, tally_flush(run->core, &error), &error)
-                         : end_early(run);
+    return begin(run, "flush") ? ext_end_turn(&run->base, tally_flush(run->core, &error), &error)
+                               : NULL;
 }
 
 PyObject *ext_run_save_state(ext_run *run, PyObject *Py_UNUSED(nothing)) {
-    if (ext_take_turn(&run->base, "state_dict") < 0)
+    if (!begin(run, "state_dict"))
         return NULL;
-    if (!catch_up(run))
-        return end_early(run);
     const char *text;
     tally_error error;
     tally_status status = tally_save_state(run->core, &text, &error);
@@ -128,10 +125,9 @@ static PyObject *end_going_back(ext_run *run, tally_status status, const tally_e
 PyObject *ext_run_load_state(ext_run *run, PyObject *state) {
     tally_error error;
     const char *text = ext_text(state, "the state");
-    if (!text || ext_take_turn(&run->base, "load_state_dict") < 0)
+    if (!text || !begin(run, "load_state_dict"))
         return NULL;
-    return catch_up(run) ? end_going_back(run, tally_load_state(run->core, text, &error), &error)
-                         : end_early(run);
+    return end_going_back(run, tally_load_state(run->core, text, &error), &error);
 }
 
 PyObject *ext_run_rewind(ext_run *run, PyObject *args, PyObject *keywords) {
@@ -145,10 +141,8 @@ PyObject *ext_run_rewind(ext_run *run, PyObject *args, PyObject *keywords) {
         return NULL;
     if (!step.given)
         return PyErr_Format(PyExc_TypeError, "rewind() needs a step, not None");
-    if (ext_take_turn(&run->base, "rewind") < 0)
+    if (!begin(run, "rewind"))
         return NULL;
-    if (!catch_up(run))
-        return end_early(run);
     return end_going_back(run, tally_rewind(run->core, step.number, if_given(&epoch), &error),
                           &error);
 }

@@ -1,12 +1,10 @@
-/* The parts of steptally.lightning that must be fast. */
-#ifndef EXT_LIGHTNING_LIGHTNING_H
-#define EXT_LIGHTNING_LIGHTNING_H
+/* _Entry: what one hook logs under one name, as far as _Log writes it. */
+#ifndef EXT_LIGHTNING_ENTRY_H
+#define EXT_LIGHTNING_ENTRY_H
 
 #include "reducer/log.h"
 
 #include <structmember.h>
-
-/* ---- entry.c ---- */
 
 /* The parameters of LightningModule.log, in order. */
 enum {
@@ -17,7 +15,7 @@ enum {
     EXT_LOG_PARAMETERS = 14
 };
 
-/* What one hook logs under one name. steptally.lightning._entries builds on it. */
+/* steptally.lightning._entries builds on it. */
 typedef struct ext_entry {
     PyObject_HEAD
     ext_reducer *reducer;
@@ -41,11 +39,5 @@ extern PyTypeObject ext_entry_type;
 
 /* Borrows the snapshots. Returns 0 or -1. */
 int ext_entry_add(ext_entry *entry, ext_operand value, ext_operand weight);
-
-/* ---- log.c ---- */
-
-extern PyTypeObject ext_log_type;
-
-int ext_intern_log_parameters(void);
 
 #endif
