@@ -116,6 +116,10 @@ static inline size_t tally_cursor_left(const tally_cursor *cursor) {
     return (size_t)(cursor->end - cursor->at);
 }
 
+static inline bool tally_cursor_is(tally_cursor cursor, const char *text) {
+    return tally_cursor_left(&cursor) == strlen(text) && !memcmp(cursor.at, text, strlen(text));
+}
+
 static inline void tally_cursor_fail(tally_cursor *cursor) {
     cursor->at = cursor->end;
     cursor->failed = true;

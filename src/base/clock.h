@@ -16,4 +16,7 @@ static inline double tally_wall_time(void) { return tally_read_clock(CLOCK_REALT
 /* For durations. */
 static inline double tally_steady_time(void) { return tally_read_clock(CLOCK_MONOTONIC); }
 
+/* tally_steady_time to within a few milliseconds, for a fraction of the cost. */
+static inline double tally_rough_time(void) { return tally_read_clock(CLOCK_MONOTONIC_COARSE); }
+
 #endif

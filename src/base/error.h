@@ -2,6 +2,8 @@
 #ifndef TALLY_BASE_ERROR_H
 #define TALLY_BASE_ERROR_H
 
+#include <stdlib.h>
+
 #include "steptally/types.h"
 
 #define TALLY_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -13,6 +15,12 @@
         if (tried_ != TALLY_OK)                                                                    \
             return tried_;                                                                         \
     } while (0)
+
+/* Before a local variable: `release` gets its address however the block is left, so that TALLY_TRY
+ * leaks nothing. TALLY_FREED is for a pointer that needs only free(). */
+#define TALLY_SCOPED(release) __attribute__((cleanup(release)))
+#define TALLY_FREED TALLY_SCOPED(tally_free_pointer_at)
+static inline void tally_free_pointer_at(void *address) { free(*(void **)address); }
 
 /* With an `errno_value` other than 0, ": " and its description follow the message. */
 void tally_set_error(tally_error *error, tally_status status, int errno_value, const char *format,

@@ -27,6 +27,14 @@ int64_t tally_read_at(int fd, void *bytes, size_t count, uint64_t offset);
 
 /* Waits until the file's content is on the disk. True also where files cannot be synced. */
 bool tally_sync_file(int fd);
+/* Puts the folder's list of names on the disk, if it can. */
+void tally_sync_folder(const char *dir);
+
+/* Whether the file is on a file system that is known to need no network. */
+bool tally_is_local_file(int fd);
+/* Whether the file is known to have no name in any folder. */
+bool tally_is_nameless(int fd);
+bool tally_has_file_size_limit(void);
 
 /* Appends a whole file of at most `limit` bytes to `content`. With `found`, a missing file is no
  * failure. */

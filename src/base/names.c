@@ -131,3 +131,20 @@ void tally_names_truncate(tally_names *names, size_t count) {
             drop_newest_block(names);
     }
 }
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void tally_names_sort(tally_names *names) {
+    if (names->count)
+        qsort((void *)names->texts, names->count, sizeof *names->texts, by_text);
+}
+
+bool tally_set_number(tally_numbers *numbers, uint32_t index, uint32_t number) {
+    if (index == TALLY_NO_NAME || !TALLY_EXTEND(numbers->items, numbers->count, numbers->capacity,
+                                                (size_t)index + 1, TALLY_NO_NAME_BYTE))
+        return false;
+    numbers->items[index] = number;
+    return number != TALLY_NO_NAME;
+}

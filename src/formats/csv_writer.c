@@ -9,7 +9,7 @@
 
 void tally_csv_writer_free(tally_csv_writer *writer) {
     tally_names_free(&writer->columns);
-    free(writer->column_of);
+    free(writer->column_of.items);
     free(writer->cells);
     *writer = (tally_csv_writer){0};
 }
@@ -52,17 +52,8 @@ void tally_csv_put_header(tally_buffer *out, const tally_csv_writer *writer) {
     tally_put_text(out, TALLY_CSV_LINE_END);
 }
 
-/* TALLY_NO_NAME if memory is short. */
-static uint32_t find_or_add(tally_csv_writer *writer, const char *name, size_t length) {
-    size_t count = writer->columns.count;
-    if (!TALLY_RESERVE(writer->cells, writer->cell_capacity, count + 1))
-        return TALLY_NO_NAME;
-    writer->cells[count] = 0;
-    return tally_names_add(&writer->columns, name, length);
-}
-
 bool tally_csv_add_column(tally_csv_writer *writer, const char *name, size_t length) {
-    return find_or_add(writer, name, length) != TALLY_NO_NAME;
+    return tally_names_add(&writer->columns, name, length) != TALLY_NO_NAME;
 }
 
 /* Takes the cell at `*at` into `cell`, without its quotes. */
@@ -83,49 +74,34 @@ tally_status tally_csv_adopt_header(tally_csv_writer *writer, const char *line, 
         return TALLY_FORMAT;
     const char *at = line + strlen(FIELD_COLUMNS);
     const char *end = line + length - strlen(TALLY_CSV_LINE_END);
-    tally_buffer text = {0};
-    bool enough_memory = true;
-    while (enough_memory && at++ < end) {
+    TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
+    while (at++ < end) {
         take_cell(&at, end, &text);
         const char *cell = tally_buffer_text(&text);
         size_t guard = cell ? tally_csv_unguard(cell, text.length) : 0;
-        enough_memory = cell && tally_csv_add_column(writer, cell + guard, text.length - guard);
+        if (!cell || !tally_csv_add_column(writer, cell + guard, text.length - guard))
+            return TALLY_NO_MEMORY;
     }
     /* Whatever was not understood above does not come out the same. */
     tally_buffer_clear(&text);
     tally_csv_put_header(&text, writer);
-    tally_status status = TALLY_NO_MEMORY;
-    if (enough_memory && !text.failed)
-        status =
-            text.length == length && !memcmp(text.data, line, length) ? TALLY_OK : TALLY_FORMAT;
-    tally_buffer_free(&text);
-    return status;
-}
-
-static bool meet_series(tally_csv_writer *writer, const tally_point *point) {
-    if (!TALLY_EXTEND(writer->column_of, writer->series_count, writer->series_capacity,
-                      (size_t)point->series + 1, TALLY_NO_NAME_BYTE))
-        return false;
-    writer->column_of[point->series] = find_or_add(writer, point->name, strlen(point->name));
-    return writer->column_of[point->series] != TALLY_NO_NAME;
-}
-
-static bool has_column(const tally_csv_writer *writer, uint32_t series) {
-    return series < writer->series_count && writer->column_of[series] != TALLY_NO_NAME;
+    if (text.failed)
+        return TALLY_NO_MEMORY;
+    return text.length == length && !memcmp(text.data, line, length) ? TALLY_OK : TALLY_FORMAT;
 }
 
 void tally_csv_put_row(tally_buffer *out, tally_csv_writer *writer, const tally_row *row) {
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
-        if (!has_column(writer, point->series) && !meet_series(writer, point)) {
+    for (const tally_point *point = row->points; point < row->points + row->count; point++)
+        if (tally_renumber(&writer->column_of, &writer->columns, point->series, point->name) ==
+            TALLY_NO_NAME)
             out->failed = true;
-            return;
-        }
-    }
     size_t width = writer->columns.count;
-    if (!tally_buffer_reserve(out, (row->count + 4) * TALLY_VALUE_TEXT_SIZE + width))
+    if (!TALLY_EXTEND(writer->cells, writer->cell_count, writer->cell_capacity, width, 0))
+        out->failed = true;
+    if (out->failed || !tally_buffer_reserve(out, (row->count + 4) * TALLY_VALUE_TEXT_SIZE + width))
         return;
     for (size_t index = 0; index < row->count; index++)
-        writer->cells[writer->column_of[row->points[index].series]] = (uint32_t)index + 1;
+        writer->cells[writer->column_of.items[row->points[index].series]] = (uint32_t)index + 1;
 
     char *at = tally_write_int((char *)out->data + out->length, row->step);
     *at++ = ',';

@@ -15,11 +15,9 @@
 typedef struct tally_csv_writer {
     tally_names columns; /* The series, in the order of their columns. */
 
-    uint32_t *column_of; /* By series number; TALLY_NO_NAME until the series is met. */
-    size_t series_count;
-    size_t series_capacity;
+    tally_numbers column_of; /* By series number. */
     uint32_t *cells; /* By column: 1 + the index of a point in the row being written; else 0. */
-    size_t cell_capacity;
+    size_t cell_count, cell_capacity;
 } tally_csv_writer;
 
 void tally_csv_writer_free(tally_csv_writer *writer);

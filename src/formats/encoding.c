@@ -38,19 +38,17 @@ tally_status tally_put_decoded(tally_buffer *out, tally_encoding *encoding, cons
 
 tally_status tally_put_repaired(tally_buffer *out, const char *text, size_t length,
                                 tally_error *error) {
-    tally_encoding windows = {"CP1252", 1, NULL};
-    tally_status status = TALLY_OK;
-    for (size_t at = 0; status == TALLY_OK && at < length;) {
+    TALLY_SCOPED(tally_encoding_free) tally_encoding windows = {"CP1252", 1, NULL};
+    for (size_t at = 0; at < length;) {
         uint32_t point = 0;
         size_t width = tally_utf8_decode(text + at, length - at, &point);
         if (!width)
-            status = tally_put_decoded(out, &windows, text + at, 1, error);
+            TALLY_TRY(tally_put_decoded(out, &windows, text + at, 1, error));
         else if (!point)
             tally_put_text(out, REPLACEMENT_CHARACTER);
         else
             tally_put_bytes(out, text + at, width);
         at += width ? width : 1;
     }
-    tally_encoding_free(&windows);
-    return status != TALLY_OK || tally_buffer_text(out) ? status : tally_fail_memory(error);
+    return tally_buffer_text(out) ? TALLY_OK : tally_fail_memory(error);
 }

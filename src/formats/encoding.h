@@ -5,7 +5,6 @@
 #include <iconv.h>
 
 #include "base/buffer.h"
-#include "base/error.h"
 
 typedef struct tally_encoding {
     const char *name;  /* As iconv knows it. */

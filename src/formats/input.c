@@ -108,27 +108,20 @@ tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *),
     return status;
 }
 
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),
                                 tally_entry_visitor visit, void *context, tally_error *error) {
-    tally_names names = {0};
-    tally_status status = tally_list_folder(folder, wanted, &names, error);
-    if (names.count) /* The set is only freed after this, so its numbering may be spoilt. */
-        qsort((void *)names.texts, names.count, sizeof *names.texts, by_text);
-    for (size_t i = 0; status == TALLY_OK && i < names.count; i++) {
-        char *path = tally_path_join(folder, names.texts[i]);
-        struct stat file;
+    TALLY_SCOPED(tally_names_free) tally_names names = {0};
+    TALLY_TRY(tally_list_folder(folder, wanted, &names, error));
+    tally_names_sort(&names);
+    for (size_t i = 0; i < names.count; i++) {
+        TALLY_FREED char *path = tally_path_join(folder, names.texts[i]);
         if (!path)
-            status = tally_fail_memory(error);
-        else if (stat(path, &file) == 0)
-            status = visit(context, path, names.texts[i], &file, error);
+            return tally_fail_memory(error);
+        tally_listed entry = {.path = path, .name = names.texts[i]};
+        if (stat(path, &entry.file) == 0)
+            TALLY_TRY(visit(context, &entry, error));
         else if (errno != ENOENT && errno != ELOOP)
-            status = tally_fail_errno(error, errno, "cannot read %s", path);
-        free(path);
+            return tally_fail_errno(error, errno, "cannot read %s", path);
     }
-    tally_names_free(&names);
-    return status;
+    return TALLY_OK;
 }

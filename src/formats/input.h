@@ -48,9 +48,14 @@ static inline tally_status tally_input_need(tally_input *input, size_t count, ta
 tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *name),
                                tally_names *names, tally_error *error);
 
-/* `path` is the entry's name joined to the folder's. `file` follows symbolic links. */
-typedef tally_status (*tally_entry_visitor)(void *context, const char *path, const char *name,
-                                            const struct stat *file, tally_error *error);
+typedef struct tally_listed {
+    const char *path; /* The name, joined to the folder's. */
+    const char *name;
+    struct stat file; /* It follows symbolic links. */
+} tally_listed;
+
+typedef tally_status (*tally_entry_visitor)(void *context, const tally_listed *entry,
+                                            tally_error *error);
 
 /* Visits those entries in order of name. */
 tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),

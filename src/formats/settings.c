@@ -31,15 +31,10 @@ tally_status tally_list_setting(tally_setting_list *list, tally_cursor key, tall
     return copy_repaired(text, TALLY_MAX_CONFIG_BYTES, &setting->text, error);
 }
 
-tally_status tally_adopt_settings(tally_config *config, tally_setting_list *list,
-                                  tally_status status, tally_error *error) {
-    if (status == TALLY_OK)
-        status = tally_config_merge(config, list->settings, list->count, error);
+void tally_setting_list_free(tally_setting_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         free((void *)list->settings[i].key);
         free((void *)list->settings[i].text);
     }
     free(list->settings);
-    *list = (tally_setting_list){0};
-    return status;
 }

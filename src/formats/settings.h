@@ -15,8 +15,6 @@ typedef struct tally_setting_list {
 /* `value` gives the kind and the number. A key that is too long is cut. */
 tally_status tally_list_setting(tally_setting_list *list, tally_cursor key, tally_setting value,
                                 tally_cursor text, tally_error *error);
-/* Empties the list, into the config if `status` is TALLY_OK. Returns the first failure. */
-tally_status tally_adopt_settings(tally_config *config, tally_setting_list *list,
-                                  tally_status status, tally_error *error);
+void tally_setting_list_free(tally_setting_list *list);
 
 #endif

@@ -4,12 +4,15 @@
 
 #include "formats/notes.h"
 
-typedef struct tally_source tally_source;
-
 /* The first member of each format's own struct. */
-struct tally_source {
+typedef struct tally_source {
+    const char *path;
     tally_findings *findings;
+} tally_source;
 
+typedef struct tally_format {
+    size_t size; /* Of that struct, which is otherwise zeros when it is opened. */
+    tally_status (*open)(tally_source *self, tally_error *error);
     /* Called before the first `next`, and to start again. */
     tally_status (*start)(tally_source *self, tally_error *error);
     /* Sets the row or the event of an empty item, or neither at the end. */
@@ -20,21 +23,12 @@ struct tally_source {
     void (*report)(tally_source *self);
     /* Optional: tally_reader_summarize, for a format that can do it without reading every row. */
     tally_status (*summarize)(tally_source *self, const tally_row **latest, tally_error *error);
-    void (*free)(tally_source *self);
-};
+    /* Frees what the struct holds, also after a failure to open. */
+    void (*close)(tally_source *self);
+} tally_format;
 
-/* Each sets `*source` even when it then fails, unless memory was short; the caller frees it. */
-typedef tally_status (*tally_source_opener)(const char *path, tally_findings *findings,
-                                            tally_source **source, tally_error *error);
-
-/* An event file, or a folder of them. */
-tally_status tally_events_source_open(const char *path, tally_findings *findings,
-                                      tally_source **source, tally_error *error);
-/* A CSV or JSONL file. */
-tally_status tally_table_source_open(const char *path, tally_findings *findings,
-                                     tally_source **source, tally_error *error);
-/* A run's folder in MLflow's file store. */
-tally_status tally_mlflow_source_open(const char *path, tally_findings *findings,
-                                      tally_source **source, tally_error *error);
+extern const tally_format tally_events_format; /* An event file, or a folder of them. */
+extern const tally_format tally_table_format;  /* A CSV or JSONL file. */
+extern const tally_format tally_mlflow_format; /* A run's folder in MLflow's file store. */
 
 #endif

@@ -147,14 +147,11 @@ static tally_status export_in_place(exporter *self, tally_error *error) {
 }
 
 static tally_status export_whole(exporter *self, const char *path, tally_error *error) {
-    tally_temp_file file;
+    TALLY_SCOPED(tally_temp_discard) tally_temp_file file = {0};
     TALLY_TRY(tally_temp_open(&file, path, error));
     self->fd = file.fd;
-    tally_status status = run_export(self, error);
-    if (status == TALLY_OK)
-        status = tally_temp_commit(&file, true, error);
-    tally_temp_discard(&file);
-    return status;
+    TALLY_TRY(run_export(self, error));
+    return tally_temp_commit(&file, true, error);
 }
 
 static tally_status export_to_file(exporter *self, const char *path, bool replace,
@@ -171,29 +168,28 @@ static tally_status export_to_file(exporter *self, const char *path, bool replac
                           path);
     if (!replace)
         return tally_fail(error, TALLY_INVALID, "%s exists", path);
-    char *real = realpath(path, NULL); /* A symbolic link stays one. */
+    TALLY_FREED char *real = realpath(path, NULL); /* A symbolic link stays one. */
     if (!real)
         return errno == ENOMEM ? tally_fail_memory(error)
                                : tally_fail_errno(error, errno, "cannot write %s", path);
-    tally_status status = export_whole(self, real, error);
-    free(real);
-    return status;
+    return export_whole(self, real, error);
 }
 
-static tally_status refuse_other_events(void *context, const char *path, const char *name,
-                                        const struct stat *file, tally_error *error) {
-    (void)context, (void)file;
-    if (strcmp(name, TALLY_EXPORTED_EVENTS_NAME) == 0)
+static tally_status refuse_other_events(void *context, const tally_listed *entry,
+                                        tally_error *error) {
+    (void)context;
+    if (strcmp(entry->name, TALLY_EXPORTED_EVENTS_NAME) == 0)
         return TALLY_OK;
     return tally_fail(
         error, TALLY_IO,
-        "TensorBoard would mix the export with %s; choose a folder without event files", path);
+        "TensorBoard would mix the export with %s; choose a folder without event files",
+        entry->path);
 }
 
 static tally_status export_to_folder(exporter *self, const char *folder, bool replace,
                                      tally_error *error) {
     bool existed = access(folder, F_OK) == 0;
-    char *path = tally_path_join(folder, TALLY_EXPORTED_EVENTS_NAME);
+    TALLY_FREED char *path = tally_path_join(folder, TALLY_EXPORTED_EVENTS_NAME);
     tally_status status = path ? tally_make_folders(folder, error) : tally_fail_memory(error);
     if (status == TALLY_OK)
         status =
@@ -202,7 +198,6 @@ static tally_status export_to_folder(exporter *self, const char *folder, bool re
         status = export_to_file(self, path, replace, error);
     if (status != TALLY_OK && !existed)
         rmdir(folder);
-    free(path);
     return status;
 }
 

@@ -113,8 +113,7 @@ tally_status tally_import(tally_reader *reader, const char *dir, bool replace, t
     if (status != TALLY_OK && !existed)
         rmdir(dir);
     tally_lock_release(self.lock);
-    if (self.warnings)
-        tally_warnings_release(self.warnings);
+    tally_warnings_release(self.warnings);
     free(self.staged_log);
     free(self.staging);
     free(self.log);

@@ -40,12 +40,11 @@ typedef struct census {
     char first[NAME_MAX + 1];
 } census;
 
-static tally_status count_file(void *context, const char *path, const char *name,
-                               const struct stat *file, tally_error *error) {
-    (void)path, (void)error;
+static tally_status count_file(void *context, const tally_listed *entry, tally_error *error) {
+    (void)error;
     census *found = context;
-    if (S_ISREG(file->st_mode) && !found->count++)
-        snprintf(found->first, sizeof found->first, "%s", name);
+    if (S_ISREG(entry->file.st_mode) && !found->count++)
+        snprintf(found->first, sizeof found->first, "%s", entry->name);
     return TALLY_OK;
 }
 
@@ -75,17 +74,15 @@ typedef struct search {
     char found[512];
 } search;
 
-static tally_status look_for_run(void *context, const char *path, const char *name,
-                                 const struct stat *file, tally_error *error) {
-    (void)name;
+static tally_status look_for_run(void *context, const tally_listed *entry, tally_error *error) {
     search *state = context;
-    if (!S_ISDIR(file->st_mode) || *state->found || state->folders++ >= SUGGESTION_FOLDERS)
+    if (!S_ISDIR(entry->file.st_mode) || *state->found || state->folders++ >= SUGGESTION_FOLDERS)
         return TALLY_OK;
-    if (tally_is_run(path)) {
-        snprintf(state->found, sizeof state->found, "%s", path);
+    if (tally_is_run(entry->path)) {
+        snprintf(state->found, sizeof state->found, "%s", entry->path);
     } else if (state->depth < SUGGESTION_DEPTH) {
         state->depth++;
-        tally_visit_folder(path, is_visible, look_for_run, state, error);
+        tally_visit_folder(entry->path, is_visible, look_for_run, state, error);
         state->depth--;
     }
     return TALLY_OK;
@@ -106,15 +103,14 @@ static tally_status refuse_folder(const char *folder, const census *logs, tally_
                       folder);
 }
 
-/* Sets the opener if the folder itself is to be read, and else the path of a file in it. */
-static tally_status choose_in_folder(tally_reader *reader, const char *folder,
-                                     tally_source_opener *opener, tally_error *error) {
+/* Sets the format if the folder itself is to be read, and else the path of a file in it. */
+static tally_status choose_in_folder(tally_reader *reader, const char *folder, tally_error *error) {
     const char *name = NULL, *table = usual_table_in(folder);
     census events = {0}, logs = {0};
     if (holds(folder, TALLY_RUN_LOG_NAME, S_IFREG)) {
         name = TALLY_RUN_LOG_NAME;
     } else if (is_mlflow_run(folder)) {
-        *opener = tally_mlflow_source_open;
+        reader->format = &tally_mlflow_format;
     } else {
         TALLY_TRY(tally_visit_folder(folder, tally_is_event_file_name, count_file, &events, error));
         if (!events.count && !table) {
@@ -123,7 +119,7 @@ static tally_status choose_in_folder(tally_reader *reader, const char *folder,
                 return refuse_folder(folder, &logs, error);
         }
         if (events.count)
-            *opener = tally_events_source_open;
+            reader->format = &tally_events_format;
         else
             name = table ? table : logs.first;
     }
@@ -161,8 +157,9 @@ static const char *explain_refusal(const uint8_t *bytes, size_t count) {
     return NULL;
 }
 
-static tally_status choose_by_content(tally_input *input, tally_source_opener *opener,
+static tally_status choose_by_content(tally_reader *reader, tally_input *input,
                                       tally_error *error) {
+    TALLY_TRY(tally_input_open(input, reader->path, &reader->findings, error));
     if (input->size > PROBE_BYTES)
         input->size = PROBE_BYTES;
     TALLY_TRY(tally_input_need(input, PROBE_BYTES, error));
@@ -176,34 +173,26 @@ static tally_status choose_by_content(tally_input *input, tally_source_opener *o
     /* One whose start is damaged may have a sound record further on. */
     bool is_named_run_log = is_binary && !refusal && strcmp(name, TALLY_RUN_LOG_NAME) == 0;
     if (is_named_run_log || tally_is_run_log(bytes, count))
-        *opener = tally_runlog_source_open;
+        reader->format = &tally_runlog_format;
     else if (refusal)
         return tally_fail(error, TALLY_FORMAT, "%s %s", input->path, refusal);
     else if (is_binary && (tally_has_frame(bytes, count) || tally_is_event_file_name(name)))
-        *opener = tally_events_source_open;
+        reader->format = &tally_events_format;
     else
-        *opener = tally_table_source_open;
+        reader->format = &tally_table_format;
     return TALLY_OK;
 }
 
-tally_status tally_locate_run(tally_reader *reader, const char *path, tally_source_opener *opener,
-                              tally_error *error) {
+tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error) {
     struct stat file;
     if (stat(path, &file) != 0)
         return tally_fail_errno(error, errno, "cannot read %s", path);
-    *opener = NULL;
     if (S_ISDIR(file.st_mode))
-        TALLY_TRY(choose_in_folder(reader, path, opener, error));
+        TALLY_TRY(choose_in_folder(reader, path, error));
     else
         reader->path = strdup(path);
     if (!reader->path)
         return tally_fail_memory(error);
-    if (*opener)
-        return TALLY_OK;
-    tally_input input = {0};
-    tally_status status = tally_input_open(&input, reader->path, &reader->findings, error);
-    if (status == TALLY_OK)
-        status = choose_by_content(&input, opener, error);
-    tally_input_free(&input);
-    return status;
+    TALLY_SCOPED(tally_input_free) tally_input input = {0};
+    return reader->format ? TALLY_OK : choose_by_content(reader, &input, error);
 }

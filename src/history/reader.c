@@ -6,6 +6,15 @@
 #include "base/array.h"
 #include "base/structs.h"
 
+static tally_status open_source(tally_reader *reader, const char *path, tally_error *error) {
+    TALLY_TRY(tally_locate_run(reader, path, error));
+    reader->source = calloc(1, reader->format->size);
+    if (!reader->source)
+        return tally_fail_memory(error);
+    *reader->source = (tally_source){reader->path, &reader->findings};
+    return reader->format->open(reader->source, error);
+}
+
 tally_status tally_reader_open(const char *path, tally_reader **reader, tally_error *error) {
     *reader = NULL;
     if (!path || !*path)
@@ -14,10 +23,7 @@ tally_status tally_reader_open(const char *path, tally_reader **reader, tally_er
     if (!self)
         return tally_fail_memory(error);
     self->findings.start_time = NAN;
-    tally_source_opener opener = NULL;
-    tally_status status = tally_locate_run(self, path, &opener, error);
-    if (status == TALLY_OK)
-        status = opener(self->path, &self->findings, &self->source, error);
+    tally_status status = open_source(self, path, error);
     if (status == TALLY_OK)
         *reader = self;
     else
@@ -29,7 +35,8 @@ void tally_reader_free(tally_reader *reader) {
     if (!reader)
         return;
     if (reader->source)
-        reader->source->free(reader->source);
+        reader->format->close(reader->source);
+    free(reader->source);
     tally_clear_notes(&reader->findings);
     tally_names_free(&reader->findings.names);
     tally_config_free(&reader->findings.config);
@@ -49,7 +56,7 @@ static tally_status gather_notes(tally_reader *reader, tally_error *error) {
     if (reader->passed_over)
         tally_add_note(&reader->findings, TALLY_NOTE_INFO,
                        "%s is not read with its folder; name it to read it", reader->passed_over);
-    reader->source->report(reader->source);
+    reader->format->report(reader->source);
     return tally_finish_notes(&reader->findings, error);
 }
 
@@ -57,11 +64,11 @@ tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_err
     tally_source *source = reader->source;
     *item = (tally_item){0};
     if (reader->phase == TALLY_READER_FRESH)
-        TALLY_TRY(source->start(source, error));
+        TALLY_TRY(reader->format->start(source, error));
     else if (reader->phase == TALLY_READER_AT_END)
-        TALLY_TRY(source->follow(source, error));
+        TALLY_TRY(reader->format->follow(source, error));
     reader->phase = TALLY_READER_READING;
-    tally_status status = source->next(source, item, error);
+    tally_status status = reader->format->next(source, item, error);
     if (status != TALLY_OK) {
         *item = (tally_item){0};
         return status;
@@ -106,10 +113,8 @@ void tally_reader_info(tally_reader *reader, tally_run_info *info) {
 /* Keeps each point at the index of its series. A series with none yet has no name there. */
 static bool keep_latest(tally_reader *reader, const tally_row *row) {
     size_t count = reader->latest.count, series_count = reader->findings.names.count;
-    if (!TALLY_RESERVE(reader->latest_points, reader->latest_capacity, series_count))
+    if (!TALLY_EXTEND(reader->latest_points, count, reader->latest_capacity, series_count, 0))
         return false;
-    for (; count < series_count; count++)
-        reader->latest_points[count].name = NULL;
     for (size_t i = 0; i < row->count; i++)
         reader->latest_points[row->points[i].series] = row->points[i];
     reader->latest = *row;
@@ -140,8 +145,8 @@ tally_status tally_reader_summarize(tally_reader *reader, const tally_row **late
                                     tally_error *error) {
     *latest = NULL;
     reader->phase = TALLY_READER_FRESH;
-    if (!reader->source->summarize)
+    if (!reader->format->summarize)
         return summarize_by_reading(reader, latest, error);
-    TALLY_TRY(reader->source->summarize(reader->source, latest, error));
+    TALLY_TRY(reader->format->summarize(reader->source, latest, error));
     return gather_notes(reader, error);
 }

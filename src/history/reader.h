@@ -12,6 +12,7 @@ typedef enum tally_reader_phase {
 
 struct tally_reader {
     tally_findings findings;
+    const tally_format *format;
     tally_source *source;
     char *path;        /* Of the file or folder that the source reads. */
     char *passed_over; /* Of another log in the same folder, or NULL. */
@@ -22,11 +23,9 @@ struct tally_reader {
     size_t latest_capacity;
 };
 
-/* Decides what to read at `path` and how, and sets the reader's two paths. */
-tally_status tally_locate_run(tally_reader *reader, const char *path, tally_source_opener *opener,
-                              tally_error *error);
+/* Decides what to read at `path` and how: sets the reader's format and its two paths. */
+tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error);
 
-tally_status tally_runlog_source_open(const char *path, tally_findings *findings,
-                                      tally_source **source, tally_error *error);
+extern const tally_format tally_runlog_format;
 
 #endif

@@ -9,16 +9,13 @@ enum { PROGRESS_BYTES = 256 << 10 };
 
 typedef struct runlog_source {
     tally_source base;
-    const char *path;
     tally_log_reader *log;
     bool untouched; /* Nothing has been read since `log` was opened. */
     bool following;
     tally_entry entry;
     uint64_t progress_due;
 
-    uint32_t *numbers; /* Ours, by the log's. TALLY_NO_NAME until the series is met. */
-    size_t number_count;
-    size_t number_capacity;
+    tally_numbers numbers; /* Ours, by the log's. */
     tally_point *points;
     size_t point_capacity;
     tally_row row;
@@ -55,11 +52,11 @@ static tally_status take_summary(runlog_source *self, tally_log_summary *summary
 
 static tally_status reopen(runlog_source *self, unsigned flags, tally_error *error) {
     tally_log_reader *log = NULL;
-    TALLY_TRY(tally_log_reader_open(self->path, flags, &log, error));
+    TALLY_TRY(tally_log_reader_open(self->base.path, flags, &log, error));
     tally_log_reader_free(self->log);
     self->log = log;
     self->following = flags & TALLY_READ_FOLLOW;
-    self->number_count = 0;
+    self->numbers.count = 0;
     self->torn_bytes = self->following ? 0 : tally_log_reader_torn_bytes(log);
     take_identity(self);
     tally_log_summary summary;
@@ -94,27 +91,16 @@ static tally_status follow(tally_source *source, tally_error *error) {
 
 /* ---- Rows ---- */
 
-static bool number_series(runlog_source *self, const tally_point *point) {
-    if (!TALLY_EXTEND(self->numbers, self->number_count, self->number_capacity,
-                      (size_t)point->series + 1, TALLY_NO_NAME_BYTE))
-        return false;
-    self->numbers[point->series] =
-        tally_names_add(&self->base.findings->names, point->name, strlen(point->name));
-    return self->numbers[point->series] != TALLY_NO_NAME;
-}
-
 /* The log's numbers and names last only until it is opened again. */
 static tally_status adopt_row(runlog_source *self, const tally_row *row, tally_error *error) {
     if (!TALLY_RESERVE(self->points, self->point_capacity, row->count))
         return tally_fail_memory(error);
-    const tally_names *names = &self->base.findings->names;
+    tally_names *names = &self->base.findings->names;
     for (size_t i = 0; i < row->count; i++) {
         const tally_point *point = &row->points[i];
-        bool known =
-            point->series < self->number_count && self->numbers[point->series] != TALLY_NO_NAME;
-        if (!known && !number_series(self, point))
+        uint32_t number = tally_renumber(&self->numbers, names, point->series, point->name);
+        if (number == TALLY_NO_NAME)
             return tally_fail_memory(error);
-        uint32_t number = self->numbers[point->series];
         self->points[i] = (tally_point){names->texts[number], number, point->flags, point->value};
     }
     self->row = *row;
@@ -205,39 +191,32 @@ static tally_status summarize(tally_source *source, const tally_row **latest, ta
 static void report(tally_source *source) {
     runlog_source *self = (runlog_source *)source;
     tally_findings *findings = source->findings;
-    tally_note_damage(findings, self->path, self->damage, self->damaged_bytes);
+    tally_note_damage(findings, self->base.path, self->damage, self->damaged_bytes);
     if (self->lost_names)
         tally_add_note(findings, TALLY_NOTE_DAMAGE,
-                       "%s is damaged: left out %" PRIu64 " series for want of a name", self->path,
-                       self->lost_names);
+                       "%s is damaged: left out %" PRIu64 " series for want of a name",
+                       self->base.path, self->lost_names);
     if (self->torn_bytes && findings->state != TALLY_STATE_RUNNING)
         tally_add_note(findings, TALLY_NOTE_CUT,
                        "%s is cut short: left out an incomplete record of %" PRIu64
                        " byte%s at its end",
-                       self->path, self->torn_bytes, tally_plural(self->torn_bytes));
+                       self->base.path, self->torn_bytes, tally_plural(self->torn_bytes));
 }
 
-static void free_source(tally_source *source) {
+static void close_source(tally_source *source) {
     runlog_source *self = (runlog_source *)source;
     tally_log_reader_free(self->log);
-    free(self->numbers);
+    free(self->numbers.items);
     free(self->points);
-    free(self);
 }
 
-tally_status tally_runlog_source_open(const char *path, tally_findings *findings,
-                                      tally_source **source, tally_error *error) {
-    runlog_source *self = calloc(1, sizeof *self);
-    if (!self)
-        return tally_fail_memory(error);
-    self->base = (tally_source){findings, start, next, follow, report, summarize, free_source};
-    self->path = path;
+static tally_status open_source(tally_source *source, tally_error *error) {
+    runlog_source *self = (runlog_source *)source;
     self->untouched = true;
-    *source = &self->base;
-    findings->format = "runlog";
-    findings->has_epochs = findings->has_wall_times = true;
-    struct stat file;
-    if (stat(path, &file) == 0)
-        tally_note_change_time(findings, &file);
+    source->findings->format = "runlog";
+    source->findings->has_epochs = source->findings->has_wall_times = true;
     return reopen(self, 0, error);
 }
+
+const tally_format tally_runlog_format = {
+    sizeof(runlog_source), open_source, start, next, follow, report, summarize, close_source};

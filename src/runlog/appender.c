@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
-#include "runlog/disk.h"
 
 /* Seconds. */
 #define HANDOVER_WAIT 0.1
@@ -398,7 +397,7 @@ static bool is_done(const tally_appender *self, bool to_disk) {
     return (to_disk ? self->synced : self->cursor) >= self->end;
 }
 
-static bool await_progress(tally_appender *self, bool to_disk) {
+bool tally_appender_wait(tally_appender *self, bool to_disk) {
     pthread_mutex_lock(&self->mutex);
     if (to_disk) {
         self->sync_goal = self->end;
@@ -420,10 +419,6 @@ static bool await_progress(tally_appender *self, bool to_disk) {
     pthread_mutex_unlock(&self->mutex);
     return done;
 }
-
-bool tally_appender_sync(tally_appender *self) { return await_progress(self, true); }
-
-bool tally_appender_settle(tally_appender *self) { return await_progress(self, false); }
 
 const tally_chunk *tally_appender_pin(tally_appender *self, uint64_t *safe) {
     pthread_mutex_lock(&self->mutex);

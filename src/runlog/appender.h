@@ -37,11 +37,10 @@ uint64_t tally_appender_waiting(tally_appender *self);
 /* The errno value of a failure that is not yet made good, or 0. */
 int tally_appender_failure(tally_appender *self);
 
-/* Each is false after 30 s without progress, or after a moment if it has been so before and nothing
- * has moved since. The first waits until all is on the disk; the second only until all is written
- * or a write has failed, which shows that the file system answers. */
-bool tally_appender_sync(tally_appender *self);
-bool tally_appender_settle(tally_appender *self);
+/* Waits until all is on the disk; or without `to_disk` only until all is written or a write has
+ * failed, which shows that the file system answers. False after 30 s without progress, or after a
+ * moment if it has been so before and nothing has moved since. */
+bool tally_appender_wait(tally_appender *self, bool to_disk);
 
 /* Keeps the backlog from being freed, and gives its first chunk: the file has all before that.
  * `*safe` is where the bytes start that may never reach the file. */

@@ -1,8 +1,7 @@
 /* How the threads that follow a run log learn what its writer has done.
  *
  * The writer only stores numbers here, and wakes nobody, so followers cost a commit nothing. Each
- * looks a few times a second, and when its owner wakes it for a flush. Any thread may call these.
- */
+ * looks a few times a second, and when its owner wakes it for a flush. Any thread may use it. */
 #ifndef TALLY_RUNLOG_FEED_H
 #define TALLY_RUNLOG_FEED_H
 
@@ -12,23 +11,15 @@
 
 /* Counted by reference, because a follower that hangs outlives the writer. */
 typedef struct tally_feed {
+    /* The bytes in the file. A reader whose position is below this has more to read, unless a full
+     * disk has cut the last record short. */
     _Atomic uint64_t written;
+    /* What tally_log_reader_last_cut will be once a reader has caught up. While they differ, the
+     * rows that it gives may be superseded already. */
     _Atomic int64_t last_cut;
     atomic_bool removed; /* The file has lost its name, and will go when it is closed. */
     atomic_int references;
 } tally_feed;
-
-/* The bytes in the file. A reader whose position is below this has more to read, unless a full
- * disk has cut the last record short. */
-static inline uint64_t tally_feed_written(const tally_feed *feed) {
-    return atomic_load_explicit(&feed->written, memory_order_acquire);
-}
-
-/* What tally_log_reader_last_cut will be once a reader has caught up. While they differ, the rows
- * that it gives may be superseded already. */
-static inline int64_t tally_feed_last_cut(const tally_feed *feed) {
-    return atomic_load_explicit(&feed->last_cut, memory_order_acquire);
-}
 
 static inline tally_feed *tally_feed_retain(tally_feed *feed) {
     atomic_fetch_add(&feed->references, 1);

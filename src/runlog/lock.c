@@ -18,7 +18,6 @@
 #include "base/crc32c.h"
 #include "base/file.h"
 #include "base/thread.h"
-#include "runlog/reader.h"
 
 #define ANCHOR ((off_t)1 << 62)
 
@@ -153,17 +152,13 @@ static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpos
 tally_status tally_lock_take(const char *dir, tally_lock_purpose purpose, tally_warnings *warnings,
                              tally_lock **lock, tally_error *error) {
     *lock = NULL;
-    tally_lock *taken = malloc(sizeof *taken);
-    char *path = tally_path_join(dir, TALLY_RUN_LOG_NAME);
-    if (!taken || !path) {
-        free(taken);
-        free(path);
+    TALLY_FREED char *path = tally_path_join(dir, TALLY_RUN_LOG_NAME);
+    tally_lock *taken = path ? malloc(sizeof *taken) : NULL;
+    if (!taken)
         return tally_fail_memory(error);
-    }
     *taken = (tally_lock){NULL, tally_open_file(path, O_RDWR)};
     tally_status status = taken->fd < 0 ? tally_fail_errno(error, errno, "cannot open \"%s\"", path)
                                         : acquire(taken, dir, purpose, warnings, error);
-    free(path);
     if (status == TALLY_OK)
         *lock = taken;
     else

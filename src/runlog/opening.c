@@ -20,10 +20,9 @@ typedef struct request {
 
 static tally_status load(tally_writer *writer, const request *asked, tally_error *error) {
     tally_replay *replay = &writer->replay;
+    TALLY_SCOPED(tally_scanner_free)
     tally_scanner scanner = tally_scanner_over(writer->fd, writer->path, 0);
-    tally_status status = tally_replay_load(replay, &scanner, error);
-    tally_scanner_free(&scanner);
-    TALLY_TRY(status);
+    TALLY_TRY(tally_replay_load(replay, &scanner, error));
     if (replay->end && !asked->resume)
         return tally_fail(error, TALLY_IO, "\"%s\" already holds a run; use another folder%s",
                           asked->dir, asked->importing ? "" : ", or turn resume on to continue it");
@@ -158,7 +157,7 @@ void tally_writer_free(tally_writer *writer) {
     tally_warnings_release(writer->warnings);
     tally_replay_free(&writer->replay);
     tally_buffer_free(&writer->gathered);
-    free(writer->known);
+    free(writer->known.items);
     free(writer->numbers);
     free(writer->totals.items);
     free(writer->path);

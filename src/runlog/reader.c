@@ -23,19 +23,6 @@ struct tally_log_reader {
     tally_point_array last_points;
 };
 
-static tally_status open_file(tally_log_reader *reader, const char *path, tally_error *error) {
-    struct stat info;
-    bool is_folder = stat(path, &info) == 0 && S_ISDIR(info.st_mode);
-    reader->path = is_folder ? tally_path_join(path, TALLY_RUN_LOG_NAME) : strdup(path);
-    if (!reader->path)
-        return tally_fail_memory(error);
-    int fd = tally_open_file(reader->path, O_RDONLY | O_NONBLOCK);
-    if (fd < 0)
-        return tally_fail_errno(error, errno, "cannot open \"%s\"", reader->path);
-    reader->scanner = tally_scanner_over(fd, reader->path, 0);
-    return TALLY_OK;
-}
-
 static tally_status load(tally_log_reader *reader, tally_error *error) {
     tally_replay *replay = &reader->replay;
     reader->had_writer = tally_log_reader_has_writer(reader);
@@ -51,6 +38,19 @@ static tally_status load(tally_log_reader *reader, tally_error *error) {
     return TALLY_OK;
 }
 
+static tally_status open_file(tally_log_reader *reader, const char *path, tally_error *error) {
+    struct stat info;
+    bool is_folder = stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    reader->path = is_folder ? tally_path_join(path, TALLY_RUN_LOG_NAME) : strdup(path);
+    if (!reader->path)
+        return tally_fail_memory(error);
+    int fd = tally_open_file(reader->path, O_RDONLY | O_NONBLOCK);
+    if (fd < 0)
+        return tally_fail_errno(error, errno, "cannot open \"%s\"", reader->path);
+    reader->scanner = tally_scanner_over(fd, reader->path, 0);
+    return load(reader, error);
+}
+
 tally_status tally_log_reader_open(const char *path, unsigned flags, tally_log_reader **reader,
                                    tally_error *error) {
     *reader = NULL;
@@ -60,8 +60,6 @@ tally_status tally_log_reader_open(const char *path, unsigned flags, tally_log_r
     opened->flags = flags;
     opened->scanner.fd = -1;
     tally_status status = open_file(opened, path, error);
-    if (status == TALLY_OK)
-        status = load(opened, error);
     if (status == TALLY_OK)
         *reader = opened;
     else
@@ -231,11 +229,9 @@ tally_status tally_log_reader_summary(tally_log_reader *reader, tally_log_summar
     tally_replay *replay = &reader->replay;
     const tally_digest *digest = &replay->digest;
     if (digest->stale) { /* The digest that follows each cut is torn or damaged. */
-        tally_recount recount;
-        tally_status status = tally_recount_file(&recount, replay, reader->scanner.fd, reader->path,
-                                                 replay->end, error);
-        tally_recount_free(&recount);
-        TALLY_TRY(status);
+        TALLY_SCOPED(tally_recount_free) tally_recount recount = {0};
+        TALLY_TRY(tally_recount_file(&recount, replay, reader->scanner.fd, reader->path,
+                                     replay->end, error));
     }
     if (!tally_series_last_points(&digest->series, 0, &reader->last_points))
         return tally_fail_memory(error);

@@ -259,13 +259,13 @@ tally_status tally_replay_load(tally_replay *replay, tally_scanner *scanner, tal
         return tally_fail_errno(error, errno, "cannot read \"%s\"", path);
     bool sound = tally_get_header(header, (size_t)count, &replay->digest.identity);
     TALLY_TRY(refuse_newer(replay, path, error));
-    if (!tally_is_torn_header(header, (size_t)count)) {
-        replay->header_damaged = !sound;
-        TALLY_TRY(load_tail(replay, scanner, error));
-        TALLY_TRY(refuse_newer(replay, path, error));
-        if (!replay->digest.identity.version)
-            return tally_fail(error, TALLY_FORMAT, "\"%s\" is not a steptally run log", path);
-    }
+    if (tally_is_torn_header(header, (size_t)count))
+        return TALLY_OK;
+    replay->header_damaged = !sound;
+    TALLY_TRY(load_tail(replay, scanner, error));
+    TALLY_TRY(refuse_newer(replay, path, error));
+    if (!replay->digest.identity.version)
+        return tally_fail(error, TALLY_FORMAT, "\"%s\" is not a steptally run log", path);
     return TALLY_OK;
 }
 
@@ -309,17 +309,14 @@ tally_status tally_recount_file(tally_recount *recount, tally_replay *replay, in
     for (size_t i = 0; i < digest->series.count; i++)
         digest->series.items[i].has_last = false;
 
-    tally_scanner scanner = tally_scanner_over(fd, path, end);
+    TALLY_SCOPED(tally_scanner_free) tally_scanner scanner = tally_scanner_over(fd, path, end);
     tally_record record;
-    tally_status status;
     do {
-        status = tally_scanner_next(&scanner, &record, error);
-        if (status == TALLY_OK)
-            status = recount_record(recount, replay, &record, error);
-    } while (status == TALLY_OK && record.type != TALLY_RECORD_NONE);
-    tally_scanner_free(&scanner);
-    digest->stale = status != TALLY_OK;
-    return status;
+        TALLY_TRY(tally_scanner_next(&scanner, &record, error));
+        TALLY_TRY(recount_record(recount, replay, &record, error));
+    } while (record.type != TALLY_RECORD_NONE);
+    digest->stale = false;
+    return TALLY_OK;
 }
 
 tally_status tally_recount_bytes(tally_recount *recount, tally_replay *replay, const uint8_t *bytes,

@@ -4,7 +4,7 @@
 /* Recounts the file and what waits in memory. TALLY_IO if the file cannot be read, or hangs. */
 static tally_status recount_all(tally_writer *writer, tally_recount *recount, tally_error *error) {
     *recount = (tally_recount){0};
-    if (!tally_appender_settle(writer->appender))
+    if (!tally_appender_wait(writer->appender, false))
         return tally_fail(error, TALLY_IO, "the disk of \"%s\" does not answer", writer->path);
     tally_replay *replay = &writer->replay;
     uint64_t safe;

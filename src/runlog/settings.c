@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/number.h"
 
 typedef enum stored_kind {
@@ -93,10 +94,8 @@ tally_status tally_get_settings(tally_cursor *cursor, tally_config *config) {
 
 static void describe_value(tally_buffer *text, const tally_setting *setting) {
     enum { SHOWN_BYTES = 200 };
-    if (setting->kind == TALLY_SETTING_NULL) {
-        tally_put_text(text, "null");
-    } else if (setting->kind == TALLY_SETTING_BOOL) {
-        tally_put_text(text, setting->number.as_int ? "true" : "false");
+    if (setting->kind == TALLY_SETTING_NULL || setting->kind == TALLY_SETTING_BOOL) {
+        tally_json_put_setting(text, setting);
     } else if (setting->kind == TALLY_SETTING_NUMBER) {
         tally_put_value_text(text, setting->number);
     } else {

@@ -120,25 +120,16 @@ static void report_dropped(tally_writer *writer, int64_t step) {
     writer->dropped_reported = writer->dropped_rows;
 }
 
-static bool learn_series(tally_writer *writer, const tally_point *point) {
-    if (!TALLY_RESERVE(writer->known, writer->known_capacity, (size_t)point->series + 1))
-        return false;
-    for (; writer->known_count <= point->series; writer->known_count++)
-        writer->known[writer->known_count] = TALLY_NO_NAME;
-    writer->known[point->series] = tally_series_number(&writer->replay.digest.series, point->name);
-    return writer->known[point->series] != TALLY_NO_NAME;
-}
-
 static bool number_points(tally_writer *writer, const tally_row *row) {
     if (!TALLY_RESERVE(writer->numbers, writer->numbers_capacity, row->count))
         return false;
     for (size_t i = 0; i < row->count; i++) {
         const tally_point *point = &row->points[i];
-        bool is_known =
-            point->series < writer->known_count && writer->known[point->series] != TALLY_NO_NAME;
-        if (!is_known && !learn_series(writer, point))
+        if (tally_number_at(&writer->known, point->series) == TALLY_NO_NAME &&
+            !tally_set_number(&writer->known, point->series,
+                              tally_series_number(&writer->replay.digest.series, point->name)))
             return false;
-        writer->numbers[i] = writer->known[point->series];
+        writer->numbers[i] = writer->known.items[point->series];
     }
     return true;
 }
@@ -186,7 +177,7 @@ void tally_writer_add_row(tally_writer *writer, const tally_row *row) {
 
 static void add_change_events(tally_writer *writer, const tally_config *before,
                               const tally_config *after, int64_t step) {
-    tally_buffer text = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
     for (size_t i = 0; i < before->count; i++) {
         const tally_setting *old = &before->settings[i];
         const tally_setting *now = tally_config_find(after, old->key);
@@ -197,7 +188,6 @@ static void add_change_events(tally_writer *writer, const tally_config *before,
         const char *message = tally_buffer_text(&text);
         add_own_event(writer, "config", step, old->key, message ? message : old->key);
     }
-    tally_buffer_free(&text);
 }
 
 /* Records those of the settings in `after` that are new or changed. */
@@ -301,10 +291,10 @@ static int64_t count_waiting_rows(tally_writer *writer) {
 
 static bool append_and_sync(tally_writer *writer) {
     tally_writer_append(writer);
-    bool synced = tally_appender_sync(writer->appender);
+    bool synced = tally_appender_wait(writer->appender, true);
     if (synced && writer->gathered.length) { /* There was no memory to queue them. */
         tally_writer_append(writer);
-        synced = tally_appender_sync(writer->appender);
+        synced = tally_appender_wait(writer->appender, true);
     }
     return synced;
 }

@@ -21,11 +21,9 @@ struct tally_writer {
     uint64_t digest_size; /* About what the next will take. */
     bool digest_owed;     /* A record was lost for want of memory, and a digest makes up for it. */
 
-    size_t named;    /* The series that the file has names for. */
-    uint32_t *known; /* The log's number for each of the caller's series, or TALLY_NO_NAME. */
-    size_t known_count;
-    size_t known_capacity;
-    uint32_t *numbers; /* For the points of the row in hand. */
+    size_t named;        /* The series that the file has names for. */
+    tally_numbers known; /* The log's number for each of the caller's series. */
+    uint32_t *numbers;   /* For the points of the row in hand. */
     size_t numbers_capacity;
     tally_point_array totals;
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "sinks/mlflow/sink.h"
 
 tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *error) {
     if (!strcmp(name, "tensorboard"))

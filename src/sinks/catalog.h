@@ -9,5 +9,8 @@ tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *e
 tally_status tally_tensorboard_sink(tally_sink *sink, tally_error *error);
 tally_status tally_csv_sink(tally_sink *sink, tally_error *error);
 tally_status tally_jsonl_sink(tally_sink *sink, tally_error *error);
+/* Fills `sink` for an http or https URI; NULL stands for MLFLOW_TRACKING_URI. It checks the
+ * settings, and touches neither the network nor the run's folder. */
+tally_status tally_mlflow_sink(const char *uri, tally_sink *sink, tally_error *error);
 
 #endif

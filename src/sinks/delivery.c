@@ -86,7 +86,7 @@ static tally_status open_reader(tally_delivery *delivery, tally_error *error) {
     tally_log_reader_free(delivery->reader);
     delivery->reader = NULL;
     delivery->entry_waits = false;
-    delivery->announced_cut = delivery->run.feed ? tally_feed_last_cut(delivery->run.feed) : -1;
+    delivery->announced_cut = delivery->run.feed ? delivery->run.feed->last_cut : -1;
     delivery->log_inode = log_inode(delivery);
     TALLY_TRY(tally_log_reader_open(delivery->run.dir, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED,
                                     &delivery->reader, error));
@@ -154,13 +154,11 @@ static tally_status give_config(tally_delivery *delivery, tally_error *error) {
     const tally_config *config = delivery->queue ? tally_queue_config(delivery->queue)
                                                  : tally_log_reader_config(delivery->reader);
     /* A reader knows the newest config early, and then meets the entries that led to it. */
-    tally_buffer text = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
     tally_json_put_config(&text, config->settings, config->count);
-    bool encoded = !text.failed;
-    uint32_t checksum = encoded ? tally_crc32c(0, text.data, text.length) : 0;
-    tally_buffer_free(&text);
-    if (!encoded)
+    if (text.failed)
         return tally_fail_memory(error);
+    uint32_t checksum = tally_crc32c(0, text.data, text.length);
     if (config->count && checksum != delivery->config_checksum) {
         TALLY_TRY(check_wanted(delivery, error));
         TALLY_TRY(delivery->sink.write_config(delivery->sink.self, config->settings, config->count,
@@ -245,7 +243,7 @@ static bool missed_cut(const tally_delivery *delivery) {
     const tally_feed *feed = delivery->run.feed;
     return delivery->sink.durable &&
            (tally_log_reader_last_cut(delivery->reader) != delivery->given.last_cut ||
-            (feed && tally_feed_last_cut(feed) != delivery->announced_cut));
+            (feed && feed->last_cut != delivery->announced_cut));
 }
 
 /* Stops at `limit`, so that a sink which is slower than the run still saves. */
@@ -267,7 +265,7 @@ static tally_status give_entries(tally_delivery *delivery, uint64_t limit, tally
 static tally_status give_backlog(tally_delivery *delivery, tally_error *error) {
     if (!delivery->queue) {
         const tally_feed *feed = delivery->run.feed;
-        return give_entries(delivery, feed ? tally_feed_written(feed) : UINT64_MAX, error);
+        return give_entries(delivery, feed ? feed->written : UINT64_MAX, error);
     }
     TALLY_TRY(give_entries(delivery, UINT64_MAX, error));
     tally_queue_refill(delivery->queue);

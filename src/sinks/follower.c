@@ -47,8 +47,7 @@ struct tally_follower {
 };
 
 static void release_sink(tally_delivery *delivery) {
-    if (delivery->sink.release)
-        delivery->sink.release(delivery->sink.self);
+    tally_release_sink(&delivery->sink);
     tally_log_reader_free(delivery->reader);
 }
 
@@ -228,8 +227,7 @@ tally_status tally_follower_new(const tally_sink *sink, const tally_followed *ru
                                 tally_follower **made, tally_error *error) {
     tally_follower *follower = allocate(sink, run);
     if (!follower) {
-        if (sink->release)
-            sink->release(sink->self);
+        tally_release_sink(sink);
         return tally_fail_memory(error);
     }
     tally_delivery *delivery = &follower->delivery;

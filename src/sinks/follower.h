@@ -19,6 +19,11 @@ typedef struct tally_followed {
     tally_warnings *warnings;
 } tally_followed;
 
+static inline void tally_release_sink(const tally_sink *sink) {
+    if (sink->release)
+        sink->release(sink->self);
+}
+
 /* Takes over the sink, also on failure, and opens it. */
 tally_status tally_follower_new(const tally_sink *sink, const tally_followed *run,
                                 tally_follower **made, tally_error *error);

@@ -39,10 +39,6 @@ static char *path_of(tally_position_key key) {
     return tally_path_join(key.dir, name);
 }
 
-static bool holds(tally_cursor cursor, const char *text) {
-    return tally_cursor_left(&cursor) == strlen(text) && !memcmp(cursor.at, text, strlen(text));
-}
-
 /* A file is the magic, a length, a checksum and that many bytes. Any after those are left over. */
 static bool decode(const tally_buffer *file, const char *run_id, record *saved) {
     tally_cursor head = tally_cursor_over(file->data, file->length);
@@ -53,7 +49,7 @@ static bool decode(const tally_buffer *file, const char *run_id, record *saved) 
         checksum != tally_crc32c(0, body, length))
         return false;
     tally_cursor in = tally_cursor_over(body, length);
-    if (!holds(tally_get_sized(&in), run_id))
+    if (!tally_cursor_is(tally_get_sized(&in), run_id))
         return false;
     saved->sink = tally_get_sized(&in);
     saved->position.sequence = tally_get_signed(&in);
@@ -65,29 +61,22 @@ static bool decode(const tally_buffer *file, const char *run_id, record *saved) 
     return !in.failed && !memchr(saved->sink.at, 0, tally_cursor_left(&saved->sink));
 }
 
-/* Takes over `path`, which is NULL if memory was short. */
-static tally_status read_position(char *path, tally_buffer *file, tally_error *error) {
-    bool found;
-    tally_status status =
-        path ? tally_read_file(path, FILE_LIMIT, file, &found, error) : tally_fail_memory(error);
-    free(path);
-    return status;
-}
-
 tally_status tally_position_load(tally_position_key key, tally_position *position, char **note,
                                  bool *found, tally_error *error) {
-    tally_buffer file = {0};
-    record saved;
-    tally_status status = read_position(path_of(key), &file, error);
-    *found = status == TALLY_OK && decode(&file, key.run_id, &saved) && holds(saved.sink, key.sink);
-    *position = *found ? saved.position : TALLY_FIRST_POSITION;
+    TALLY_FREED char *path = path_of(key);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer file = {0};
+    *position = TALLY_FIRST_POSITION;
     *note = NULL;
-    if (*found && saved.has_note) {
+    TALLY_TRY(path ? tally_read_file(path, FILE_LIMIT, &file, found, error)
+                   : tally_fail_memory(error));
+    record saved;
+    *found = decode(&file, key.run_id, &saved) && tally_cursor_is(saved.sink, key.sink);
+    if (!*found)
+        return TALLY_OK;
+    *position = saved.position;
+    if (saved.has_note)
         *note = strndup((const char *)saved.note.at, tally_cursor_left(&saved.note));
-        status = *note ? TALLY_OK : tally_fail_memory(error);
-    }
-    tally_buffer_free(&file);
-    return status;
+    return saved.has_note && !*note ? tally_fail_memory(error) : TALLY_OK;
 }
 
 static void encode(tally_buffer *out, tally_position_key key, const tally_position *position,
@@ -120,85 +109,58 @@ static bool overwrite(const char *path, const tally_buffer *file) {
     return close(fd) == 0 && written;
 }
 
-static tally_status replace(const char *dir, const char *path, const tally_buffer *file,
-                            bool durable, tally_error *error) {
-    char *folder = tally_path_join(dir, TALLY_SINKS_FOLDER);
-    tally_status status = folder ? tally_make_folders(folder, error) : tally_fail_memory(error);
-    free(folder);
-    TALLY_TRY(status);
-    return tally_replace_file(path, file->data, file->length, durable, error);
-}
-
 tally_status tally_position_save(tally_position_key key, const tally_position *position,
                                  const char *note, bool durable, tally_error *error) {
     if (note && strlen(note) > TALLY_MAX_NOTE_BYTES)
         return tally_fail(error, TALLY_INVALID, "its note is longer than %d bytes",
                           TALLY_MAX_NOTE_BYTES);
-    tally_buffer file = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer file = {0};
     encode(&file, key, position, note);
-    char *path = path_of(key);
-    tally_status status = TALLY_OK;
+    TALLY_FREED char *path = path_of(key);
     if (!path || file.failed)
-        status = tally_fail_memory(error);
-    else if (durable || !overwrite(path, &file))
-        status = replace(key.dir, path, &file, durable, error);
-    free(path);
-    tally_buffer_free(&file);
-    return status;
+        return tally_fail_memory(error);
+    if (!durable && overwrite(path, &file))
+        return TALLY_OK;
+    TALLY_FREED char *folder = tally_path_join(key.dir, TALLY_SINKS_FOLDER);
+    TALLY_TRY(folder ? tally_make_folders(folder, error) : tally_fail_memory(error));
+    return tally_replace_file(path, file.data, file.length, durable, error);
 }
 
 tally_status tally_position_remove(tally_position_key key, tally_error *error) {
-    char *path = path_of(key);
+    TALLY_FREED char *path = path_of(key);
     if (!path)
         return tally_fail_memory(error);
-    tally_status status = TALLY_OK;
-    if (unlink(path) != 0)
-        status = errno == ENOENT ? tally_fail(error, TALLY_INVALID,
-                                              "the run in \"%s\" has no sink of that name", key.dir)
-                                 : tally_fail_errno(error, errno, "cannot remove \"%s\"", path);
-    free(path);
-    return status;
-}
-
-static tally_status add_sink_of(char *path, const char *run_id, tally_names *names,
-                                tally_error *error) {
-    tally_buffer file = {0};
-    record saved;
-    tally_status status = read_position(path, &file, error);
-    if (status == TALLY_OK && decode(&file, run_id, &saved) &&
-        tally_names_add(names, (const char *)saved.sink.at, tally_cursor_left(&saved.sink)) ==
-            TALLY_NO_NAME)
-        status = tally_fail_memory(error);
-    tally_buffer_free(&file);
-    return status;
+    if (unlink(path) == 0)
+        return TALLY_OK;
+    if (errno != ENOENT)
+        return tally_fail_errno(error, errno, "cannot remove \"%s\"", path);
+    return tally_fail(error, TALLY_INVALID, "the run in \"%s\" has no sink of that name", key.dir);
 }
 
 static bool is_position_name(const char *name) { return fnmatch("*" SUFFIX, name, 0) == 0; }
 
-static int compare_texts(const void *left, const void *right) {
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
 tally_status tally_position_list(const char *dir, const char *run_id, tally_names *names,
                                  tally_error *error) {
-    char *folder = tally_path_join(dir, TALLY_SINKS_FOLDER);
+    TALLY_FREED char *folder = tally_path_join(dir, TALLY_SINKS_FOLDER);
     if (!folder)
         return tally_fail_memory(error);
-    tally_names files = {0}, found = {0};
-    tally_status status = TALLY_OK;
+    TALLY_SCOPED(tally_names_free) tally_names files = {0};
     if (access(folder, F_OK) == 0 || errno != ENOENT)
-        status = tally_list_folder(folder, is_position_name, &files, error);
-    for (size_t index = 0; status == TALLY_OK && index < files.count; index++)
-        status = add_sink_of(tally_path_join(folder, files.texts[index]), run_id, &found, error);
-    tally_names_free(&files);
-    if (found.count)
-        qsort((void *)found.texts, found.count, sizeof(char *), compare_texts);
-    for (size_t index = 0; status == TALLY_OK && index < found.count; index++)
-        if (tally_names_add(names, found.texts[index], strlen(found.texts[index])) == TALLY_NO_NAME)
-            status = tally_fail_memory(error);
-    tally_names_free(&found);
-    free(folder);
-    return status;
+        TALLY_TRY(tally_list_folder(folder, is_position_name, &files, error));
+    for (size_t index = 0; index < files.count; index++) {
+        TALLY_FREED char *path = tally_path_join(folder, files.texts[index]);
+        TALLY_SCOPED(tally_buffer_free) tally_buffer file = {0};
+        bool found;
+        TALLY_TRY(path ? tally_read_file(path, FILE_LIMIT, &file, &found, error)
+                       : tally_fail_memory(error));
+        record saved;
+        if (decode(&file, run_id, &saved) &&
+            tally_names_add(names, (const char *)saved.sink.at, tally_cursor_left(&saved.sink)) ==
+                TALLY_NO_NAME)
+            return tally_fail_memory(error);
+    }
+    tally_names_sort(names);
+    return TALLY_OK;
 }
 
 tally_status tally_position_seek(const tally_position *position, tally_log_reader *reader,

@@ -33,7 +33,7 @@ tally_status tally_position_save(tally_position_key key, const tally_position *p
 
 tally_status tally_position_remove(tally_position_key key, tally_error *error);
 
-/* Adds the sinks that have a position in this run to `names`, in order of name. */
+/* Fills `names` with the sinks that have a position in this run, as tally_names_sort leaves it. */
 tally_status tally_position_list(const char *dir, const char *run_id, tally_names *names,
                                  tally_error *error);
 

@@ -12,8 +12,7 @@ struct tally_queue {
 
     /* The offering thread's. The names are copies, since a sink that hangs outlives the run. */
     tally_names names;
-    const char **by_series; /* NULL until the series is met. */
-    size_t series_count, series_capacity;
+    tally_numbers by_series;
 
     /* The taking thread's. */
     tally_buffer taken;
@@ -38,7 +37,7 @@ void tally_queue_free(tally_queue *queue) {
     tally_buffer_free(&queue->taken);
     tally_names_free(&queue->names);
     tally_config_free(&queue->config);
-    free((void *)queue->by_series);
+    free(queue->by_series.items);
     free(queue->points);
     free(queue);
 }
@@ -63,15 +62,8 @@ static bool end_entry(tally_queue *queue, size_t start, bool fits) {
 
 /* The queue's own copy of the name, or NULL. */
 static const char *name_of(tally_queue *queue, const tally_point *point) {
-    if (!TALLY_EXTEND(queue->by_series, queue->series_count, queue->series_capacity,
-                      (size_t)point->series + 1, 0))
-        return NULL;
-    if (!queue->by_series[point->series]) {
-        uint32_t number = tally_names_add(&queue->names, point->name, strlen(point->name));
-        if (number != TALLY_NO_NAME)
-            queue->by_series[point->series] = queue->names.texts[number];
-    }
-    return queue->by_series[point->series];
+    uint32_t number = tally_renumber(&queue->by_series, &queue->names, point->series, point->name);
+    return number == TALLY_NO_NAME ? NULL : queue->names.texts[number];
 }
 
 bool tally_queue_offer_row(tally_queue *queue, const tally_row *row) {

@@ -1,4 +1,4 @@
-#include "sinks/set.h"
+#include "sinks/sinks.h"
 
 #include <errno.h>
 #include <math.h>
@@ -17,15 +17,10 @@ static tally_sink copy_of(const tally_sink *custom) {
     return sink;
 }
 
-static void release(const tally_sink *sink) {
-    if (sink->release)
-        sink->release(sink->self);
-}
-
 static void decline_from(const tally_sink_list *list, size_t first) {
     for (size_t index = first; list->custom && index < list->custom_count; index++) {
         tally_sink sink = copy_of(list->custom[index]);
-        release(&sink);
+        tally_release_sink(&sink);
     }
 }
 
@@ -54,32 +49,25 @@ static tally_status check_sink(const tally_sink *sink, const char *dir, tally_na
     return TALLY_OK;
 }
 
-static tally_status check_each(const tally_sink_list *list, const char *dir, tally_names *durable,
-                               tally_error *error) {
-    for (size_t index = 0; index < list->name_count; index++) {
-        tally_sink sink;
-        TALLY_TRY(tally_sink_named(list->names[index] ? list->names[index] : "", &sink, error));
-        tally_status status = check_sink(&sink, dir, durable, error);
-        release(&sink);
-        TALLY_TRY(status);
-    }
-    for (size_t index = 0; index < list->custom_count; index++) {
-        tally_sink sink = copy_of(list->custom[index]);
-        TALLY_TRY(check_sink(&sink, dir, durable, error));
-    }
-    return TALLY_OK;
-}
-
 tally_status tally_sinks_check(const tally_sink_list *list, const char *dir, tally_error *error) {
     if ((list->name_count && !list->names) || (list->custom_count && !list->custom))
         return tally_fail(error, TALLY_INVALID, "a list of sinks is NULL, but its count is not 0");
     if (list->name_count > TALLY_MAX_SINKS ||
         list->custom_count > TALLY_MAX_SINKS - list->name_count)
         return tally_fail(error, TALLY_INVALID, "a run takes at most %d sinks", TALLY_MAX_SINKS);
-    tally_names durable = {0};
-    tally_status status = check_each(list, dir, &durable, error);
-    tally_names_free(&durable);
-    return status;
+    TALLY_SCOPED(tally_names_free) tally_names durable = {0};
+    for (size_t index = 0; index < list->name_count; index++) {
+        tally_sink sink;
+        TALLY_TRY(tally_sink_named(list->names[index] ? list->names[index] : "", &sink, error));
+        tally_status status = check_sink(&sink, dir, &durable, error);
+        tally_release_sink(&sink);
+        TALLY_TRY(status);
+    }
+    for (size_t index = 0; index < list->custom_count; index++) {
+        tally_sink sink = copy_of(list->custom[index]);
+        TALLY_TRY(check_sink(&sink, dir, &durable, error));
+    }
+    return TALLY_OK;
 }
 
 static tally_status add(tally_sinks *sinks, const tally_sink *sink, const tally_followed *run,

@@ -2,9 +2,8 @@
 #ifndef TALLY_SINKS_SINKS_H
 #define TALLY_SINKS_SINKS_H
 
-#include "base/warnings.h"
 #include "runlog/writer.h"
-#include "steptally/sink.h"
+#include "sinks/follower.h"
 
 typedef struct tally_sinks tally_sinks;
 
@@ -35,5 +34,20 @@ void tally_sinks_offer_config(tally_sinks *sinks, const tally_setting *settings,
 void tally_sinks_flush(tally_sinks *sinks);
 /* Waits likewise for all sinks, finishes them and frees them. Takes NULL. */
 void tally_sinks_close(tally_sinks *sinks, tally_outcome outcome);
+
+/* ---- What a live run and tally_sync share ---- */
+
+enum { TALLY_MAX_SINKS = 256 };
+
+struct tally_sinks {
+    tally_warnings *warnings; /* Borrowed. */
+    size_t count;
+    tally_follower *followers[];
+};
+
+/* Takes over the custom sinks, also on failure. */
+tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followed *run,
+                                tally_sinks **made, tally_error *error);
+void tally_sinks_free(tally_sinks *sinks);
 
 #endif

@@ -4,7 +4,7 @@
 #include "runlog/lock.h"
 #include "sinks/catalog.h"
 #include "sinks/position.h"
-#include "sinks/set.h"
+#include "sinks/sinks.h"
 
 #define PROGRESS_INTERVAL 0.2
 
@@ -37,7 +37,7 @@ tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *c
         return tally_fail(error, TALLY_INVALID, "tally_list_sinks needs a folder and a visitor");
     tally_log_reader *reader;
     TALLY_TRY(tally_log_reader_open(dir, TALLY_READ_SUPERSEDED, &reader, error));
-    tally_names names = {0};
+    TALLY_SCOPED(tally_names_free) tally_names names = {0};
     tally_status status = tally_position_list(dir, tally_log_reader_run_id(reader), &names, error);
     for (size_t index = 0; status == TALLY_OK && index < names.count; index++) {
         tally_sink_state state;
@@ -45,7 +45,6 @@ tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *c
         if (status == TALLY_OK)
             visit(context, &state);
     }
-    tally_names_free(&names);
     tally_log_reader_free(reader);
     return status;
 }

@@ -55,10 +55,6 @@ static field find_field(tally_cursor message, uint64_t key) {
     return found;
 }
 
-static bool is_text(tally_cursor bytes, const char *text) {
-    return tally_cursor_left(&bytes) == strlen(text) && memcmp(bytes.at, text, strlen(text)) == 0;
-}
-
 /* ---- Events ---- */
 
 bool tally_decode_event(const uint8_t *bytes, size_t count, tally_event_message *event) {
@@ -153,10 +149,10 @@ static bool decode_tensor(tally_cursor tensor, tally_value *number) {
 static void decode_metadata(tally_cursor metadata, tally_summary_value *value) {
     tally_cursor plugin = find_field(metadata, METADATA_PLUGIN_DATA).bytes;
     tally_cursor name = find_field(plugin, PLUGIN_NAME).bytes;
-    if (is_text(name, "scalars") ||
+    if (tally_cursor_is(name, "scalars") ||
         find_field(metadata, METADATA_DATA_CLASS).bits == DATA_CLASS_SCALAR) {
         value->plugin = TALLY_PLUGIN_SCALARS;
-    } else if (is_text(name, "hparams")) {
+    } else if (tally_cursor_is(name, "hparams")) {
         value->plugin = TALLY_PLUGIN_HPARAMS;
         value->plugin_content = find_field(plugin, PLUGIN_CONTENT).bytes;
     } else if (tally_cursor_left(&name)) {
@@ -220,10 +216,9 @@ static tally_status list_hparam(tally_setting_list *list, tally_cursor entry, ta
 tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings,
                                   tally_error *error) {
     tally_cursor session = find_field(content, HPARAMS_SESSION_START).bytes;
-    tally_setting_list list = {0};
-    tally_status status = TALLY_OK;
-    for (field each = {0}; status == TALLY_OK && next_field(&session, &each);)
+    TALLY_SCOPED(tally_setting_list_free) tally_setting_list list = {0};
+    for (field each = {0}; next_field(&session, &each);)
         if (each.key == SESSION_START_HPARAM)
-            status = list_hparam(&list, each.bytes, error);
-    return tally_adopt_settings(&findings->config, &list, status, error);
+            TALLY_TRY(list_hparam(&list, each.bytes, error));
+    return tally_config_merge(&findings->config, list.settings, list.count, error);
 }

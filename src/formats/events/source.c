@@ -34,7 +34,6 @@ typedef struct tag_state {
 
 typedef struct events_source {
     tally_source base;
-    const char *path;
     bool is_folder;
 
     tally_names paths;
@@ -66,23 +65,21 @@ typedef struct events_source {
 
 /* ---- Files and records ---- */
 
-static tally_status add_file(void *context, const char *path, const char *name,
-                             const struct stat *file, tally_error *error) {
-    (void)name;
+static tally_status add_file(void *context, const tally_listed *entry, tally_error *error) {
     events_source *self = context;
-    if (!S_ISREG(file->st_mode))
+    if (!S_ISREG(entry->file.st_mode))
         return TALLY_OK;
     size_t known = self->paths.count;
     if (!TALLY_RESERVE(self->files, self->file_capacity, known + 1))
         return tally_fail_memory(error);
-    uint32_t number = tally_names_add(&self->paths, path, strlen(path));
+    uint32_t number = tally_names_add(&self->paths, entry->path, strlen(entry->path));
     if (number == TALLY_NO_NAME)
         return tally_fail_memory(error);
     if (number == known)
         self->files[number] = (event_file){0};
-    self->files[number].size = (uint64_t)file->st_size;
-    self->total_bytes += (uint64_t)file->st_size;
-    tally_note_change_time(self->base.findings, file);
+    self->files[number].size = (uint64_t)entry->file.st_size;
+    self->total_bytes += (uint64_t)entry->file.st_size;
+    tally_note_change_time(self->base.findings, &entry->file);
     return TALLY_OK;
 }
 
@@ -97,12 +94,12 @@ static tally_status find_files(events_source *self, tally_error *error) {
     self->total_bytes = 0;
     for (size_t i = 0; i < self->paths.count; i++)
         self->files[i].size = 0; /* Which it keeps if it has gone. */
+    tally_listed given = {.path = self->base.path};
     if (self->is_folder)
-        return tally_visit_folder(self->path, tally_is_event_file_name, add_file, self, error);
-    struct stat file;
-    if (stat(self->path, &file) != 0)
-        return tally_fail_errno(error, errno, "cannot read %s", self->path);
-    return add_file(self, self->path, self->path, &file, error);
+        return tally_visit_folder(given.path, tally_is_event_file_name, add_file, self, error);
+    if (stat(given.path, &given.file) != 0)
+        return tally_fail_errno(error, errno, "cannot read %s", given.path);
+    return add_file(self, &given, error);
 }
 
 static tally_status open_current(events_source *self, tally_error *error) {
@@ -231,17 +228,14 @@ static tally_status find_tag(events_source *self, const char *text, size_t lengt
     return TALLY_OK;
 }
 
-/* As in TensorBoard, only a run's first hyperparameters count. */
-static tally_status take_hparams(events_source *self, tally_cursor content, tally_error *error) {
-    if (self->base.findings->config.count)
-        return TALLY_OK;
-    return tally_decode_hparams(content, self->base.findings, error);
-}
-
 static tally_status take_value(events_source *self, const tally_summary_value *value,
                                bool superseded, tally_error *error) {
+    tally_findings *findings = self->base.findings;
+    /* As in TensorBoard, only a run's first hyperparameters count. */
     if (value->plugin == TALLY_PLUGIN_HPARAMS)
-        return take_hparams(self, value->plugin_content, error);
+        return findings->config.count
+                   ? TALLY_OK
+                   : tally_decode_hparams(value->plugin_content, findings, error);
     uint32_t number = 0;
     TALLY_TRY(find_tag(self, (const char *)value->tag.at, tally_cursor_left(&value->tag), &number,
                        error));
@@ -305,23 +299,23 @@ static void report(tally_source *source) {
                            self->paths.texts[i], file->malformed, tally_plural(file->malformed));
     }
     if (!self->total_bytes)
-        tally_add_note(findings, TALLY_NOTE_CUT, "%s: the event files are empty", self->path);
-    tally_grouping_report(&self->grouping, self->path);
+        tally_add_note(findings, TALLY_NOTE_CUT, "%s: the event files are empty", self->base.path);
+    tally_grouping_report(&self->grouping, self->base.path);
     if (self->superseded)
         tally_add_note(findings, TALLY_NOTE_INFO,
-                       "%s: left out %" PRIu64 " point%s that a restart superseded", self->path,
-                       self->superseded, tally_plural(self->superseded));
+                       "%s: left out %" PRIu64 " point%s that a restart superseded",
+                       self->base.path, self->superseded, tally_plural(self->superseded));
     if (self->others) {
         bool has_tag = self->first_other_tag != TALLY_NO_NAME;
-        tally_add_note(findings, TALLY_NOTE_INFO,
-                       "%s: left out %" PRIu64 " item%s other than scalars, such as %s%.200s%s",
-                       self->path, self->others, tally_plural(self->others), has_tag ? "\"" : "",
-                       has_tag ? self->tags.texts[self->first_other_tag] : "a graph",
-                       has_tag ? "\"" : "");
+        tally_add_note(
+            findings, TALLY_NOTE_INFO,
+            "%s: left out %" PRIu64 " item%s other than scalars, such as %s%.200s%s",
+            self->base.path, self->others, tally_plural(self->others), has_tag ? "\"" : "",
+            has_tag ? self->tags.texts[self->first_other_tag] : "a graph", has_tag ? "\"" : "");
     }
 }
 
-static void free_source(tally_source *source) {
+static void close_source(tally_source *source) {
     events_source *self = (events_source *)source;
     tally_input_free(&self->input);
     tally_names_free(&self->paths);
@@ -330,21 +324,18 @@ static void free_source(tally_source *source) {
     free(self->files);
     free(self->restarts);
     free(self->tag_states);
-    free(self);
 }
 
-tally_status tally_events_source_open(const char *path, tally_findings *findings,
-                                      tally_source **source, tally_error *error) {
-    events_source *self = calloc(1, sizeof *self);
-    if (!self)
-        return tally_fail_memory(error);
-    self->base = (tally_source){findings, start, next, follow, report, NULL, free_source};
-    self->grouping = (tally_grouping){.findings = findings, .fetch = fetch, .context = self};
-    self->path = path;
+static tally_status open_source(tally_source *source, tally_error *error) {
+    events_source *self = (events_source *)source;
+    self->grouping =
+        (tally_grouping){.findings = source->findings, .fetch = fetch, .context = self};
     struct stat file;
-    self->is_folder = stat(path, &file) == 0 && S_ISDIR(file.st_mode);
-    *source = &self->base;
-    findings->format = "tensorboard";
-    findings->has_wall_times = true;
+    self->is_folder = stat(source->path, &file) == 0 && S_ISDIR(file.st_mode);
+    source->findings->format = "tensorboard";
+    source->findings->has_wall_times = true;
     return find_files(self, error);
 }
+
+const tally_format tally_events_format = {
+    sizeof(events_source), open_source, start, next, follow, report, NULL, close_source};

@@ -22,38 +22,36 @@ typedef struct walk {
     void *context;
 } walk;
 
-static tally_status visit_entry(void *context, const char *path, const char *name,
-                                const struct stat *file, tally_error *error) {
-    (void)name;
+static tally_status visit_entry(void *context, const tally_listed *entry, tally_error *error) {
     walk *state = context;
-    if (S_ISREG(file->st_mode) && state->depth)
-        return state->visit(state->context, path, path + state->root_length + 1, file, error);
-    if (!S_ISDIR(file->st_mode))
+    if (S_ISREG(entry->file.st_mode) && state->depth) {
+        tally_listed keyed = {entry->path, entry->path + state->root_length + 1, entry->file};
+        return state->visit(state->context, &keyed, error);
+    }
+    if (!S_ISDIR(entry->file.st_mode))
         return TALLY_OK;
     for (size_t i = 0; i < state->depth; i++)
-        if (state->above[i].device == file->st_dev && state->above[i].inode == file->st_ino)
+        if (state->above[i].device == entry->file.st_dev &&
+            state->above[i].inode == entry->file.st_ino)
             return TALLY_OK; /* A link that leads back up. */
     if (state->depth == MAX_KEY_DEPTH)
         return tally_fail(error, TALLY_FORMAT, "folders are nested more than %d deep at %s",
-                          MAX_KEY_DEPTH, path);
-    state->above[state->depth].device = file->st_dev;
-    state->above[state->depth++].inode = file->st_ino;
-    tally_status status = tally_visit_folder(path, NULL, visit_entry, state, error);
+                          MAX_KEY_DEPTH, entry->path);
+    state->above[state->depth].device = entry->file.st_dev;
+    state->above[state->depth++].inode = entry->file.st_ino;
+    tally_status status = tally_visit_folder(entry->path, NULL, visit_entry, state, error);
     state->depth--;
     return status;
 }
 
 tally_status tally_mlflow_visit_keys(const char *run, const char *part, tally_entry_visitor visit,
                                      void *context, tally_error *error) {
-    char *root = tally_path_join(run, part);
+    TALLY_FREED char *root = tally_path_join(run, part);
     if (!root)
         return tally_fail_memory(error);
     walk state = {.root_length = strlen(root), .visit = visit, .context = context};
-    struct stat folder;
-    tally_status status =
-        stat(root, &folder) == 0 ? visit_entry(&state, root, part, &folder, error) : TALLY_OK;
-    free(root);
-    return status;
+    tally_listed folder = {.path = root, .name = part};
+    return stat(root, &folder.file) == 0 ? visit_entry(&state, &folder, error) : TALLY_OK;
 }
 
 /* ---- meta.yaml ---- */
@@ -99,40 +97,30 @@ static void take_state(const char *yaml, tally_findings *findings) {
 
 tally_status tally_mlflow_read_state(const char *run, tally_findings *findings,
                                      tally_error *error) {
-    char *path = tally_path_join(run, "meta.yaml");
-    if (!path)
-        return tally_fail_memory(error);
-    tally_buffer content = {0};
+    TALLY_FREED char *path = tally_path_join(run, "meta.yaml");
+    TALLY_SCOPED(tally_buffer_free) tally_buffer content = {0};
     bool found;
-    tally_status status = tally_read_file(path, MAX_FILE_BYTES, &content, &found, error);
-    free(path);
-    const char *yaml = tally_buffer_text(&content);
-    if (status == TALLY_OK && !yaml)
-        status = tally_fail_memory(error);
-    if (status == TALLY_OK)
-        take_state(yaml, findings);
-    tally_buffer_free(&content);
-    return status;
+    if (path)
+        TALLY_TRY(tally_read_file(path, MAX_FILE_BYTES, &content, &found, error));
+    if (!path || !tally_buffer_text(&content))
+        return tally_fail_memory(error);
+    take_state((const char *)content.data, findings);
+    return TALLY_OK;
 }
 
 /* ---- Params ---- */
 
-static tally_status list_param(void *context, const char *path, const char *key,
-                               const struct stat *file, tally_error *error) {
-    (void)file;
-    tally_buffer content = {0};
-    tally_status status = tally_read_file(path, MAX_FILE_BYTES, &content, NULL, error);
-    if (status == TALLY_OK)
-        status = tally_list_setting(context, tally_cursor_over(key, strlen(key)),
-                                    (tally_setting){.kind = TALLY_SETTING_TEXT},
-                                    tally_cursor_over(content.data, content.length), error);
-    tally_buffer_free(&content);
-    return status;
+static tally_status list_param(void *context, const tally_listed *entry, tally_error *error) {
+    TALLY_SCOPED(tally_buffer_free) tally_buffer content = {0};
+    TALLY_TRY(tally_read_file(entry->path, MAX_FILE_BYTES, &content, NULL, error));
+    return tally_list_setting(context, tally_cursor_over(entry->name, strlen(entry->name)),
+                              (tally_setting){.kind = TALLY_SETTING_TEXT},
+                              tally_cursor_of(&content), error);
 }
 
 tally_status tally_mlflow_read_params(const char *run, tally_findings *findings,
                                       tally_error *error) {
-    tally_setting_list list = {0};
-    tally_status status = tally_mlflow_visit_keys(run, "params", list_param, &list, error);
-    return tally_adopt_settings(&findings->config, &list, status, error);
+    TALLY_SCOPED(tally_setting_list_free) tally_setting_list list = {0};
+    TALLY_TRY(tally_mlflow_visit_keys(run, "params", list_param, &list, error));
+    return tally_config_merge(&findings->config, list.settings, list.count, error);
 }

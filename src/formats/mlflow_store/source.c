@@ -15,7 +15,6 @@ enum { POINTS_TO_A_REPORT = 4096 };
 
 typedef struct mlflow_source {
     tally_source base;
-    const char *path;
     tally_grouping grouping;
 
     tally_names paths;
@@ -64,11 +63,6 @@ static tally_status advance(mlflow_source *self, tally_metric_file *file, tally_
                                  self->total_bytes, error);
 }
 
-static tally_status name_series(mlflow_source *self, tally_metric_file *file, tally_error *error) {
-    const char *key = file->path + self->key_offset;
-    return tally_grouping_series(&self->grouping, key, strlen(key), &file->series, error);
-}
-
 /* Offers the points that have the earliest time and step, at most one from each file. */
 static tally_status fetch(void *context, tally_error *error) {
     mlflow_source *self = context;
@@ -83,8 +77,10 @@ static tally_status fetch(void *context, tally_error *error) {
             file->step != self->grouping.offered.step)
             break;
         last = *self->heap;
+        const char *key = file->path + self->key_offset;
         if (file->series == TALLY_NO_NAME)
-            TALLY_TRY(name_series(self, file, error));
+            TALLY_TRY(
+                tally_grouping_series(&self->grouping, key, strlen(key), &file->series, error));
         if (!tally_grouping_offer(&self->grouping, file->series, file->value))
             return tally_fail_memory(error);
         TALLY_TRY(advance(self, file, error));
@@ -101,23 +97,22 @@ static tally_status next(tally_source *source, tally_item *item, tally_error *er
 
 /* ---- The files ---- */
 
-static tally_status add_file(void *context, const char *path, const char *key,
-                             const struct stat *file, tally_error *error) {
+static tally_status add_file(void *context, const tally_listed *entry, tally_error *error) {
     mlflow_source *self = context;
     size_t known = self->paths.count;
     if (!TALLY_RESERVE(self->files, self->file_capacity, known + 1) ||
         !TALLY_RESERVE(self->heap, self->heap_capacity, known + 1))
         return tally_fail_memory(error);
-    uint32_t number = tally_names_add(&self->paths, path, strlen(path));
+    uint32_t number = tally_names_add(&self->paths, entry->path, strlen(entry->path));
     if (number == TALLY_NO_NAME)
         return tally_fail_memory(error);
     if (number == known)
         self->files[number] =
             (tally_metric_file){.path = self->paths.texts[number], .series = TALLY_NO_NAME};
-    self->files[number].size = (uint64_t)file->st_size;
-    self->key_offset = (size_t)(key - path);
-    self->total_bytes += (uint64_t)file->st_size;
-    tally_note_change_time(self->base.findings, file);
+    self->files[number].size = (uint64_t)entry->file.st_size;
+    self->key_offset = (size_t)(entry->name - entry->path);
+    self->total_bytes += (uint64_t)entry->file.st_size;
+    tally_note_change_time(self->base.findings, &entry->file);
     return TALLY_OK;
 }
 
@@ -132,8 +127,8 @@ static void forget_files(mlflow_source *self) {
 static tally_status follow(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
     self->total_bytes = self->heap_count = 0;
-    TALLY_TRY(tally_mlflow_read_state(self->path, source->findings, error));
-    TALLY_TRY(tally_mlflow_visit_keys(self->path, "metrics", add_file, self, error));
+    TALLY_TRY(tally_mlflow_read_state(self->base.path, source->findings, error));
+    TALLY_TRY(tally_mlflow_visit_keys(self->base.path, "metrics", add_file, self, error));
     size_t share = WINDOW_BUDGET / (self->paths.count + 1);
     self->block = share < LEAST_BLOCK      ? LEAST_BLOCK
                   : share > GREATEST_BLOCK ? GREATEST_BLOCK
@@ -152,7 +147,7 @@ static tally_status start(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
     forget_files(self);
     tally_grouping_start(&self->grouping);
-    TALLY_TRY(tally_mlflow_read_params(self->path, source->findings, error));
+    TALLY_TRY(tally_mlflow_read_params(self->base.path, source->findings, error));
     return follow(source, error);
 }
 
@@ -162,31 +157,28 @@ static void report(tally_source *source) {
     mlflow_source *self = (mlflow_source *)source;
     for (size_t i = 0; i < self->paths.count; i++)
         tally_metric_file_report(&self->files[i], source->findings);
-    tally_grouping_report(&self->grouping, self->path);
+    tally_grouping_report(&self->grouping, self->base.path);
 }
 
-static void free_source(tally_source *source) {
+static void close_source(tally_source *source) {
     mlflow_source *self = (mlflow_source *)source;
     forget_files(self);
     tally_grouping_free(&self->grouping);
     free(self->files);
     free(self->heap);
-    free(self);
 }
 
-tally_status tally_mlflow_source_open(const char *path, tally_findings *findings,
-                                      tally_source **source, tally_error *error) {
-    mlflow_source *self = calloc(1, sizeof *self);
-    if (!self)
-        return tally_fail_memory(error);
-    self->base = (tally_source){findings, start, next, follow, report, NULL, free_source};
-    self->grouping = (tally_grouping){.findings = findings, .fetch = fetch, .context = self};
-    self->path = path;
-    *source = &self->base;
-    findings->format = "mlflow";
-    findings->has_wall_times = true;
+static tally_status open_source(tally_source *source, tally_error *error) {
+    mlflow_source *self = (mlflow_source *)source;
+    self->grouping =
+        (tally_grouping){.findings = source->findings, .fetch = fetch, .context = self};
+    source->findings->format = "mlflow";
+    source->findings->has_wall_times = true;
     struct stat folder;
-    if (stat(path, &folder) == 0)
-        tally_note_change_time(findings, &folder);
-    return tally_mlflow_read_state(path, findings, error);
+    if (stat(source->path, &folder) == 0)
+        tally_note_change_time(source->findings, &folder);
+    return tally_mlflow_read_state(source->path, source->findings, error);
 }
+
+const tally_format tally_mlflow_format = {
+    sizeof(mlflow_source), open_source, start, next, follow, report, NULL, close_source};

@@ -3,7 +3,7 @@
 
 static void note(const tally_table *table, const char *kind, tally_table_sightings sightings,
                  const char *message) {
-    tally_note_lines(table->base.findings, kind, table->path, sightings.lines, "%s", message);
+    tally_note_lines(table->base.findings, kind, table->base.path, sightings.lines, "%s", message);
 }
 
 static void report_column(const tally_table *table, uint32_t number) {
@@ -13,9 +13,9 @@ static void report_column(const tally_table *table, uint32_t number) {
     if (number == table->records->index_column && column->role == TALLY_ROLE_LEFT_OUT)
         tally_add_note(findings, TALLY_NOTE_INFO,
                        "%s: left out the first column, which has no name and is taken for an index",
-                       table->path);
+                       table->base.path);
     else if (number == table->columns.doubtful_dates)
-        tally_note_lines(findings, TALLY_NOTE_TEXT, table->path,
+        tally_note_lines(findings, TALLY_NOTE_TEXT, table->base.path,
                          (tally_sightings){1, column->doubtful_date},
                          "left out the column \"%.200s\", whose dates are ambiguous: the day or "
                          "the month may come first; write them as 2024-12-31",
@@ -24,9 +24,9 @@ static void report_column(const tally_table *table, uint32_t number) {
         tally_add_note(findings, TALLY_NOTE_TEXT,
                        "%s: left out the column \"%.200s\", which holds text such as \"%s\" (line "
                        "%" PRIu64 ")",
-                       table->path, name, column->first_stray, column->strays.first);
+                       table->base.path, name, column->first_stray, column->strays.first);
     else
-        tally_note_lines(findings, TALLY_NOTE_SKIPPED, table->path, column->strays,
+        tally_note_lines(findings, TALLY_NOTE_SKIPPED, table->base.path, column->strays,
                          "left out a cell of the column \"%.200s\", since \"%s\" is not %s", name,
                          column->first_stray,
                          column->role == TALLY_ROLE_TIME    ? "a time"
@@ -37,7 +37,7 @@ static void report_column(const tally_table *table, uint32_t number) {
 static void report_losses(const tally_table *table) {
     const tally_table_pass *pass = &table->pass;
     uint64_t cut = table->records->faults.cut;
-    tally_note_lines(table->base.findings, TALLY_NOTE_CUT, table->path,
+    tally_note_lines(table->base.findings, TALLY_NOTE_CUT, table->base.path,
                      (tally_sightings){cut != 0, cut},
                      "left out, being cut short or still being written");
     note(table, TALLY_NOTE_SKIPPED, pass->wordy, "left out, for holding no number");
@@ -55,15 +55,16 @@ static void report_roles(const tally_table *table) {
     uint32_t step = columns->with_role[TALLY_ROLE_STEP], name = columns->with_role[TALLY_ROLE_NAME];
     if (step == TALLY_NO_NAME)
         tally_add_note(
-            table->base.findings, TALLY_NOTE_INFO, "%s has no step column, so %s", table->path,
+            table->base.findings, TALLY_NOTE_INFO, "%s has no step column, so %s", table->base.path,
             columns->epoch_is_step ? "the epoch is the step" : "its lines are numbered from 0");
     else if (!columns->all[step].claim.is_sure)
         tally_add_note(table->base.findings, TALLY_NOTE_INFO,
-                       "%s: the column \"%.200s\" is taken as the step", table->path, names[step]);
+                       "%s: the column \"%.200s\" is taken as the step", table->base.path,
+                       names[step]);
     if (name != TALLY_NO_NAME)
         tally_add_note(table->base.findings, TALLY_NOTE_INFO,
                        "%s: the column \"%.200s\" is taken to name the series of each value",
-                       table->path, names[name]);
+                       table->base.path, names[name]);
 }
 
 static void report_assumptions(const tally_table *table) {

@@ -49,7 +49,7 @@ static tally_status settle_mark(tally_table *table, const tally_cell *cell, unsi
             "%s, line %" PRIu64 ": \"%.*s\" in column \"%.200s\" is ambiguous: its %s may be a "
             "decimal mark or separate thousands, and %s; save the table with decimal points and no "
             "thousands separators",
-            table->path, table->records->line, tally_shown_length(cell->text), cell->text.at,
+            table->base.path, table->records->line, tally_shown_length(cell->text), cell->text.at,
             table->records->columns.texts[cell->column],
             mark == TALLY_DECIMAL_POINT ? "point" : "comma",
             decimals ? "other cells have both decimal points and decimal commas"
@@ -96,7 +96,7 @@ static tally_status take_step(tally_table *table, const tally_cell *cell, bool *
     return tally_fail(error, TALLY_FORMAT,
                       "%s, line %" PRIu64 ": the step \"%.*s\" is not a whole number within int64; "
                       "correct it, or rename the column \"%.200s\" if it does not hold steps",
-                      table->path, table->records->line, tally_shown_length(cell->text),
+                      table->base.path, table->records->line, tally_shown_length(cell->text),
                       cell->text.at, table->records->columns.texts[cell->column]);
 }
 
@@ -167,8 +167,8 @@ static tally_status name_series(tally_table *table, tally_text name, uint32_t *s
         tally_find_series(&table->base.findings->names, name.at, name.length, series, &cause);
     if (status == TALLY_OK)
         return TALLY_OK;
-    return tally_fail(error, status, "%s, line %" PRIu64 ": %s", table->path, table->records->line,
-                      cause.message);
+    return tally_fail(error, status, "%s, line %" PRIu64 ": %s", table->base.path,
+                      table->records->line, cause.message);
 }
 
 /* Keras writes NA for the epochs that had no validation, and nan for a NaN. */

@@ -22,7 +22,7 @@ static tally_status scan_columns(tally_table *self, tally_error *error) {
                           "%s, line %" PRIu64 ": more cells than the header has names, so it is "
                           "ambiguous which is which; name every column, and put quotes around any "
                           "cell that holds the separator, such as a decimal comma",
-                          self->path, overfull.first);
+                          self->base.path, overfull.first);
     self->scanned_size = self->lines.input.size;
     self->base.findings->has_epochs = self->columns.with_role[TALLY_ROLE_EPOCH] != TALLY_NO_NAME;
     return TALLY_OK;
@@ -32,7 +32,7 @@ static tally_status scan_columns(tally_table *self, tally_error *error) {
 static tally_status start(tally_source *source, tally_error *error) {
     tally_table *self = (tally_table *)source;
     double update_time = source->findings->update_time;
-    TALLY_TRY(tally_lines_open(&self->lines, self->path, source->findings, error));
+    TALLY_TRY(tally_lines_open(&self->lines, self->base.path, source->findings, error));
     if (!self->scanned_size || self->scanned_size != self->lines.input.size ||
         update_time != source->findings->update_time)
         TALLY_TRY(scan_columns(self, error));
@@ -45,7 +45,7 @@ static tally_status start(tally_source *source, tally_error *error) {
 
 static bool was_replaced(const tally_table *self) {
     struct stat named, held;
-    return stat(self->path, &named) == 0 && fstat(self->lines.input.fd, &held) == 0 &&
+    return stat(self->base.path, &named) == 0 && fstat(self->lines.input.fd, &held) == 0 &&
            named.st_size > 0 &&
            (named.st_ino != held.st_ino || (uint64_t)held.st_size < self->lines.input.size);
 }
@@ -80,7 +80,7 @@ static tally_status next(tally_source *source, tally_item *item, tally_error *er
     return TALLY_OK;
 }
 
-static void free_source(tally_source *source) {
+static void close_source(tally_source *source) {
     tally_table *self = (tally_table *)source;
     if (self->records)
         self->records->free(self->records);
@@ -88,7 +88,6 @@ static void free_source(tally_source *source) {
     free(self->columns.all);
     free(self->points);
     free(self->places);
-    free(self);
 }
 
 /* So that a large binary file is refused without a search for the end of its first line. */
@@ -100,19 +99,16 @@ static bool starts_as_text(const tally_lines *lines) {
                    count < CHECKED_BYTES ? count : CHECKED_BYTES);
 }
 
-tally_status tally_table_source_open(const char *path, tally_findings *findings,
-                                     tally_source **source, tally_error *error) {
-    tally_table *self = calloc(1, sizeof *self);
-    if (!self)
-        return tally_fail_memory(error);
-    self->base =
-        (tally_source){findings, start, next, follow, tally_table_report, NULL, free_source};
-    self->path = path;
-    *source = &self->base;
-    TALLY_TRY(tally_lines_open(&self->lines, path, findings, error));
+static tally_status open_source(tally_source *source, tally_error *error) {
+    tally_table *self = (tally_table *)source;
+    TALLY_TRY(tally_lines_open(&self->lines, source->path, source->findings, error));
     if (!starts_as_text(&self->lines))
-        return tally_fail(error, TALLY_FORMAT, "%s is not a run log, an event file or text", path);
+        return tally_fail(error, TALLY_FORMAT, "%s is not a run log, an event file or text",
+                          source->path);
     TALLY_TRY(tally_jsonl_open(&self->lines, &self->records, error));
-    findings->format = self->records ? "jsonl" : "csv";
+    source->findings->format = self->records ? "jsonl" : "csv";
     return self->records ? TALLY_OK : tally_csv_open(&self->lines, &self->records, error);
 }
+
+const tally_format tally_table_format = {
+    sizeof(tally_table), open_source, start, next, follow, tally_table_report, NULL, close_source};

@@ -28,7 +28,6 @@ typedef struct tally_table_pass {
 
 typedef struct tally_table {
     tally_source base;
-    const char *path;
     tally_lines lines;
     tally_records *records;
     tally_columns columns;

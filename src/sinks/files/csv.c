@@ -83,18 +83,16 @@ static tally_status widen(csv_sink *sink, tally_error *error) {
     uint64_t header = output->mark, written = output->length;
     int former;
     TALLY_TRY(tally_output_begin_temporary(output, &former, error));
-    tally_buffer unwritten = output->pending;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer unwritten = output->pending;
     output->pending = (tally_buffer){0};
     put_header(sink);
 
     widening copy = {sink, 0};
     tally_status status = copy_file(&copy, former, header, written, error);
-    size_t skipped = written ? 0 : (size_t)header;
-    if (status == TALLY_OK)
-        status = copy_lines(&copy, unwritten.data + skipped, unwritten.length - skipped, error);
     close(former);
-    tally_buffer_free(&unwritten);
-    return status;
+    TALLY_TRY(status);
+    size_t skipped = written ? 0 : (size_t)header;
+    return copy_lines(&copy, unwritten.data + skipped, unwritten.length - skipped, error);
 }
 
 static tally_status read_header(csv_sink *sink, tally_error *error) {

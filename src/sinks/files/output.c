@@ -119,7 +119,7 @@ static tally_status move_stranger_aside(const tally_output *output, tally_error 
     struct stat info;
     if (lstat(output->path, &info) != 0 || !(S_ISREG(info.st_mode) || S_ISLNK(info.st_mode)))
         return TALLY_OK;
-    tally_buffer text = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
     const char *aside;
     unsigned number = 1;
     do {
@@ -127,20 +127,15 @@ static tally_status move_stranger_aside(const tally_output *output, tally_error 
         tally_put_format(&text, "%s.old%u", output->path, number++);
         aside = tally_buffer_text(&text);
     } while (aside && lstat(aside, &info) == 0);
-
-    tally_status status = TALLY_OK;
-    if (!aside) {
-        status = tally_fail_memory(error);
-    } else if (rename(output->path, aside) != 0) {
-        status = fail_to("move", output, error);
-    } else {
-        char message[sizeof error->message];
-        snprintf(message, sizeof message, "this run did not write \"%s\", so that is now \"%s\"",
-                 output->path, aside);
-        tally_sink_warn(output->context, message);
-    }
-    tally_buffer_free(&text);
-    return status;
+    if (!aside)
+        return tally_fail_memory(error);
+    if (rename(output->path, aside) != 0)
+        return fail_to("move", output, error);
+    char message[sizeof error->message];
+    snprintf(message, sizeof message, "this run did not write \"%s\", so that is now \"%s\"",
+             output->path, aside);
+    tally_sink_warn(output->context, message);
+    return TALLY_OK;
 }
 
 static tally_status set_paths(tally_output *output, const char *name, tally_error *error) {

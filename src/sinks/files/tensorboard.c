@@ -57,17 +57,14 @@ static bool is_own(const tensorboard_sink *sink, const char *text, file_name *na
 }
 
 static tally_status empty_file(const char *dir, const char *name, tally_error *error) {
-    char *path = tally_path_join(dir, name);
+    TALLY_FREED char *path = tally_path_join(dir, name);
     if (!path)
         return tally_fail_memory(error);
     struct stat info;
     bool is_empty = lstat(path, &info) != 0 || !S_ISREG(info.st_mode) ||
                     info.st_size <= VERSION_RECORD_BYTES ||
                     truncate(path, VERSION_RECORD_BYTES) == 0;
-    tally_status status =
-        is_empty ? TALLY_OK : tally_fail_errno(error, errno, "cannot empty \"%s\"", path);
-    free(path);
-    return status;
+    return is_empty ? TALLY_OK : tally_fail_errno(error, errno, "cannot empty \"%s\"", path);
 }
 
 /* With `emptying`, also empties all of the run's event files but the one that is being written. */
@@ -75,9 +72,9 @@ static tally_status list_folder(const tensorboard_sink *sink, bool emptying, fol
                                 tally_error *error) {
     const char *dir = sink->output.context->dir;
     *found = (folder_contents){0};
-    tally_names files = {0};
-    tally_status status = tally_list_folder(dir, NULL, &files, error);
-    for (size_t i = 0; status == TALLY_OK && i < files.count; i++) {
+    TALLY_SCOPED(tally_names_free) tally_names files = {0};
+    TALLY_TRY(tally_list_folder(dir, NULL, &files, error));
+    for (size_t i = 0; i < files.count; i++) {
         file_name name;
         if (!is_own(sink, files.texts[i], &name)) {
             found->has_other_runs |= strstr(files.texts[i], "tfevents") != NULL;
@@ -86,10 +83,9 @@ static tally_status list_folder(const tensorboard_sink *sink, bool emptying, fol
         if (name.generation > found->newest.generation)
             found->newest = name;
         if (emptying && strcmp(files.texts[i], sink->name) != 0)
-            status = empty_file(dir, files.texts[i], error);
+            TALLY_TRY(empty_file(dir, files.texts[i], error));
     }
-    tally_names_free(&files);
-    return status;
+    return TALLY_OK;
 }
 
 static tally_status start(void *self, const char *note, tally_error *error) {

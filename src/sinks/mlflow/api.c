@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "formats/json_writer.h"
+#include "base/json.h"
 #include "sinks/mlflow/uri.h"
 
 enum { QUICK_TRIES = 4, MAX_QUICK_WAIT = 5, MAX_RETRY_AFTER = 3600, MAX_QUOTED_BYTES = 600 };

@@ -88,11 +88,10 @@ static int close_on_exec(void *self, curl_socket_t descriptor, curlsocktype purp
 static bool add_header(http_client *http, const char *name, const char *value) {
     if (!value)
         return true;
-    tally_buffer line = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer line = {0};
     tally_put_format(&line, "%s: %s", name, value);
     const char *text = tally_buffer_text(&line);
     struct curl_slist *headers = text ? http->curl.slist_append(http->headers, text) : NULL;
-    tally_buffer_free(&line);
     if (headers)
         http->headers = headers;
     return headers;

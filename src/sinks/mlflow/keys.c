@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "sinks/mlflow/spelling.h"
 
 /* A tag is "steptally.<list>.<the name's digest>", with the value "<key> = <name>". No key holds an
@@ -13,23 +12,16 @@
 enum { TAG_KEY_SIZE = 48, TAG_VALUE_SIZE = 5000 };
 
 static uint32_t index_find(const tally_key_index *index, const char *text) {
-    uint32_t number = tally_names_find(&index->texts, text, strlen(text));
-    return number == TALLY_NO_NAME ? TALLY_NO_NAME : index->keys[number];
+    return tally_number_at(&index->keys, tally_names_find(&index->texts, text, strlen(text)));
 }
 
 static bool index_add(tally_key_index *index, const char *text, uint32_t key) {
-    if (key == TALLY_NO_NAME ||
-        !TALLY_RESERVE(index->keys, index->capacity, index->texts.count + 1))
-        return false;
-    uint32_t number = tally_names_add(&index->texts, text, strlen(text));
-    if (number != TALLY_NO_NAME)
-        index->keys[number] = key;
-    return number != TALLY_NO_NAME;
+    return tally_set_number(&index->keys, tally_names_add(&index->texts, text, strlen(text)), key);
 }
 
 static void index_free(tally_key_index *index) {
     tally_names_free(&index->texts);
-    free(index->keys);
+    free(index->keys.items);
 }
 
 static bool has(const tally_names *set, const char *text, size_t length) {

@@ -6,13 +6,12 @@
 #ifndef TALLY_SINKS_MLFLOW_KEYS_H
 #define TALLY_SINKS_MLFLOW_KEYS_H
 
-#include "sinks/mlflow/pairs.h"
+#include "sinks/mlflow/remote.h"
 
 /* From texts to the numbers of keys. */
 typedef struct tally_key_index {
     tally_names texts;
-    uint32_t *keys;
-    size_t capacity;
+    tally_numbers keys;
 } tally_key_index;
 
 /* All zeros is empty. */

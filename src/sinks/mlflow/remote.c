@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "formats/json_writer.h"
+#include "base/json.h"
 
 /* An id goes into saved notes, so it must be one short word. */
 static tally_status take_id(const char *text, char id[TALLY_MLFLOW_ID_SIZE], tally_error *error) {
@@ -38,23 +38,21 @@ static tally_status get_experiment(tally_mlflow_api *api, char id[TALLY_MLFLOW_I
         tally_mlflow_request(api, "experiments/get-by-name");
         tally_mlflow_add_query(api, "experiment_name", experiment_name(settings));
     }
-    tally_reply reply = {0};
+    TALLY_SCOPED(tally_reply_free) tally_reply reply = {0};
     TALLY_TRY(tally_mlflow_send(api, &reply, error));
     tally_reply experiment = tally_reply_member(reply, "experiment");
-    tally_status status = take_id(tally_reply_text(experiment, "experiment_id"), id, error);
     if (is_deleted(experiment))
-        status = tally_fail(error, TALLY_INVALID,
-                            "the experiment \"%s\" is deleted: restore it, or set "
-                            "MLFLOW_EXPERIMENT_NAME to another",
-                            settings->experiment_id ? settings->experiment_id
-                                                    : experiment_name(settings));
-    else if (settings->experiment_id && settings->experiment_name &&
-             strcmp(tally_reply_text(experiment, "name"), settings->experiment_name) != 0)
-        status = tally_fail(error, TALLY_INVALID,
-                            "MLFLOW_EXPERIMENT_ID and MLFLOW_EXPERIMENT_NAME name different "
-                            "experiments: unset one of them");
-    tally_reply_free(&reply);
-    return status;
+        return tally_fail(error, TALLY_INVALID,
+                          "the experiment \"%s\" is deleted: restore it, or set "
+                          "MLFLOW_EXPERIMENT_NAME to another",
+                          settings->experiment_id ? settings->experiment_id
+                                                  : experiment_name(settings));
+    if (settings->experiment_id && settings->experiment_name &&
+        strcmp(tally_reply_text(experiment, "name"), settings->experiment_name) != 0)
+        return tally_fail(error, TALLY_INVALID,
+                          "MLFLOW_EXPERIMENT_ID and MLFLOW_EXPERIMENT_NAME name different "
+                          "experiments: unset one of them");
+    return take_id(tally_reply_text(experiment, "experiment_id"), id, error);
 }
 
 static tally_status find_experiment(tally_mlflow_api *api, char id[TALLY_MLFLOW_ID_SIZE],
@@ -81,14 +79,12 @@ static tally_status search_run(tally_mlflow_remote *remote, const char *experime
     tally_put_format(tally_mlflow_add_field(api, "filter"),
                      "\"tags.`" TALLY_MLFLOW_ID_TAG "` = '%s'\"", api->context->run_id);
     tally_put_text(tally_mlflow_add_field(api, "max_results"), "1");
-    tally_reply reply = {0};
+    TALLY_SCOPED(tally_reply_free) tally_reply reply = {0};
     TALLY_TRY(tally_mlflow_send(api, &reply, error));
     tally_reply run = tally_reply_item(tally_reply_member(reply, "runs"), 0);
-    tally_status status = TALLY_OK;
-    if (run.node)
-        status = take_id(tally_reply_text(info_of(run), "run_id"), remote->run_id, error);
-    tally_reply_free(&reply);
-    return status;
+    if (!run.node)
+        return TALLY_OK;
+    return take_id(tally_reply_text(info_of(run), "run_id"), remote->run_id, error);
 }
 
 static tally_status create_run(tally_mlflow_remote *remote, const char *experiment_id,
@@ -113,12 +109,10 @@ static tally_status create_run(tally_mlflow_remote *remote, const char *experime
     }
     tally_put_text(&api->body, "}]");
 
-    tally_reply reply = {0};
+    TALLY_SCOPED(tally_reply_free) tally_reply reply = {0};
     TALLY_TRY(tally_mlflow_try(api, &reply, error));
     const char *id = tally_reply_text(info_of(tally_reply_member(reply, "run")), "run_id");
-    tally_status status = take_id(id, remote->run_id, error);
-    tally_reply_free(&reply);
-    return status;
+    return take_id(id, remote->run_id, error);
 }
 
 tally_status tally_mlflow_find_run(tally_mlflow_remote *remote, tally_error *error) {
@@ -216,3 +210,34 @@ tally_status tally_mlflow_probe_nesting(tally_mlflow_remote *remote, tally_error
 }
 
 int64_t tally_mlflow_time(double seconds) { return (int64_t)fmin(fmax(seconds * 1e3, 0), 0x1p62); }
+
+/* A request may have 1,000,000 bytes, and one escaped pair stays under 100,000. */
+enum { BATCH_PAIRS = 100, BATCH_BYTES = 800000 };
+
+tally_status tally_mlflow_pairs_add(tally_mlflow_pairs *pairs, tally_mlflow_remote *remote,
+                                    const char *key, const char *value, tally_error *error) {
+    tally_put_text(&pairs->json, pairs->count++ ? ",{\"key\":" : "[{\"key\":");
+    tally_json_put_string(&pairs->json, key);
+    tally_put_text(&pairs->json, ",\"value\":");
+    tally_json_put_string(&pairs->json, value);
+    tally_put_u8(&pairs->json, '}');
+    if (pairs->count < BATCH_PAIRS && pairs->json.length < BATCH_BYTES)
+        return TALLY_OK;
+    return tally_mlflow_pairs_send(pairs, remote, error);
+}
+
+tally_status tally_mlflow_pairs_send(tally_mlflow_pairs *pairs, tally_mlflow_remote *remote,
+                                     tally_error *error) {
+    if (!pairs->count)
+        return TALLY_OK;
+    tally_mlflow_request_batch(remote);
+    tally_buffer *body = tally_mlflow_add_field(&remote->api, pairs->field);
+    tally_put_bytes(body, pairs->json.data, pairs->json.length);
+    tally_put_u8(body, ']');
+    body->failed |= pairs->json.failed;
+    tally_buffer_clear(&pairs->json);
+    pairs->count = 0;
+    TALLY_TRY(tally_mlflow_send(&remote->api, NULL, error));
+    tally_mlflow_report_progress(&remote->api);
+    return TALLY_OK;
+}

@@ -1,4 +1,4 @@
-/* The MLflow run that a run is delivered to: finding or making it, and its status. */
+/* The MLflow run that a run is delivered to: finding or making it, its status, params and tags. */
 #ifndef TALLY_SINKS_MLFLOW_REMOTE_H
 #define TALLY_SINKS_MLFLOW_REMOTE_H
 
@@ -41,5 +41,21 @@ void tally_mlflow_request_batch(tally_mlflow_remote *remote);
 
 /* Seconds since 1970 as MLflow's milliseconds, which cannot be negative. */
 int64_t tally_mlflow_time(double seconds);
+
+/* Params or tags on their way to the server, in batches within its limits. All zeros but `field` is
+ * empty. Free `json` when done. */
+typedef struct tally_mlflow_pairs {
+    const char *field; /* "params" or "tags". */
+    tally_buffer json;
+    size_t count;
+} tally_mlflow_pairs;
+
+/* Adds a pair, and sends the batch if that fills it. */
+tally_status tally_mlflow_pairs_add(tally_mlflow_pairs *pairs, tally_mlflow_remote *remote,
+                                    const char *key, const char *value, tally_error *error);
+
+/* Sends what there is. The batch is empty afterwards, also on failure. */
+tally_status tally_mlflow_pairs_send(tally_mlflow_pairs *pairs, tally_mlflow_remote *remote,
+                                     tally_error *error);
 
 #endif

@@ -1,13 +1,19 @@
-#include "sinks/mlflow/sink.h"
-
+/* The sink that delivers a run to MLflow. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
+#include "base/number.h"
 #include "base/structs.h"
-#include "sinks/mlflow/batch.h"
+#include "sinks/catalog.h"
 #include "sinks/mlflow/http.h"
+#include "sinks/mlflow/keys.h"
 #include "sinks/mlflow/params.h"
+#include "sinks/mlflow/stored.h"
+
+/* A request may have 1,000,000 bytes. This leaves room for the point that crosses the line. */
+enum { BATCH_BYTES = 990000 };
 
 /* The last row's times, in milliseconds. It is saved in the note, so that a row which is given
  * again gets the same timestamp. */
@@ -19,11 +25,108 @@ typedef struct timeline {
 
 typedef struct mlflow_sink {
     tally_mlflow_remote remote;
-    tally_mlflow_batch batch;
     timeline last;
     bool warned_of_config;
     char note[TALLY_MLFLOW_ID_SIZE + 3 * sizeof " -9223372036854775808"];
+
+    tally_mlflow_keys keys;
+    bool in_doubt; /* The server may have the next points already. */
+    tally_mlflow_stored stored;
+    size_t max_bytes; /* Of a request. It shrinks if a gateway takes less than MLflow would. */
+    size_t count;
+    tally_mlflow_point points[TALLY_MLFLOW_BATCH_POINTS];
 } mlflow_sink;
+
+/* ---- Points go in batches within the server's limits, each point once ---- */
+
+static void drop_first(mlflow_sink *sink, size_t count) {
+    sink->count -= count;
+    memmove(sink->points, sink->points + count, sink->count * sizeof *sink->points);
+}
+
+static tally_status drop_stored(mlflow_sink *sink, tally_error *error) {
+    size_t stored = 0;
+    TALLY_TRY(tally_mlflow_count_stored(&sink->stored, &sink->remote, &sink->keys.keys,
+                                        sink->points, sink->count, &stored, error));
+    drop_first(sink, stored);
+    if (sink->count) {
+        sink->in_doubt = false;
+        tally_mlflow_stored_free(&sink->stored);
+    }
+    return TALLY_OK;
+}
+
+/* Gives how many points fit. The server answers 200 to a bare NaN or a step such as 3.0, and drops
+ * the rest of the batch, so the types here matter. */
+static size_t build_request(mlflow_sink *sink) {
+    tally_mlflow_request_batch(&sink->remote);
+    tally_buffer *out = tally_mlflow_add_field(&sink->remote.api, "metrics");
+    size_t count = 0;
+    do {
+        const tally_mlflow_point *point = &sink->points[count];
+        tally_put_text(out, count ? ",{\"key\":" : "[{\"key\":");
+        tally_json_put_string(out, sink->keys.keys.texts[point->key]);
+        tally_put_text(out, ",\"value\":");
+        tally_json_put_value(out, tally_float(point->value));
+        tally_put_text(out, ",\"timestamp\":");
+        tally_put_value_text(out, tally_int(point->timestamp));
+        tally_put_text(out, ",\"step\":");
+        tally_put_value_text(out, tally_int(point->step));
+        tally_put_u8(out, '}');
+    } while (++count < sink->count && out->length < sink->max_bytes);
+    tally_put_u8(out, ']');
+    tally_mlflow_add_mark(&sink->remote.api, &sink->points[count - 1]);
+    return count;
+}
+
+/* Sends from the start of the batch, until one request succeeds or nothing is left. */
+static tally_status send_some(mlflow_sink *sink, tally_error *error) {
+    tally_mlflow_api *api = &sink->remote.api;
+    bool after_503 = false;
+    for (int tries = 1;; tries++) {
+        if (sink->in_doubt)
+            TALLY_TRY(drop_stored(sink, error));
+        if (!sink->count)
+            return TALLY_OK;
+        size_t count = build_request(sink);
+        tally_status status = tally_mlflow_try(api, NULL, error);
+        if (status == TALLY_OK) {
+            drop_first(sink, count);
+            api->stalled = false;
+            tally_mlflow_report_progress(api);
+            return TALLY_OK;
+        }
+        if (status == TALLY_INVALID && api->status == 413 && count > 1) {
+            sink->max_bytes = api->body.length / 2;
+            return TALLY_OK;
+        }
+        /* This is how some servers answer a NaN that a late, earlier try has just stored. */
+        if (tries == 1 && tally_mlflow_failed_with(api, "BAD_REQUEST"))
+            status = TALLY_IO;
+        sink->in_doubt = tally_mlflow_may_have_landed(api, &after_503);
+        if (!tally_mlflow_back_off(api, status, tries))
+            return status;
+    }
+}
+
+static tally_status send_batch(mlflow_sink *sink, tally_error *error) {
+    TALLY_TRY(tally_mlflow_pairs_send(&sink->keys.unsent_tags, &sink->remote, error));
+    while (sink->count)
+        TALLY_TRY(send_some(sink, error));
+    return TALLY_OK;
+}
+
+/* Adds a point of the series `name`, whose key it fills in. A full batch is sent first. */
+static tally_status add_point(mlflow_sink *sink, const char *name, tally_mlflow_point point,
+                              tally_error *error) {
+    if (sink->count == TALLY_MLFLOW_BATCH_POINTS)
+        TALLY_TRY(send_batch(sink, error));
+    TALLY_TRY(tally_mlflow_key_for(&sink->keys, &sink->remote, name, name, &point.key, error));
+    sink->points[sink->count++] = point;
+    return TALLY_OK;
+}
+
+/* ---- The sink ---- */
 
 /* SQL stores order by timestamp and step, and merge equal points. So a row that neither its time
  * nor its step puts after the last one moves on by a millisecond. */
@@ -86,20 +189,20 @@ static tally_status attach(mlflow_sink *sink, const char *note, tally_error *err
     else
         TALLY_TRY(tally_mlflow_find_run(remote, error));
 
-    tally_reply run = {0};
+    TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
     tally_status status = tally_mlflow_get_run(remote, &run, error);
     if (note && tally_mlflow_failed_with(&remote->api, "RESOURCE_DOES_NOT_EXIST")) {
         start_over(sink);
         return TALLY_OK;
     }
-    if (status == TALLY_OK && !note)
-        status = tally_sink_keep_note(remote->api.context, write_note(sink), error);
-    if (status == TALLY_OK)
-        status = tally_mlflow_batch_start(&sink->batch, run, error);
-    if (status == TALLY_OK && remote->api.context->live)
-        status = tally_mlflow_set_running(remote, run, error);
-    tally_reply_free(&run);
-    return status;
+    TALLY_TRY(status);
+    if (!note)
+        TALLY_TRY(tally_sink_keep_note(remote->api.context, write_note(sink), error));
+    tally_mlflow_stored_free(&sink->stored);
+    sink->in_doubt = true;
+    sink->count = 0;
+    TALLY_TRY(tally_mlflow_keys_load(&sink->keys, run, "metrics", 0, error));
+    return remote->api.context->live ? tally_mlflow_set_running(remote, run, error) : TALLY_OK;
 }
 
 static tally_status start(void *self, const char *note, tally_error *error) {
@@ -132,12 +235,12 @@ static tally_status add_row(mlflow_sink *sink, const tally_row *row, tally_error
     for (; point.index < row->count; point.index++) {
         const tally_point *source = &row->points[point.index];
         point.value = tally_to_double(source->value);
-        TALLY_TRY(tally_mlflow_batch_add(&sink->batch, &sink->remote, source->name, point, error));
+        TALLY_TRY(add_point(sink, source->name, point, error));
     }
     point.value = (double)row->epoch;
-    TALLY_TRY(tally_mlflow_batch_add(&sink->batch, &sink->remote, "epoch", point, error));
+    TALLY_TRY(add_point(sink, "epoch", point, error));
     /* A batch that ends with a row moves the saved position, so end it if the next may not fit. */
-    if (sink->batch.count + row->count >= TALLY_MLFLOW_BATCH_POINTS)
+    if (sink->count + row->count >= TALLY_MLFLOW_BATCH_POINTS)
         tally_sink_save_soon(sink->remote.api.context);
     return TALLY_OK;
 }
@@ -148,7 +251,7 @@ static tally_status write_row(void *self, const tally_row *row, tally_error *err
 
 static tally_status save(void *self, const char **note, tally_error *error) {
     mlflow_sink *sink = self;
-    TALLY_TRY(conclude(sink, tally_mlflow_batch_send(&sink->batch, &sink->remote, error)));
+    TALLY_TRY(conclude(sink, send_batch(sink, error)));
     *note = write_note(sink);
     return TALLY_OK;
 }
@@ -160,7 +263,8 @@ static tally_status finish(void *self, tally_outcome outcome, tally_error *error
 
 static void release(void *self) {
     mlflow_sink *sink = self;
-    tally_mlflow_batch_free(&sink->batch);
+    tally_mlflow_keys_free(&sink->keys);
+    tally_mlflow_stored_free(&sink->stored);
     tally_mlflow_api_free(&sink->remote.api);
     free(sink);
 }
@@ -186,6 +290,7 @@ tally_status tally_mlflow_client_sink(const char *uri, const tally_mlflow_client
             client->release(client->self);
         return tally_fail_memory(error);
     }
+    self->max_bytes = BATCH_BYTES;
     /* The first release did not look at the size, so a program may have left it 0. */
     tally_copy_fields(&self->remote.api.client, sizeof *client, client,
                       TALLY_IS_SIZED(client) ? client->size : TALLY_FIRST_SIZE(client));

@@ -45,7 +45,7 @@ static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_remote 
     for (; stored->key_count < keys->count; stored->key_count++)
         stored->latest[stored->key_count].timestamp = -1;
 
-    tally_reply run = {0};
+    TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
     TALLY_TRY(tally_mlflow_get_run(remote, &run, error));
     stored->mark = parse_mark(tally_mlflow_run_tag(run, MARK_TAG), remote->api.context->run_id);
     tally_reply metrics = tally_mlflow_run_list(run, "metrics");
@@ -56,7 +56,6 @@ static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_remote 
         if (key != TALLY_NO_NAME)
             stored->latest[key] = parse_point(metric);
     }
-    tally_reply_free(&run);
     stored->asked = true;
     return TALLY_OK;
 }
@@ -107,7 +106,7 @@ static tally_status consult_history(tally_mlflow_remote *remote, const char *key
     for (size_t i = 0; i < count; i++)
         if (points[i].key == points->key)
             presences[i] = MISSING;
-    tally_reply page = {0};
+    TALLY_SCOPED(tally_reply_free) tally_reply page = {0};
     do {
         tally_mlflow_request(api, "metrics/get-history");
         tally_mlflow_add_query(api, "run_id", remote->run_id);
@@ -121,7 +120,6 @@ static tally_status consult_history(tally_mlflow_remote *remote, const char *key
         match_page(tally_reply_member(page, "metrics"), points, presences, count);
     } while (*tally_reply_text(page, "next_page_token") &&
              tally_reply_count(tally_reply_member(page, "metrics")));
-    tally_reply_free(&page);
     return TALLY_OK;
 }
 

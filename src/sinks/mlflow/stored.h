@@ -10,8 +10,20 @@
 #ifndef TALLY_SINKS_MLFLOW_STORED_H
 #define TALLY_SINKS_MLFLOW_STORED_H
 
-#include "sinks/mlflow/point.h"
 #include "sinks/mlflow/remote.h"
+
+/* A batch may hold 1000 items, and one is the tag that marks its end. */
+enum { TALLY_MLFLOW_BATCH_POINTS = 999 };
+
+/* A point as MLflow holds it, and its place in the run log. */
+typedef struct tally_mlflow_point {
+    int64_t step;
+    int64_t timestamp;
+    double value;
+    int64_t sequence; /* Of its row. */
+    uint32_t index;   /* Within its row. */
+    uint32_t key;     /* Its number in tally_mlflow_keys. */
+} tally_mlflow_point;
 
 /* What the server said that it holds. All zeros until it is asked. */
 typedef struct tally_mlflow_stored {

@@ -219,8 +219,7 @@ static void assert_log_matches(const char *dir, open_log *log, const model *live
     tally_log_reader *reader = open_reader(dir, 0);
     assert_int_equal(summarise(reader).rows, live->count);
     assert_int_equal(summarise(reader).last_step, last_step);
-    assert_int_equal(tally_log_reader_last_cut(reader),
-                     tally_feed_last_cut(tally_writer_feed(log->writer)));
+    assert_int_equal(tally_log_reader_last_cut(reader), tally_writer_feed(log->writer)->last_cut);
     read_sample_entries(reader, &content);
     tally_log_reader_free(reader);
     assert_int_equal(content.entries[TALLY_ENTRY_ROW], live->count);

@@ -29,9 +29,7 @@ static int heal_disk(void **state) {
     for (double deadline = tally_steady_time() + 60; !(condition); usleep(1000))                   \
     assert_true(tally_steady_time() < deadline)
 
-static long written(const open_log *log) {
-    return (long)tally_feed_written(tally_writer_feed(log->writer));
-}
+static long written(const open_log *log) { return (long)tally_writer_feed(log->writer)->written; }
 
 static void append_rows(open_log *log, int first, int end) {
     for (int step = first; step < end; step++)

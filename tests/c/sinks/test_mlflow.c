@@ -1,6 +1,6 @@
 /* The parts of the MLflow sink that need no server. tests/python drives it against a real one. */
+#include "sinks/catalog.h"
 #include "sinks/mlflow/settings.h"
-#include "sinks/mlflow/sink.h"
 #include "sinks/mlflow/spelling.h"
 #include "sinks/mlflow/uri.h"
 #include "support/testing.h"

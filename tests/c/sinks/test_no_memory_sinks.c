@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "faults/memory.h"
-#include "sinks/mlflow/sink.h"
+#include "sinks/catalog.h"
 #include "steptally/mlflow.h"
 #include "support/logging.h"
 #include "support/testing.h"
