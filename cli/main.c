@@ -60,10 +60,7 @@ static int run(int count, char **words) {
         return EXIT_CLEAN;
     }
     const command *chosen = find_command(words[0]);
-    arguments given = parse_arguments(chosen, count, words);
-    int status = chosen->run(&given);
-    arguments_free(&given);
-    return status;
+    return chosen->run(parse_arguments(chosen, count, words));
 }
 
 int main(int count, char **words) {

@@ -80,7 +80,7 @@ static void take_option(arguments *given, int result, const char *word) {
     strings_add(&given->values[index], found->value ? optarg : "");
 }
 
-arguments parse_arguments(const command *chosen, int count, char **words) {
+const arguments *parse_arguments(const command *chosen, int count, char **words) {
     /* With "-", operands come back in their place, as 1, whatever POSIXLY_CORRECT says. With ":",
      * getopt_long leaves the messages to us. */
     char letters[2 * MAX_OPTIONS + 4] = "-:", *end = letters + 2;
@@ -94,7 +94,8 @@ arguments parse_arguments(const command *chosen, int count, char **words) {
         if (each->letter && each->value)
             *end++ = ':';
     }
-    arguments given = {.command = chosen};
+    static arguments given;
+    given.command = chosen;
     for (int at = optind, result; (result = getopt_long(count, words, letters, names, NULL)) != -1;
          at = optind) {
         if (result == 1)
@@ -104,17 +105,13 @@ arguments parse_arguments(const command *chosen, int count, char **words) {
     }
     while (optind < count)
         strings_add(&given.operands, words[optind++]);
-    size_t operands = given.operands.count;
-    if (operands < chosen->least_operands || operands > chosen->most_operands)
+    size_t operands = given.operands.count, least = chosen->operands[0] != '[';
+    for (const char *at = chosen->operands; *at; at++)
+        least += *at == ' ';
+    if (operands < least || (operands > least && !strstr(chosen->operands, "...")))
         fail("%s takes %s, and was given %s; see steptally %s --help", chosen->name,
              chosen->operands, counted((int64_t)operands, "argument").text, chosen->name);
-    return given;
-}
-
-void arguments_free(arguments *given) {
-    strings_free(&given->operands);
-    for (size_t index = 0; index < MAX_OPTIONS; index++)
-        strings_free(&given->values[index]);
+    return &given;
 }
 
 const strings *option_values(const arguments *given, const char *name) {
@@ -166,17 +163,14 @@ size_t choose(const char *what, const char *word, const char *const *choices, si
     for (size_t index = 0; index < count; index++)
         if (strcmp(word, choices[index]) == 0)
             return index;
-    strings names = {0};
     tally_buffer listed = {0};
-    for (size_t index = 0; index < count; index++) {
-        strings_add(&names, choices[index]);
+    for (size_t index = 0; index < count; index++)
         tally_put_format(&listed, "%s%s",
                          !index              ? ""
                          : index + 1 < count ? ", "
                                              : " or ",
                          choices[index]);
-    }
-    const char *closest = closest_name(word, &names);
+    const char *closest = closest_name(word, &(strings){(char **)choices, count, 0});
     if (closest)
         fail("there is no %s \"%s\"; did you mean \"%s\"?", what, word, closest);
     fail("there is no %s \"%s\"; choose %s", what, word, text_of(&listed));

@@ -20,9 +20,7 @@ typedef struct arguments arguments;
 
 typedef struct command {
     const char *name;
-    const char *operands; /* As help shows them. */
-    size_t least_operands;
-    size_t most_operands;
+    const char *operands; /* As help shows them: "A B" is two, "A..." one or more, "[A...]" any. */
     const char *summary;
     const char *details;
     const char *examples;
@@ -37,8 +35,7 @@ struct arguments {
 };
 
 /* words[0] is the command's name. Ends the program on a mistake, or after printing its help. */
-arguments parse_arguments(const command *chosen, int count, char **words);
-void arguments_free(arguments *given);
+const arguments *parse_arguments(const command *chosen, int count, char **words);
 void print_command_help(const command *chosen);
 
 /* `name` is one of the command's options. Where one value is wanted, the last one counts. */

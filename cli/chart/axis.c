@@ -1,7 +1,6 @@
 #include "chart/axis.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "messages/failure.h"
 
@@ -21,6 +20,7 @@ static void add_tick(ticks *found, const axis *scale, double value, phrase label
     if (is_new && found->count < MAX_TICKS && value >= scale->low && value <= scale->high) {
         found->values[found->count] = value;
         found->labels[found->count++] = label;
+        found->width = (int)fmax(found->width, (double)strlen(label.text));
     }
 }
 
@@ -40,18 +40,14 @@ static phrase label_of(double value, double interval, double largest) {
     int digits = (int)fmin(floor(log10(largest)) - floor(log10(interval)) + 1, 17);
     if (largest >= 1e15 || largest < 1e-3)
         return rounded(value, digits);
-    phrase label;
     for (size_t index = 0; index < COUNT_OF(UNITS); index++) {
         double size = UNITS[index].size;
-        if (largest >= fmax(size, 1e4) && interval >= size / 10) {
-            snprintf(label.text, sizeof label.text, "%g%c", value / size, UNITS[index].suffix);
-            return label;
-        }
+        if (largest >= fmax(size, 1e4) && interval >= size / 10)
+            return phrased("%g%c", value / size, UNITS[index].suffix);
     }
     if (interval >= 1)
         return grouped(llround(value));
-    snprintf(label.text, sizeof label.text, "%.*f", (int)-floor(log10(interval) + 1e-9), value);
-    return label;
+    return phrased("%.*f", (int)-floor(log10(interval) + 1e-9), value);
 }
 
 static ticks even_ticks(const axis *scale, int wanted) {
@@ -93,7 +89,7 @@ ticks axis_ticks(const axis *scale, int wanted) {
     bool spans_a_decade = scale->logarithmic && scale->high / 10 >= scale->low;
     ticks found = spans_a_decade ? logarithmic_ticks(scale, wanted) : even_ticks(scale, wanted);
     if (found.count < 2) {
-        found.count = 0;
+        found = (ticks){0};
         add_tick(&found, scale, scale->low, brief(tally_float(scale->low)));
         add_tick(&found, scale, scale->high, brief(tally_float(scale->high)));
     }

@@ -14,6 +14,7 @@ typedef struct axis {
 
 typedef struct ticks {
     int count;
+    int width; /* Of the longest label. */
     double values[MAX_TICKS];
     phrase labels[MAX_TICKS];
 } ticks;

@@ -163,57 +163,50 @@ static void print_step_axis(const canvas *sheet, const chart *figure, int margin
             print(FAINT, kinds[column] == TICK ? "┬" : "─");
     }
     end_line();
-    print(FAINT, "%s", text_of(&labels));
-    end_line();
+    print(FAINT, "%s\n", text_of(&labels));
     tally_buffer_free(&labels);
     free(kinds);
 }
 
 static void print_legend(const chart *figure, int indent, int width) {
     enum { KEY_WIDTH = 3, GAP = 4 };
-    int column = 0;
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
         phrase last = line->count ? brief(line->last) : (phrase){"no points"};
-        char *note = line->nonfinite_count ? chart_nonfinite_note(line) : NULL;
-        int fixed = KEY_WIDTH + 1 + shown_width(last.text) + (note ? 1 + shown_width(note) : 0);
-        if (column && column + GAP + fixed + shown_width(line->label) > width) {
+        phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (phrase){""};
+        int fixed =
+            KEY_WIDTH + 1 + shown_width(last.text) + (*note.text ? 1 + shown_width(note.text) : 0);
+        if (index && terminal_column() + GAP + fixed + shown_width(line->label) > width)
             end_line();
-            column = 0;
-        }
-        print_spaces(column ? GAP : indent);
-        column += (column ? GAP : indent) + fixed;
+        print_spaces(terminal_column() ? GAP : indent);
+        int room = width - terminal_column() - fixed;
         const char *key = uses_markers(figure) ? MARKERS[index % LINE_COLORS] : "━";
         print(line_style(index), "%s%s ", key, key);
-        column += print_within(PLAIN, line->label, width - column > 8 ? width - column : 8);
+        print_within(PLAIN, line->label, room > 8 ? room : 8);
         print(BOLD, " %s", last.text);
-        if (note)
-            print(BAD, " %s", note);
-        free(note);
+        if (*note.text)
+            print(BAD, " %s", note.text);
     }
     end_line();
 }
 
 void chart_print(const chart *figure, int width, int height) {
     ticks marks = axis_ticks(&figure->values, height * 2 / 5);
-    int margin = 0;
-    for (int index = 0; index < marks.count; index++)
-        if (shown_width(marks.labels[index].text) > margin)
-            margin = shown_width(marks.labels[index].text);
+    int margin = marks.width;
     canvas sheet = {.width = width - margin - 2, .height = height};
     if (sheet.width < NARROWEST_CANVAS)
         sheet.width = NARROWEST_CANVAS;
     sheet.cells = allocate((size_t)sheet.width * (size_t)height, sizeof *sheet.cells);
     draw_lines(&sheet, figure);
 
-    char *subtitle = chart_subtitle(figure);
+    phrase subtitle = chart_subtitle(figure);
     print_spaces(margin + 2);
-    if (print_within(BOLD, figure->title, sheet.width) + 2 + shown_width(subtitle) <= sheet.width)
-        print(FAINT, "  %s", subtitle);
+    if (print_within(BOLD, figure->title, sheet.width) + 2 + shown_width(subtitle.text) <=
+        sheet.width)
+        print(FAINT, "  %s", subtitle.text);
     end_line();
     print_canvas(&sheet, figure, &marks, margin);
     print_step_axis(&sheet, figure, margin);
     print_legend(figure, margin + 2, width);
-    free(subtitle);
     free(sheet.cells);
 }

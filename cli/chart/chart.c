@@ -1,7 +1,5 @@
 #include "chart/chart.h"
 
-#include <stdlib.h>
-
 /* More than a picture has pixels across, even just after the buckets have doubled. */
 enum { BUCKETS = 2048 };
 
@@ -51,38 +49,28 @@ void chart_add_point(chart *figure, size_t index, int64_t step, tally_value valu
         thinning_add(&line->smoothed, step, finite ? line->average / line->weight : NAN);
 }
 
-void chart_free(chart *figure) {
-    for (size_t index = 0; index < figure->line_count; index++) {
-        free(figure->lines[index].label);
-        thinning_free(&figure->lines[index].raw);
-        thinning_free(&figure->lines[index].smoothed);
-    }
-    free(figure->lines);
-}
-
-char *chart_subtitle(const chart *figure) {
-    tally_buffer subtitle = {0};
-    tally_put_text(&subtitle, "by step");
-    if (figure->values.logarithmic)
-        tally_put_text(&subtitle, " · log scale");
+phrase chart_subtitle(const chart *figure) {
+    const char *scale = figure->values.logarithmic ? " · log scale" : "";
     if (figure->smoothing > 0)
-        tally_put_format(&subtitle, " · smoothing %g", figure->smoothing);
-    return text_of(&subtitle);
+        return phrased("by step%s · smoothing %g", scale, figure->smoothing);
+    return phrased("by step%s", scale);
 }
 
-char *chart_nonfinite_note(const chart_line *line) {
+phrase chart_nonfinite_note(const chart_line *line) {
     if (line->nonfinite_count == 1)
-        return formatted("× not finite at step %s", grouped(line->first_nonfinite_step).text);
-    return formatted("× %s not finite, from step %s", grouped(line->nonfinite_count).text,
-                     grouped(line->first_nonfinite_step).text);
+        return phrased("× not finite at step %s", grouped(line->first_nonfinite_step).text);
+    return phrased("× %s not finite, from step %s", grouped(line->nonfinite_count).text,
+                   grouped(line->first_nonfinite_step).text);
 }
 
 void chart_trace(const chart *figure, const thinning *thinned, chart_visitor *visit,
                  void *context) {
     bool joined = false;
     for (size_t index = 0; index < thinned->count; index++) {
-        sample samples[2];
-        int count = bucket_samples(&thinned->buckets[index], samples);
+        const bucket *part = &thinned->buckets[index];
+        bool rises = part->low.step <= part->high.step;
+        sample samples[] = {rises ? part->low : part->high, rises ? part->high : part->low};
+        int count = !part->count ? 0 : part->low.value == part->high.value ? 1 : 2;
         for (int at = 0; at < count; at++)
             visit(context, axis_place(&figure->steps, (double)samples[at].step),
                   axis_place(&figure->values, samples[at].value), joined || at > 0);

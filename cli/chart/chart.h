@@ -1,4 +1,4 @@
-/* A line chart: filled point by point, then drawn in the terminal or as SVG. */
+/* A line chart: filled point by point, then drawn in the terminal or as SVG. Also sparklines. */
 #ifndef CLI_CHART_CHART_H
 #define CLI_CHART_CHART_H
 
@@ -6,10 +6,10 @@
 #include "chart/thinning.h"
 #include "text/text.h"
 
-enum { MAX_LINES = 256 };
+enum { MAX_LINES = 256, WIDEST_SPARKLINE = 32 };
 
 typedef struct chart_line {
-    char *label; /* The chart frees it. */
+    char *label;
     thinning raw;
     thinning smoothed;      /* The same buckets as `raw`; none without smoothing. */
     double average, weight; /* The moving average, and how much of it the values make up so far. */
@@ -33,11 +33,10 @@ chart chart_new(double smoothing, bool logarithmic);
 size_t chart_add_line(chart *figure);
 /* A point that is not `visible` only moves the average, so that a range is a cut of the whole. */
 void chart_add_point(chart *figure, size_t index, int64_t step, tally_value value, bool visible);
-void chart_free(chart *figure);
 
-/* Each gives a new string: what stands after the title, and after a line's label. */
-char *chart_subtitle(const chart *figure);
-char *chart_nonfinite_note(const chart_line *line);
+/* What stands after the title, and after a line's label. */
+phrase chart_subtitle(const chart *figure);
+phrase chart_nonfinite_note(const chart_line *line);
 
 /* Calls `visit` with each point's place, from 0 to 1 on both axes. `joined` is false where the
  * line starts, and after a stretch with no finite value. */
@@ -47,5 +46,8 @@ void chart_trace(const chart *figure, const thinning *thinned, chart_visitor *vi
 /* The size is in characters, and in pixels. */
 void chart_print(const chart *figure, int width, int height);
 void chart_add_svg(tally_buffer *target, const chart *figure, int width, int height);
+
+/* Adds up to `width` characters. A stretch with a NaN or an infinity is a "!". */
+void add_sparkline(tally_buffer *target, const thinning *thinned, size_t width);
 
 #endif

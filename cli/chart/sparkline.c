@@ -1,8 +1,5 @@
-#include "chart/sparkline.h"
-
-#include <stdlib.h>
-
-#include "chart/axis.h"
+/* A series as a few characters of one line. */
+#include "chart/chart.h"
 
 static const char *const BARS[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
 static const double UNUSUAL_SPREAD = 3;

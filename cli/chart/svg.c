@@ -1,5 +1,4 @@
 /* Draws a chart as an SVG picture. */
-#include <stdlib.h>
 
 #include "chart/chart.h"
 #include "messages/glyphs.h"
@@ -124,9 +123,9 @@ static int add_legend(tally_buffer *markup, const chart *figure, int left, int r
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
         phrase last = line->count ? brief(line->last) : (phrase){"no points"};
-        char *note = line->nonfinite_count ? chart_nonfinite_note(line) : NULL;
+        phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (phrase){""};
         int width = KEY_WIDTH + CHARACTER * (shown_width(line->label) + 1 + shown_width(last.text) +
-                                             (note ? 1 + shown_width(note) : 0));
+                                             (*note.text ? 1 + shown_width(note.text) : 0));
         if (x > left && x + width > right) {
             x = left;
             y += LEGEND_LINE;
@@ -137,17 +136,15 @@ static int add_legend(tally_buffer *markup, const chart *figure, int left, int r
                          x, y - 6, color_of(index), x + KEY_WIDTH, y);
         add_span(markup, INK, "", line->label);
         add_span(markup, MUTED, " dx=\"8\"", last.text);
-        if (note)
-            add_span(markup, ALARM, " dx=\"8\"", note);
+        if (*note.text)
+            add_span(markup, ALARM, " dx=\"8\"", note.text);
         tally_put_text(markup, "</text>\n");
         x += width + GAP;
-        free(note);
     }
     return y;
 }
 
 static void add_heading(tally_buffer *markup, const chart *figure, int left) {
-    char *subtitle = chart_subtitle(figure);
     tally_put_text(markup, "<title>");
     put_markup(markup, figure->title);
     tally_put_format(markup,
@@ -155,18 +152,13 @@ static void add_heading(tally_buffer *markup, const chart *figure, int left) {
                      "<text x=\"%d\" y=\"36\">",
                      left);
     add_span(markup, INK, " font-size=\"17\" font-weight=\"600\"", figure->title);
-    add_span(markup, MUTED, " dx=\"10\"", subtitle);
+    add_span(markup, MUTED, " dx=\"10\"", chart_subtitle(figure).text);
     tally_put_text(markup, "</text>\n");
-    free(subtitle);
 }
 
 void chart_add_svg(tally_buffer *target, const chart *figure, int width, int height) {
     ticks values = axis_ticks(&figure->values, height / 70);
-    int left = 0;
-    for (int index = 0; index < values.count; index++)
-        if (shown_width(values.labels[index].text) > left)
-            left = shown_width(values.labels[index].text);
-    left = PADDING + CHARACTER * left + 4;
+    int left = PADDING + CHARACTER * values.width + 4;
 
     /* The picture grows by the legend's lines after the first. */
     tally_buffer legend = {0};

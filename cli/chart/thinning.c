@@ -27,13 +27,6 @@ double bucket_mean(const bucket *source) {
     return fmin(fmax(source->sum / (double)source->count, source->low.value), source->high.value);
 }
 
-int bucket_samples(const bucket *source, sample samples[2]) {
-    bool rises = source->low.step <= source->high.step;
-    samples[0] = rises ? source->low : source->high;
-    samples[1] = rises ? source->high : source->low;
-    return !source->count ? 0 : source->low.value == source->high.value ? 1 : 2;
-}
-
 static void double_widths(thinning *thinned) {
     size_t kept = 0;
     for (size_t index = 0; index < thinned->count; index++) {
@@ -91,9 +84,4 @@ void thinning_limit(thinning *thinned, size_t limit) {
         thinned->buckets = fewer;
         thinned->capacity = limit;
     }
-}
-
-void thinning_free(thinning *thinned) {
-    free(thinned->buckets);
-    *thinned = (thinning){0};
 }

@@ -25,7 +25,7 @@ typedef struct bucket {
     bool has_nonfinite;
 } bucket;
 
-/* Set `limit`, to 2 or more, and leave the rest zero. */
+/* Set `limit`, to 2 or more, and leave the rest zero. Its owner frees `buckets`. */
 typedef struct thinning {
     size_t limit;
     bucket *buckets; /* None is empty, and their keys rise. */
@@ -57,13 +57,10 @@ static inline void thinning_add(thinning *thinned, int64_t step, double value) {
 
 /* Lowers the limit, and gives back the memory that this frees. */
 void thinning_limit(thinning *thinned, size_t limit);
-void thinning_free(thinning *thinned);
 
 bucket empty_bucket(int64_t key);
 void bucket_merge(bucket *target, const bucket *source);
 /* Of a bucket with a finite value. */
 double bucket_mean(const bucket *source);
-/* Its least and greatest point in the order of their steps. Gives how many: 0, 1 or 2. */
-int bucket_samples(const bucket *source, sample samples[2]);
 
 #endif

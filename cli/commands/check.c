@@ -31,6 +31,8 @@ typedef struct inspection {
     int64_t row_count, point_count;
     char *failure; /* The message of the last "failed" event. */
     problem_list problems;
+    tally_run_info info; /* Once the run has been read. */
+    char *dir;
 } inspection;
 
 static bool is_checked(const inspection *found, const char *name) {
@@ -121,9 +123,8 @@ static bool belongs_to_any(const char *series, const strings *metrics) {
 
 static void report_nonfinite(inspection *found, const series_check *series) {
     tally_buffer message = {0};
-    tally_put_format(&message, "\"%s\" was %s at step %s", series->name,
-                     series->first_was_nan ? "NaN" : "infinite",
-                     exact(tally_int(series->nonfinite_step)).text);
+    tally_put_format(&message, "\"%s\" was %s at step %lld", series->name,
+                     series->first_was_nan ? "NaN" : "infinite", (long long)series->nonfinite_step);
     if (series->nonfinite_count > 1)
         tally_put_format(&message, ", and not finite at %s",
                          counted(series->nonfinite_count - 1, "later point").text);
@@ -134,23 +135,22 @@ static void report_nonfinite(inspection *found, const series_check *series) {
 static void report_spikes(inspection *found, const series_check *series) {
     const spike *first = &series->spikes.first, *largest = &series->spikes.largest;
     tally_buffer message = {0};
-    tally_put_format(&message, "\"%s\" jumped to %s at step %s, from ", series->name,
-                     rounded(first->value, 4).text, exact(tally_int(first->step)).text);
+    tally_put_format(&message, "\"%s\" jumped to %s at step %lld, from ", series->name,
+                     rounded(first->value, 4).text, (long long)first->step);
     if (first->usual_low < first->usual_high)
         tally_put_format(&message, "between %s and ", rounded(first->usual_low, 4).text);
     tally_put_text(&message, rounded(first->usual_high, 4).text);
     if (series->spikes.count > 1)
-        tally_put_format(&message, "; the largest of %s is %s at step %s",
+        tally_put_format(&message, "; the largest of %s is %s at step %lld",
                          counted(series->spikes.count, "spike").text,
-                         rounded(largest->value, 4).text, exact(tally_int(largest->step)).text);
+                         rounded(largest->value, 4).text, (long long)largest->step);
     problems_add(&found->problems, SPIKE, series->name, &first->step, text_of(&message));
 }
 
 static void report_backwards(inspection *found, const series_check *series) {
     tally_buffer message = {0};
-    tally_put_format(&message, "\"%s\" went back from step %s to step %s", series->name,
-                     exact(tally_int(series->back_from)).text,
-                     exact(tally_int(series->back_to)).text);
+    tally_put_format(&message, "\"%s\" went back from step %lld to step %lld", series->name,
+                     (long long)series->back_from, (long long)series->back_to);
     if (series->back_count > 1)
         tally_put_format(&message, ", and %s", counted(series->back_count - 1, "more time").text);
     problems_add(&found->problems, BACKWARDS, series->name, &series->back_to, text_of(&message));
@@ -177,33 +177,33 @@ static void report_series(inspection *found) {
     strings_free(&told);
 }
 
-static void report_stalls(inspection *found, const tally_run_info *info, double threshold) {
+static void report_stalls(inspection *found, double threshold) {
     for (size_t index = 0; index < LONGEST_PAUSES; index++) {
         const stall *pause = &found->stalls.longest[index];
         if (pause->seconds > threshold)
             problems_add(&found->problems, STALL, NULL, &pause->step,
-                         formatted("nothing was logged for %s after step %s",
-                                   duration(pause->seconds).text,
-                                   exact(tally_int(pause->step)).text));
+                         formatted("nothing was logged for %s after step %lld",
+                                   duration(pause->seconds).text, (long long)pause->step));
     }
-    double silence = tally_wall_time() - info->update_time;
-    if (info->state == TALLY_STATE_RUNNING && silence > threshold)
+    double silence = tally_wall_time() - found->info.update_time;
+    if (found->info.state == TALLY_STATE_RUNNING && silence > threshold)
         problems_add(
             &found->problems, STALL, NULL, NULL,
             formatted("the run is open, but has logged nothing for %s", duration(silence).text));
 }
 
-static void report_state(inspection *found, const tally_run_info *info) {
-    if (info->state == TALLY_STATE_KILLED)
+static void report_state(inspection *found) {
+    if (found->info.state == TALLY_STATE_KILLED)
         problems_add(&found->problems, FAILED, NULL, NULL,
                      duplicate("the run was killed before it could end"));
-    if (info->state == TALLY_STATE_FAILED)
+    if (found->info.state == TALLY_STATE_FAILED)
         problems_add(&found->problems, FAILED, NULL, NULL,
                      formatted("the run failed%s%s", found->failure ? ": " : "",
                                found->failure ? found->failure : ""));
-    for (const tally_note *note = info->notes; note < info->notes + info->note_count; note++) {
+    for (size_t index = 0; index < found->info.note_count; index++) {
+        const tally_note *note = &found->info.notes[index];
         /* The file of a live run may end in a record that is being written. */
-        bool is_cut = strcmp(note->kind, "cut") == 0 && info->state != TALLY_STATE_RUNNING;
+        bool is_cut = strcmp(note->kind, "cut") == 0 && found->info.state != TALLY_STATE_RUNNING;
         if (is_cut || strcmp(note->kind, "damage") == 0 || strcmp(note->kind, "skipped") == 0)
             problems_add(&found->problems, DAMAGE, NULL, NULL, duplicate(note->message));
         else
@@ -211,17 +211,11 @@ static void report_state(inspection *found, const tally_run_info *info) {
     }
 }
 
-typedef struct sink_check {
-    inspection *found;
-    const tally_run_info *info;
-    const char *dir;
-} sink_check;
-
 static void report_sink(void *context, const tally_sink_state *state) {
     enum { ROWS_UNDER_WAY = 1000 };
-    const sink_check *check = context;
+    inspection *found = context;
     /* A live run's sinks always trail it a little. */
-    bool is_live = check->info->state == TALLY_STATE_RUNNING;
+    bool is_live = found->info.state == TALLY_STATE_RUNNING;
     if (is_live ? state->rows_behind <= ROWS_UNDER_WAY : !state->rows_behind && !state->superseded)
         return;
     tally_buffer message = {0};
@@ -231,16 +225,15 @@ static void report_sink(void *context, const tally_sink_state *state) {
     else
         tally_put_format(&message, "%s holds rows that were superseded", state->name);
     if (!is_live)
-        tally_put_format(&message, "; run steptally sync %s", check->dir);
-    problems_add(&check->found->problems, SINK, NULL, NULL, text_of(&message));
+        tally_put_format(&message, "; run steptally sync %s", found->dir);
+    problems_add(&found->problems, SINK, NULL, NULL, text_of(&message));
 }
 
-static void report_sinks(inspection *found, const tally_run_info *info, const char *path) {
-    char *dir = run_folder(path);
+static void report_sinks(inspection *found, const char *path) {
+    found->dir = run_folder(path);
     tally_error error;
-    if (tally_list_sinks(dir, report_sink, &(sink_check){found, info, dir}, &error) != TALLY_OK)
+    if (tally_list_sinks(found->dir, report_sink, found, &error) != TALLY_OK)
         problems_add(&found->problems, SINK, NULL, NULL, duplicate(error.message));
-    free(dir);
 }
 
 static void print_verdict(const inspection *found, const char *path) {
@@ -252,8 +245,7 @@ static void print_verdict(const inspection *found, const char *path) {
                   found->problems.count ? counted((int64_t)found->problems.count, "problem").text
                                         : "no problems",
                   counted(found->row_count, "row").text, counted(found->point_count, "point").text);
-    print_wrapped(found->problems.count ? BOLD : GOOD, verdict, 0);
-    end_line();
+    print_wrapped(found->problems.count ? BOLD : GOOD, verdict);
     free(verdict);
 }
 
@@ -269,8 +261,9 @@ static void print_json(const inspection *found, const char *path) {
 }
 
 static int check(const arguments *given) {
-    inspection found = {.patterns = option_values(given, "metric"),
-                        .excluded = option_values(given, "exclude")};
+    static inspection found;
+    found.patterns = option_values(given, "metric");
+    found.excluded = option_values(given, "exclude");
     const strings *ignored = option_values(given, "ignore");
     for (size_t index = 0; index < ignored->count; index++)
         problems_ignore(&found.problems, ignored->items[index]);
@@ -283,22 +276,17 @@ static int check(const arguments *given) {
             check_event(&found, item.event);
     }
     source_require_matches(&run, found.patterns);
-    tally_run_info info = source_info(&run);
+    found.info = source_info(&run);
     report_series(&found);
-    report_state(&found, &info);
-    report_stalls(&found, &info,
-                  isnan(stall_seconds) ? stalls_threshold(&found.stalls) : stall_seconds);
-    if (strcmp(info.format, "runlog") == 0 && !found.problems.ignored[SINK])
-        report_sinks(&found, &info, run.path);
+    report_state(&found);
+    report_stalls(&found, isnan(stall_seconds) ? stalls_threshold(&found.stalls) : stall_seconds);
+    if (strcmp(found.info.format, "runlog") == 0 && !found.problems.ignored[SINK])
+        report_sinks(&found, run.path);
     problems_finish(&found.problems);
     if (option_is_set(given, "json"))
         print_json(&found, run.path);
     else
         print_verdict(&found, run.path);
-
-    problems_free(&found.problems);
-    free(found.series);
-    free(found.failure);
     tally_reader_free(run.reader);
     return found.problems.count ? EXIT_FOUND : EXIT_CLEAN;
 }
@@ -306,8 +294,6 @@ static int check(const arguments *given) {
 const command CHECK_COMMAND = {
     .name = "check",
     .operands = "PATH",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "Look for damage, NaNs, spikes, stalls and sinks that are behind",
     .details = "The exit status is 0 without problems, 1 with any, and 2 if PATH cannot be read.\n"
                "The kinds are damage, failed, nonfinite, spike, stall, backwards and sink.\n",

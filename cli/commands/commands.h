@@ -1,4 +1,6 @@
-/* The program's commands, each in the file of its name. */
+/* The program's commands, each in the file of its name.
+ *
+ * One command runs, once. What it needs until its end is static, and is left to the exit. */
 #ifndef CLI_COMMANDS_COMMANDS_H
 #define CLI_COMMANDS_COMMANDS_H
 

@@ -35,14 +35,12 @@ static void finish_table(table *grid, size_t same, const char *noun) {
         table_print(grid);
     else
         table_free(grid);
-    if (same) {
-        print(FAINT, "%s%s %s the same%s",
+    if (same)
+        print(FAINT, "%s%s %s the same%s\n",
               has_lines  ? ""
               : same > 1 ? "All "
                          : "The ",
               counted((int64_t)same, noun).text, same == 1 ? "is" : "are", has_lines ? "" : ".");
-        end_line();
-    }
 }
 
 static void print_configs(const comparison *runs) {
@@ -115,10 +113,8 @@ static void print_results(const comparison *runs) {
             same++;
     }
     finish_table(&grid, same, "last value");
-    if (!runs->names.count) {
-        print(PLAIN, "No values have been logged.");
-        end_line();
-    }
+    if (!runs->names.count)
+        print(PLAIN, "No values have been logged.\n");
 }
 
 static void print_difference(const comparison *runs, size_t run) {
@@ -136,8 +132,7 @@ static void print_difference(const comparison *runs, size_t run) {
                          found->has_value[side] ? exact(found->values[side]).text : "missing",
                          labels[side]);
     tally_put_text(&message, ".");
-    print_wrapped(found->name ? BAD : GOOD, text_of(&message), 0);
-    end_line();
+    print_wrapped(found->name ? BAD : GOOD, text_of(&message));
     tally_buffer_free(&message);
 }
 
@@ -250,7 +245,8 @@ static bool find_differences(comparison *runs) {
 }
 
 static int compare(const arguments *given) {
-    comparison runs = {.all = option_is_set(given, "all")};
+    static comparison runs;
+    runs.all = option_is_set(given, "all");
     read_runs(&runs, &given->operands,
               (overview_options){.patterns = option_values(given, "metric"),
                                  .excluded = option_values(given, "exclude")});
@@ -259,24 +255,14 @@ static int compare(const arguments *given) {
         print_json(&runs);
     else
         print_comparison(&runs);
-    for (size_t run = 0; run < runs.count; run++) {
-        overview_free(runs.seen[run]);
-        source_close(&runs.runs[run]);
-    }
-    free(runs.runs);
-    free(runs.seen);
-    free(runs.differences);
-    strings_free(&runs.labels);
-    strings_free(&runs.names);
-    config_table_free(&runs.configs);
+    for (size_t run = 0; run < runs.count; run++)
+        source_tell_notes(&runs.runs[run]);
     return found ? EXIT_FOUND : EXIT_CLEAN;
 }
 
 const command COMPARE_COMMAND = {
     .name = "compare",
     .operands = "PATH PATH...",
-    .least_operands = 2,
-    .most_operands = SIZE_MAX,
     .summary = "Show what differs between runs, in config and in results",
     .details = "With --exact, each run is compared with the first, point by point, by step and\n"
                "value, and the exit status is 1 if any differs.\n",

@@ -45,9 +45,7 @@ static void export_to_stream(source *run, const char *format, const char *path) 
 static void export_to_file(source *run, const char *format, const char *path, bool force) {
     tally_error error;
     hold_signals();
-    tally_status status = tally_export(run->reader, format, path, force, &error);
-    release_signals();
-    require_ok(status, &error);
+    release_signals(tally_export(run->reader, format, path, force, &error), &error);
 }
 
 static int export(const arguments *given) {
@@ -74,8 +72,6 @@ static int export(const arguments *given) {
 const command EXPORT_COMMAND = {
     .name = "export",
     .operands = "PATH",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "Write a run as CSV, JSONL or a TensorBoard event file",
     .details = "The CSV has the columns step, epoch and wall_time, then one for each series.\n",
     .examples = "  steptally export tb/run1 --format csv > run1.csv\n"

@@ -22,14 +22,11 @@ static int import(const arguments *given) {
         tally_list_sinks(dir, add_option, &old_sinks, NULL);
     tally_error error;
     hold_signals();
-    tally_status status = tally_import(run.reader, dir, force, &error);
-    release_signals();
-    require_ok(status, &error);
+    release_signals(tally_import(run.reader, dir, force, &error), &error);
     source_tell_notes(&run);
     tally_run_info info = source_info(&run);
-    print(PLAIN, "Imported %s series from %s (%s) into %s", grouped((int64_t)info.name_count).text,
-          run.path, format_title(info.format), dir);
-    end_line();
+    print(PLAIN, "Imported %s series from %s (%s) into %s\n",
+          grouped((int64_t)info.name_count).text, run.path, format_title(info.format), dir);
     if (old_sinks.length)
         notify("the sinks of %s still hold the run that was replaced; for this one, run "
                "steptally sync %s%s",
@@ -42,8 +39,6 @@ static int import(const arguments *given) {
 const command IMPORT_COMMAND = {
     .name = "import",
     .operands = "PATH DIR",
-    .least_operands = 2,
-    .most_operands = 2,
     .summary = "Turn another tool's log into a run log",
     .details = "DIR is made if it is missing, and gets the file run.tally.\n",
     .examples = "  steptally import lightning_logs/version_0 runs/baseline\n",

@@ -38,11 +38,6 @@ typedef struct listing {
     int direction;
 } listing;
 
-static bool is_link(const char *path) {
-    struct stat file;
-    return lstat(path, &file) == 0 && S_ISLNK(file.st_mode);
-}
-
 /* Hidden folders are passed over. A link counts if it leads to a run, and is not searched, so there
  * are no loops. */
 static void find_runs(const char *folder, strings *paths) {
@@ -59,7 +54,8 @@ static void find_runs(const char *folder, strings *paths) {
             continue;
         char *path =
             allocated(tally_path_join(strcmp(folder, ".") == 0 ? "" : folder, entry->d_name));
-        if (entry->d_type == DT_DIR || (is_folder(path) && !is_link(path)))
+        struct stat file;
+        if (entry->d_type == DT_DIR || (lstat(path, &file) == 0 && S_ISDIR(file.st_mode)))
             find_runs(path, paths);
         else if (is_folder(path) && tally_is_run(path))
             strings_add(paths, path);
@@ -222,21 +218,9 @@ static void choose_sort(listing *list, const char *word) {
         strings_add(&list->patterns, list->sort_metric = word);
 }
 
-static void free_listing(listing *list) {
-    for (listed_run *run = list->runs; run < list->runs + list->paths.count; run++) {
-        free(run->format);
-        free(run->values);
-        strings_free(&run->names);
-    }
-    free(list->runs);
-    strings_free(&list->paths);
-    strings_free(&list->patterns);
-    strings_free(&list->all_names);
-    strings_free(&list->columns);
-}
-
 static int ls(const arguments *given) {
-    listing list = {.direction = option_is_set(given, "reverse") ? -1 : 1};
+    static listing list;
+    list.direction = option_is_set(given, "reverse") ? -1 : 1;
     const strings *metrics = option_values(given, "metric"), *roots = &given->operands;
     for (size_t index = 0; index < metrics->count; index++)
         strings_add(&list.patterns, metrics->items[index]);
@@ -265,14 +249,12 @@ static int ls(const arguments *given) {
         print_json(&list);
     else if (list.paths.count)
         print_table(&list);
-    free_listing(&list);
     return EXIT_CLEAN;
 }
 
 const command LS_COMMAND = {
     .name = "ls",
     .operands = "[ROOT...]",
-    .most_operands = SIZE_MAX,
     .summary = "List the runs under a folder",
     .details = "The status is running, finished, failed, exited (without closing the run) or\n"
                "killed, where the format records one.\n",

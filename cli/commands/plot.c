@@ -149,8 +149,8 @@ static int plot(const arguments *given) {
     const char *output = option_text(given, "output"), *range = option_text(given, "steps");
     bool force = option_is_set(given, "force");
     strings paths = {given->operands.items, given->operands.count - 1, 0};
-    plot_plan plan = {
-        .pattern = paths.items[paths.count], .first_step = INT64_MIN, .last_step = INT64_MAX};
+    static plot_plan plan = {.first_step = INT64_MIN, .last_step = INT64_MAX};
+    plan.pattern = paths.items[paths.count];
     if (range)
         parse_range(range, &plan);
     int room = terminal_width() == UNLIMITED ? PIPE_WIDTH : terminal_width();
@@ -164,8 +164,8 @@ static int plot(const arguments *given) {
     check_output(output, force, &paths);
     check_order(&paths, plan.pattern);
 
-    chart figure =
-        chart_new(option_number(given, "smooth", 0, 0, 0.999999), option_is_set(given, "log"));
+    static chart figure;
+    figure = chart_new(option_number(given, "smooth", 0, 0, 0.999999), option_is_set(given, "log"));
     read_runs(&figure, &plan, &paths);
     check_points(&figure, range);
     if (output) {
@@ -176,18 +176,12 @@ static int plot(const arguments *given) {
     } else {
         chart_print(&figure, width, height);
     }
-    chart_free(&figure);
-    strings_free(&plan.line_runs);
-    strings_free(&plan.line_series);
-    strings_free(&plan.names);
     return EXIT_CLEAN;
 }
 
 const command PLOT_COMMAND = {
     .name = "plot",
     .operands = "PATH... NAME",
-    .least_operands = 2,
-    .most_operands = SIZE_MAX,
     .summary = "Draw a series of one or more runs, in the terminal or as SVG",
     .details = "NAME may be a glob. A one-step spike always shows, and × on the axis marks a\n"
                "NaN or an infinity.\n",

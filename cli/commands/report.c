@@ -182,8 +182,9 @@ static int report(const arguments *given) {
         fail("report writes a page; name its file, as in -o report.html");
     check_output(output, force, paths);
 
-    report_data data = {.patterns = option_values(given, "metric"),
-                        .configs.run_count = paths->count};
+    static report_data data;
+    data.patterns = option_values(given, "metric");
+    data.configs.run_count = paths->count;
     strings labels = label_runs(paths->items, paths->count);
     json_open(&data.document, NULL, '{');
     json_string(&data.document, "title", option_text(given, "title"));
@@ -202,8 +203,6 @@ static int report(const arguments *given) {
     write_output(output, force, &page);
     tally_buffer_free(&page);
     free(document);
-    config_table_free(&data.configs);
-    strings_free(&data.names);
     strings_free(&labels);
     return EXIT_CLEAN;
 }
@@ -211,8 +210,6 @@ static int report(const arguments *given) {
 const command REPORT_COMMAND = {
     .name = "report",
     .operands = "PATH...",
-    .least_operands = 1,
-    .most_operands = SIZE_MAX,
     .summary = "Write one self-contained page of charts",
     .details = "The page has hover, zoom, smoothing, a filter and the config's differences, and\n"
                "needs no server and no network.\n",

@@ -2,7 +2,7 @@
 
 #include "arguments/patterns.h"
 #include "base/json.h"
-#include "chart/sparkline.h"
+#include "chart/chart.h"
 #include "commands/commands.h"
 #include "messages/glyphs.h"
 #include "runs/config.h"
@@ -13,54 +13,46 @@
 enum { SHAPE_BUCKETS = 256, TOTAL_BUCKETS = 1 << 18, NARROWEST_SPARKLINE = 8, EVENTS_SHOWN = 5 };
 
 /* Prints a fact of the heading, on a new line if this one is full. */
-static void print_fact(int *column, style look, const char *before, const char *fact) {
-    int width = shown_width(before) + shown_width(fact);
-    if (*column + 3 + width > terminal_width()) {
+static void print_fact(style look, const char *before, const char *fact) {
+    if (terminal_column() + 3 + shown_width(before) + shown_width(fact) > terminal_width())
         end_line();
-        *column = 0;
-    } else {
+    else
         print(FAINT, " · ");
-        *column += 3;
-    }
     print(look, "%s%s", before, fact);
-    *column += width;
 }
 
 static void print_heading(const source *run, const tally_run_info *info, const overview *seen) {
-    int column = print_within(BOLD, run->path, terminal_width());
+    print_within(BOLD, run->path, terminal_width());
     if (info->state)
-        print_fact(&column, state_style(info->state), "", tally_run_state_name(info->state));
-    print_fact(&column, PLAIN, "", format_title(info->format));
+        print_fact(state_style(info->state), "", tally_run_state_name(info->state));
+    print_fact(PLAIN, "", format_title(info->format));
     if (seen->row_count)
-        print_fact(&column, PLAIN, "step ", grouped(seen->last_step).text);
+        print_fact(PLAIN, "step ", grouped(seen->last_step).text);
     if (seen->last_epoch)
-        print_fact(&column, PLAIN, "epoch ", grouped(seen->last_epoch).text);
+        print_fact(PLAIN, "epoch ", grouped(seen->last_epoch).text);
     if (seen->last_time > seen->first_time)
-        print_fact(&column, PLAIN, "", duration(seen->last_time - seen->first_time).text);
+        print_fact(PLAIN, "", duration(seen->last_time - seen->first_time).text);
     if (*age(info->update_time).text)
-        print_fact(&column, PLAIN, "updated ", age(info->update_time).text);
+        print_fact(PLAIN, "updated ", age(info->update_time).text);
     end_line();
 }
 
 /* As many settings to a line as fit; in a file or a pipe, one. */
 static void print_config(const tally_run_info *info) {
     enum { GAP = 3 };
-    int width = terminal_width(), column = 0;
+    int width = terminal_width();
     end_line();
     for (size_t index = 0; index < info->config_count; index++) {
         const char *key = info->config[index].key;
         char *value = setting_text(&info->config[index]);
         int needed = GAP + shown_width(key) + 1 + shown_width(value);
-        if (column && (width == UNLIMITED || column + needed > width)) {
+        if (index && (width == UNLIMITED || terminal_column() + needed > width))
             end_line();
-            column = 0;
-        } else if (column) {
+        else if (index)
             print_spaces(GAP);
-            column += GAP;
-        }
-        column += print_within(FAINT, key, column ? width : width * 2 / 3) + 1;
+        print_within(FAINT, key, terminal_column() ? width : width * 2 / 3);
         print(FAINT, "=");
-        column += print_within(PLAIN, value, width - column);
+        print_within(PLAIN, value, width - terminal_column());
         free(value);
     }
     end_line();
@@ -108,17 +100,13 @@ static void print_series(const overview *seen) {
 static void print_events(const overview *seen) {
     size_t first = overview_first_event(seen, EVENTS_SHOWN);
     end_line();
-    if (first) {
-        print(FAINT, "%s before these", counted((int64_t)first, "event").text);
-        end_line();
-    }
+    if (first)
+        print(FAINT, "%s before these\n", counted((int64_t)first, "event").text);
     for (size_t index = first; index < seen->event_count; index++) {
         const tally_event *event = overview_event(seen, index);
-        phrase step = grouped(event->step);
-        int column = print_within(DOUBTFUL, event->kind, 16) + shown_width(step.text) + 4;
-        print(FAINT, " @%s  ", step.text);
-        print_wrapped(PLAIN, event->message, column);
-        end_line();
+        print_within(DOUBTFUL, event->kind, 16);
+        print(FAINT, " @%s  ", grouped(event->step).text);
+        print_wrapped(PLAIN, event->message);
     }
 }
 
@@ -128,12 +116,10 @@ static void print_overview(const source *run, const overview *seen) {
     if (info.config_count)
         print_config(&info);
     end_line();
-    if (seen->series_count) {
+    if (seen->series_count)
         print_series(seen);
-    } else {
-        print(PLAIN, "No values have been logged.");
-        end_line();
-    }
+    else
+        print(PLAIN, "No values have been logged.\n");
     if (seen->event_count)
         print_events(seen);
 }
@@ -178,8 +164,6 @@ static int show(const arguments *given) {
 const command SHOW_COMMAND = {
     .name = "show",
     .operands = "PATH",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "Show a run's config and a line for each series",
     .details = "A line has the count, the last, least and greatest value, each @ its step,\n"
                "and a sparkline, in which ! marks a NaN or an infinity.\n",

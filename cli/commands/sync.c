@@ -14,9 +14,7 @@ static void on_warning(void *context, const char *message) {
 
 static void on_progress(void *context, const char *sink, int64_t rows, bool done) {
     if (!done) {
-        char *activity = formatted("sending: %s", counted(rows, "row").text);
-        progress_show(activity, -1);
-        free(activity);
+        progress_show(phrased("sending: %s", counted(rows, "row").text).text, -1);
         return;
     }
     ++*(size_t *)context;
@@ -42,8 +40,7 @@ static void forget(const char *dir, const strings *sinks) {
             fail("%s; it has %s", error.message, names.length ? text_of(&names) : "none");
         }
         print(BOLD, "%s", sinks->items[index]);
-        print(PLAIN, " is forgotten");
-        end_line();
+        print(PLAIN, " is forgotten\n");
     }
 }
 
@@ -80,8 +77,6 @@ static int synchronize(const arguments *given) {
 const command SYNC_COMMAND = {
     .name = "sync",
     .operands = "DIR",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "Bring a run's sinks up to date, or add one",
     .details = "For a job that had no network, or ended before its sinks caught up. Each sink\n"
                "goes on from where it stopped.\n",

@@ -1,9 +1,7 @@
-#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "arguments/patterns.h"
@@ -124,9 +122,10 @@ static void follow(follower *reading) {
 
 static int tail(const arguments *given) {
     size_t wanted = (size_t)option_count(given, "rows", 10, 0, MOST_ROWS);
-    follower reading = {.run = source_open(given->operands.items[0]),
-                        .patterns = option_values(given, "metric"),
-                        .printer.as_json = option_is_set(given, "json")};
+    static follower reading;
+    reading = (follower){.run = source_open(given->operands.items[0]),
+                         .patterns = option_values(given, "metric"),
+                         .printer.as_json = option_is_set(given, "json")};
     print_last_rows(&reading, wanted);
     if (option_is_set(given, "follow"))
         follow(&reading);
@@ -134,8 +133,6 @@ static int tail(const arguments *given) {
         source_require_matches(&reading.run, reading.patterns);
     if (!source_info(&reading.run).name_count)
         notify("%s has no rows", reading.run.path);
-    rows_free(&reading.printer);
-    free(reading.choices);
     source_close(&reading.run);
     return EXIT_CLEAN;
 }
@@ -143,8 +140,6 @@ static int tail(const arguments *given) {
 const command TAIL_COMMAND = {
     .name = "tail",
     .operands = "PATH",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "Print a run's last rows, and follow it",
     .details = "Following stops when the run ends, where the format records that.\n",
     .examples = "  steptally tail runs/digits -n 20\n"

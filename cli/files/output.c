@@ -27,12 +27,13 @@ void hold_signals(void) { handle_signals_with(note_signal); }
 
 bool is_interrupted(void) { return held_signal != 0; }
 
-void release_signals(void) {
+void release_signals(tally_status status, const tally_error *error) {
     handle_signals_with(SIG_DFL);
     if (held_signal) {
         progress_clear();
         raise(held_signal);
     }
+    require_ok(status, error);
 }
 
 static bool same_file(const struct stat *left, const struct stat *right) {
@@ -101,8 +102,6 @@ void write_output(const char *path, bool force, tally_buffer *content) {
     } else {
         tally_error error;
         hold_signals();
-        tally_status status = write_whole(path, force, content, &error);
-        release_signals();
-        require_ok(status, &error);
+        release_signals(write_whole(path, force, content, &error), &error);
     }
 }

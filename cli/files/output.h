@@ -14,9 +14,9 @@ void check_output(const char *path, bool force, const strings *inputs);
 void write_output(const char *path, bool force, tally_buffer *content);
 
 /* From hold_signals on, Ctrl-C and its like are only noted, so that work can stop and tidy up.
- * release_signals then ends the program as the signal would have. */
+ * release_signals then ends the program as the signal would have, or if the work failed. */
 void hold_signals(void);
 bool is_interrupted(void);
-void release_signals(void);
+void release_signals(tally_status status, const tally_error *error);
 
 #endif

@@ -8,29 +8,17 @@
 #include "messages/progress.h"
 
 /* Allocates nothing, since it also reports that memory ran out. */
-static void print_message(const char *format, va_list arguments) {
+void notify(const char *format, ...) {
     char message[8192];
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
     progress_clear();
     fflush(stdout);
     fputs("steptally: ", stderr);
     put_glyphs(message, stderr);
     fputc('\n', stderr);
-}
-
-void notify(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    print_message(format, arguments);
-    va_end(arguments);
-}
-
-void fail(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    print_message(format, arguments);
-    va_end(arguments);
-    exit(EXIT_TROUBLE);
 }
 
 void *allocated(void *memory) {

@@ -13,7 +13,7 @@
 enum { EXIT_CLEAN = 0, EXIT_FOUND = 1, EXIT_TROUBLE = 2 };
 
 void notify(const char *format, ...) TALLY_PRINTF(1);
-_Noreturn void fail(const char *format, ...) TALLY_PRINTF(1);
+#define fail(...) (notify(__VA_ARGS__), exit(EXIT_TROUBLE))
 
 static inline void require_ok(tally_status status, const tally_error *error) {
     if (status != TALLY_OK)

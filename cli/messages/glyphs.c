@@ -49,14 +49,13 @@ glyph next_glyph(const char **at) {
     return shown;
 }
 
-void put_glyphs(const char *string, FILE *stream) {
-    while (*string)
-        fputs(next_glyph(&string).bytes, stream);
-}
-
-int shown_width(const char *string) {
+int put_glyphs(const char *string, FILE *stream) {
     int width = 0;
-    while (*string)
-        width += next_glyph(&string).width;
+    while (*string) {
+        glyph shown = next_glyph(&string);
+        if (stream)
+            fputs(shown.bytes, stream);
+        width += shown.width;
+    }
     return width;
 }

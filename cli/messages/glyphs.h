@@ -21,7 +21,8 @@ typedef struct glyph {
 } glyph;
 
 glyph next_glyph(const char **at);
-void put_glyphs(const char *string, FILE *stream);
-int shown_width(const char *string);
+/* Gives the width. With no stream, it only measures. */
+int put_glyphs(const char *string, FILE *stream);
+static inline int shown_width(const char *string) { return put_glyphs(string, NULL); }
 
 #endif

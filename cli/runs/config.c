@@ -53,16 +53,3 @@ void config_table_add(config_table *configs, const tally_run_info *info) {
         line->differs |=
             !line->texts[0] || !line->texts[run] || strcmp(line->texts[0], line->texts[run]) != 0;
 }
-
-void config_table_free(config_table *configs) {
-    for (config_line *line = configs->lines; line < configs->lines + configs->count; line++) {
-        for (size_t run = 0; run < configs->run_count; run++) {
-            free(line->texts[run]);
-            free(line->jsons[run]);
-        }
-        free(line->key);
-        free(line->texts);
-        free(line->jsons);
-    }
-    free(configs->lines);
-}

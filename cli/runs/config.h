@@ -22,6 +22,5 @@ typedef struct config_table {
 } config_table;
 
 void config_table_add(config_table *configs, const tally_run_info *info);
-void config_table_free(config_table *configs);
 
 #endif

@@ -88,7 +88,8 @@ difference first_difference(source *const runs[2], const overview *const seen[2]
     pair_series(&state, seen);
     const tally_row *rows[2];
     for (int side = 0; side < 2; side++) {
-        source_restart(runs[side]);
+        tally_error error;
+        require_ok(tally_reader_restart(runs[side]->reader, &error), &error);
         rows[side] = source_next_row(runs[side]);
     }
     for (int side = 0; rows[0] || rows[1];) {

@@ -113,7 +113,7 @@ overview *overview_read(source *run, overview_options options) {
 
 void overview_free(overview *seen) {
     for (size_t index = 0; index < seen->series_count; index++)
-        thinning_free(&seen->series[index].shape);
+        free(seen->series[index].shape.buckets);
     for (size_t index = 0; index < KEPT_EVENTS; index++)
         free(seen->events[index]);
     free(seen->series);

@@ -39,18 +39,16 @@ static int by_kind_and_step(const void *first, const void *second) {
     return left->order < right->order ? -1 : 1;
 }
 
-static void free_problem(problem *gone) {
-    free(gone->message);
-    free(gone->series);
-}
-
 void problems_finish(problem_list *list) {
     size_t kept = 0;
     for (size_t index = 0; index < list->count; index++) {
-        if (list->ignored[list->items[index].kind] || list->items[index].withdrawn)
-            free_problem(&list->items[index]);
-        else
-            list->items[kept++] = list->items[index];
+        const problem *each = &list->items[index];
+        if (list->ignored[each->kind] || each->withdrawn) {
+            free(each->message);
+            free(each->series);
+        } else {
+            list->items[kept++] = *each;
+        }
     }
     list->count = kept;
     if (kept)
@@ -66,12 +64,10 @@ void problems_print(const problem_list *list) {
         if (count <= SHOWN_OF_A_KIND) {
             print(told->kind <= NONFINITE ? BAD : DOUBTFUL, "%-*s", KIND_WIDTH,
                   KIND_NAMES[told->kind]);
-            print_wrapped(PLAIN, told->message, KIND_WIDTH);
-            end_line();
+            print_wrapped(PLAIN, told->message);
         } else if (index + 1 == list->count || told[1].kind != told->kind) {
             print_spaces(KIND_WIDTH);
-            print(FAINT, "and %zu more, which --json lists", count - SHOWN_OF_A_KIND);
-            end_line();
+            print(FAINT, "and %zu more, which --json lists\n", count - SHOWN_OF_A_KIND);
         }
     }
 }
@@ -89,10 +85,4 @@ void json_add_problems(json *document, const problem_list *list) {
         json_close(document, '}');
     }
     json_close(document, ']');
-}
-
-void problems_free(problem_list *list) {
-    for (size_t index = 0; index < list->count; index++)
-        free_problem(&list->items[index]);
-    free(list->items);
 }

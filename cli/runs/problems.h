@@ -35,6 +35,5 @@ problem *problems_add(problem_list *list, problem_kind kind, const char *series,
 void problems_finish(problem_list *list);
 void problems_print(const problem_list *list);
 void json_add_problems(json *document, const problem_list *list);
-void problems_free(problem_list *list);
 
 #endif

@@ -1,6 +1,5 @@
 #include "runs/source.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -37,11 +36,6 @@ const tally_row *source_next_row(source *run) {
     while (source_next(run, &item) && !item.row) {
     }
     return item.row;
-}
-
-void source_restart(source *run) {
-    tally_error error;
-    require_ok(tally_reader_restart(run->reader, &error), &error);
 }
 
 tally_run_info source_info(const source *run) {

@@ -18,7 +18,6 @@ source source_open(const char *path);
 bool source_next(source *run, tally_item *item);
 /* The next row, passing over events; NULL at the end. */
 const tally_row *source_next_row(source *run);
-void source_restart(source *run);
 tally_run_info source_info(const source *run);
 /* Adds the names of the series that it has met. */
 void source_add_names(const source *run, strings *names);

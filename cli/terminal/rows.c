@@ -1,7 +1,6 @@
 #include "terminal/rows.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "messages/glyphs.h"
 #include "terminal/terminal.h"
@@ -128,9 +127,4 @@ void rows_print(row_printer *printer, const tally_row *row) {
     else
         print_pairs(printer, row);
     end_line();
-}
-
-void rows_free(row_printer *printer) {
-    free(printer->columns);
-    free(printer->places);
 }

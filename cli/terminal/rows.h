@@ -25,6 +25,5 @@ typedef struct row_printer {
 /* Makes room for a row that will be printed later. */
 void rows_prepare(row_printer *printer, const tally_row *row);
 void rows_print(row_printer *printer, const tally_row *row);
-void rows_free(row_printer *printer);
 
 #endif

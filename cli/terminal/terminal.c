@@ -18,6 +18,7 @@ static const char *const STYLE_CODES[FIRST_LINE_STYLE + LINE_COLORS] = {
     "38;5;208", "38;5;35", "38;5;170", "38;5;178", "38;5;37", "38;5;99", "38;5;137"};
 
 static style current_style = PLAIN;
+static int cursor;
 
 bool terminal_has_color(void) {
     static int answer = -1;
@@ -44,6 +45,7 @@ static struct winsize measure(void) {
 
 int terminal_width(void) { return size_from("COLUMNS", measure().ws_col); }
 int terminal_height(void) { return size_from("LINES", measure().ws_row); }
+int terminal_column(void) { return cursor; }
 
 static void switch_to(style look) {
     progress_clear();
@@ -58,7 +60,11 @@ void print(style look, const char *format, ...) {
     char *line = formatted_list(format, arguments);
     va_end(arguments);
     switch_to(look);
-    put_glyphs(line, stdout);
+    bool ends_line = format[strlen(format) - 1] == '\n';
+    line[strlen(line) - ends_line] = '\0';
+    cursor += put_glyphs(line, stdout);
+    if (ends_line)
+        end_line();
     free(line);
 }
 
@@ -80,66 +86,51 @@ int print_within(style look, const char *string, int width) {
         }
         column += shown.width;
     }
+    cursor += printed;
     return printed;
 }
 
-void print_wrapped(style look, const char *string, int indent) {
-    int width = terminal_width(), column = indent;
+void print_wrapped(style look, const char *string) {
+    int width = terminal_width(), indent = cursor;
     char *words = duplicate(string);
     for (char *rest = words, *word; (word = strsep(&rest, " "));) {
-        if (column > indent && column + 1 + shown_width(word) > width) {
+        if (cursor > indent && cursor + 1 + shown_width(word) > width) {
             end_line();
-            print_spaces(column = indent);
+            print_spaces(indent);
         } else if (word != words) {
             print_spaces(1);
-            column++;
         }
         print(look, "%s", word);
-        column += shown_width(word);
     }
+    end_line();
     free(words);
 }
 
 void print_spaces(int count) {
     progress_clear();
-    printf("%*s", count > 0 ? count : 0, "");
+    cursor += printf("%*s", count > 0 ? count : 0, "");
 }
 
 void end_line(void) {
     switch_to(PLAIN);
     putchar('\n');
+    cursor = 0;
 }
 
-typedef struct inert_stream {
-    FILE *target;
-    tally_buffer line; /* Held until it is whole, since a write may end within a character. */
-} inert_stream;
-
-static ssize_t write_inert(void *cookie, const char *bytes, size_t count) {
-    inert_stream *stream = cookie;
+static ssize_t write_inert(void *target, const char *bytes, size_t count) {
+    static tally_buffer line; /* Held until it is whole: a write may end within a character. */
     for (const char *byte = bytes; byte < bytes + count; byte++) {
         if (*byte != '\n') {
-            tally_put_bytes(&stream->line, byte, 1);
+            tally_put_bytes(&line, byte, 1);
             continue;
         }
-        put_glyphs(text_of(&stream->line), stream->target);
-        fputc('\n', stream->target);
-        tally_buffer_clear(&stream->line);
+        put_glyphs(text_of(&line), target);
+        fputc('\n', target);
+        tally_buffer_clear(&line);
     }
-    return ferror(stream->target) ? 0 : (ssize_t)count;
-}
-
-static int close_inert(void *cookie) {
-    inert_stream *stream = cookie;
-    int status = fflush(stream->target);
-    tally_buffer_free(&stream->line);
-    free(stream);
-    return status;
+    return ferror(target) ? 0 : (ssize_t)count;
 }
 
 FILE *open_inert_stream(FILE *target) {
-    inert_stream *cookie = allocate(1, sizeof *cookie);
-    cookie->target = target;
-    return allocated(fopencookie(
-        cookie, "w", (cookie_io_functions_t){.write = write_inert, .close = close_inert}));
+    return allocated(fopencookie(target, "w", (cookie_io_functions_t){.write = write_inert}));
 }

@@ -28,17 +28,19 @@ bool terminal_has_color(void);
 /* From COLUMNS and LINES, else from the terminal. UNLIMITED for a file or a pipe. */
 int terminal_width(void);
 int terminal_height(void);
+int terminal_column(void); /* The width of what the line holds so far. */
 
-/* All of these spell out controls, so that nothing printed can steer the terminal. */
+/* All of these spell out controls, so that nothing printed can steer the terminal. Only a
+ * newline at the end of `format` itself ends the line. */
 void print(style look, const char *format, ...) TALLY_PRINTF(2);
 /* Takes out the middle of a string that is wider than `width`. Gives the width printed. */
 int print_within(style look, const char *string, int width);
-/* Breaks at spaces. The cursor is at column `indent`, where the later lines start too. */
-void print_wrapped(style look, const char *string, int indent);
+/* Breaks at spaces, starts the later lines under the first, and ends the last. */
+void print_wrapped(style look, const char *string);
 void print_spaces(int count);
 void end_line(void);
 
-/* A stream that passes lines on to `target` with their controls spelled out. */
+/* A stream that passes lines on to `target` with their controls spelled out. One at a time. */
 FILE *open_inert_stream(FILE *target);
 
 #endif

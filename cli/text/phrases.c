@@ -7,13 +7,12 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/error.h"
 
 static const double MINUTE = 60, HOUR = 3600, DAY = 86400;
 /* Wall times come from files, and one this large is not a time. */
 static const double LATEST_TIME = 1e11;
 
-TALLY_PRINTF(1) static phrase phrased(const char *format, ...) {
+phrase phrased(const char *format, ...) {
     phrase result;
     va_list arguments;
     va_start(arguments, format);

@@ -2,13 +2,14 @@
 #ifndef CLI_TEXT_PHRASES_H
 #define CLI_TEXT_PHRASES_H
 
-#include "steptally/types.h"
+#include "base/error.h"
 
 /* Returned by value, so that a call can stand among the arguments of printf. */
 typedef struct phrase {
-    char text[64];
+    char text[80];
 } phrase;
 
+phrase phrased(const char *format, ...) TALLY_PRINTF(1);
 phrase grouped(int64_t number);                  /* 1,234,567 */
 phrase counted(int64_t count, const char *noun); /* 1 row, 2 rows */
 phrase rounded(double number, int digits);       /* 0.0003, 1.5e-7, NaN */
