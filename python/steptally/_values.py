@@ -36,10 +36,17 @@ def _is_numpy(value: object) -> bool:
     return numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
 
 
+def _refusal(kind: type[Exception], reason: str, advice: str) -> Exception:
+    """The advice names a run's methods, so other callers read the field `without_advice`."""
+    error = kind(reason + advice)
+    vars(error)["without_advice"] = reason
+    return error
+
+
 def require_one_element(count: int, noun: str) -> None:
     if count != 1:
         advice = "; log its .mean(), or use log_samples" if count else ""
-        raise ValueError(f"the {noun} has {count} elements{advice}")
+        raise _refusal(ValueError, f"the {noun} has {count} elements", advice)
 
 
 def _require_real(array: Any) -> None:
@@ -76,7 +83,7 @@ def _number(value: Any) -> int | float:
     else:
         advice = ""
     found = "None" if value is None else f"a value of type {kind.__name__}"
-    raise TypeError(f"{found} is not a real number{advice}")
+    raise _refusal(TypeError, f"{found} is not a real number", advice)
 
 
 def scalar(value: Any, wait: bool) -> Any:

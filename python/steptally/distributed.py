@@ -302,9 +302,7 @@ def _number(value: object, rule: str) -> float:
     try:
         return Group.number(value)
     except (TypeError, ValueError) as error:
-        reason, _, advice = str(error).partition("; ")
-        if advice and "log_" not in advice:  # A run's methods are of no help in a collective.
-            reason = f"{reason}; {advice}"
+        reason = getattr(error, "without_advice", error)  # A run's methods are of no help here.
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{rule}: {reason}") from None
 
