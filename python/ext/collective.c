@@ -103,12 +103,10 @@ static PyObject *from_item(const tally_parcel *item) {
 
 static PyObject *group_barrier(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     tally_group *group = open_group(self);
-    tally_error error;
     if (!group)
         return NULL;
-    if (tally_barrier(group, &error))
-        return ext_raise(&error);
-    Py_RETURN_NONE;
+    tally_error error;
+    return tally_barrier(group, &error) ? ext_raise(&error) : ext_none_unless(0);
 }
 
 static int convert_scalar(PyObject *object, void *value) { return ext_scalar(object, value) == 0; }
@@ -121,12 +119,11 @@ static PyObject *group_number(PyObject *Py_UNUSED(unused), PyObject *object) {
 static PyObject *group_all_reduce(PyObject *self, PyObject *arguments) {
     int op;
     tally_value value, weight, result;
-    if (!PyArg_ParseTuple(arguments, "iO&O&", &op, convert_scalar, &value, convert_scalar, &weight))
-        return NULL;
     tally_group *group = open_group(self);
-    tally_error error;
-    if (!group)
+    if (!group ||
+        !PyArg_ParseTuple(arguments, "iO&O&", &op, convert_scalar, &value, convert_scalar, &weight))
         return NULL;
+    tally_error error;
     if (tally_all_reduce(group, (tally_op)op, value, weight, &result, &error))
         return ext_raise(&error);
     return ext_number(result);
@@ -179,9 +176,7 @@ static PyObject *group_refuse(PyObject *self, PyObject *reason) {
         return NULL;
     tally_refuse_call(group, item.bytes);
     Py_DECREF(owner);
-    if (PyErr_Occurred()) /* The wait was interrupted. */
-        return NULL;
-    Py_RETURN_NONE;
+    return ext_none_unless(PyErr_Occurred() ? -1 : 0); /* The wait may have been interrupted. */
 }
 
 static PyMethodDef group_methods[] = {

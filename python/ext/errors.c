@@ -39,11 +39,19 @@ void ext_restore_exception(PyObject *exception) {
     PyErr_Restore((PyObject *)Py_TYPE(exception), exception, PyException_GetTraceback(exception));
 }
 
-void ext_describe(PyObject *exception, char *text, size_t size) {
+void ext_message_of(PyObject *exception, char *text, size_t size) {
     PyObject *message = PyObject_Str(exception);
     PyObject *bytes =
         message ? PyUnicode_AsEncodedString(message, "utf-8", "backslashreplace") : NULL;
-    const char *detail = bytes ? PyBytes_AS_STRING(bytes) : "";
+    snprintf(text, size, "%s", bytes ? PyBytes_AS_STRING(bytes) : "");
+    Py_XDECREF(message);
+    Py_XDECREF(bytes);
+    PyErr_Clear();
+}
+
+void ext_describe(PyObject *exception, char *text, size_t size) {
+    char detail[sizeof(tally_error)];
+    ext_message_of(exception, detail, sizeof detail);
     int length =
         snprintf(text, size, "%s%s%s", Py_TYPE(exception)->tp_name, *detail ? ": " : "", detail);
     if ((size_t)length >= size) {
@@ -51,9 +59,6 @@ void ext_describe(PyObject *exception, char *text, size_t size) {
         while (end && (unsigned char)text[end - 1] >= 0x80)
             text[--end] = '\0';
     }
-    Py_XDECREF(message);
-    Py_XDECREF(bytes);
-    PyErr_Clear();
 }
 
 int ext_explain(const char *format, ...) {

@@ -157,15 +157,10 @@ static PyTypeObject history_type = {
 
 static int add_names(ext_history *self, const tally_run_info *info) {
     int status = 0;
-    for (uint32_t i = 0; status == 0 && i < info->name_count; i++) {
-        if (!tally_history_count(self->held, i))
-            continue;
-        PyObject *name = ext_history_text(info->names[i]);
-        PyObject *number = name ? PyLong_FromUnsignedLong(i) : NULL;
-        status = number ? PyDict_SetItem(self->numbers, name, number) : -1;
-        Py_XDECREF(name);
-        Py_XDECREF(number);
-    }
+    for (uint32_t i = 0; status == 0 && i < info->name_count; i++)
+        if (tally_history_count(self->held, i))
+            status =
+                ext_put_entry(self->numbers, ext_history_text(info->names[i]), PyLong_FromLong(i));
     return status;
 }
 
@@ -176,22 +171,16 @@ static int append(PyObject *list, PyObject *entry) {
     return status;
 }
 
-/* Gives `dict` with one more entry, or NULL. It takes over both; `value` may be NULL. */
-static PyObject *with_entry(PyObject *dict, const char *key, PyObject *value) {
-    if (!value || PyDict_SetItemString(dict, key, value) < 0)
-        Py_CLEAR(dict);
-    Py_XDECREF(value);
-    return dict;
-}
-
 static PyObject *event_dict(const tally_event *event) {
     PyObject *dict = Py_BuildValue("{sNsLsdsN}", "kind", ext_history_text(event->kind), "step",
                                    (long long)event->step, "wall_time", event->wall_time, "message",
                                    ext_history_text(event->message));
-    if (dict && event->name)
-        dict = with_entry(dict, "name", ext_history_text(event->name));
-    if (dict && event->rank != TALLY_NO_RANK)
-        dict = with_entry(dict, "rank", PyLong_FromLong(event->rank));
+    if (dict && event->name &&
+        ext_put_entry(dict, PyUnicode_FromString("name"), ext_history_text(event->name)) < 0)
+        Py_CLEAR(dict);
+    if (dict && event->rank != TALLY_NO_RANK &&
+        ext_put_entry(dict, PyUnicode_FromString("rank"), PyLong_FromLong(event->rank)) < 0)
+        Py_CLEAR(dict);
     return dict;
 }
 

@@ -31,4 +31,12 @@ static inline PyObject *ext_history_text(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
+/* Takes over `key` and `value`, which may be NULL with an exception set. 0, or -1 with one set. */
+static inline int ext_put_entry(PyObject *dict, PyObject *key, PyObject *value) {
+    int status = key && value ? PyDict_SetItem(dict, key, value) : -1;
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+    return status;
+}
+
 #endif

@@ -1,5 +1,7 @@
 /* A config's flat settings as the nested dict that they came from. */
 #include "history.h"
+
+#include "base/buffer.h"
 #include "scalar.h"
 
 static PyObject *value_of(const tally_setting *setting) {
@@ -29,15 +31,17 @@ static PyObject *value_of(const tally_setting *setting) {
     return value;
 }
 
-/* Unescapes one level into `scratch`, and leaves `*key` at the slash or NUL after it. */
-static PyObject *take_level(const char **key, char *scratch) {
-    char *end = scratch;
+/* Unescapes one level, and leaves `*key` at the slash or NUL after it. */
+static PyObject *take_level(const char **key) {
+    tally_buffer level = {0};
     for (; **key && **key != '/'; ++*key) {
         *key += **key == '\\' && (*key)[1];
-        *end++ = **key;
+        tally_put_bytes(&level, *key, 1);
     }
-    *end = 0;
-    return ext_history_text(scratch);
+    const char *text = tally_buffer_text(&level);
+    PyObject *name = text ? ext_history_text(text) : PyErr_NoMemory();
+    tally_buffer_free(&level);
+    return name;
 }
 
 /* The dict under `name`, borrowed. It takes the place of any other value. */
@@ -51,29 +55,16 @@ static PyObject *descend(PyObject *level, PyObject *name) {
     return placed ? inner : NULL;
 }
 
-static int place(PyObject *level, const char *key, char *scratch, PyObject *value) {
-    for (; level; key++) {
-        PyObject *name = take_level(&key, scratch);
-        if (!name)
-            return -1;
-        if (!*key) {
-            int status = PyDict_SetItem(level, name, value);
-            Py_DECREF(name);
-            return status;
-        }
+static int add_setting(PyObject *level, const tally_setting *setting) {
+    const char *key = setting->key;
+    PyObject *name;
+    while ((name = take_level(&key)) && *key++) {
         level = descend(level, name);
         Py_DECREF(name);
+        if (!level)
+            return -1;
     }
-    return -1;
-}
-
-static int add_setting(PyObject *config, const tally_setting *setting) {
-    char *scratch = PyMem_Malloc(strlen(setting->key) + 1);
-    PyObject *value = scratch ? value_of(setting) : PyErr_NoMemory();
-    int status = scratch && value ? place(config, setting->key, scratch, value) : -1;
-    Py_XDECREF(value);
-    PyMem_Free(scratch);
-    return status;
+    return name ? ext_put_entry(level, name, value_of(setting)) : -1;
 }
 
 PyObject *ext_history_config(const tally_setting *settings, size_t count) {

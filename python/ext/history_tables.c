@@ -18,12 +18,12 @@ static PyObject *new_cells(const ext_history *history, PyObject *empty, void **c
     return array;
 }
 
+/* Takes over `name`, which may be NULL, and `array`. */
 static int put_column(PyObject *columns, PyObject *name, PyObject *array, tally_kind kind) {
-    PyObject *typed =
-        PyObject_CallMethod(array, "view", "s", kind == TALLY_INT ? "int64" : "float64");
-    int status = typed ? PyDict_SetItem(columns, name, typed) : -1;
-    Py_XDECREF(typed);
-    return status;
+    const char *dtype = kind == TALLY_INT ? "int64" : "float64";
+    PyObject *typed = name ? PyObject_CallMethod(array, "view", "s", dtype) : NULL;
+    Py_DECREF(array);
+    return ext_put_entry(columns, name, typed);
 }
 
 static int add_field(PyObject *columns, const ext_history *history, PyObject *empty, int field) {
@@ -33,11 +33,8 @@ static int add_field(PyObject *columns, const ext_history *history, PyObject *em
     if (!array)
         return -1;
     tally_history_fill_lines(history->held, cells[0], cells[1], cells[2]);
-    PyObject *name = PyUnicode_FromString(names[field]);
-    int status = name ? put_column(columns, name, array, cells[2] ? TALLY_FLOAT : TALLY_INT) : -1;
-    Py_XDECREF(name);
-    Py_DECREF(array);
-    return status;
+    return put_column(columns, PyUnicode_FromString(names[field]), array,
+                      cells[2] ? TALLY_FLOAT : TALLY_INT);
 }
 
 static int add_columns(PyObject *columns, const ext_history *history, PyObject *empty) {
@@ -52,8 +49,8 @@ static int add_columns(PyObject *columns, const ext_history *history, PyObject *
             return -1;
         tally_kind kind =
             tally_history_fill_column(history->held, (uint32_t)PyLong_AsLong(number), cells);
+        Py_INCREF(name);
         status = put_column(columns, name, array, kind);
-        Py_DECREF(array);
     }
     return status;
 }

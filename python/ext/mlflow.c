@@ -1,5 +1,7 @@
-#include "mlflow.h"
+/* The MLflow sink over MLflow's Python client, for the URIs that the C library cannot reach. */
+#include "sinks.h"
 
+#include "base/error.h"
 #include "steptally/mlflow.h"
 
 #if PY_VERSION_HEX < 0x030D0000
@@ -14,26 +16,12 @@ typedef struct python_client {
 /* A sink that the run gave up on may outlive the interpreter. */
 static bool python_is_gone(void) { return !Py_IsInitialized() || Py_IsFinalizing(); }
 
-static tally_status fail(tally_error *error, tally_status status, const char *message) {
-    if (error) {
-        error->status = status;
-        snprintf(error->message, sizeof error->message, "%s", message);
-    }
-    return status;
-}
-
 static tally_status fail_with_exception(tally_error *error, tally_status status) {
-    PyObject *type, *exception, *traceback;
-    PyErr_Fetch(&type, &exception, &traceback);
-    PyErr_NormalizeException(&type, &exception, &traceback);
-    PyObject *text = PyObject_Str(exception);
-    const char *message = text ? PyUnicode_AsUTF8(text) : NULL;
-    fail(error, status, message && *message ? message : ((PyTypeObject *)type)->tp_name);
-    PyErr_Clear();
-    Py_XDECREF(text);
-    Py_XDECREF(type);
-    Py_XDECREF(exception);
-    Py_XDECREF(traceback);
+    PyObject *exception = ext_take_exception();
+    char message[sizeof error->message];
+    ext_message_of(exception, message, sizeof message);
+    tally_set_error(error, status, 0, "%s", *message ? message : Py_TYPE(exception)->tp_name);
+    Py_DECREF(exception);
     return status;
 }
 
@@ -49,7 +37,7 @@ static tally_status open_client(void *self, const char *uri, tally_sink_context 
     if (!python->client)
         status = PyErr_ExceptionMatches(PyExc_Exception)
                      ? fail_with_exception(error, TALLY_UNSUPPORTED)
-                     : fail(error, TALLY_INTERRUPTED, "the import of mlflow was interrupted");
+                     : tally_fail(error, TALLY_INTERRUPTED, "the import of mlflow was interrupted");
     Py_XDECREF(type);
     PyGILState_Release(gil);
     return status;
@@ -59,7 +47,7 @@ static tally_status call(void *self, const char *path, const char *body, tally_m
                          tally_error *error) {
     python_client *python = self;
     if (python_is_gone())
-        return fail(error, TALLY_INVALID, "Python has exited");
+        return tally_fail(error, TALLY_INVALID, "Python has exited");
     tally_status status = TALLY_OK;
     Py_ssize_t length = 0;
     PyGILState_STATE gil = PyGILState_Ensure();

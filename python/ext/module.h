@@ -26,7 +26,8 @@ PyObject *ext_take_exception(void);
 /* Sets an exception again, and takes the reference. Does nothing with NULL. */
 void ext_restore_exception(PyObject *exception);
 
-/* Writes "Type: message", cut to fit. No exception may be set, and none is afterwards. */
+/* Write "message" and "Type: message", cut to fit. No exception may be set, and none is after. */
+void ext_message_of(PyObject *exception, char *text, size_t size);
 void ext_describe(PyObject *exception, char *text, size_t size);
 
 /* A new reference to an attribute of a module, which is imported at first use. */

@@ -1,7 +1,11 @@
-/* Taking the GIL from a busy training loop takes a whole switch interval, so rows are gathered
+/* A Python object with log_metrics(metrics, step), such as a Lightning logger, as a sink.
+ *
+ * Taking the GIL from a busy training loop takes a whole switch interval, so rows are gathered
  * without it and handed over in batches. */
-#include "object_sink.h"
+#include "sinks.h"
 
+#include "base/array.h"
+#include "base/error.h"
 #include "history.h"
 #include "scalar.h"
 
@@ -65,14 +69,12 @@ static bool is_fault_of_call(void) {
 
 static tally_status describe_exception(const char *method, tally_error *error) {
     PyObject *exception = ext_take_exception();
-    PyObject *text = PyObject_Str(exception);
-    const char *reason = text ? PyUnicode_AsUTF8(text) : NULL;
-    snprintf(error->message, sizeof error->message, "%s raised %s%s%.800s", method,
-             Py_TYPE(exception)->tp_name, reason && *reason ? ": " : "", reason ? reason : "");
-    PyErr_Clear();
-    Py_XDECREF(text);
+    char reason[sizeof error->message];
+    ext_message_of(exception, reason, sizeof reason);
+    tally_set_error(error, TALLY_IO, 0, "%s raised %s%s%.800s", method, Py_TYPE(exception)->tp_name,
+                    *reason ? ": " : "", reason);
     Py_DECREF(exception);
-    return error->status = TALLY_IO;
+    return TALLY_IO;
 }
 
 /* Takes over the `result` of a call. One that keeps failing through its own fault, or is not
@@ -114,10 +116,9 @@ static PyObject *metrics_of(object_sink *sink, const held_row *row) {
             Py_CLEAR(metrics);
         Py_XDECREF(number);
     }
-    PyObject *epoch = metrics ? PyLong_FromLongLong(row->epoch) : NULL;
-    if (!epoch || PyDict_SetItemString(metrics, "epoch", epoch) < 0)
+    if (metrics &&
+        ext_put_entry(metrics, PyUnicode_FromString("epoch"), PyLong_FromLongLong(row->epoch)) < 0)
         Py_CLEAR(metrics);
-    Py_XDECREF(epoch);
     return metrics;
 }
 
@@ -147,14 +148,11 @@ static tally_status open_sink(void *self, tally_sink_context *context, tally_err
     sink->context = context;
     if (!sink->refused_rank)
         return TALLY_OK;
-    if (error) {
-        error->status = TALLY_INVALID;
-        snprintf(error->message, sizeof error->message,
-                 "cannot use %s as a sink: Lightning's loggers write only on global rank 0, and "
-                 "this run's writer is global rank %d; use writer_rank=0, or a sink by name",
-                 sink->name, sink->refused_rank);
-    }
-    return TALLY_INVALID;
+    return tally_fail(
+        error, TALLY_INVALID,
+        "cannot use %s as a sink: Lightning's loggers write only on global rank 0, and "
+        "this run's writer is global rank %d; use writer_rank=0, or a sink by name",
+        sink->name, sink->refused_rank);
 }
 
 static tally_status write_config(void *self, const tally_setting *settings, size_t count,
@@ -179,15 +177,8 @@ static tally_status write_row(void *self, const tally_row *row, tally_error *err
             return error->status;
     }
     size_t needed = sink->point_count + row->count;
-    if (needed >= sink->point_capacity) {
-        tally_point *points = realloc(sink->points, (2 * needed + 1) * sizeof *points);
-        if (!points) {
-            *error = (tally_error){TALLY_NO_MEMORY, "out of memory"};
-            return error->status;
-        }
-        sink->points = points;
-        sink->point_capacity = 2 * needed + 1;
-    }
+    if (!TALLY_RESERVE(sink->points, sink->point_capacity, needed))
+        return tally_fail_memory(error);
     if (row->count)
         memcpy(sink->points + sink->point_count, row->points, row->count * sizeof *row->points);
     sink->rows[sink->row_count++] =

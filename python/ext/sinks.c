@@ -1,8 +1,5 @@
 #include "sinks.h"
 
-#include "mlflow.h"
-#include "object_sink.h"
-
 static bool has_log_metrics(PyObject *object) {
     return !PyUnicode_Check(object) && PyObject_HasAttrString(object, "log_metrics");
 }

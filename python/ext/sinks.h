@@ -4,6 +4,7 @@
 
 #include "module.h"
 
+#include "steptally/sink.h"
 #include "steptally/steptally.h"
 
 /* All zeros is an empty list. */
@@ -11,8 +12,8 @@ typedef struct ext_sinks {
     PyObject *items; /* Keeps the names alive. */
     const char **names;
     size_t name_count;
-    struct tally_sink *tables;
-    struct tally_sink **custom; /* Points into `tables`. */
+    tally_sink *tables;
+    tally_sink **custom; /* Points into `tables`. */
     size_t custom_count;
 } ext_sinks;
 
@@ -27,5 +28,12 @@ void ext_sinks_hand_over(ext_sinks *sinks, tally_run_options *options);
 
 /* After tally_run_open, or in its place. */
 void ext_sinks_free(ext_sinks *sinks);
+
+/* 1 if the sink named `name` needs MLflow's Python client, and `sink` has been filled; 0 if the C
+ * library takes the name as it is; -1 with an exception set. */
+int ext_mlflow_sink(const char *name, tally_sink *sink);
+
+/* Fills `sink`, which holds a reference until it is released. 0, or -1 with an exception set. */
+int ext_object_sink(PyObject *object, int global_rank, tally_sink *sink);
 
 #endif

@@ -12,14 +12,11 @@ static tally_status report_exception(tally_error *error) {
     tally_error report = {TALLY_INTERRUPTED, "the wait for the other ranks was interrupted"};
     if (PyErr_ExceptionMatches(ext_SyncError)) {
         PyObject *exception = ext_take_exception();
-        PyObject *text = PyObject_Str(exception);
-        const char *message = text ? PyUnicode_AsUTF8(text) : NULL;
         report.status = TALLY_SYNC;
-        snprintf(report.message, sizeof report.message, "%s",
-                 message ? message : "the ranks lost each other");
-        Py_XDECREF(text);
+        ext_message_of(exception, report.message, sizeof report.message);
+        if (!*report.message)
+            strcpy(report.message, "the ranks lost each other");
         Py_DECREF(exception);
-        PyErr_Clear();
     }
     if (error)
         *error = report;
@@ -82,11 +79,11 @@ static void release(void *self) {
     PyGILState_Release(lock);
 }
 
-static int read_int(PyObject *channel, const char *attribute, int *number) {
-    PyObject *found = PyObject_GetAttrString(channel, attribute);
-    int read = found && PyArg_Parse(found, "i", number);
+/* Takes over `found`, which may be NULL. */
+static bool take_int(PyObject *found, int *number) {
+    bool is_read = found && PyArg_Parse(found, "i", number);
     Py_XDECREF(found);
-    return read ? 0 : -1;
+    return is_read;
 }
 
 int ext_transport_over(PyObject *channel, tally_transport *transport) {
@@ -101,8 +98,8 @@ int ext_transport_over(PyObject *channel, tally_transport *transport) {
         .size = sizeof *transport, .self = link, .all_gather = all_gather, .release = release};
     link->name = PyObject_GetAttrString(channel, "name");
     transport->name = link->name ? PyUnicode_AsUTF8(link->name) : NULL;
-    if (!transport->name || read_int(channel, "rank", &transport->rank) < 0 ||
-        read_int(channel, "world_size", &transport->world_size) < 0) {
+    if (!transport->name || !take_int(PyObject_GetAttrString(channel, "rank"), &transport->rank) ||
+        !take_int(PyObject_GetAttrString(channel, "world_size"), &transport->world_size)) {
         free_link(link);
         return -1;
     }
@@ -110,25 +107,12 @@ int ext_transport_over(PyObject *channel, tally_transport *transport) {
     return 0;
 }
 
-static int add_argument(PyObject *arguments, const char *name, PyObject *value) {
-    return value ? PyDict_SetItemString(arguments, name, value) : 0;
-}
-
-static PyObject *open_channel(PyObject *backend, PyObject *group, PyObject *timeout) {
-    PyObject *connect = ext_import("steptally._backends", "connect");
-    PyObject *arguments = connect ? PyDict_New() : NULL;
-    PyObject *channel = NULL;
-    if (arguments && add_argument(arguments, "backend", backend) == 0 &&
-        add_argument(arguments, "group", group) == 0 &&
-        add_argument(arguments, "timeout", timeout) == 0)
-        channel = PyObject_VectorcallDict(connect, NULL, 0, arguments);
-    Py_XDECREF(arguments);
-    Py_XDECREF(connect);
-    return channel;
-}
-
 int ext_connect(PyObject *backend, PyObject *group, PyObject *timeout, tally_transport *transport) {
-    PyObject *channel = open_channel(backend, group, timeout);
+    static ext_function connect = {"steptally._backends", "connect", NULL};
+    PyObject *name = backend ? NULL : PyUnicode_FromString("auto");
+    PyObject *arguments[] = {backend ? backend : name, group ? group : Py_None, timeout};
+    PyObject *channel = arguments[0] ? ext_call(&connect, arguments, timeout ? 3 : 2) : NULL;
+    Py_XDECREF(name);
     if (!channel)
         return -1;
     int connected = 0;
@@ -142,9 +126,6 @@ int ext_connect(PyObject *backend, PyObject *group, PyObject *timeout, tally_tra
 
 int ext_job_rank(const tally_transport *transport) {
     const channel_link *link = transport->self;
-    PyObject *found = PyObject_CallMethod(link->channel, "job_rank", NULL);
     int rank;
-    int read = found && PyArg_Parse(found, "i", &rank);
-    Py_XDECREF(found);
-    return read ? rank : -1;
+    return take_int(PyObject_CallMethod(link->channel, "job_rank", NULL), &rank) ? rank : -1;
 }

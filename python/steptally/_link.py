@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from types import TracebackType
 
 from steptally._backends.channel import Channel
 from steptally._core import Error, Group
@@ -50,9 +49,7 @@ class Link:
         self._transferring = True
         return self._channel
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
             if self._checking and isinstance(error, Exception):
                 self.group.refuse(f"{type(error).__name__}: {error}")

@@ -32,12 +32,9 @@ static void ignore_warning(void *context, const char *message) {
 }
 
 tally_warnings *tally_warnings_new(void) {
-    tally_warnings *warnings = malloc(sizeof *warnings);
-    if (warnings) {
-        atomic_init(&warnings->newest, NULL);
+    tally_warnings *warnings = calloc(1, sizeof *warnings);
+    if (warnings)
         atomic_init(&warnings->references, 1);
-        warnings->on_wait = NULL;
-    }
     return warnings;
 }
 

@@ -7,6 +7,16 @@
 /* How much of a disagreement fits an error message. */
 enum { PURPOSES_SHOWN = 4, RANKS_SHOWN = 6, PURPOSE_BYTES_SHOWN = 180 };
 
+static void free_parts(tally_group *group) {
+    tally_gather_disconnect(&group->gather);
+    tally_gather_free(&group->gather);
+    tally_buffer_free(&group->frames[0]);
+    tally_buffer_free(&group->frames[1]);
+    free(group->purposes);
+    free(group->payloads);
+    free(group->parcels);
+}
+
 tally_status tally_group_open(const tally_transport *transport, tally_group **group,
                               tally_error *error) {
     tally_group opened = {0};
@@ -25,24 +35,13 @@ tally_status tally_group_open(const tally_transport *transport, tally_group **gr
         }
         status = tally_fail_memory(error);
     }
-    free(opened.purposes);
-    free(opened.payloads);
-    free(opened.parcels);
-    tally_gather_disconnect(&opened.gather);
-    tally_gather_free(&opened.gather);
+    free_parts(&opened);
     return status;
 }
 
 void tally_group_free(tally_group *group) {
-    if (!group)
-        return;
-    tally_gather_disconnect(&group->gather);
-    tally_gather_free(&group->gather);
-    tally_buffer_free(&group->frames[0]);
-    tally_buffer_free(&group->frames[1]);
-    free(group->purposes);
-    free(group->payloads);
-    free(group->parcels);
+    if (group)
+        free_parts(group);
     free(group);
 }
 
