@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "base/number.h"
 #include "formats/events/fields.h"
 
 enum { FRAME_HEAD_BYTES = 12 };

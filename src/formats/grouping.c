@@ -41,7 +41,7 @@ tally_status tally_grouping_series(tally_grouping *grouping, const char *text, s
         *series = TALLY_EPOCH_SERIES;
         return TALLY_OK;
     }
-    TALLY_TRY(tally_find_series(&grouping->findings->names, text, length, series, error));
+    TALLY_TRY(tally_find_series(&grouping->source.findings->names, text, length, series, error));
     if (!TALLY_EXTEND(grouping->seen_in, grouping->seen_count, grouping->seen_capacity,
                       (size_t)*series + 1, 0))
         return tally_fail_memory(error);
@@ -52,7 +52,8 @@ bool tally_grouping_offer(tally_grouping *grouping, uint32_t series, tally_value
     tally_point_list *offered = &grouping->offered;
     if (!TALLY_RESERVE(offered->points, offered->capacity, offered->count + 1))
         return false;
-    const char *name = series == TALLY_EPOCH_SERIES ? "" : grouping->findings->names.texts[series];
+    const char *name =
+        series == TALLY_EPOCH_SERIES ? "" : grouping->source.findings->names.texts[series];
     offered->points[offered->count++] = (tally_point){name, series, 0, value};
     return true;
 }
@@ -76,7 +77,7 @@ static void take_epoch(tally_grouping *self, tally_value value) {
         self->unusable_epochs++;
         return;
     }
-    self->findings->has_epochs = true;
+    self->source.findings->has_epochs = true;
     self->floored_epochs += (double)self->row.epoch != tally_to_double(value);
 }
 
@@ -106,7 +107,7 @@ static bool take_offer(tally_grouping *self) {
 static const tally_row *give_row(tally_grouping *self) {
     tally_point_list *group = &self->group;
     size_t first = group->used++;
-    double tolerance = self->findings->exact_times ? 0 : SAME_ROW_SECONDS;
+    double tolerance = self->source.findings->exact_times ? 0 : SAME_ROW_SECONDS;
     while (group->used < group->count &&
            fabs(self->times[group->used] - self->times[first]) <= tolerance)
         group->used++;
@@ -118,7 +119,8 @@ static const tally_row *give_row(tally_grouping *self) {
     return &self->row;
 }
 
-tally_status tally_grouping_next(tally_grouping *grouping, tally_item *item, tally_error *error) {
+tally_status tally_grouping_next(tally_source *source, tally_item *item, tally_error *error) {
+    tally_grouping *grouping = (tally_grouping *)source;
     tally_point_list *offered = &grouping->offered, *group = &grouping->group;
     for (;;) {
         if (grouping->closed && group->used < group->count) {
@@ -127,7 +129,7 @@ tally_status tally_grouping_next(tally_grouping *grouping, tally_item *item, tal
         }
         if (offered->used == offered->count) {
             offered->count = offered->used = 0;
-            TALLY_TRY(grouping->fetch(grouping->context, error));
+            TALLY_TRY(grouping->fetch(source, error));
         }
         if (grouping->closed) {
             open_group(grouping);
@@ -142,12 +144,13 @@ tally_status tally_grouping_next(tally_grouping *grouping, tally_item *item, tal
     }
 }
 
-void tally_grouping_report(const tally_grouping *grouping, const char *path) {
+void tally_grouping_report(const tally_grouping *grouping) {
     if (grouping->unusable_epochs)
-        tally_add_note(grouping->findings, TALLY_NOTE_SKIPPED,
+        tally_add_note(grouping->source.findings, TALLY_NOTE_SKIPPED,
                        "%s: left out %" PRIu64 " value%s of \"epoch\" that cannot be an epoch",
-                       path, grouping->unusable_epochs, tally_plural(grouping->unusable_epochs));
+                       grouping->source.path, grouping->unusable_epochs,
+                       tally_plural(grouping->unusable_epochs));
     if (grouping->floored_epochs)
-        tally_add_note(grouping->findings, TALLY_NOTE_INFO,
-                       "%s: fractional epochs were rounded down", path);
+        tally_add_note(grouping->source.findings, TALLY_NOTE_INFO,
+                       "%s: fractional epochs were rounded down", grouping->source.path);
 }

@@ -6,7 +6,7 @@
 #ifndef TALLY_FORMATS_GROUPING_H
 #define TALLY_FORMATS_GROUPING_H
 
-#include "formats/notes.h"
+#include "formats/source.h"
 
 /* In place of a series' number. */
 #define TALLY_EPOCH_SERIES (TALLY_NO_NAME - 1)
@@ -19,11 +19,11 @@ typedef struct tally_point_list {
     int64_t step;
 } tally_point_list;
 
+/* The first member of such a format's own struct. */
 typedef struct tally_grouping {
-    tally_findings *findings;
+    tally_source source;
     /* Offers the next points that were written together, or nothing at the end. */
-    tally_status (*fetch)(void *context, tally_error *error);
-    void *context;
+    tally_status (*fetch)(tally_source *source, tally_error *error);
 
     tally_point_list offered; /* `fetch` sets its step. */
     double offered_time;      /* And this. */
@@ -52,8 +52,8 @@ tally_status tally_grouping_series(tally_grouping *grouping, const char *text, s
 /* For `fetch`. False if memory is short. */
 bool tally_grouping_offer(tally_grouping *grouping, uint32_t series, tally_value value);
 
-tally_status tally_grouping_next(tally_grouping *grouping, tally_item *item, tally_error *error);
-void tally_grouping_report(const tally_grouping *grouping, const char *path);
+tally_status tally_grouping_next(tally_source *source, tally_item *item, tally_error *error);
+void tally_grouping_report(const tally_grouping *grouping);
 
 /* The greatest int64 that is not above `value`. False if there is none. */
 bool tally_floor_value(tally_value value, int64_t *floored);

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -91,19 +90,15 @@ tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *),
         return errno == ENOMEM ? tally_fail_memory(error)
                                : tally_fail_errno(error, errno, "cannot list %s", folder);
     tally_status status = TALLY_OK;
-    while (status == TALLY_OK) {
-        errno = 0;
-        const struct dirent *entry = readdir(listing);
-        if (!entry) {
-            if (errno)
-                status = tally_fail_errno(error, errno, "cannot list %s", folder);
-            break;
-        }
+    const struct dirent *entry;
+    for (errno = 0; status == TALLY_OK && (entry = readdir(listing)); errno = 0) {
         const char *name = entry->d_name;
         if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && (!wanted || wanted(name)) &&
             tally_names_add(names, name, strlen(name)) == TALLY_NO_NAME)
             status = tally_fail_memory(error);
     }
+    if (errno)
+        status = tally_fail_errno(error, errno, "cannot list %s", folder);
     closedir(listing);
     return status;
 }

@@ -1,7 +1,6 @@
 /* Finding what to read: the log within a folder by its name, and a file's format by its content. */
 #include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "formats/events/frames.h"

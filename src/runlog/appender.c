@@ -169,7 +169,7 @@ static bool is_sync_wanted(const tally_appender *self) {
 static void *sync_loop(void *argument) {
     tally_appender *self = argument;
     tally_sync_folder(self->dir);
-    pthread_mutex_lock(&self->mutex);
+    TALLY_HOLD(&self->mutex);
     while (!self->stopping) {
         if (self->cursor > self->synced && !self->rewrite_due)
             sync_written(self);
@@ -179,7 +179,6 @@ static void *sync_loop(void *argument) {
                tally_wait_until(&self->sync_due, &self->mutex, deadline)) {
         }
     }
-    pthread_mutex_unlock(&self->mutex);
     return NULL;
 }
 
@@ -223,11 +222,10 @@ static void *write_loop(void *argument) {
 }
 
 static void ask_to_stop(tally_appender *self) {
-    pthread_mutex_lock(&self->mutex);
+    TALLY_HOLD(&self->mutex);
     self->stopping = true;
     pthread_cond_signal(&self->write_due);
     pthread_cond_signal(&self->sync_due);
-    pthread_mutex_unlock(&self->mutex);
 }
 
 static int start_threads(tally_appender *self) {
@@ -322,7 +320,7 @@ static void await_handover(tally_appender *self) {
 
 /* `cause` is why the caller's own write failed, or 0 if it made none. */
 static bool queue(tally_appender *self, const void *records, size_t count, int cause) {
-    pthread_mutex_lock(&self->mutex);
+    TALLY_HOLD(&self->mutex);
     if (self->cursor == self->end)
         self->behind = false;
     bool added = tally_backlog_add(&self->backlog, records, count, self->end);
@@ -337,7 +335,6 @@ static bool queue(tally_appender *self, const void *records, size_t count, int c
             self->write_failure = cause;
         await_handover(self);
     }
-    pthread_mutex_unlock(&self->mutex);
     return added;
 }
 
@@ -345,9 +342,8 @@ static void note_slow_write(tally_appender *self, double seconds) {
     self->careful_until = tally_rough_time() + CAREFUL_SPELL * self->scale;
     if (seconds < STALL) /* This much may be the scheduler's doing. */
         return;
-    pthread_mutex_lock(&self->mutex);
+    TALLY_HOLD(&self->mutex);
     warn_once(self, 0);
-    pthread_mutex_unlock(&self->mutex);
 }
 
 bool tally_appender_put(tally_appender *self, const void *records, size_t count) {
@@ -378,17 +374,13 @@ static uint64_t safe_end(const tally_appender *self) {
 uint64_t tally_appender_waiting(tally_appender *self) {
     if (!self->has_backlog)
         return 0;
-    pthread_mutex_lock(&self->mutex);
-    uint64_t waiting = self->end - safe_end(self);
-    pthread_mutex_unlock(&self->mutex);
-    return waiting;
+    TALLY_HOLD(&self->mutex);
+    return self->end - safe_end(self);
 }
 
 int tally_appender_failure(tally_appender *self) {
-    pthread_mutex_lock(&self->mutex);
-    int cause = self->write_failure ? self->write_failure : self->sync_failure;
-    pthread_mutex_unlock(&self->mutex);
-    return cause;
+    TALLY_HOLD(&self->mutex);
+    return self->write_failure ? self->write_failure : self->sync_failure;
 }
 
 static bool is_done(const tally_appender *self, bool to_disk) {
@@ -398,7 +390,7 @@ static bool is_done(const tally_appender *self, bool to_disk) {
 }
 
 bool tally_appender_wait(tally_appender *self, bool to_disk) {
-    pthread_mutex_lock(&self->mutex);
+    TALLY_HOLD(&self->mutex);
     if (to_disk) {
         self->sync_goal = self->end;
         pthread_cond_signal(&self->sync_due);
@@ -416,22 +408,18 @@ bool tally_appender_wait(tally_appender *self, bool to_disk) {
     bool done = is_done(self, to_disk);
     if (!done)
         self->gave_up_at = self->progress;
-    pthread_mutex_unlock(&self->mutex);
     return done;
 }
 
 const tally_chunk *tally_appender_pin(tally_appender *self, uint64_t *safe) {
-    pthread_mutex_lock(&self->mutex);
+    TALLY_HOLD(&self->mutex);
     self->pinned = true;
     *safe = safe_end(self);
-    const tally_chunk *first = self->backlog.first;
-    pthread_mutex_unlock(&self->mutex);
-    return first;
+    return self->backlog.first;
 }
 
 void tally_appender_unpin(tally_appender *self) {
-    pthread_mutex_lock(&self->mutex);
+    TALLY_HOLD(&self->mutex);
     self->pinned = false;
     trim(self);
-    pthread_mutex_unlock(&self->mutex);
 }

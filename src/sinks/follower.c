@@ -290,19 +290,17 @@ static void ask(tally_follower *follower) {
 }
 
 void tally_follower_ask_flush(tally_follower *follower) {
-    pthread_mutex_lock(&follower->lock);
+    TALLY_HOLD(&follower->lock);
     if (follower->delivery.sink.local)
         ask(follower);
-    pthread_mutex_unlock(&follower->lock);
 }
 
 void tally_follower_ask_finish(tally_follower *follower, tally_outcome outcome, double end_time) {
-    pthread_mutex_lock(&follower->lock);
+    TALLY_HOLD(&follower->lock);
     follower->finishing = true;
     follower->outcome = outcome;
     follower->end_time = end_time;
     ask(follower);
-    pthread_mutex_unlock(&follower->lock);
 }
 
 /* With the lock. A sink that has not moved since a wait last gave up on it gets no more time. */
@@ -329,7 +327,7 @@ static void warn_of_stall(tally_follower *follower) {
 
 bool tally_follower_wait(tally_follower *follower, double deadline) {
     bool in_time = true;
-    pthread_mutex_lock(&follower->lock);
+    TALLY_HOLD(&follower->lock);
     while (in_time && !follower->gone &&
            (follower->finishing || follower->answered != follower->asked)) {
         double end = end_of_patience(follower), now = tally_steady_time();
@@ -340,15 +338,12 @@ bool tally_follower_wait(tally_follower *follower, double deadline) {
         in_time = now < deadline;
         tally_wait_until(&follower->changed, &follower->lock, fmin(end, deadline));
     }
-    pthread_mutex_unlock(&follower->lock);
     return in_time;
 }
 
 bool tally_follower_is_finished(tally_follower *follower) {
-    pthread_mutex_lock(&follower->lock);
-    bool finished = follower->finished;
-    pthread_mutex_unlock(&follower->lock);
-    return finished;
+    TALLY_HOLD(&follower->lock);
+    return follower->finished;
 }
 
 static void end_thread(tally_follower *follower) {

@@ -1,13 +1,29 @@
 #include "sinks/sinks.h"
 
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/structs.h"
 #include "sinks/catalog.h"
 #include "sinks/position.h"
+
+tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *error) {
+    if (!strcmp(name, "tensorboard"))
+        return tally_tensorboard_sink(sink, error);
+    if (!strcmp(name, "csv"))
+        return tally_csv_sink(sink, error);
+    if (!strcmp(name, "jsonl"))
+        return tally_jsonl_sink(sink, error);
+    size_t length = strcspn(name, ":");
+    if (length == strlen("mlflow") && !strncmp(name, "mlflow", length))
+        return tally_mlflow_sink(name[length] ? name + length + 1 : NULL, sink, error);
+    /* What follows a colon may be an address with a password in it. */
+    return tally_fail(error, TALLY_INVALID,
+                      "there is no sink \"%.*s%s\"; use \"tensorboard\", \"csv\", \"jsonl\", "
+                      "\"mlflow\" or \"mlflow:URI\"",
+                      length < 100 ? (int)length : 100, name, name[length] ? ":..." : "");
+}
 
 /* The caller's table, which may come from an older or a newer header. */
 static tally_sink copy_of(const tally_sink *custom) {
@@ -70,24 +86,17 @@ tally_status tally_sinks_check(const tally_sink_list *list, const char *dir, tal
     return TALLY_OK;
 }
 
-static tally_status add(tally_sinks *sinks, const tally_sink *sink, const tally_followed *run,
-                        tally_error *error) {
-    TALLY_TRY(tally_follower_new(sink, run, &sinks->followers[sinks->count], error));
-    sinks->count++;
-    return TALLY_OK;
-}
-
 /* Counts in `*taken` the custom sinks that are no longer the caller's to release. */
 static tally_status add_all(tally_sinks *sinks, const tally_sink_list *list,
                             const tally_followed *run, size_t *taken, tally_error *error) {
-    tally_sink sink;
-    for (size_t index = 0; index < list->name_count; index++) {
-        TALLY_TRY(tally_sink_named(list->names[index], &sink, error));
-        TALLY_TRY(add(sinks, &sink, run, error));
-    }
-    while (*taken < list->custom_count) {
-        sink = copy_of(list->custom[(*taken)++]);
-        TALLY_TRY(add(sinks, &sink, run, error));
+    for (size_t index = 0; index < list->name_count + list->custom_count; index++) {
+        tally_sink sink;
+        if (index < list->name_count)
+            TALLY_TRY(tally_sink_named(list->names[index], &sink, error));
+        else
+            sink = copy_of(list->custom[(*taken)++]);
+        TALLY_TRY(tally_follower_new(&sink, run, &sinks->followers[index], error));
+        sinks->count++;
     }
     for (size_t index = 0; index < sinks->count; index++)
         TALLY_TRY(tally_follower_start(sinks->followers[index], error));

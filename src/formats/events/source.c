@@ -2,8 +2,6 @@
  *
  * A restart supersedes points that came before it. So that none has to be held back, a first pass
  * finds the restarts. */
-#include "formats/source.h"
-
 #include <errno.h>
 #include <stdlib.h>
 
@@ -33,7 +31,7 @@ typedef struct tag_state {
 } tag_state;
 
 typedef struct events_source {
-    tally_source base;
+    tally_grouping grouping;
     bool is_folder;
 
     tally_names paths;
@@ -56,7 +54,6 @@ typedef struct events_source {
     tag_state *tag_states;
     size_t tag_capacity;
     uint32_t last_tag;
-    tally_grouping grouping;
 
     uint64_t superseded;
     uint64_t others;
@@ -79,7 +76,7 @@ static tally_status add_file(void *context, const tally_listed *entry, tally_err
         self->files[number] = (event_file){0};
     self->files[number].size = (uint64_t)entry->file.st_size;
     self->total_bytes += (uint64_t)entry->file.st_size;
-    tally_note_change_time(self->base.findings, &entry->file);
+    tally_note_change_time(self->grouping.source.findings, &entry->file);
     return TALLY_OK;
 }
 
@@ -94,7 +91,7 @@ static tally_status find_files(events_source *self, tally_error *error) {
     self->total_bytes = 0;
     for (size_t i = 0; i < self->paths.count; i++)
         self->files[i].size = 0; /* Which it keeps if it has gone. */
-    tally_listed given = {.path = self->base.path};
+    tally_listed given = {.path = self->grouping.source.path};
     if (self->is_folder)
         return tally_visit_folder(given.path, tally_is_event_file_name, add_file, self, error);
     if (stat(given.path, &given.file) != 0)
@@ -105,8 +102,8 @@ static tally_status find_files(events_source *self, tally_error *error) {
 static tally_status open_current(events_source *self, tally_error *error) {
     const event_file *file = &self->files[self->current];
     tally_input *input = &self->input;
-    TALLY_TRY(
-        tally_input_open(input, self->paths.texts[self->current], self->base.findings, error));
+    TALLY_TRY(tally_input_open(input, self->paths.texts[self->current],
+                               self->grouping.source.findings, error));
     if (input->size > file->size)
         input->size = file->size;
     input->bytes_before = self->passed_bytes;
@@ -230,7 +227,7 @@ static tally_status find_tag(events_source *self, const char *text, size_t lengt
 
 static tally_status take_value(events_source *self, const tally_summary_value *value,
                                bool superseded, tally_error *error) {
-    tally_findings *findings = self->base.findings;
+    tally_findings *findings = self->grouping.source.findings;
     /* As in TensorBoard, only a run's first hyperparameters count. */
     if (value->plugin == TALLY_PLUGIN_HPARAMS)
         return findings->config.count
@@ -263,8 +260,8 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
                : tally_fail_memory(error);
 }
 
-static tally_status fetch(void *context, tally_error *error) {
-    events_source *self = context;
+static tally_status fetch(tally_source *source, tally_error *error) {
+    events_source *self = (events_source *)source;
     while (!self->grouping.offered.count) {
         tally_event_message event = {0};
         TALLY_TRY(next_event(self, &event, error));
@@ -281,10 +278,6 @@ static tally_status fetch(void *context, tally_error *error) {
     return TALLY_OK;
 }
 
-static tally_status next(tally_source *source, tally_item *item, tally_error *error) {
-    return tally_grouping_next(&((events_source *)source)->grouping, item, error);
-}
-
 /* ---- The rest of a source ---- */
 
 static void report(tally_source *source) {
@@ -299,19 +292,19 @@ static void report(tally_source *source) {
                            self->paths.texts[i], file->malformed, tally_plural(file->malformed));
     }
     if (!self->total_bytes)
-        tally_add_note(findings, TALLY_NOTE_CUT, "%s: the event files are empty", self->base.path);
-    tally_grouping_report(&self->grouping, self->base.path);
+        tally_add_note(findings, TALLY_NOTE_CUT, "%s: the event files are empty", source->path);
+    tally_grouping_report(&self->grouping);
     if (self->superseded)
         tally_add_note(findings, TALLY_NOTE_INFO,
-                       "%s: left out %" PRIu64 " point%s that a restart superseded",
-                       self->base.path, self->superseded, tally_plural(self->superseded));
+                       "%s: left out %" PRIu64 " point%s that a restart superseded", source->path,
+                       self->superseded, tally_plural(self->superseded));
     if (self->others) {
         bool has_tag = self->first_other_tag != TALLY_NO_NAME;
-        tally_add_note(
-            findings, TALLY_NOTE_INFO,
-            "%s: left out %" PRIu64 " item%s other than scalars, such as %s%.200s%s",
-            self->base.path, self->others, tally_plural(self->others), has_tag ? "\"" : "",
-            has_tag ? self->tags.texts[self->first_other_tag] : "a graph", has_tag ? "\"" : "");
+        tally_add_note(findings, TALLY_NOTE_INFO,
+                       "%s: left out %" PRIu64 " item%s other than scalars, such as %s%.200s%s",
+                       source->path, self->others, tally_plural(self->others), has_tag ? "\"" : "",
+                       has_tag ? self->tags.texts[self->first_other_tag] : "a graph",
+                       has_tag ? "\"" : "");
     }
 }
 
@@ -328,8 +321,7 @@ static void close_source(tally_source *source) {
 
 static tally_status open_source(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
-    self->grouping =
-        (tally_grouping){.findings = source->findings, .fetch = fetch, .context = self};
+    self->grouping.fetch = fetch;
     struct stat file;
     self->is_folder = stat(source->path, &file) == 0 && S_ISDIR(file.st_mode);
     source->findings->format = "tensorboard";
@@ -338,4 +330,5 @@ static tally_status open_source(tally_source *source, tally_error *error) {
 }
 
 const tally_format tally_events_format = {
-    sizeof(events_source), open_source, start, next, follow, report, NULL, close_source};
+    sizeof(events_source), open_source, start, tally_grouping_next, follow, report, NULL,
+    close_source};

@@ -1,7 +1,5 @@
 #include "formats/mlflow_store/metadata.h"
 
-#include <stdlib.h>
-
 #include "base/file.h"
 #include "formats/settings.h"
 #include "formats/table/numeral.h"

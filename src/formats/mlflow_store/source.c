@@ -1,24 +1,50 @@
 /* A run in MLflow's file store as a source. Its files, one a series, are merged by time and step,
  * each in its own order. */
-#include "formats/source.h"
-
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/array.h"
+#include "base/file.h"
 #include "formats/grouping.h"
 #include "formats/mlflow_store/metadata.h"
-#include "formats/mlflow_store/metric_file.h"
+#include "formats/table/numeral.h"
 
 /* The files' windows share a budget. */
 enum { WINDOW_BUDGET = 8 << 20, LEAST_BLOCK = 256, GREATEST_BLOCK = 64 << 10 };
 enum { POINTS_TO_A_REPORT = 4096 };
+/* A line may end with a dataset's name and digest, of up to 500 and 36 characters. */
+enum { MAX_LINE_BYTES = 4096 };
+
+/* One file under metrics/: a line a point, "milliseconds value step". A run may have more of these
+ * than a process may hold open, so each is opened for every refill. All zeros, with a path, stands
+ * at the start of the file. */
+typedef struct metric_file {
+    const char *path; /* Borrowed. */
+    uint64_t size;    /* Nothing past it is read. */
+    uint32_t series;  /* TALLY_NO_NAME until it has a point. */
+
+    tally_buffer window;
+    size_t at;
+    uint64_t offset; /* Just after the window. */
+    uint64_t line;
+    bool in_long_line;
+    tally_sightings unreadable;
+
+    /* The next point. */
+    bool has_point;
+    double milliseconds;
+    int64_t step;
+    tally_value value;
+} metric_file;
 
 typedef struct mlflow_source {
-    tally_source base;
     tally_grouping grouping;
 
     tally_names paths;
-    tally_metric_file *files; /* Numbered as the paths are. */
+    metric_file *files; /* Numbered as the paths are. */
     size_t file_capacity;
     size_t key_offset; /* Where, in each path, the key starts. */
     size_t block;
@@ -32,10 +58,106 @@ typedef struct mlflow_source {
     uint64_t points;
 } mlflow_source;
 
+/* ---- One file ---- */
+
+static bool take_number(tally_text *rest, tally_value *value) {
+    const char *space = memchr(rest->at, ' ', rest->length);
+    tally_text word = {rest->at, space ? (size_t)(space - rest->at) : rest->length};
+    tally_text_drop(rest, word.length + (space != NULL));
+    tally_numeral numeral;
+    tally_scan_numeral(word, &numeral);
+    if (numeral.kind == TALLY_NUMERAL_TEXT)
+        return false;
+    *value = tally_numeral_value(&numeral, false);
+    return true;
+}
+
+/* Old lines have no step. Some have one like 12.0, which MLflow wrote but cannot read. */
+static bool parse_line(metric_file *file, tally_text line) {
+    tally_value time, value, step = tally_int(0);
+    if (!take_number(&line, &time) || !take_number(&line, &value) ||
+        (line.length && !take_number(&line, &step)))
+        return false;
+    file->milliseconds = tally_to_double(time);
+    file->value = tally_float(tally_to_double(value));
+    return isfinite(file->milliseconds) && tally_floor_value(step, &file->step) &&
+           (double)file->step == tally_to_double(step);
+}
+
+static tally_status refill(metric_file *file, size_t block, tally_error *error) {
+    tally_buffer *window = &file->window;
+    size_t kept = window->length - file->at;
+    if (kept > MAX_LINE_BYTES) {
+        file->in_long_line = true;
+        kept = 0;
+    }
+    if (kept)
+        memmove(window->data, window->data + file->at, kept);
+    window->length = kept;
+    file->at = 0;
+    size_t wanted = file->size - file->offset < block ? (size_t)(file->size - file->offset) : block;
+    if (!tally_buffer_reserve(window, wanted))
+        return tally_fail_memory(error);
+    int fd = tally_open_file(file->path, O_RDONLY | O_NONBLOCK);
+    int64_t got = fd < 0 ? -1 : tally_read_at(fd, window->data + kept, wanted, file->offset);
+    int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    if (got < 0)
+        return tally_fail_errno(error, cause, "cannot read %s", file->path);
+    window->length += (size_t)got;
+    file->offset += (uint64_t)got;
+    if ((size_t)got < wanted)
+        file->size = file->offset;
+    return TALLY_OK;
+}
+
+static bool take_line(metric_file *file, tally_text *line) {
+    size_t ready = file->window.length - file->at;
+    const char *start = ready ? (const char *)file->window.data + file->at : NULL;
+    const char *end = ready ? memchr(start, '\n', ready) : NULL;
+    if (!end)
+        return false;
+    file->at += (size_t)(end - start) + 1;
+    file->line++;
+    end -= end > start && end[-1] == '\r';
+    *line = tally_text_trim((tally_text){start, (size_t)(end - start)});
+    return true;
+}
+
+/* Reads the next point, about `block` bytes at a time. An unended last line stays in the window. */
+static tally_status read_point(metric_file *file, size_t block, tally_error *error) {
+    for (file->has_point = false; !file->has_point;) {
+        tally_text line;
+        if (take_line(file, &line)) {
+            file->has_point = !file->in_long_line && parse_line(file, line);
+            if (!file->has_point && (line.length || file->in_long_line))
+                tally_sight(&file->unreadable, file->line);
+            file->in_long_line = false;
+        } else if (file->offset < file->size) {
+            TALLY_TRY(refill(file, block, error));
+        } else {
+            break;
+        }
+    }
+    return TALLY_OK;
+}
+
+static void report_file(const metric_file *file, tally_findings *findings) {
+    tally_note_lines(findings, TALLY_NOTE_DAMAGE, file->path, file->unreadable,
+                     "left out, not being a time, a value and a whole step");
+    bool is_cut = file->at < file->window.length || file->in_long_line;
+    tally_note_lines(findings, TALLY_NOTE_CUT, file->path,
+                     (tally_sightings){is_cut, file->line + 1},
+                     "left out, being cut short or still being written");
+    if (!file->size)
+        tally_add_note(findings, TALLY_NOTE_CUT, "%s is empty", file->path);
+}
+
 /* ---- The merge ---- */
 
 static bool comes_first(const mlflow_source *self, uint32_t one, uint32_t other) {
-    const tally_metric_file *a = &self->files[one], *b = &self->files[other];
+    const metric_file *a = &self->files[one], *b = &self->files[other];
     if (a->milliseconds != b->milliseconds)
         return a->milliseconds < b->milliseconds;
     return a->step != b->step ? a->step < b->step : one < other;
@@ -53,26 +175,26 @@ static void sift_down(mlflow_source *self, size_t at) {
     }
 }
 
-static tally_status advance(mlflow_source *self, tally_metric_file *file, tally_error *error) {
+static tally_status advance(mlflow_source *self, metric_file *file, tally_error *error) {
     uint64_t offset = file->offset;
-    TALLY_TRY(tally_metric_file_advance(file, self->block, error));
+    TALLY_TRY(read_point(file, self->block, error));
     self->read_bytes += file->offset - offset;
     if (++self->points % POINTS_TO_A_REPORT)
         return TALLY_OK;
-    return tally_report_progress(&self->base.findings->progress, self->read_bytes,
+    return tally_report_progress(&self->grouping.source.findings->progress, self->read_bytes,
                                  self->total_bytes, error);
 }
 
 /* Offers the points that have the earliest time and step, at most one from each file. */
-static tally_status fetch(void *context, tally_error *error) {
-    mlflow_source *self = context;
+static tally_status fetch(tally_source *source, tally_error *error) {
+    mlflow_source *self = (mlflow_source *)source;
     if (!self->heap_count)
         return TALLY_OK;
     double milliseconds = self->files[*self->heap].milliseconds;
     self->grouping.offered_time = milliseconds / 1000;
     self->grouping.offered.step = self->files[*self->heap].step;
     for (int64_t last = -1; self->heap_count;) {
-        tally_metric_file *file = &self->files[*self->heap];
+        metric_file *file = &self->files[*self->heap];
         if (*self->heap <= last || file->milliseconds != milliseconds ||
             file->step != self->grouping.offered.step)
             break;
@@ -91,10 +213,6 @@ static tally_status fetch(void *context, tally_error *error) {
     return TALLY_OK;
 }
 
-static tally_status next(tally_source *source, tally_item *item, tally_error *error) {
-    return tally_grouping_next(&((mlflow_source *)source)->grouping, item, error);
-}
-
 /* ---- The files ---- */
 
 static tally_status add_file(void *context, const tally_listed *entry, tally_error *error) {
@@ -108,11 +226,11 @@ static tally_status add_file(void *context, const tally_listed *entry, tally_err
         return tally_fail_memory(error);
     if (number == known)
         self->files[number] =
-            (tally_metric_file){.path = self->paths.texts[number], .series = TALLY_NO_NAME};
+            (metric_file){.path = self->paths.texts[number], .series = TALLY_NO_NAME};
     self->files[number].size = (uint64_t)entry->file.st_size;
     self->key_offset = (size_t)(entry->name - entry->path);
     self->total_bytes += (uint64_t)entry->file.st_size;
-    tally_note_change_time(self->base.findings, &entry->file);
+    tally_note_change_time(self->grouping.source.findings, &entry->file);
     return TALLY_OK;
 }
 
@@ -127,8 +245,8 @@ static void forget_files(mlflow_source *self) {
 static tally_status follow(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
     self->total_bytes = self->heap_count = 0;
-    TALLY_TRY(tally_mlflow_read_state(self->base.path, source->findings, error));
-    TALLY_TRY(tally_mlflow_visit_keys(self->base.path, "metrics", add_file, self, error));
+    TALLY_TRY(tally_mlflow_read_state(source->path, source->findings, error));
+    TALLY_TRY(tally_mlflow_visit_keys(source->path, "metrics", add_file, self, error));
     size_t share = WINDOW_BUDGET / (self->paths.count + 1);
     self->block = share < LEAST_BLOCK      ? LEAST_BLOCK
                   : share > GREATEST_BLOCK ? GREATEST_BLOCK
@@ -147,7 +265,7 @@ static tally_status start(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
     forget_files(self);
     tally_grouping_start(&self->grouping);
-    TALLY_TRY(tally_mlflow_read_params(self->base.path, source->findings, error));
+    TALLY_TRY(tally_mlflow_read_params(source->path, source->findings, error));
     return follow(source, error);
 }
 
@@ -156,8 +274,8 @@ static tally_status start(tally_source *source, tally_error *error) {
 static void report(tally_source *source) {
     mlflow_source *self = (mlflow_source *)source;
     for (size_t i = 0; i < self->paths.count; i++)
-        tally_metric_file_report(&self->files[i], source->findings);
-    tally_grouping_report(&self->grouping, self->base.path);
+        report_file(&self->files[i], source->findings);
+    tally_grouping_report(&self->grouping);
 }
 
 static void close_source(tally_source *source) {
@@ -170,8 +288,7 @@ static void close_source(tally_source *source) {
 
 static tally_status open_source(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
-    self->grouping =
-        (tally_grouping){.findings = source->findings, .fetch = fetch, .context = self};
+    self->grouping.fetch = fetch;
     source->findings->format = "mlflow";
     source->findings->has_wall_times = true;
     struct stat folder;
@@ -181,4 +298,5 @@ static tally_status open_source(tally_source *source, tally_error *error) {
 }
 
 const tally_format tally_mlflow_format = {
-    sizeof(mlflow_source), open_source, start, next, follow, report, NULL, close_source};
+    sizeof(mlflow_source), open_source, start, tally_grouping_next, follow, report, NULL,
+    close_source};

@@ -121,9 +121,7 @@ tally_status tally_mlflow_try(tally_mlflow_api *api, tally_reply *reply, tally_e
 }
 
 bool tally_mlflow_back_off(tally_mlflow_api *api, tally_status status, int tries) {
-    if (status != TALLY_IO)
-        return false;
-    if (tries >= QUICK_TRIES || api->retry_after > MAX_QUICK_WAIT)
+    if (status != TALLY_IO || tries >= QUICK_TRIES || api->retry_after > MAX_QUICK_WAIT)
         return false;
     /* The clock's last digits are jitter enough to spread out the jobs that share a server. */
     double now = tally_steady_time(), jitter = 1 + fmod(now * 1e6, 1) / 2;

@@ -9,6 +9,8 @@
 #include "sinks/mlflow/settings.h"
 #include "steptally/mlflow.h"
 
+enum { TALLY_MLFLOW_ID_SIZE = 257 };
+
 typedef struct tally_mlflow_api {
     tally_mlflow_settings settings;
     tally_mlflow_client client;
@@ -16,6 +18,9 @@ typedef struct tally_mlflow_api {
     tally_sink_context *context;
     bool has_answered; /* MLflow has been seen at this URI. */
     bool stalled;      /* Delivery has failed, and no point has arrived since. */
+    char run_id[TALLY_MLFLOW_ID_SIZE];
+    /* Whether the store can hold both "loss" and "loss/x". */
+    enum { TALLY_NESTING_UNKNOWN, TALLY_NESTING_ALLOWED, TALLY_NESTING_REFUSED } nesting;
 
     /* The request that is being built. */
     tally_buffer path;
@@ -59,5 +64,10 @@ static inline void tally_mlflow_report_progress(const tally_mlflow_api *api) {
 }
 
 void tally_mlflow_api_free(tally_mlflow_api *api);
+
+/* The client for http and https. `settings` must outlive the client. libcurl is loaded when the
+ * client is opened. */
+tally_status tally_mlflow_http_client(const tally_mlflow_settings *settings,
+                                      tally_mlflow_client *client, tally_error *error);
 
 #endif

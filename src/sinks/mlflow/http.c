@@ -1,4 +1,5 @@
-#include "sinks/mlflow/http.h"
+/* The client for http and https, over libcurl. */
+#include "sinks/mlflow/api.h"
 
 #if TALLY_HAVE_CURL
 

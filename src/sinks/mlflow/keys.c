@@ -78,29 +78,29 @@ tally_status tally_mlflow_keys_load(tally_mlflow_keys *keys, tally_reply run, co
     return TALLY_OK;
 }
 
-static tally_status can_use(const tally_mlflow_keys *keys, tally_mlflow_remote *remote,
-                            const char *key, bool *usable, tally_error *error) {
+static tally_status can_use(const tally_mlflow_keys *keys, tally_mlflow_api *api, const char *key,
+                            bool *usable, tally_error *error) {
     *usable = tally_mlflow_is_legal(key, keys->reserve) && !is_taken(keys, key);
     if (*usable && nests(keys, key)) {
-        TALLY_TRY(tally_mlflow_probe_nesting(remote, error));
-        *usable = remote->nesting == TALLY_NESTING_ALLOWED;
+        TALLY_TRY(tally_mlflow_probe_nesting(api, error));
+        *usable = api->nesting == TALLY_NESTING_ALLOWED;
     }
     return TALLY_OK;
 }
 
-static tally_status make_key(tally_mlflow_keys *keys, tally_mlflow_remote *remote, const char *name,
+static tally_status make_key(tally_mlflow_keys *keys, tally_mlflow_api *api, const char *name,
                              const char *wanted, const char *tag, uint32_t *key,
                              tally_error *error) {
     char respelled[TALLY_MLFLOW_KEY_SIZE];
     const char *chosen = wanted;
     uint32_t suffix = (uint32_t)(tally_mlflow_digest(name) >> 32);
     bool usable = false;
-    TALLY_TRY(can_use(keys, remote, chosen, &usable, error));
+    TALLY_TRY(can_use(keys, api, chosen, &usable, error));
     for (uint32_t tries = 0; !usable; tries++) {
         /* The first keeps its slashes, by which MLflow groups charts. */
         tally_mlflow_respell(wanted, suffix + tries / 2, tries % 2, keys->reserve, respelled);
         chosen = respelled;
-        TALLY_TRY(can_use(keys, remote, chosen, &usable, error));
+        TALLY_TRY(can_use(keys, api, chosen, &usable, error));
     }
     *key = add_key(keys, chosen, strlen(chosen));
     if (*key == TALLY_NO_NAME)
@@ -109,12 +109,11 @@ static tally_status make_key(tally_mlflow_keys *keys, tally_mlflow_remote *remot
         return TALLY_OK;
     char value[TAG_VALUE_SIZE];
     snprintf(value, sizeof value, "%s" SEPARATOR "%s", chosen, name);
-    return tally_mlflow_pairs_add(&keys->unsent_tags, remote, tag, value, error);
+    return tally_mlflow_pairs_add(&keys->unsent_tags, api, tag, value, error);
 }
 
-tally_status tally_mlflow_key_for(tally_mlflow_keys *keys, tally_mlflow_remote *remote,
-                                  const char *name, const char *wanted, uint32_t *key,
-                                  tally_error *error) {
+tally_status tally_mlflow_key_for(tally_mlflow_keys *keys, tally_mlflow_api *api, const char *name,
+                                  const char *wanted, uint32_t *key, tally_error *error) {
     *key = index_find(&keys->by_name, name);
     if (*key != TALLY_NO_NAME)
         return TALLY_OK;
@@ -122,7 +121,7 @@ tally_status tally_mlflow_key_for(tally_mlflow_keys *keys, tally_mlflow_remote *
     snprintf(tag, sizeof tag, "steptally.%s.%016" PRIx64, keys->list, tally_mlflow_digest(name));
     *key = index_find(&keys->by_tag, tag);
     if (*key == TALLY_NO_NAME)
-        TALLY_TRY(make_key(keys, remote, name, wanted, tag, key, error));
+        TALLY_TRY(make_key(keys, api, name, wanted, tag, key, error));
     return index_add(&keys->by_name, name, *key) ? TALLY_OK : tally_fail_memory(error);
 }
 

@@ -30,9 +30,8 @@ tally_status tally_mlflow_keys_load(tally_mlflow_keys *keys, tally_reply run, co
                                     size_t reserve, tally_error *error);
 
 /* The number in `keys->keys` of the key for `name`, which is `wanted` if it can be. */
-tally_status tally_mlflow_key_for(tally_mlflow_keys *keys, tally_mlflow_remote *remote,
-                                  const char *name, const char *wanted, uint32_t *key,
-                                  tally_error *error);
+tally_status tally_mlflow_key_for(tally_mlflow_keys *keys, tally_mlflow_api *api, const char *name,
+                                  const char *wanted, uint32_t *key, tally_error *error);
 
 void tally_mlflow_keys_free(tally_mlflow_keys *keys);
 

@@ -1,5 +1,4 @@
-#include "sinks/mlflow/params.h"
-
+/* The config as params. Those are write-once, so a value that changes becomes a tag. */
 #include <stdlib.h>
 
 #include "base/number.h"
@@ -9,7 +8,7 @@
 enum { PREFIX_LENGTH = sizeof CHANGE_PREFIX - 1, VALUE_CHARACTERS = 6000 };
 
 typedef struct config_update {
-    tally_mlflow_remote *remote;
+    tally_mlflow_api *api;
     tally_reply run;
     tally_mlflow_keys keys;
     uint32_t *key_of;  /* By setting. */
@@ -62,10 +61,10 @@ static tally_status choose_keys(config_update *update, const tally_setting *sett
         const char *wanted = unescaped(&update->key, settings[i].key);
         if (!wanted)
             return tally_fail_memory(error);
-        TALLY_TRY(tally_mlflow_key_for(&update->keys, update->remote, settings[i].key, wanted,
+        TALLY_TRY(tally_mlflow_key_for(&update->keys, update->api, settings[i].key, wanted,
                                        &update->key_of[i], error));
     }
-    return tally_mlflow_pairs_send(&update->keys.unsent_tags, update->remote, error);
+    return tally_mlflow_pairs_send(&update->keys.unsent_tags, update->api, error);
 }
 
 static void note_held(config_update *update, const char *list, const char *prefix) {
@@ -92,13 +91,13 @@ static tally_status add_setting(config_update *update, const tally_setting *sett
         return tally_fail_memory(error);
     if (held && strcmp(held, value) == 0)
         return TALLY_OK;
-    return tally_mlflow_pairs_add(held ? &update->changes : &update->params, update->remote,
-                                  key_text, value, error);
+    return tally_mlflow_pairs_add(held ? &update->changes : &update->params, update->api, key_text,
+                                  value, error);
 }
 
 static tally_status send_differences(config_update *update, const tally_setting *settings,
                                      size_t count, tally_error *error) {
-    TALLY_TRY(tally_mlflow_get_run(update->remote, &update->run, error));
+    TALLY_TRY(tally_mlflow_get_run(update->api, &update->run, error));
     TALLY_TRY(choose_keys(update, settings, count, error));
     update->held = (const char **)calloc(update->keys.keys.count + 1, sizeof *update->held);
     if (!update->held)
@@ -107,13 +106,13 @@ static tally_status send_differences(config_update *update, const tally_setting 
     note_held(update, "tags", CHANGE_PREFIX);
     for (size_t i = 0; i < count; i++)
         TALLY_TRY(add_setting(update, &settings[i], update->key_of[i], error));
-    TALLY_TRY(tally_mlflow_pairs_send(&update->params, update->remote, error));
-    return tally_mlflow_pairs_send(&update->changes, update->remote, error);
+    TALLY_TRY(tally_mlflow_pairs_send(&update->params, update->api, error));
+    return tally_mlflow_pairs_send(&update->changes, update->api, error);
 }
 
-tally_status tally_mlflow_send_config(tally_mlflow_remote *remote, const tally_setting *settings,
+tally_status tally_mlflow_send_config(tally_mlflow_api *api, const tally_setting *settings,
                                       size_t count, tally_error *error) {
-    config_update update = {.remote = remote, .params.field = "params", .changes.field = "tags"};
+    config_update update = {.api = api, .params.field = "params", .changes.field = "tags"};
     tally_status status = send_differences(&update, settings, count, error);
     tally_reply_free(&update.run);
     tally_mlflow_keys_free(&update.keys);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "base/json.h"
 
@@ -69,9 +68,8 @@ static tally_status find_experiment(tally_mlflow_api *api, char id[TALLY_MLFLOW_
 }
 
 /* Leaves `run_id` empty if there is no such run. */
-static tally_status search_run(tally_mlflow_remote *remote, const char *experiment_id,
+static tally_status search_run(tally_mlflow_api *api, const char *experiment_id,
                                tally_error *error) {
-    tally_mlflow_api *api = &remote->api;
     tally_mlflow_request(api, "runs/search");
     tally_put_u8(tally_mlflow_add_field(api, "experiment_ids"), '[');
     tally_json_put_string(&api->body, experiment_id);
@@ -84,12 +82,11 @@ static tally_status search_run(tally_mlflow_remote *remote, const char *experime
     tally_reply run = tally_reply_item(tally_reply_member(reply, "runs"), 0);
     if (!run.node)
         return TALLY_OK;
-    return take_id(tally_reply_text(info_of(run), "run_id"), remote->run_id, error);
+    return take_id(tally_reply_text(info_of(run), "run_id"), api->run_id, error);
 }
 
-static tally_status create_run(tally_mlflow_remote *remote, const char *experiment_id,
+static tally_status create_run(tally_mlflow_api *api, const char *experiment_id,
                                tally_error *error) {
-    tally_mlflow_api *api = &remote->api;
     const tally_sink_context *context = api->context;
     const char *user = api->settings.user;
     const char *last_slash = context->dir ? strrchr(context->dir, '/') : NULL;
@@ -112,39 +109,37 @@ static tally_status create_run(tally_mlflow_remote *remote, const char *experime
     TALLY_SCOPED(tally_reply_free) tally_reply reply = {0};
     TALLY_TRY(tally_mlflow_try(api, &reply, error));
     const char *id = tally_reply_text(info_of(tally_reply_member(reply, "run")), "run_id");
-    return take_id(id, remote->run_id, error);
+    return take_id(id, api->run_id, error);
 }
 
-tally_status tally_mlflow_find_run(tally_mlflow_remote *remote, tally_error *error) {
-    tally_mlflow_api *api = &remote->api;
-    remote->run_id[0] = 0;
+tally_status tally_mlflow_find_run(tally_mlflow_api *api, tally_error *error) {
+    api->run_id[0] = 0;
     if (api->settings.run_id)
-        return take_id(api->settings.run_id, remote->run_id, error);
+        return take_id(api->settings.run_id, api->run_id, error);
     char experiment_id[TALLY_MLFLOW_ID_SIZE];
     TALLY_TRY(find_experiment(api, experiment_id, error));
     /* Each runs/create makes a run, even one whose reply is lost. */
     bool may_exist = true, after_503 = false;
     for (int tries = 1;; tries++) {
         if (may_exist)
-            TALLY_TRY(search_run(remote, experiment_id, error));
-        tally_status status = *remote->run_id ? TALLY_OK : create_run(remote, experiment_id, error);
+            TALLY_TRY(search_run(api, experiment_id, error));
+        tally_status status = *api->run_id ? TALLY_OK : create_run(api, experiment_id, error);
         if (!tally_mlflow_back_off(api, status, tries))
             return status;
         may_exist = tally_mlflow_may_have_landed(api, &after_503);
     }
 }
 
-tally_status tally_mlflow_get_run(tally_mlflow_remote *remote, tally_reply *reply,
-                                  tally_error *error) {
-    tally_mlflow_request(&remote->api, "runs/get");
-    tally_mlflow_add_query(&remote->api, "run_id", remote->run_id);
-    TALLY_TRY(tally_mlflow_send(&remote->api, reply, error));
+tally_status tally_mlflow_get_run(tally_mlflow_api *api, tally_reply *reply, tally_error *error) {
+    tally_mlflow_request(api, "runs/get");
+    tally_mlflow_add_query(api, "run_id", api->run_id);
+    TALLY_TRY(tally_mlflow_send(api, reply, error));
     if (!is_deleted(info_of(tally_reply_member(*reply, "run"))))
         return TALLY_OK;
     tally_reply_free(reply);
     return tally_fail(error, TALLY_INVALID,
                       "the MLflow run %s is deleted: restore it with `mlflow runs restore`",
-                      remote->run_id);
+                      api->run_id);
 }
 
 tally_reply tally_mlflow_run_list(tally_reply reply, const char *list) {
@@ -161,42 +156,41 @@ const char *tally_mlflow_run_tag(tally_reply reply, const char *key) {
     return "";
 }
 
-static void request_update(tally_mlflow_remote *remote, const char *status) {
-    tally_mlflow_request(&remote->api, "runs/update");
-    tally_mlflow_add_text(&remote->api, "run_id", remote->run_id);
-    tally_mlflow_add_text(&remote->api, "status", status);
+static void request_update(tally_mlflow_api *api, const char *status) {
+    tally_mlflow_request(api, "runs/update");
+    tally_mlflow_add_text(api, "run_id", api->run_id);
+    tally_mlflow_add_text(api, "status", status);
 }
 
-tally_status tally_mlflow_set_running(tally_mlflow_remote *remote, tally_reply reply,
+tally_status tally_mlflow_set_running(tally_mlflow_api *api, tally_reply reply,
                                       tally_error *error) {
     const char *status = tally_reply_text(info_of(tally_reply_member(reply, "run")), "status");
     if (strcmp(status, "RUNNING") == 0)
         return TALLY_OK;
-    request_update(remote, "RUNNING");
-    return tally_mlflow_send(&remote->api, NULL, error);
+    request_update(api, "RUNNING");
+    return tally_mlflow_send(api, NULL, error);
 }
 
 /* A run that is left open at exit has finished, as it has with MLflow's own client. */
-tally_status tally_mlflow_set_ended(tally_mlflow_remote *remote, tally_outcome outcome,
+tally_status tally_mlflow_set_ended(tally_mlflow_api *api, tally_outcome outcome,
                                     tally_error *error) {
-    request_update(remote, outcome == TALLY_FAILED ? "FAILED" : "FINISHED");
-    tally_put_format(tally_mlflow_add_field(&remote->api, "end_time"), "%" PRId64,
-                     tally_mlflow_time(remote->api.context->end_time));
-    return tally_mlflow_send(&remote->api, NULL, error);
+    request_update(api, outcome == TALLY_FAILED ? "FAILED" : "FINISHED");
+    tally_put_format(tally_mlflow_add_field(api, "end_time"), "%" PRId64,
+                     tally_mlflow_time(api->context->end_time));
+    return tally_mlflow_send(api, NULL, error);
 }
 
-void tally_mlflow_request_batch(tally_mlflow_remote *remote) {
-    tally_mlflow_request(&remote->api, "runs/log-batch");
-    tally_mlflow_add_text(&remote->api, "run_id", remote->run_id);
+void tally_mlflow_request_batch(tally_mlflow_api *api) {
+    tally_mlflow_request(api, "runs/log-batch");
+    tally_mlflow_add_text(api, "run_id", api->run_id);
 }
 
 /* No call tells which store a server has. The file store keeps tags as paths too, so it fails, with
  * a 500, on a pair of nested tags. */
-tally_status tally_mlflow_probe_nesting(tally_mlflow_remote *remote, tally_error *error) {
-    if (remote->nesting != TALLY_NESTING_UNKNOWN)
+tally_status tally_mlflow_probe_nesting(tally_mlflow_api *api, tally_error *error) {
+    if (api->nesting != TALLY_NESTING_UNKNOWN)
         return TALLY_OK;
-    tally_mlflow_api *api = &remote->api;
-    tally_mlflow_request_batch(remote);
+    tally_mlflow_request_batch(api);
     tally_put_format(tally_mlflow_add_field(api, "tags"),
                      "[{\"key\":\"" TALLY_MLFLOW_ID_TAG "\",\"value\":\"%s\"},"
                      "{\"key\":\"" TALLY_MLFLOW_ID_TAG "/nested\",\"value\":\"allowed\"}]",
@@ -205,7 +199,7 @@ tally_status tally_mlflow_probe_nesting(tally_mlflow_remote *remote, tally_error
     if (status != TALLY_OK && !tally_mlflow_failed_with(api, "INTERNAL_ERROR") &&
         !tally_mlflow_failed_with(api, "INVALID_PARAMETER_VALUE"))
         return status;
-    remote->nesting = status == TALLY_OK ? TALLY_NESTING_ALLOWED : TALLY_NESTING_REFUSED;
+    api->nesting = status == TALLY_OK ? TALLY_NESTING_ALLOWED : TALLY_NESTING_REFUSED;
     return TALLY_OK;
 }
 
@@ -214,7 +208,7 @@ int64_t tally_mlflow_time(double seconds) { return (int64_t)fmin(fmax(seconds * 
 /* A request may have 1,000,000 bytes, and one escaped pair stays under 100,000. */
 enum { BATCH_PAIRS = 100, BATCH_BYTES = 800000 };
 
-tally_status tally_mlflow_pairs_add(tally_mlflow_pairs *pairs, tally_mlflow_remote *remote,
+tally_status tally_mlflow_pairs_add(tally_mlflow_pairs *pairs, tally_mlflow_api *api,
                                     const char *key, const char *value, tally_error *error) {
     tally_put_text(&pairs->json, pairs->count++ ? ",{\"key\":" : "[{\"key\":");
     tally_json_put_string(&pairs->json, key);
@@ -223,21 +217,21 @@ tally_status tally_mlflow_pairs_add(tally_mlflow_pairs *pairs, tally_mlflow_remo
     tally_put_u8(&pairs->json, '}');
     if (pairs->count < BATCH_PAIRS && pairs->json.length < BATCH_BYTES)
         return TALLY_OK;
-    return tally_mlflow_pairs_send(pairs, remote, error);
+    return tally_mlflow_pairs_send(pairs, api, error);
 }
 
-tally_status tally_mlflow_pairs_send(tally_mlflow_pairs *pairs, tally_mlflow_remote *remote,
+tally_status tally_mlflow_pairs_send(tally_mlflow_pairs *pairs, tally_mlflow_api *api,
                                      tally_error *error) {
     if (!pairs->count)
         return TALLY_OK;
-    tally_mlflow_request_batch(remote);
-    tally_buffer *body = tally_mlflow_add_field(&remote->api, pairs->field);
+    tally_mlflow_request_batch(api);
+    tally_buffer *body = tally_mlflow_add_field(api, pairs->field);
     tally_put_bytes(body, pairs->json.data, pairs->json.length);
     tally_put_u8(body, ']');
     body->failed |= pairs->json.failed;
     tally_buffer_clear(&pairs->json);
     pairs->count = 0;
-    TALLY_TRY(tally_mlflow_send(&remote->api, NULL, error));
-    tally_mlflow_report_progress(&remote->api);
+    TALLY_TRY(tally_mlflow_send(api, NULL, error));
+    tally_mlflow_report_progress(api);
     return TALLY_OK;
 }

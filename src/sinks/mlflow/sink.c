@@ -7,9 +7,7 @@
 #include "base/number.h"
 #include "base/structs.h"
 #include "sinks/catalog.h"
-#include "sinks/mlflow/http.h"
 #include "sinks/mlflow/keys.h"
-#include "sinks/mlflow/params.h"
 #include "sinks/mlflow/stored.h"
 
 /* A request may have 1,000,000 bytes. This leaves room for the point that crosses the line. */
@@ -24,7 +22,7 @@ typedef struct timeline {
 } timeline;
 
 typedef struct mlflow_sink {
-    tally_mlflow_remote remote;
+    tally_mlflow_api api;
     timeline last;
     bool warned_of_config;
     char note[TALLY_MLFLOW_ID_SIZE + 3 * sizeof " -9223372036854775808"];
@@ -46,8 +44,8 @@ static void drop_first(mlflow_sink *sink, size_t count) {
 
 static tally_status drop_stored(mlflow_sink *sink, tally_error *error) {
     size_t stored = 0;
-    TALLY_TRY(tally_mlflow_count_stored(&sink->stored, &sink->remote, &sink->keys.keys,
-                                        sink->points, sink->count, &stored, error));
+    TALLY_TRY(tally_mlflow_count_stored(&sink->stored, &sink->api, &sink->keys.keys, sink->points,
+                                        sink->count, &stored, error));
     drop_first(sink, stored);
     if (sink->count) {
         sink->in_doubt = false;
@@ -59,8 +57,8 @@ static tally_status drop_stored(mlflow_sink *sink, tally_error *error) {
 /* Gives how many points fit. The server answers 200 to a bare NaN or a step such as 3.0, and drops
  * the rest of the batch, so the types here matter. */
 static size_t build_request(mlflow_sink *sink) {
-    tally_mlflow_request_batch(&sink->remote);
-    tally_buffer *out = tally_mlflow_add_field(&sink->remote.api, "metrics");
+    tally_mlflow_request_batch(&sink->api);
+    tally_buffer *out = tally_mlflow_add_field(&sink->api, "metrics");
     size_t count = 0;
     do {
         const tally_mlflow_point *point = &sink->points[count];
@@ -75,13 +73,13 @@ static size_t build_request(mlflow_sink *sink) {
         tally_put_u8(out, '}');
     } while (++count < sink->count && out->length < sink->max_bytes);
     tally_put_u8(out, ']');
-    tally_mlflow_add_mark(&sink->remote.api, &sink->points[count - 1]);
+    tally_mlflow_add_mark(&sink->api, &sink->points[count - 1]);
     return count;
 }
 
 /* Sends from the start of the batch, until one request succeeds or nothing is left. */
 static tally_status send_some(mlflow_sink *sink, tally_error *error) {
-    tally_mlflow_api *api = &sink->remote.api;
+    tally_mlflow_api *api = &sink->api;
     bool after_503 = false;
     for (int tries = 1;; tries++) {
         if (sink->in_doubt)
@@ -110,7 +108,7 @@ static tally_status send_some(mlflow_sink *sink, tally_error *error) {
 }
 
 static tally_status send_batch(mlflow_sink *sink, tally_error *error) {
-    TALLY_TRY(tally_mlflow_pairs_send(&sink->keys.unsent_tags, &sink->remote, error));
+    TALLY_TRY(tally_mlflow_pairs_send(&sink->keys.unsent_tags, &sink->api, error));
     while (sink->count)
         TALLY_TRY(send_some(sink, error));
     return TALLY_OK;
@@ -121,7 +119,7 @@ static tally_status add_point(mlflow_sink *sink, const char *name, tally_mlflow_
                               tally_error *error) {
     if (sink->count == TALLY_MLFLOW_BATCH_POINTS)
         TALLY_TRY(send_batch(sink, error));
-    TALLY_TRY(tally_mlflow_key_for(&sink->keys, &sink->remote, name, name, &point.key, error));
+    TALLY_TRY(tally_mlflow_key_for(&sink->keys, &sink->api, name, name, &point.key, error));
     sink->points[sink->count++] = point;
     return TALLY_OK;
 }
@@ -139,14 +137,14 @@ static int64_t next_timestamp(timeline *last, const tally_row *row) {
 }
 
 static const char *write_note(mlflow_sink *sink) {
-    snprintf(sink->note, sizeof sink->note, "%s %" PRId64 " %" PRId64 " %" PRId64,
-             sink->remote.run_id, sink->last.step, sink->last.wall_time, sink->last.timestamp);
+    snprintf(sink->note, sizeof sink->note, "%s %" PRId64 " %" PRId64 " %" PRId64, sink->api.run_id,
+             sink->last.step, sink->last.wall_time, sink->last.timestamp);
     return sink->note;
 }
 
 static void read_note(mlflow_sink *sink, const char *note) {
     int id_length = (int)strcspn(note, " ");
-    snprintf(sink->remote.run_id, sizeof sink->remote.run_id, "%.*s", id_length, note);
+    snprintf(sink->api.run_id, sizeof sink->api.run_id, "%.*s", id_length, note);
     char *at = NULL;
     sink->last.step = strtoll(note + id_length, &at, 10);
     sink->last.wall_time = strtoll(at, &at, 10);
@@ -155,7 +153,7 @@ static void read_note(mlflow_sink *sink, const char *note) {
 
 /* Tells the run what a failure means for the next try. */
 static tally_status conclude(mlflow_sink *sink, tally_status status) {
-    tally_mlflow_api *api = &sink->remote.api;
+    tally_mlflow_api *api = &sink->api;
     api->stalled |= status != TALLY_OK;
     if (status == TALLY_INVALID)
         tally_sink_give_up(api->context);
@@ -165,44 +163,44 @@ static tally_status conclude(mlflow_sink *sink, tally_status status) {
 }
 
 static tally_status open_sink(void *self, tally_sink_context *context, tally_error *error) {
-    tally_mlflow_api *api = &((mlflow_sink *)self)->remote.api;
+    tally_mlflow_api *api = &((mlflow_sink *)self)->api;
     api->context = context;
     TALLY_TRY(tally_jansson_load(&api->jansson, "the MLflow sink", error));
     return api->client.open(api->client.self, api->settings.uri, context, error);
 }
 
 static void start_over(mlflow_sink *sink) {
-    tally_mlflow_api *api = &sink->remote.api;
+    tally_mlflow_api *api = &sink->api;
     tally_error warning;
     tally_set_error(&warning, TALLY_OK, 0,
                     "MLflow at %s no longer has the run %s: the history is sent to another",
-                    api->settings.address, sink->remote.run_id);
+                    api->settings.address, sink->api.run_id);
     tally_sink_warn(api->context, warning.message);
     tally_sink_start_over(api->context);
 }
 
 static tally_status attach(mlflow_sink *sink, const char *note, tally_error *error) {
-    tally_mlflow_remote *remote = &sink->remote;
+    tally_mlflow_api *api = &sink->api;
     sink->last = (timeline){.timestamp = -1};
     if (note)
         read_note(sink, note);
     else
-        TALLY_TRY(tally_mlflow_find_run(remote, error));
+        TALLY_TRY(tally_mlflow_find_run(api, error));
 
     TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
-    tally_status status = tally_mlflow_get_run(remote, &run, error);
-    if (note && tally_mlflow_failed_with(&remote->api, "RESOURCE_DOES_NOT_EXIST")) {
+    tally_status status = tally_mlflow_get_run(api, &run, error);
+    if (note && tally_mlflow_failed_with(api, "RESOURCE_DOES_NOT_EXIST")) {
         start_over(sink);
         return TALLY_OK;
     }
     TALLY_TRY(status);
     if (!note)
-        TALLY_TRY(tally_sink_keep_note(remote->api.context, write_note(sink), error));
+        TALLY_TRY(tally_sink_keep_note(api->context, write_note(sink), error));
     tally_mlflow_stored_free(&sink->stored);
     sink->in_doubt = true;
     sink->count = 0;
     TALLY_TRY(tally_mlflow_keys_load(&sink->keys, run, "metrics", 0, error));
-    return remote->api.context->live ? tally_mlflow_set_running(remote, run, error) : TALLY_OK;
+    return api->context->live ? tally_mlflow_set_running(api, run, error) : TALLY_OK;
 }
 
 static tally_status start(void *self, const char *note, tally_error *error) {
@@ -213,9 +211,9 @@ static tally_status start(void *self, const char *note, tally_error *error) {
 static tally_status write_config(void *self, const tally_setting *settings, size_t count,
                                  tally_error *error) {
     mlflow_sink *sink = self;
-    tally_mlflow_api *api = &sink->remote.api;
+    tally_mlflow_api *api = &sink->api;
     tally_error failure = {0};
-    tally_status status = tally_mlflow_send_config(&sink->remote, settings, count, &failure);
+    tally_status status = tally_mlflow_send_config(&sink->api, settings, count, &failure);
     if (status == TALLY_OK)
         return TALLY_OK;
     if (status != TALLY_INVALID || (api->status != 400 && api->status != 413))
@@ -241,7 +239,7 @@ static tally_status add_row(mlflow_sink *sink, const tally_row *row, tally_error
     TALLY_TRY(add_point(sink, "epoch", point, error));
     /* A batch that ends with a row moves the saved position, so end it if the next may not fit. */
     if (sink->count + row->count >= TALLY_MLFLOW_BATCH_POINTS)
-        tally_sink_save_soon(sink->remote.api.context);
+        tally_sink_save_soon(sink->api.context);
     return TALLY_OK;
 }
 
@@ -258,14 +256,14 @@ static tally_status save(void *self, const char **note, tally_error *error) {
 
 static tally_status finish(void *self, tally_outcome outcome, tally_error *error) {
     mlflow_sink *sink = self;
-    return conclude(sink, tally_mlflow_set_ended(&sink->remote, outcome, error));
+    return conclude(sink, tally_mlflow_set_ended(&sink->api, outcome, error));
 }
 
 static void release(void *self) {
     mlflow_sink *sink = self;
     tally_mlflow_keys_free(&sink->keys);
     tally_mlflow_stored_free(&sink->stored);
-    tally_mlflow_api_free(&sink->remote.api);
+    tally_mlflow_api_free(&sink->api);
     free(sink);
 }
 
@@ -292,9 +290,9 @@ tally_status tally_mlflow_client_sink(const char *uri, const tally_mlflow_client
     }
     self->max_bytes = BATCH_BYTES;
     /* The first release did not look at the size, so a program may have left it 0. */
-    tally_copy_fields(&self->remote.api.client, sizeof *client, client,
+    tally_copy_fields(&self->api.client, sizeof *client, client,
                       TALLY_IS_SIZED(client) ? client->size : TALLY_FIRST_SIZE(client));
-    tally_status status = configure(&self->remote.api, uri, error);
+    tally_status status = configure(&self->api, uri, error);
     if (status != TALLY_OK) {
         release(self);
         return status;
@@ -302,7 +300,7 @@ tally_status tally_mlflow_client_sink(const char *uri, const tally_mlflow_client
     /* The caller does not set the size, so only the fields that every release has are written. */
     tally_sink made = {
         .size = TALLY_FIRST_SIZE(sink),
-        .name = self->remote.api.settings.sink_name,
+        .name = self->api.settings.sink_name,
         .self = self,
         .durable = true,
         .open = open_sink,

@@ -36,7 +36,7 @@ static tally_mlflow_point parse_point(tally_reply metric) {
                                 .value = tally_reply_double(metric, "value")};
 }
 
-static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_remote *remote,
+static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_api *api,
                                const tally_names *keys, tally_error *error) {
     tally_mlflow_stored_free(stored);
     stored->latest = calloc(keys->count + 1, sizeof *stored->latest);
@@ -46,8 +46,8 @@ static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_remote 
         stored->latest[stored->key_count].timestamp = -1;
 
     TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
-    TALLY_TRY(tally_mlflow_get_run(remote, &run, error));
-    stored->mark = parse_mark(tally_mlflow_run_tag(run, MARK_TAG), remote->api.context->run_id);
+    TALLY_TRY(tally_mlflow_get_run(api, &run, error));
+    stored->mark = parse_mark(tally_mlflow_run_tag(run, MARK_TAG), api->context->run_id);
     tally_reply metrics = tally_mlflow_run_list(run, "metrics");
     for (size_t i = 0; i < tally_reply_count(metrics); i++) {
         tally_reply metric = tally_reply_item(metrics, i);
@@ -99,17 +99,16 @@ static void match_page(tally_reply metrics, const tally_mlflow_point *points, pr
 }
 
 /* Settles all of the points that have the key of the first. */
-static tally_status consult_history(tally_mlflow_remote *remote, const char *key,
+static tally_status consult_history(tally_mlflow_api *api, const char *key,
                                     const tally_mlflow_point *points, presence *presences,
                                     size_t count, tally_error *error) {
-    tally_mlflow_api *api = &remote->api;
     for (size_t i = 0; i < count; i++)
         if (points[i].key == points->key)
             presences[i] = MISSING;
     TALLY_SCOPED(tally_reply_free) tally_reply page = {0};
     do {
         tally_mlflow_request(api, "metrics/get-history");
-        tally_mlflow_add_query(api, "run_id", remote->run_id);
+        tally_mlflow_add_query(api, "run_id", api->run_id);
         tally_mlflow_add_query(api, "metric_key", key);
         tally_mlflow_add_query(api, "max_results", HISTORY_PAGE);
         if (page.node)
@@ -123,19 +122,19 @@ static tally_status consult_history(tally_mlflow_remote *remote, const char *key
     return TALLY_OK;
 }
 
-tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_remote *remote,
+tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_api *api,
                                        const tally_names *keys, const tally_mlflow_point *points,
                                        size_t count, size_t *held, tally_error *error) {
     if (!stored->asked)
-        TALLY_TRY(ask_server(stored, remote, keys, error));
+        TALLY_TRY(ask_server(stored, api, keys, error));
     presence presences[TALLY_MLFLOW_BATCH_POINTS] = {UNKNOWN};
     size_t at = 0;
     for (; at < count; at++) {
         if (presences[at] == UNKNOWN)
             presences[at] = presence_of(stored, &points[at]);
         if (presences[at] == UNKNOWN)
-            TALLY_TRY(consult_history(remote, keys->texts[points[at].key], points + at,
-                                      presences + at, count - at, error));
+            TALLY_TRY(consult_history(api, keys->texts[points[at].key], points + at, presences + at,
+                                      count - at, error));
         if (presences[at] == MISSING)
             break;
     }

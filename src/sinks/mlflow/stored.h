@@ -38,7 +38,7 @@ void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last
 
 /* How many of a batch's points, from its start, the server holds. Asks it if need be; its
  * answer is valid until something is sent. */
-tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_remote *remote,
+tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_api *api,
                                        const tally_names *keys, const tally_mlflow_point *points,
                                        size_t count, size_t *held, tally_error *error);
 
