@@ -52,10 +52,6 @@ void tally_csv_put_header(tally_buffer *out, const tally_csv_writer *writer) {
     tally_put_text(out, TALLY_CSV_LINE_END);
 }
 
-bool tally_csv_add_column(tally_csv_writer *writer, const char *name, size_t length) {
-    return tally_names_add(&writer->columns, name, length) != TALLY_NO_NAME;
-}
-
 /* Takes the cell at `*at` into `cell`, without its quotes. */
 static void take_cell(const char **at, const char *end, tally_buffer *cell) {
     tally_buffer_clear(cell);
@@ -79,7 +75,8 @@ tally_status tally_csv_adopt_header(tally_csv_writer *writer, const char *line, 
         take_cell(&at, end, &text);
         const char *cell = tally_buffer_text(&text);
         size_t guard = cell ? tally_csv_unguard(cell, text.length) : 0;
-        if (!cell || !tally_csv_add_column(writer, cell + guard, text.length - guard))
+        if (!cell ||
+            tally_names_add(&writer->columns, cell + guard, text.length - guard) == TALLY_NO_NAME)
             return TALLY_NO_MEMORY;
     }
     /* Whatever was not understood above does not come out the same. */

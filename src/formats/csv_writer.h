@@ -13,7 +13,7 @@
 
 /* All zeros is a table with no series. It serves the rows of one run or reader. */
 typedef struct tally_csv_writer {
-    tally_names columns; /* The series, in the order of their columns. */
+    tally_names columns; /* The series, in the order of their columns. A caller may add more. */
 
     tally_numbers column_of; /* By series number. */
     uint32_t *cells; /* By column: 1 + the index of a point in the row being written; else 0. */
@@ -21,9 +21,6 @@ typedef struct tally_csv_writer {
 } tally_csv_writer;
 
 void tally_csv_writer_free(tally_csv_writer *writer);
-
-/* Gives `name` a column, unless it has one. False if memory is short. */
-bool tally_csv_add_column(tally_csv_writer *writer, const char *name, size_t length);
 
 void tally_csv_put_header(tally_buffer *out, const tally_csv_writer *writer);
 

@@ -37,7 +37,7 @@ void tally_grouping_free(tally_grouping *grouping) {
 
 tally_status tally_grouping_series(tally_grouping *grouping, const char *text, size_t length,
                                    uint32_t *series, tally_error *error) {
-    if (length == strlen("epoch") && memcmp(text, "epoch", length) == 0) {
+    if (tally_cursor_is(tally_cursor_over(text, length), "epoch")) {
         *series = TALLY_EPOCH_SERIES;
         return TALLY_OK;
     }

@@ -22,11 +22,13 @@ tally_status tally_finish_notes(tally_findings *findings, tally_error *error);
 typedef struct tally_sightings {
     uint64_t count;
     uint64_t first;
+    uint64_t last;
 } tally_sightings;
 
 static inline void tally_sight(tally_sightings *sightings, uint64_t place) {
     if (!sightings->count++)
         sightings->first = place;
+    sightings->last = place;
 }
 
 /* If there are any, notes "PATH, line 7 and 2 more: " and then the message. */

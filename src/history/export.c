@@ -77,7 +77,8 @@ static tally_status put_csv_header(exporter *self, uint64_t *rows, tally_error *
     }
     const tally_names *names = &self->reader->findings.names;
     for (size_t i = 0; i < names->count; i++)
-        if (!tally_csv_add_column(&self->csv, names->texts[i], strlen(names->texts[i])))
+        if (tally_names_add(&self->csv.columns, names->texts[i], strlen(names->texts[i])) ==
+            TALLY_NO_NAME)
             return tally_fail_memory(error);
     tally_csv_put_header(&self->out, &self->csv);
     return TALLY_OK;

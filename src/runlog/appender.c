@@ -18,6 +18,7 @@
 
 enum {
     WRITE_PIECE = 1 << 20, /* So that a slow disk still shows progress. */
+    CHUNK_BYTES = 64 << 10,
     KEPT_UNSYNCED = 8 << 20
 };
 
@@ -50,7 +51,7 @@ struct tally_appender {
 
     pthread_mutex_t mutex; /* For the rest. It is never held during a call on the file. */
     pthread_cond_t write_due, sync_due, moved;
-    tally_backlog backlog;
+    tally_chunk *first, *last; /* The backlog. */
     uint64_t synced;
     uint64_t sync_goal; /* The caller waits for this. */
     uint64_t progress;  /* Counts the writes and syncs that got further. */
@@ -60,8 +61,48 @@ struct tally_appender {
     bool rewrite_due, pinned, stopping, stopped, abandoned;
 };
 
+/* ---- The backlog ---- */
+
+/* False, with nothing added, if memory is short. */
+static bool add_records(tally_appender *self, const void *records, size_t count, uint64_t offset) {
+    tally_chunk *chunk = self->last;
+    if (!chunk || chunk->capacity - chunk->length < count) {
+        /* Only small batches share a chunk, so that little of one goes unused. */
+        size_t capacity = count > CHUNK_BYTES / 32 ? count : CHUNK_BYTES;
+        chunk = malloc(sizeof *chunk + capacity);
+        if (!chunk)
+            return false;
+        *chunk = (tally_chunk){NULL, offset, 0, capacity};
+        *(self->last ? &self->last->next : &self->first) = chunk;
+        self->last = chunk;
+    }
+    memcpy(chunk->bytes + chunk->length, records, count);
+    chunk->length += count;
+    return true;
+}
+
+/* Frees the chunks that end at or before `offset`. */
+static void free_chunks(tally_appender *self, uint64_t offset) {
+    while (self->first && self->first->offset + self->first->length <= offset) {
+        tally_chunk *next = self->first->next;
+        free(self->first);
+        self->first = next;
+    }
+    if (!self->first)
+        self->last = NULL;
+}
+
+/* The chunk that holds `offset`, or NULL. */
+static const tally_chunk *find_chunk(const tally_appender *self, uint64_t offset) {
+    const tally_chunk *last = self->last;
+    const tally_chunk *chunk = last && last->offset <= offset ? last : self->first;
+    while (chunk && chunk->offset + chunk->length <= offset)
+        chunk = chunk->next;
+    return chunk;
+}
+
 static void destroy(tally_appender *self) {
-    tally_backlog_trim(&self->backlog, UINT64_MAX);
+    free_chunks(self, UINT64_MAX);
     pthread_mutex_destroy(&self->mutex);
     pthread_cond_destroy(&self->write_due);
     pthread_cond_destroy(&self->sync_due);
@@ -98,8 +139,8 @@ static void trim(tally_appender *self) {
         bool is_far_ahead = !self->sync_failure && done > self->synced + KEPT_UNSYNCED;
         done = is_far_ahead ? done - KEPT_UNSYNCED : self->synced;
     }
-    tally_backlog_trim(&self->backlog, done);
-    self->has_backlog = self->backlog.first != NULL;
+    free_chunks(self, done);
+    self->has_backlog = self->first != NULL;
 }
 
 static void write_piece(tally_appender *self, const tally_chunk *chunk) {
@@ -147,7 +188,7 @@ static void sync_written(tally_appender *self) {
         note_removal(self);
     if (cause)
         warn_once(self, cause);
-    if (cause && self->remote && self->backlog.first) {
+    if (cause && self->remote && self->first) {
         self->sync_failure = cause;
         self->rewrite_due = true;
         pthread_cond_signal(&self->write_due);
@@ -185,11 +226,11 @@ static void *sync_loop(void *argument) {
 static void write_until_stopped(tally_appender *self) {
     while (!self->stopping) {
         if (self->rewrite_due) {
-            uint64_t kept = self->backlog.first->offset;
+            uint64_t kept = self->first->offset;
             self->cursor = kept > self->synced ? kept : self->synced;
             self->rewrite_due = false;
         }
-        const tally_chunk *chunk = tally_backlog_find(&self->backlog, self->cursor);
+        const tally_chunk *chunk = find_chunk(self, self->cursor);
         if (!chunk) {
             pthread_cond_wait(&self->write_due, &self->mutex);
             continue;
@@ -323,7 +364,7 @@ static bool queue(tally_appender *self, const void *records, size_t count, int c
     TALLY_HOLD(&self->mutex);
     if (self->cursor == self->end)
         self->behind = false;
-    bool added = tally_backlog_add(&self->backlog, records, count, self->end);
+    bool added = add_records(self, records, count, self->end);
     if (cause)
         warn_once(self, cause);
     if (added) {
@@ -366,9 +407,9 @@ bool tally_appender_put(tally_appender *self, const void *records, size_t count)
 
 /* Where the bytes start that only the backlog is sure to have. */
 static uint64_t safe_end(const tally_appender *self) {
-    if (!self->sync_failure || !self->remote || !self->backlog.first)
+    if (!self->sync_failure || !self->remote || !self->first)
         return self->cursor;
-    return self->backlog.first->offset > self->synced ? self->backlog.first->offset : self->synced;
+    return self->first->offset > self->synced ? self->first->offset : self->synced;
 }
 
 uint64_t tally_appender_waiting(tally_appender *self) {
@@ -415,7 +456,7 @@ const tally_chunk *tally_appender_pin(tally_appender *self, uint64_t *safe) {
     TALLY_HOLD(&self->mutex);
     self->pinned = true;
     *safe = safe_end(self);
-    return self->backlog.first;
+    return self->first;
 }
 
 void tally_appender_unpin(tally_appender *self) {

@@ -6,11 +6,20 @@
 #ifndef TALLY_RUNLOG_APPENDER_H
 #define TALLY_RUNLOG_APPENDER_H
 
-#include "runlog/backlog.h"
 #include "runlog/feed.h"
 #include "runlog/lock.h"
 
 typedef struct tally_appender tally_appender;
+
+/* Records that wait in memory for the disk. Bytes never move once they are in, so that one thread
+ * can write them out while another adds more. */
+typedef struct tally_chunk {
+    struct tally_chunk *next;
+    uint64_t offset; /* In the file. The next chunk starts where this one ends. */
+    size_t length;
+    size_t capacity;
+    uint8_t bytes[]; /* Whole records. */
+} tally_chunk;
 
 typedef struct tally_appender_file {
     int fd;

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "runlog/lock.h"
 #include "runlog/replay.h"
 

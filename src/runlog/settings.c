@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/json.h"
-#include "base/number.h"
-
 typedef enum stored_kind {
     STORED_NULL = 0,
     STORED_FALSE = 1,
@@ -76,44 +73,15 @@ tally_status tally_get_settings(tally_cursor *cursor, tally_config *config) {
         return TALLY_FORMAT;
     if (!count)
         return TALLY_OK;
-    tally_setting *settings = malloc(count * sizeof *settings + tally_cursor_left(cursor));
+    TALLY_FREED tally_setting *settings =
+        malloc(count * sizeof *settings + tally_cursor_left(cursor));
     if (!settings)
         return TALLY_NO_MEMORY;
     char *spare = (char *)(settings + count);
-    tally_status status = TALLY_OK;
-    for (size_t i = 0; i < count && status == TALLY_OK; i++) {
+    for (size_t i = 0; i < count; i++) {
         settings[i] = get_setting(cursor, &spare);
         if (cursor->failed || tally_config_check(&settings[i], 1, NULL) != TALLY_OK)
-            status = TALLY_FORMAT;
+            return TALLY_FORMAT;
     }
-    if (status == TALLY_OK)
-        status = tally_config_merge(config, settings, count, NULL);
-    free(settings);
-    return status;
-}
-
-static void describe_value(tally_buffer *text, const tally_setting *setting) {
-    enum { SHOWN_BYTES = 200 };
-    if (setting->kind == TALLY_SETTING_NULL || setting->kind == TALLY_SETTING_BOOL) {
-        tally_json_put_setting(text, setting);
-    } else if (setting->kind == TALLY_SETTING_NUMBER) {
-        tally_put_value_text(text, setting->number);
-    } else {
-        int length = (int)strnlen(setting->text, SHOWN_BYTES);
-        while (length && (setting->text[length] & 0xC0) == 0x80)
-            length--;
-        const char *quote = setting->kind == TALLY_SETTING_TEXT ? "\"" : "";
-        tally_put_format(text, "%s%.*s%s%s", quote, length, setting->text,
-                         setting->text[length] ? "..." : "", quote);
-    }
-}
-
-void tally_describe_change(tally_buffer *text, const tally_setting *before,
-                           const tally_setting *after) {
-    tally_put_format(text, after ? "%s changed from " : "%s was replaced; it was ", before->key);
-    describe_value(text, before);
-    if (after) {
-        tally_put_text(text, " to ");
-        describe_value(text, after);
-    }
+    return tally_config_merge(config, settings, count, NULL);
 }

@@ -4,6 +4,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/json.h"
+#include "base/number.h"
 #include "base/utf8.h"
 #include "runlog/rows.h"
 #include "runlog/settings.h"
@@ -175,6 +177,33 @@ void tally_writer_add_row(tally_writer *writer, const tally_row *row) {
 
 /* ---- The config ---- */
 
+static void describe_value(tally_buffer *text, const tally_setting *setting) {
+    enum { SHOWN_BYTES = 200 };
+    if (setting->kind == TALLY_SETTING_NULL || setting->kind == TALLY_SETTING_BOOL) {
+        tally_json_put_setting(text, setting);
+    } else if (setting->kind == TALLY_SETTING_NUMBER) {
+        tally_put_value_text(text, setting->number);
+    } else {
+        int length = (int)strnlen(setting->text, SHOWN_BYTES);
+        while (length && (setting->text[length] & 0xC0) == 0x80)
+            length--;
+        const char *quote = setting->kind == TALLY_SETTING_TEXT ? "\"" : "";
+        tally_put_format(text, "%s%.*s%s%s", quote, length, setting->text,
+                         setting->text[length] ? "..." : "", quote);
+    }
+}
+
+/* Such as `lr changed from 0.1 to 0.01`. `after` is NULL if the setting is gone. */
+static void describe_change(tally_buffer *text, const tally_setting *before,
+                            const tally_setting *after) {
+    tally_put_format(text, after ? "%s changed from " : "%s was replaced; it was ", before->key);
+    describe_value(text, before);
+    if (after) {
+        tally_put_text(text, " to ");
+        describe_value(text, after);
+    }
+}
+
 static void add_change_events(tally_writer *writer, const tally_config *before,
                               const tally_config *after, int64_t step) {
     TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
@@ -184,7 +213,7 @@ static void add_change_events(tally_writer *writer, const tally_config *before,
         if (now && tally_setting_equal(old, now))
             continue;
         tally_buffer_clear(&text);
-        tally_describe_change(&text, old, now);
+        describe_change(&text, old, now);
         const char *message = tally_buffer_text(&text);
         add_own_event(writer, "config", step, old->key, message ? message : old->key);
     }
@@ -193,7 +222,7 @@ static void add_change_events(tally_writer *writer, const tally_config *before,
 /* Records those of the settings in `after` that are new or changed. */
 static bool add_difference(tally_writer *writer, const tally_config *before,
                            const tally_config *after, bool is_first) {
-    tally_setting *changes = malloc(after->count * sizeof *changes);
+    TALLY_FREED tally_setting *changes = malloc(after->count * sizeof *changes);
     if (!changes)
         return false;
     size_t count = 0;
@@ -202,17 +231,13 @@ static bool add_difference(tally_writer *writer, const tally_config *before,
         if (!old || !tally_setting_equal(old, &after->settings[i]))
             changes[count++] = after->settings[i];
     }
-    bool added = true;
-    if (count) {
-        size_t start = tally_record_begin(&writer->gathered);
-        tally_put_f64(&writer->gathered, tally_writer_time(writer));
-        tally_put_settings(&writer->gathered, changes, count);
-        size_t size = writer->gathered.length - start;
-        writer->digest_size += is_first ? size : 0;
-        added = tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_CONFIG);
-    }
-    free(changes);
-    return added;
+    if (!count)
+        return true;
+    size_t start = tally_record_begin(&writer->gathered);
+    tally_put_f64(&writer->gathered, tally_writer_time(writer));
+    tally_put_settings(&writer->gathered, changes, count);
+    writer->digest_size += is_first ? writer->gathered.length - start : 0;
+    return tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_CONFIG);
 }
 
 /* Copies the settings that the update may change, so that a small one costs little. */
@@ -220,7 +245,7 @@ static bool copy_affected(const tally_config *config, const tally_config *update
                           tally_config *copy) {
     if (tally_config_may_lose_keys(config, update->settings, update->count))
         return tally_config_merge(copy, config->settings, config->count, NULL) == TALLY_OK;
-    tally_setting *affected = malloc(update->count * sizeof *affected);
+    TALLY_FREED tally_setting *affected = malloc(update->count * sizeof *affected);
     if (!affected)
         return false;
     size_t count = 0;
@@ -229,9 +254,7 @@ static bool copy_affected(const tally_config *config, const tally_config *update
         if (old)
             affected[count++] = *old;
     }
-    tally_status status = tally_config_merge(copy, affected, count, NULL);
-    free(affected);
-    return status == TALLY_OK;
+    return tally_config_merge(copy, affected, count, NULL) == TALLY_OK;
 }
 
 void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,

@@ -108,7 +108,7 @@ tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followe
     size_t count = list->name_count + list->custom_count, taken = 0;
     tally_sinks *sinks = calloc(1, sizeof *sinks + count * sizeof(tally_follower *));
     /* The job may change its working directory later. */
-    char *dir = run->dir && sinks ? realpath(run->dir, NULL) : NULL;
+    TALLY_FREED char *dir = run->dir && sinks ? realpath(run->dir, NULL) : NULL;
     tally_followed resolved = *run;
     resolved.dir = dir;
     tally_status status;
@@ -118,7 +118,6 @@ tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followe
         status = tally_fail_errno(error, errno, "cannot find the folder \"%s\"", run->dir);
     else
         status = add_all(sinks, list, &resolved, &taken, error);
-    free(dir);
     if (status == TALLY_OK) {
         sinks->warnings = run->warnings;
         *made = sinks;

@@ -148,7 +148,7 @@ static void report_file(const metric_file *file, tally_findings *findings) {
                      "left out, not being a time, a value and a whole step");
     bool is_cut = file->at < file->window.length || file->in_long_line;
     tally_note_lines(findings, TALLY_NOTE_CUT, file->path,
-                     (tally_sightings){is_cut, file->line + 1},
+                     (tally_sightings){.count = is_cut, .first = file->line + 1},
                      "left out, being cut short or still being written");
     if (!file->size)
         tally_add_note(findings, TALLY_NOTE_CUT, "%s is empty", file->path);

@@ -161,7 +161,7 @@ static tally_status skip_rest_of_line(csv_records *self, tally_error *error) {
 static tally_status next(tally_records *records, tally_error *error) {
     csv_records *self = (csv_records *)records;
     records->line = records->count = 0;
-    records->faults.cut = 0;
+    records->faults.cut.count = 0;
     if (self->in_taken_line)
         TALLY_TRY(skip_rest_of_line(self, error));
     while (!records->line) {
@@ -170,7 +170,7 @@ static tally_status next(tally_records *records, tally_error *error) {
             break;
         bool unended = !*records->lines->ending;
         if (unended && looks_cut(self)) {
-            records->faults.cut = self->fields.start.number + 1;
+            tally_sight(&records->faults.cut, self->fields.start.number + 1);
             tally_lines_seek(records->lines, self->fields.start);
             break;
         }
@@ -200,7 +200,7 @@ static void report(tally_records *records) {
     tally_note_lines(findings, TALLY_NOTE_INFO, path, faults->headers,
                      "taken as the header of the lines below");
     tally_note_lines(findings, TALLY_NOTE_INFO, path,
-                     (tally_sightings){faults->unended != 0, faults->unended},
+                     (tally_sightings){.count = faults->unended != 0, .first = faults->unended},
                      "the file ends without a line end; if it was cut, so may the last cell be");
 }
 

@@ -41,13 +41,10 @@ static bool take(jsonl_records *self, char character) {
 static bool take_code_unit(tally_text *rest, uint32_t *unit) {
     if (rest->length < 6 || rest->at[0] != '\\' || rest->at[1] != 'u')
         return false;
-    *unit = 0;
-    for (size_t i = 2; i < 6; i++) {
-        char digit = tally_lower(rest->at[i]);
-        if (!tally_is_digit(digit) && (digit < 'a' || digit > 'f'))
-            return false;
-        *unit = *unit << 4 | (uint32_t)(tally_is_digit(digit) ? digit - '0' : digit - 'a' + 10);
-    }
+    char digits[] = {rest->at[2], rest->at[3], rest->at[4], rest->at[5], 0};
+    if (strspn(digits, "0123456789abcdefABCDEF") != 4)
+        return false;
+    *unit = (uint32_t)strtoul(digits, NULL, 16);
     tally_text_drop(rest, 6);
     return true;
 }
@@ -207,7 +204,7 @@ static tally_status parse_line(jsonl_records *self, bool *parsed, tally_error *e
 
 static tally_status next(tally_records *records, tally_error *error) {
     tally_lines *lines = records->lines;
-    records->line = records->faults.cut = 0;
+    records->line = records->faults.cut.count = 0;
     while (!records->line) {
         tally_line_place start = tally_lines_place(lines);
         TALLY_TRY(tally_lines_next(lines, error));
@@ -222,7 +219,7 @@ static tally_status next(tally_records *records, tally_error *error) {
         } else if (*lines->ending) {
             tally_sight(&records->faults.unreadable, lines->number);
         } else {
-            records->faults.cut = lines->number;
+            tally_sight(&records->faults.cut, lines->number);
             tally_lines_seek(lines, start);
             break;
         }

@@ -24,8 +24,8 @@ typedef struct tally_line_faults {
     tally_sightings underfull;
     tally_sightings comments;
     tally_sightings headers;
-    uint64_t cut;     /* The number of a last line that is incomplete, or 0. */
-    uint64_t unended; /* That of a last line that was taken, though it may be incomplete. */
+    tally_sightings cut; /* A last line that is incomplete. */
+    uint64_t unended; /* The number of a last line that was taken, though it may be incomplete. */
 } tally_line_faults;
 
 typedef struct tally_records tally_records;

@@ -13,10 +13,9 @@
 /* ---- One cell ---- */
 
 /* Counts a line once, however many of its cells are alike. */
-static void sight_line(const tally_table *table, tally_table_sightings *sightings) {
+static void sight_line(const tally_table *table, tally_sightings *sightings) {
     if (sightings->last != table->records->line)
-        tally_sight(&sightings->lines, table->records->line);
-    sightings->last = table->records->line;
+        tally_sight(sightings, table->records->line);
 }
 
 static void leave_out(tally_table *table, const tally_cell *cell) {

@@ -147,11 +147,3 @@ tally_status tally_mlflow_send(tally_mlflow_api *api, tally_reply *reply, tally_
             return status;
     }
 }
-
-void tally_mlflow_api_free(tally_mlflow_api *api) {
-    if (api->client.release)
-        api->client.release(api->client.self);
-    tally_mlflow_settings_free(&api->settings);
-    tally_buffer_free(&api->path);
-    tally_buffer_free(&api->body);
-}

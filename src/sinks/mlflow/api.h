@@ -63,8 +63,6 @@ static inline void tally_mlflow_report_progress(const tally_mlflow_api *api) {
         tally_sink_report_progress(api->context);
 }
 
-void tally_mlflow_api_free(tally_mlflow_api *api);
-
 /* The client for http and https. `settings` must outlive the client. libcurl is loaded when the
  * client is opened. */
 tally_status tally_mlflow_http_client(const tally_mlflow_settings *settings,

@@ -15,13 +15,10 @@ typedef struct config_update {
     const char **held; /* By key: the value that the server shows, or NULL. */
     tally_mlflow_pairs params;
     tally_mlflow_pairs changes;
-    tally_buffer key;
-    tally_buffer value;
 } config_update;
 
 /* A key without its escapes reads best, though another setting may have it already. */
 static const char *unescaped(tally_buffer *out, const char *key) {
-    tally_buffer_clear(out);
     for (const char *at = key; *at; at++) {
         at += *at == '\\' && at[1];
         tally_put_u8(out, (uint8_t)*at);
@@ -39,7 +36,6 @@ static void put_cut_text(tally_buffer *out, const char *text) {
 
 /* Spelled as by Python, so that a search matches the runs of MLflow's own client too. */
 static const char *value_text(tally_buffer *out, const tally_setting *setting) {
-    tally_buffer_clear(out);
     if (setting->kind == TALLY_SETTING_NULL)
         tally_put_text(out, "None");
     else if (setting->kind == TALLY_SETTING_BOOL)
@@ -58,7 +54,8 @@ static tally_status choose_keys(config_update *update, const tally_setting *sett
         return tally_fail_memory(error);
     TALLY_TRY(tally_mlflow_keys_load(&update->keys, update->run, "params", PREFIX_LENGTH, error));
     for (size_t i = 0; i < count; i++) {
-        const char *wanted = unescaped(&update->key, settings[i].key);
+        TALLY_SCOPED(tally_buffer_free) tally_buffer plain = {0};
+        const char *wanted = unescaped(&plain, settings[i].key);
         if (!wanted)
             return tally_fail_memory(error);
         TALLY_TRY(tally_mlflow_key_for(&update->keys, update->api, settings[i].key, wanted,
@@ -83,10 +80,10 @@ static void note_held(config_update *update, const char *list, const char *prefi
 
 static tally_status add_setting(config_update *update, const tally_setting *setting, uint32_t key,
                                 tally_error *error) {
-    const char *held = update->held[key], *value = value_text(&update->value, setting);
-    tally_buffer_clear(&update->key);
-    tally_put_format(&update->key, "%s%s", held ? CHANGE_PREFIX : "", update->keys.keys.texts[key]);
-    const char *key_text = tally_buffer_text(&update->key);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer name = {0}, text = {0};
+    const char *held = update->held[key], *value = value_text(&text, setting);
+    tally_put_format(&name, "%s%s", held ? CHANGE_PREFIX : "", update->keys.keys.texts[key]);
+    const char *key_text = tally_buffer_text(&name);
     if (!value || !key_text)
         return tally_fail_memory(error);
     if (held && strcmp(held, value) == 0)
@@ -120,7 +117,5 @@ tally_status tally_mlflow_send_config(tally_mlflow_api *api, const tally_setting
     free((void *)update.held);
     tally_buffer_free(&update.params.json);
     tally_buffer_free(&update.changes.json);
-    tally_buffer_free(&update.key);
-    tally_buffer_free(&update.value);
     return status;
 }

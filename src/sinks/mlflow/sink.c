@@ -169,16 +169,6 @@ static tally_status open_sink(void *self, tally_sink_context *context, tally_err
     return api->client.open(api->client.self, api->settings.uri, context, error);
 }
 
-static void start_over(mlflow_sink *sink) {
-    tally_mlflow_api *api = &sink->api;
-    tally_error warning;
-    tally_set_error(&warning, TALLY_OK, 0,
-                    "MLflow at %s no longer has the run %s: the history is sent to another",
-                    api->settings.address, sink->api.run_id);
-    tally_sink_warn(api->context, warning.message);
-    tally_sink_start_over(api->context);
-}
-
 static tally_status attach(mlflow_sink *sink, const char *note, tally_error *error) {
     tally_mlflow_api *api = &sink->api;
     sink->last = (timeline){.timestamp = -1};
@@ -190,7 +180,12 @@ static tally_status attach(mlflow_sink *sink, const char *note, tally_error *err
     TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
     tally_status status = tally_mlflow_get_run(api, &run, error);
     if (note && tally_mlflow_failed_with(api, "RESOURCE_DOES_NOT_EXIST")) {
-        start_over(sink);
+        tally_error warning;
+        tally_set_error(&warning, TALLY_OK, 0,
+                        "MLflow at %s no longer has the run %s: the history is sent to another",
+                        api->settings.address, api->run_id);
+        tally_sink_warn(api->context, warning.message);
+        tally_sink_start_over(api->context);
         return TALLY_OK;
     }
     TALLY_TRY(status);
@@ -263,7 +258,11 @@ static void release(void *self) {
     mlflow_sink *sink = self;
     tally_mlflow_keys_free(&sink->keys);
     tally_mlflow_stored_free(&sink->stored);
-    tally_mlflow_api_free(&sink->api);
+    if (sink->api.client.release)
+        sink->api.client.release(sink->api.client.self);
+    tally_mlflow_settings_free(&sink->api.settings);
+    tally_buffer_free(&sink->api.path);
+    tally_buffer_free(&sink->api.body);
     free(sink);
 }
 

@@ -25,7 +25,7 @@ static void the_version_record_is_the_one_that_tensorboard_writes(void **state) 
 static void a_csv_line_has_a_cell_for_every_column(void **state) {
     (void)state;
     tally_csv_writer table = {0};
-    assert_true(tally_csv_add_column(&table, "early", 5));
+    assert_true(tally_names_add(&table.columns, "early", 5) != TALLY_NO_NAME);
     const tally_point points[] = {{"a,b", 7, 0, tally_float(0.5)}, {"early", 2, 0, tally_int(-3)}};
     tally_buffer out = {0};
     tally_csv_put_row(&out, &table, &(tally_row){0, 0, 4, 1, 2.5, 2, points});
@@ -44,7 +44,8 @@ static void any_names_come_back_from_a_csv_header(void **state) {
         char name[4];
         for (size_t at = 0; at < sizeof name; at++)
             name[at] = letters[next_random(&seed) % strlen(letters)];
-        assert_true(tally_csv_add_column(&table, name, 1 + (size_t)round % sizeof name));
+        assert_true(tally_names_add(&table.columns, name, 1 + (size_t)round % sizeof name) !=
+                    TALLY_NO_NAME);
     }
     tally_buffer out = {0};
     tally_csv_put_header(&out, &table);
