@@ -3,12 +3,6 @@
 /* More than a picture has pixels across, even just after the buckets have doubled. */
 enum { BUCKETS = 2048 };
 
-chart chart_new(double smoothing, bool logarithmic) {
-    return (chart){.smoothing = smoothing,
-                   .steps = {INFINITY, -INFINITY, .whole = true},
-                   .values = {INFINITY, -INFINITY, .logarithmic = logarithmic}};
-}
-
 size_t chart_add_line(chart *figure) {
     RESERVE(figure->lines, figure->line_capacity, figure->line_count + 1);
     figure->lines[figure->line_count] =

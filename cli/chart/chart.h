@@ -21,14 +21,13 @@ typedef struct chart_line {
 
 typedef struct chart {
     const char *title;
-    double smoothing; /* The weight that the moving average keeps at each point; 0 for none. */
-    axis steps, values;
+    double smoothing;   /* The weight that the moving average keeps at each point; 0 for none. */
+    axis steps, values; /* Each starts empty, from INFINITY to -INFINITY. */
     chart_line *lines;
     size_t line_count, line_capacity;
     int64_t not_positive_count; /* Points that a logarithmic axis has no place for. */
 } chart;
 
-chart chart_new(double smoothing, bool logarithmic);
 /* Gives the line's index. */
 size_t chart_add_line(chart *figure);
 /* A point that is not `visible` only moves the average, so that a range is a cut of the whole. */

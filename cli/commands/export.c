@@ -42,12 +42,6 @@ static void export_to_stream(source *run, const char *format, const char *path) 
         fclose(stream);
 }
 
-static void export_to_file(source *run, const char *format, const char *path, bool force) {
-    tally_error error;
-    hold_signals();
-    release_signals(tally_export(run->reader, format, path, force, &error), &error);
-}
-
 static int export(const arguments *given) {
     const char *output = option_text(given, "output");
     const char *format = choose_format(option_text(given, "format"), output);
@@ -61,10 +55,13 @@ static int export(const arguments *given) {
     check_output(inner ? inner : output, force, &given->operands);
     free(inner);
     source run = source_open(given->operands.items[0]);
-    if (!output || is_stream(output))
+    if (!output || is_stream(output)) {
         export_to_stream(&run, format, output);
-    else
-        export_to_file(&run, format, output, force);
+    } else {
+        tally_error error;
+        hold_signals();
+        release_signals(tally_export(run.reader, format, output, force, &error), &error);
+    }
     source_close(&run);
     return EXIT_CLEAN;
 }

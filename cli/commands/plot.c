@@ -164,8 +164,10 @@ static int plot(const arguments *given) {
     check_output(output, force, &paths);
     check_order(&paths, plan.pattern);
 
-    static chart figure;
-    figure = chart_new(option_number(given, "smooth", 0, 0, 0.999999), option_is_set(given, "log"));
+    static chart figure = {.steps = {INFINITY, -INFINITY, .whole = true},
+                           .values = {INFINITY, -INFINITY}};
+    figure.smoothing = option_number(given, "smooth", 0, 0, 0.999999);
+    figure.values.logarithmic = option_is_set(given, "log");
     read_runs(&figure, &plan, &paths);
     check_points(&figure, range);
     if (output) {

@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "arguments/patterns.h"
 #include "base/json.h"
 #include "chart/chart.h"
 #include "commands/commands.h"

@@ -1,7 +1,6 @@
 #include "messages/progress.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -13,19 +12,13 @@ static const double FIRST_DELAY = 0.4, INTERVAL = 0.1;
 static double next_drawing;
 static int drawn_width;
 
-static bool is_due(void) {
+void progress_show(const char *activity, double fraction) {
     double now = tally_steady_time();
     if (next_drawing == 0)
         next_drawing = isatty(STDERR_FILENO) ? now + FIRST_DELAY : INFINITY;
     if (now < next_drawing)
-        return false;
-    next_drawing = now + INTERVAL;
-    return true;
-}
-
-void progress_show(const char *activity, double fraction) {
-    if (!is_due())
         return;
+    next_drawing = now + INTERVAL;
     progress_clear();
     drawn_width = fprintf(stderr, "%s ", activity);
     if (fraction >= 0) {

@@ -3,21 +3,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/config.h"
 #include "base/json.h"
 #include "text/phrases.h"
 #include "text/text.h"
 
+static char *setting_json(const tally_setting *setting) {
+    tally_buffer literal = {0};
+    tally_json_put_setting(&literal, setting);
+    return text_of(&literal);
+}
+
 char *setting_text(const tally_setting *setting) {
-    switch (setting->kind) {
-    case TALLY_SETTING_NULL:
-        return duplicate("null");
-    case TALLY_SETTING_BOOL:
-        return duplicate(setting->number.as_int ? "true" : "false");
-    case TALLY_SETTING_NUMBER:
-        return duplicate(exact(setting->number).text);
-    default:
+    if (tally_setting_has_text(setting))
         return duplicate(*setting->text ? setting->text : "\"\"");
-    }
+    return setting->kind == TALLY_SETTING_NUMBER ? duplicate(exact(setting->number).text)
+                                                 : setting_json(setting);
 }
 
 static int by_key(const void *left, const void *right) {
@@ -42,10 +43,8 @@ void config_table_add(config_table *configs, const tally_run_info *info) {
     for (size_t index = 0; index < info->config_count; index++) {
         const tally_setting *setting = &info->config[index];
         config_line *line = line_of(configs, sorted, setting->key);
-        tally_buffer literal = {0};
-        tally_json_put_setting(&literal, setting);
         line->texts[run] = setting_text(setting);
-        line->jsons[run] = text_of(&literal);
+        line->jsons[run] = setting_json(setting);
     }
     qsort(configs->lines, configs->count, sizeof *configs->lines, by_key);
     /* By their texts, since MLflow keeps even a number as text. */

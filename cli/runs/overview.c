@@ -9,27 +9,20 @@
 enum { FEWEST_BUCKETS = 8 };
 
 /* While it is read, `series` is indexed by the reader's numbers. */
-typedef struct pass {
-    overview *seen;
-    overview_options options;
-    size_t chosen_count;
-} pass;
-
-static void meet_series(pass *reading, const tally_point *point, int64_t step) {
-    overview *seen = reading->seen;
-    overview_options *options = &reading->options;
+static void meet_series(overview *seen, const tally_point *point, int64_t step) {
+    overview_options *options = &seen->options;
     RESERVE(seen->series, seen->series_capacity, (size_t)point->series + 1);
     if (point->series >= seen->series_count)
         seen->series_count = (size_t)point->series + 1;
     bool chosen = is_chosen(options->patterns, point->name) &&
                   !(options->excluded && matches_any(options->excluded, point->name));
-    reading->chosen_count += chosen;
+    seen->chosen_count += chosen;
     seen->series[point->series] = (series_overview){.name = point->name,
                                                     .number = point->series,
                                                     .chosen = chosen,
                                                     .first_step = step,
                                                     .shape.limit = options->buckets};
-    if (reading->chosen_count * options->buckets > options->total_buckets &&
+    if (seen->chosen_count * options->buckets > options->total_buckets &&
         options->buckets >= 2 * (size_t)FEWEST_BUCKETS) {
         options->buckets /= 2;
         for (size_t index = 0; index < seen->series_count; index++)
@@ -53,8 +46,7 @@ static void add_unusual(series_overview *series, int64_t step, const tally_value
     series->high = tally_to_double(series->greatest.value);
 }
 
-static void add_row(pass *reading, const tally_row *row) {
-    overview *seen = reading->seen;
+static void add_row(overview *seen, const tally_row *row) {
     seen->row_count++;
     seen->last_step = row->step;
     seen->last_epoch = row->epoch;
@@ -65,7 +57,7 @@ static void add_row(pass *reading, const tally_row *row) {
 
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
         if (point->series >= seen->series_count || !seen->series[point->series].name)
-            meet_series(reading, point, row->step);
+            meet_series(seen, point, row->step);
         series_overview *series = &seen->series[point->series];
         if (!series->chosen)
             continue;
@@ -73,8 +65,8 @@ static void add_row(pass *reading, const tally_row *row) {
         series->last = (mark){row->step, point->value};
         if (!(number > series->low && number < series->high))
             add_unusual(series, row->step, &point->value);
-        if (reading->options.buckets)
-            thinning_add(&series->shape, reading->options.shape_by_step ? row->step : series->count,
+        if (seen->options.buckets)
+            thinning_add(&series->shape, seen->options.shape_by_step ? row->step : series->count,
                          number);
         series->count++;
     }
@@ -95,10 +87,10 @@ overview *overview_read(source *run, overview_options options) {
     overview *seen = allocate(1, sizeof *seen);
     seen->first_time = seen->last_time = NAN;
     RESERVE(seen->series, seen->series_capacity, 1);
-    pass reading = {seen, options, 0};
+    seen->options = options;
     for (tally_item item; source_next(run, &item);) {
         if (item.row)
-            add_row(&reading, item.row);
+            add_row(seen, item.row);
         else
             add_event(seen, item.event);
     }

@@ -37,7 +37,8 @@ typedef struct overview_options {
 
 typedef struct overview {
     series_overview *series; /* The chosen ones that have a point, sorted by name. */
-    size_t series_count, series_capacity;
+    size_t series_count, series_capacity, chosen_count;
+    overview_options options;
     int64_t row_count;
     int64_t last_step, last_epoch;
     double first_time, last_time;     /* NaN if unknown. */

@@ -69,7 +69,7 @@ void print(style look, const char *format, ...) {
 }
 
 int print_within(style look, const char *string, int width) {
-    int whole = shown_width(string), printed = 0;
+    int whole = shown_width(string), start = cursor;
     int head = whole <= width ? whole : (width - 1) / 2;
     int tail_start = whole <= width ? whole : whole - (width - 1 - head);
     bool cut = false;
@@ -78,16 +78,15 @@ int print_within(style look, const char *string, int width) {
         glyph shown = next_glyph(&string);
         if (column + shown.width <= head || column >= tail_start) {
             fputs(shown.bytes, stdout);
-            printed += shown.width;
+            cursor += shown.width;
         } else if (!cut) {
             fputs("…", stdout);
-            printed++;
+            cursor++;
             cut = true;
         }
         column += shown.width;
     }
-    cursor += printed;
-    return printed;
+    return cursor - start;
 }
 
 void print_wrapped(style look, const char *string) {

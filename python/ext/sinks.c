@@ -53,7 +53,8 @@ static PyObject *items_of(PyObject *argument) {
     return PySequence_Tuple(argument);
 }
 
-int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank) {
+int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank,
+                    tally_run_options *options) {
     *sinks = (ext_sinks){.items = items_of(argument)};
     if (!sinks->items)
         return -1;
@@ -68,25 +69,21 @@ int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank) {
         sinks->custom[index] = &sinks->tables[index];
         status = add_sink(sinks, PyTuple_GET_ITEM(sinks->items, index), global_rank);
     }
-    if (status < 0)
-        ext_sinks_free(sinks);
-    return status;
-}
-
-void ext_sinks_hand_over(ext_sinks *sinks, tally_run_options *options) {
+    if (status < 0) {
+        for (size_t index = 0; index < sinks->custom_count; index++)
+            sinks->tables[index].release(sinks->tables[index].self);
+        return -1;
+    }
     options->sinks = sinks->names;
     options->sink_count = sinks->name_count;
     options->custom_sinks = (const tally_sink *const *)sinks->custom;
     options->custom_sink_count = sinks->custom_count;
-    sinks->custom_count = 0;
+    return 0;
 }
 
 void ext_sinks_free(ext_sinks *sinks) {
-    for (size_t index = 0; index < sinks->custom_count; index++)
-        sinks->tables[index].release(sinks->tables[index].self);
     PyMem_Free((void *)sinks->names);
     PyMem_Free((void *)sinks->custom);
     PyMem_Free(sinks->tables);
     Py_XDECREF(sinks->items);
-    *sinks = (ext_sinks){0};
 }

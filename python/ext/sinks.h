@@ -19,12 +19,11 @@ typedef struct ext_sinks {
 
 /* Takes NULL or None, one sink, or an iterable of sinks. `global_rank` is this process's rank in
  * the whole job: if it is the writer and that is not 0, a Lightning logger fails the opening.
- * Returns 0, or -1 with an exception set and nothing to free. */
-int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank);
-
-/* Points `options` at the sinks. tally_run_open must follow, since it takes over the custom ones.
- * Their threads take the GIL, so the run's wait hooks must release it. */
-void ext_sinks_hand_over(ext_sinks *sinks, tally_run_options *options);
+ * Returns -1 with an exception set; or 0, and points `options` at the sinks. Then tally_run_open
+ * must follow, since it takes over the custom ones. Their threads take the GIL, so the run's wait
+ * hooks must release it. */
+int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank,
+                    tally_run_options *options);
 
 /* After tally_run_open, or in its place. */
 void ext_sinks_free(ext_sinks *sinks);

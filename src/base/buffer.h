@@ -42,26 +42,6 @@ static inline void tally_put_bytes(tally_buffer *buffer, const void *bytes, size
     }
 }
 
-static inline void tally_put_u8(tally_buffer *buffer, uint8_t number) {
-    tally_put_bytes(buffer, &number, sizeof number);
-}
-
-static inline void tally_put_u32(tally_buffer *buffer, uint32_t number) {
-    tally_put_bytes(buffer, &number, sizeof number);
-}
-
-static inline void tally_put_u64(tally_buffer *buffer, uint64_t number) {
-    tally_put_bytes(buffer, &number, sizeof number);
-}
-
-static inline void tally_put_f32(tally_buffer *buffer, float number) {
-    tally_put_bytes(buffer, &number, sizeof number);
-}
-
-static inline void tally_put_f64(tally_buffer *buffer, double number) {
-    tally_put_bytes(buffer, &number, sizeof number);
-}
-
 /* LEB128. */
 static inline void tally_put_varint(tally_buffer *buffer, uint64_t number) {
     if (!tally_buffer_reserve(buffer, TALLY_VARINT_MAX))
@@ -145,18 +125,22 @@ static inline void tally_get_into(tally_cursor *cursor, void *target, size_t cou
     cursor->at += count;
 }
 
-#define TALLY_DEFINE_GETTER(name, type)                                                            \
-    static inline type name(tally_cursor *cursor) {                                                \
+/* Numbers of a fixed width. */
+#define TALLY_DEFINE_ACCESS(put, get, type)                                                        \
+    static inline void put(tally_buffer *buffer, type number) {                                    \
+        tally_put_bytes(buffer, &number, sizeof number);                                           \
+    }                                                                                              \
+    static inline type get(tally_cursor *cursor) {                                                 \
         type number;                                                                               \
         tally_get_into(cursor, &number, sizeof number);                                            \
         return number;                                                                             \
     }
-TALLY_DEFINE_GETTER(tally_get_u8, uint8_t)
-TALLY_DEFINE_GETTER(tally_get_u32, uint32_t)
-TALLY_DEFINE_GETTER(tally_get_u64, uint64_t)
-TALLY_DEFINE_GETTER(tally_get_f32, float)
-TALLY_DEFINE_GETTER(tally_get_f64, double)
-#undef TALLY_DEFINE_GETTER
+TALLY_DEFINE_ACCESS(tally_put_u8, tally_get_u8, uint8_t)
+TALLY_DEFINE_ACCESS(tally_put_u32, tally_get_u32, uint32_t)
+TALLY_DEFINE_ACCESS(tally_put_u64, tally_get_u64, uint64_t)
+TALLY_DEFINE_ACCESS(tally_put_f32, tally_get_f32, float)
+TALLY_DEFINE_ACCESS(tally_put_f64, tally_get_f64, double)
+#undef TALLY_DEFINE_ACCESS
 
 static inline uint64_t tally_get_varint(tally_cursor *cursor) {
     uint64_t number = 0;

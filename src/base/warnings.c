@@ -26,11 +26,6 @@ static void print_warning(void *context, const char *message) {
     fprintf(stderr, "steptally: warning: %s\n", message);
 }
 
-static void ignore_warning(void *context, const char *message) {
-    (void)context;
-    (void)message;
-}
-
 tally_warnings *tally_warnings_new(void) {
     tally_warnings *warnings = calloc(1, sizeof *warnings);
     if (warnings)
@@ -45,7 +40,10 @@ tally_warnings *tally_warnings_retain(tally_warnings *warnings) {
 
 void tally_warnings_release(tally_warnings *warnings) {
     if (warnings && atomic_fetch_sub(&warnings->references, 1) == 1) {
-        tally_warnings_deliver(warnings, ignore_warning, NULL);
+        for (warning *at = atomic_load(&warnings->newest), *next; at; at = next) {
+            next = at->next;
+            free(at);
+        }
         free(warnings);
     }
 }

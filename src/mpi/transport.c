@@ -45,7 +45,7 @@ static bool mpi_is_running(void) {
 static tally_status finish(mpi_link *link, int code, int count, const char *advice,
                            tally_error *error) {
     link->stranded = true;
-    double start = 0, waited = 0;
+    double start = 0;
     for (unsigned tests = 1; code == MPI_SUCCESS; tests++) {
         int done = 0;
         code = MPI_Testall(count, link->requests, &done, MPI_STATUSES_IGNORE);
@@ -57,11 +57,10 @@ static tally_status finish(mpi_link *link, int code, int count, const char *advi
             continue;
         double now = MPI_Wtime();
         start = tests == TESTS_BETWEEN_CLOCKS ? now : start;
-        waited = now - start;
-        if (waited > link->timeout)
+        if (now - start > link->timeout)
             return fail(error, TALLY_SYNC, "rank %d waited %g s for another rank%s", link->rank,
                         link->timeout, advice);
-        if (waited > SPIN_SECONDS)
+        if (now - start > SPIN_SECONDS)
             nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
     }
     char detail[MPI_MAX_ERROR_STRING] = "";

@@ -64,10 +64,7 @@ static int convert(const request *given, converted *kept, tally_run_options *opt
         options->config_count = kept->config.count;
     }
     int global_rank = options->transport ? ext_job_rank(options->transport) : 0;
-    if (global_rank < 0 || ext_sinks_parse(&kept->sinks, given->sinks, global_rank) < 0)
-        return -1;
-    ext_sinks_hand_over(&kept->sinks, options);
-    return 0;
+    return global_rank < 0 ? -1 : ext_sinks_parse(&kept->sinks, given->sinks, global_rank, options);
 }
 
 /* Tells the other ranks of the exception that is set, and leaves it set. */
