@@ -62,9 +62,11 @@ int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank,
     sinks->names = (const char **)PyMem_Calloc(count, sizeof(char *));
     sinks->custom = (tally_sink **)PyMem_Calloc(count, sizeof(tally_sink *));
     sinks->tables = PyMem_Calloc(count, sizeof(tally_sink));
-    int status = sinks->names && sinks->custom && sinks->tables ? 0 : -1;
-    if (status < 0)
+    if (!sinks->names || !sinks->custom || !sinks->tables) {
         PyErr_NoMemory();
+        return -1;
+    }
+    int status = 0;
     for (size_t index = 0; status == 0 && index < count; index++) {
         sinks->custom[index] = &sinks->tables[index];
         status = add_sink(sinks, PyTuple_GET_ITEM(sinks->items, index), global_rank);
