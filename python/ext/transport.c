@@ -108,10 +108,11 @@ int ext_transport_over(PyObject *channel, tally_transport *transport) {
 }
 
 int ext_connect(PyObject *backend, PyObject *group, PyObject *timeout, tally_transport *transport) {
-    static ext_function connect = {"steptally._backends", "connect", NULL};
+    ext_function connect = {"steptally._backends", "connect", NULL};
     PyObject *name = backend ? NULL : PyUnicode_FromString("auto");
     PyObject *arguments[] = {backend ? backend : name, group ? group : Py_None, timeout};
     PyObject *channel = arguments[0] ? ext_call(&connect, arguments, timeout ? 3 : 2) : NULL;
+    Py_XDECREF(connect.found);
     Py_XDECREF(name);
     if (!channel)
         return -1;
