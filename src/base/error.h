@@ -17,7 +17,8 @@
     } while (0)
 
 /* Before a local variable: `release` gets its address however the block is left, so that TALLY_TRY
- * leaks nothing. TALLY_FREED is for a pointer that needs only free(). */
+ * leaks nothing. TALLY_FREED is for a pointer that needs only free(); the static analyser takes it
+ * for a leak if the same file called malloc. */
 #define TALLY_SCOPED(release) __attribute__((cleanup(release)))
 #define TALLY_FREED TALLY_SCOPED(tally_free_pointer_at)
 static inline void tally_free_pointer_at(void *address) { free(*(void **)address); }

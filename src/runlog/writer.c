@@ -222,7 +222,7 @@ static void add_change_events(tally_writer *writer, const tally_config *before,
 /* Records those of the settings in `after` that are new or changed. */
 static bool add_difference(tally_writer *writer, const tally_config *before,
                            const tally_config *after, bool is_first) {
-    TALLY_FREED tally_setting *changes = malloc(after->count * sizeof *changes);
+    tally_setting *changes = malloc(after->count * sizeof *changes);
     if (!changes)
         return false;
     size_t count = 0;
@@ -231,13 +231,16 @@ static bool add_difference(tally_writer *writer, const tally_config *before,
         if (!old || !tally_setting_equal(old, &after->settings[i]))
             changes[count++] = after->settings[i];
     }
-    if (!count)
-        return true;
-    size_t start = tally_record_begin(&writer->gathered);
-    tally_put_f64(&writer->gathered, tally_writer_time(writer));
-    tally_put_settings(&writer->gathered, changes, count);
-    writer->digest_size += is_first ? writer->gathered.length - start : 0;
-    return tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_CONFIG);
+    bool added = true;
+    if (count) {
+        size_t start = tally_record_begin(&writer->gathered);
+        tally_put_f64(&writer->gathered, tally_writer_time(writer));
+        tally_put_settings(&writer->gathered, changes, count);
+        writer->digest_size += is_first ? writer->gathered.length - start : 0;
+        added = tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_CONFIG);
+    }
+    free(changes);
+    return added;
 }
 
 /* Copies the settings that the update may change, so that a small one costs little. */
@@ -245,7 +248,7 @@ static bool copy_affected(const tally_config *config, const tally_config *update
                           tally_config *copy) {
     if (tally_config_may_lose_keys(config, update->settings, update->count))
         return tally_config_merge(copy, config->settings, config->count, NULL) == TALLY_OK;
-    TALLY_FREED tally_setting *affected = malloc(update->count * sizeof *affected);
+    tally_setting *affected = malloc(update->count * sizeof *affected);
     if (!affected)
         return false;
     size_t count = 0;
@@ -254,7 +257,9 @@ static bool copy_affected(const tally_config *config, const tally_config *update
         if (old)
             affected[count++] = *old;
     }
-    return tally_config_merge(copy, affected, count, NULL) == TALLY_OK;
+    tally_status status = tally_config_merge(copy, affected, count, NULL);
+    free(affected);
+    return status == TALLY_OK;
 }
 
 void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,

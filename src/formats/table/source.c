@@ -146,7 +146,11 @@ static void report_roles(const tally_table *table) {
                        table->base.path, names[name]);
 }
 
-static void report_assumptions(const tally_table *table) {
+static void report(tally_source *source) {
+    const tally_table *table = (tally_table *)source;
+    table->records->report(table->records);
+    report_losses(table);
+    report_roles(table);
     const tally_table_pass *pass = &table->pass;
     note(table, TALLY_NOTE_INFO, pass->stepless, "no step, so that of the line before is used");
     note(table, TALLY_NOTE_INFO, pass->blanks, "a null, a dash or Keras's NA gives no point");
@@ -158,14 +162,6 @@ static void report_assumptions(const tally_table *table) {
          "a point before three digits is taken as a decimal mark");
     note(table, TALLY_NOTE_INFO, pass->floored_epochs, "a fractional epoch is rounded down");
     note(table, TALLY_NOTE_INFO, pass->zoneless, "a time without a zone is taken as UTC");
-}
-
-static void report(tally_source *source) {
-    const tally_table *table = (tally_table *)source;
-    table->records->report(table->records);
-    report_losses(table);
-    report_roles(table);
-    report_assumptions(table);
 }
 
 /* ---- Opening and closing ---- */
