@@ -236,17 +236,17 @@ static void report_sinks(inspection *found, const char *path) {
         problems_add(&found->problems, SINK, NULL, NULL, duplicate(error.message));
 }
 
-static void print_verdict(const inspection *found, const char *path) {
+static void print_summary(const inspection *found, const char *path) {
     problems_print(&found->problems);
     if (found->problems.count)
         end_line();
-    char *verdict =
+    char *summary =
         formatted("%s: %s in %s with %s", path,
                   found->problems.count ? counted((int64_t)found->problems.count, "problem").text
                                         : "no problems",
                   counted(found->row_count, "row").text, counted(found->point_count, "point").text);
-    print_wrapped(found->problems.count ? BOLD : GOOD, verdict);
-    free(verdict);
+    print_wrapped(found->problems.count ? BOLD : GOOD, summary);
+    free(summary);
 }
 
 static void print_json(const inspection *found, const char *path) {
@@ -286,7 +286,7 @@ static int check(const arguments *given) {
     if (option_is_set(given, "json"))
         print_json(&found, run.path);
     else
-        print_verdict(&found, run.path);
+        print_summary(&found, run.path);
     tally_reader_free(run.reader);
     return found.problems.count ? EXIT_FOUND : EXIT_CLEAN;
 }

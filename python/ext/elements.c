@@ -73,25 +73,14 @@ static bool count_contiguous(const dlpack_tensor *tensor, size_t *count) {
 }
 
 static bool kind_of_code(uint8_t code, ext_element_kind *kind) {
-    switch (code) {
-    case DLPACK_INT:
-        *kind = EXT_SIGNED;
-        return true;
-    case DLPACK_UINT:
-        *kind = EXT_UNSIGNED;
-        return true;
-    case DLPACK_FLOAT:
-        *kind = EXT_FLOAT;
-        return true;
-    case DLPACK_BFLOAT:
-        *kind = EXT_BFLOAT;
-        return true;
-    case DLPACK_BOOL:
-        *kind = EXT_BOOL;
-        return true;
-    default:
-        return false;
-    }
+    static const uint8_t codes[] = {[EXT_BOOL] = DLPACK_BOOL,
+                                    [EXT_SIGNED] = DLPACK_INT,
+                                    [EXT_UNSIGNED] = DLPACK_UINT,
+                                    [EXT_FLOAT] = DLPACK_FLOAT,
+                                    [EXT_BFLOAT] = DLPACK_BFLOAT};
+    for (*kind = EXT_BOOL; *kind < EXT_BFLOAT && codes[*kind] != code;)
+        ++*kind;
+    return codes[*kind] == code;
 }
 
 static bool is_known_width(size_t width) {

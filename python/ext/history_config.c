@@ -33,15 +33,13 @@ static PyObject *value_of(const tally_setting *setting) {
 
 /* Unescapes one level, and leaves `*key` at the slash or NUL after it. */
 static PyObject *take_level(const char **key) {
-    tally_buffer level = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer level = {0};
     for (; **key && **key != '/'; ++*key) {
         *key += **key == '\\' && (*key)[1];
         tally_put_bytes(&level, *key, 1);
     }
     const char *text = tally_buffer_text(&level);
-    PyObject *name = text ? ext_history_text(text) : PyErr_NoMemory();
-    tally_buffer_free(&level);
-    return name;
+    return text ? ext_history_text(text) : PyErr_NoMemory();
 }
 
 /* The dict under `name`, borrowed. It takes the place of any other value. */

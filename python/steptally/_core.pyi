@@ -105,11 +105,10 @@ class _Logging:
         self,
         names: tuple[str, ...] | None,
         total: str | None,
-        norms: Iterable[Any],
+        norms: Any,
         id: int,
         order: float,
         /,
-        **options: Any,
     ) -> None: ...
 
 @disjoint_base

@@ -90,23 +90,16 @@ static bool closes_cycle(tally_derivations *derivations, tally_series_set *set,
     return is_cycle;
 }
 
-static bool append(tally_derivations *derivations, const derived *added) {
-    if (!TALLY_RESERVE(derivations->items, derivations->capacity, derivations->count + 1))
-        return false;
-    derivations->items[derivations->count++] = *added;
-    return true;
-}
-
 /* Puts `added` after all that are not downstream of it, and before the rest. */
-static bool insert(tally_derivations *derivations, const derived *added) {
+static bool insert(tally_derivations *derivations, const derived *added, bool feeds_others) {
     size_t count = derivations->count;
     if (!TALLY_RESERVE(derivations->items, derivations->capacity, 2 * count + 1))
         return false;
     derived *items = derivations->items;
     derived *later = items + count + 1;
-    size_t earlier_count = 0;
+    size_t earlier_count = feeds_others ? 0 : count;
     size_t later_count = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = earlier_count; i < count; i++)
         *(items[i].downstream ? &later[later_count++] : &items[earlier_count++]) = items[i];
     items[earlier_count] = *added;
     memmove(items + earlier_count + 1, later, later_count * sizeof *later);
@@ -127,8 +120,7 @@ tally_status tally_derivations_add(tally_derivations *derivations, tally_series_
         added.sources && added.arguments && enter_names(derivations, set, &added, name, sources);
     bool feeds_others = has_memory && is_source(&added, set);
     bool is_cycle = feeds_others && closes_cycle(derivations, set, &added);
-    if (has_memory && !is_cycle &&
-        (feeds_others ? insert(derivations, &added) : append(derivations, &added)))
+    if (has_memory && !is_cycle && insert(derivations, &added, feeds_others))
         return TALLY_OK;
     free_derived(&added);
     tally_names_truncate(&derivations->taken, taken_count);
@@ -204,13 +196,6 @@ void tally_derivations_apply(tally_derivations *derivations, tally_series_set *s
         apply(&derivations->items[i], set, period, warnings);
 }
 
-static bool has_results(const tally_series_set *set) {
-    for (size_t number = 0; number < set->names.count; number++)
-        if (set->items[number].row)
-            return true;
-    return false;
-}
-
 static void tell_unused(const derived *item, const tally_series_set *set,
                         tally_warnings *warnings) {
     const char *name = set->names.texts[item->series[TALLY_PERIOD_PLAIN]];
@@ -230,9 +215,10 @@ static void tell_unused(const derived *item, const tally_series_set *set,
 void tally_derivations_tell_unused(const tally_derivations *derivations,
                                    const tally_series_set *set, tally_warnings *warnings) {
     enum { MOST_TOLD = 10 };
-    if (!derivations->count || !has_results(set))
-        return;
-    for (size_t i = 0, told = 0; i < derivations->count && told < MOST_TOLD; i++)
+    bool has_results = false;
+    for (size_t number = 0; derivations->count && number < set->names.count; number++)
+        has_results |= set->items[number].row != 0;
+    for (size_t i = 0, told = 0; has_results && i < derivations->count && told < MOST_TOLD; i++)
         if (!derivations->items[i].had_sources) {
             tell_unused(&derivations->items[i], set, warnings);
             told++;

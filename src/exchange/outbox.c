@@ -63,13 +63,12 @@ static void put_with_open_step(section to, tally_metric *metric, const tally_win
         put_window(to, metric, tally_window_is_empty(earlier) ? &metric->step : earlier);
         return;
     }
-    tally_window both;
+    TALLY_SCOPED(tally_window_free) tally_window both;
     tally_window_init(&both, tally_own_reducers(&metric->options));
     if (tally_window_append(&both, earlier) && tally_window_append(&both, &metric->step))
         put_window(to, metric, &both);
     else
         to.outbox->failed = true;
-    tally_window_free(&both);
 }
 
 /* A 0 stands for no fields at the start of a section, and ends it. */

@@ -54,7 +54,7 @@ static bool takes_snapshots(const tally_job_reducer *reducer, tally_call call) {
 static void write_tail(tally_job_reducer *reducer, const tally_request *request) {
     tally_lanes_clear(&reducer->tail);
     if (takes_snapshots(reducer, request->call))
-        tally_put_snapshot(&reducer->tail.shared, reducer->scopes, reducer->saved_count);
+        tally_put_snapshot(&reducer->tail.shared, reducer->scopes, reducer->saved_count, true);
     for (unsigned i = 0; tally_call_closes_windows(request->call) && i < reducer->scope_count; i++)
         tally_outbox_put_tail(&reducer->scopes[i].outbox, &reducer->scopes[i].table,
                               request->steps >> i & 1, request->epochs >> i & 1, request->step,
@@ -161,7 +161,7 @@ static tally_status keep_snapshots(tally_job_reducer *reducer, bool moved_totals
     if (moved_totals || tally_check_calls(gather, TALLY_CALL_COMMIT, NULL) != TALLY_OK) {
         tally_buffer *own = &reducer->body.shared;
         tally_buffer_clear(own);
-        tally_put_snapshot(own, reducer->scopes, reducer->saved_count);
+        tally_put_snapshot(own, reducer->scopes, reducer->saved_count, true);
         TALLY_TRY(tally_gather_messages(gather, TALLY_CALL_FLUSH, own, error));
     }
     tally_buffer_clear(&reducer->snapshots);

@@ -31,25 +31,17 @@ static void put_totals(tally_buffer *out, const tally_series_set *set, bool loca
     }
 }
 
-void tally_put_shared_totals(tally_buffer *out, const tally_scope *scopes, unsigned count) {
-    for (unsigned i = 0; i < count; i++) {
-        if (i)
-            tally_put_u8(out, NEXT_SCOPE);
-        put_totals(out, &scopes[i].catalog.series, false);
-    }
-}
-
-void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned count) {
+void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned count, bool local) {
     for (const tally_scope *scope = scopes; scope < scopes + count; scope++) {
         const tally_table *table = &scope->table;
         if (scope > scopes)
             tally_put_u8(out, NEXT_SCOPE);
-        for (size_t i = 0; i < table->open_epochs.count; i++)
+        for (size_t i = 0; local && i < table->open_epochs.count; i++)
             put_windows(out, table->open_epochs.items[i]);
-        for (size_t i = 0; i < table->open_steps.count; i++)
+        for (size_t i = 0; local && i < table->open_steps.count; i++)
             if (tally_window_is_empty(&table->open_steps.items[i]->epoch))
                 put_windows(out, table->open_steps.items[i]);
-        put_totals(out, &scope->catalog.series, true);
+        put_totals(out, &scope->catalog.series, local);
     }
 }
 
@@ -62,13 +54,12 @@ tally_status tally_fail_state(tally_error *error) {
 /* With a NULL window, only checks the encoding. */
 static tally_status read_window(tally_window *window, unsigned reducers, tally_cursor *in,
                                 tally_error *error) {
-    tally_window unused;
+    TALLY_SCOPED(tally_window_free) tally_window unused;
     tally_window_init(&unused, reducers);
     tally_status status = tally_window_combine(window ? window : &unused, in);
-    tally_window_free(&unused);
-    if (status == TALLY_OK)
-        return TALLY_OK;
-    return status == TALLY_NO_MEMORY ? tally_fail_memory(error) : tally_fail_state(error);
+    if (status == TALLY_NO_MEMORY)
+        return tally_fail_memory(error);
+    return status == TALLY_OK ? TALLY_OK : tally_fail_state(error);
 }
 
 static tally_status restore_total(tally_restoring *restoring, tally_scope *scope, tally_cursor *in,

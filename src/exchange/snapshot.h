@@ -6,10 +6,8 @@
 
 #include "exchange/scope.h"
 
-void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned count);
-
-/* The totals that all ranks share, in the same layout. */
-void tally_put_shared_totals(tally_buffer *out, const tally_scope *scopes, unsigned count);
+/* Unless `local`, it writes the totals that all ranks share instead, in the same layout. */
+void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned count, bool local);
 
 typedef struct tally_restoring {
     tally_scope *scopes;

@@ -133,18 +133,18 @@ static tally_status combine_parts(tally_window *window, tally_cursor *in, unsign
         return TALLY_FORMAT;
 
     bool added = true;
-    tally_ids_change change;
+    tally_ids_extent before = {0};
     if (head & TALLY_HOLDS_IDS) {
-        if (!tally_window_begin_ids(window, &change))
+        if (!tally_window_begin_ids(window, &before))
             return TALLY_NO_MEMORY;
-        added = get_ids(in, change.ids, plain, !window->state);
+        added = get_ids(in, window->ids, plain, !window->state);
     }
     if (added && plain == TALLY_HOLDS_ONE)
         added = tally_window_add_plain(window, value, weight, false);
     if (added && summary)
         added = tally_window_add_summary(window, summary, false);
     if (head & TALLY_HOLDS_IDS)
-        tally_window_end_ids(window, &change, added);
+        tally_window_end_ids(window, before, added);
     return added ? TALLY_OK : in->failed ? TALLY_FORMAT : TALLY_NO_MEMORY;
 }
 

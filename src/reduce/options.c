@@ -63,37 +63,10 @@ static void spell_reducers(const tally_metric_options *options, tally_option_tex
         stpcpy(at, is_one_bit(options->reduce) ? ",)" : ")");
 }
 
-typedef enum option {
-    REDUCE,
-    ACROSS,
-    NONFINITE,
-    NORM_ORDER,
-    ON_STEP,
-    ON_EPOCH,
-    SYNC_DIST,
-    LOGGER,
-    NO_OPTION
-} option;
+/* The options that must agree. */
+enum { REDUCE, ACROSS, NONFINITE, NORM_ORDER, ON_STEP, ON_EPOCH, SYNC_DIST, LOGGER, OPTION_COUNT };
 
-static option first_difference(const tally_metric_options *a, const tally_metric_options *b) {
-    const bool differs[] = {
-        [REDUCE] = a->reduce != b->reduce || a->name_reducers != b->name_reducers,
-        [ACROSS] = a->across != b->across,
-        [NONFINITE] = a->nonfinite != b->nonfinite,
-        [NORM_ORDER] = a->norm_order != b->norm_order,
-        [ON_STEP] = a->on_step != b->on_step,
-        [ON_EPOCH] = a->on_epoch != b->on_epoch,
-        [SYNC_DIST] = a->sync_dist != b->sync_dist,
-        [LOGGER] = a->logger != b->logger,
-        [NO_OPTION] = true,
-    };
-    option which = REDUCE;
-    while (!differs[which])
-        which++;
-    return which;
-}
-
-static void spell(const tally_metric_options *options, option which, tally_option_text *out) {
+static void spell(const tally_metric_options *options, int which, tally_option_text *out) {
     static const char *const policies[] = {"keep", "skip", "raise"};
     static const char *const switches[] = {"on_step", "on_epoch", "sync_dist", "logger"};
     const bool is_on[] = {options->on_step, options->on_epoch, options->sync_dist, options->logger};
@@ -115,9 +88,20 @@ static void spell(const tally_metric_options *options, option which, tally_optio
 
 bool tally_options_differ(const tally_metric_options *a, const tally_metric_options *b,
                           tally_option_text *a_text, tally_option_text *b_text) {
-    option which = first_difference(a, b);
-    if (which == NO_OPTION)
+    const bool differs[OPTION_COUNT] = {
+        a->reduce != b->reduce || a->name_reducers != b->name_reducers,
+        a->across != b->across,
+        a->nonfinite != b->nonfinite,
+        a->norm_order != b->norm_order,
+        a->on_step != b->on_step,
+        a->on_epoch != b->on_epoch,
+        a->sync_dist != b->sync_dist,
+        a->logger != b->logger,
+    };
+    const bool *first = memchr(differs, true, sizeof differs);
+    if (!first)
         return false;
+    int which = (int)(first - differs);
     spell(a, which, a_text);
     spell(b, which, b_text);
     return true;

@@ -30,17 +30,17 @@ TALLY_INLINE bool take(batch *from, size_t index, tally_value *value, tally_valu
 }
 
 static bool add_with_ids(tally_window *window, batch *from) {
-    tally_ids_change change;
-    if (!tally_window_begin_ids(window, &change))
+    tally_ids_extent before = {0};
+    if (!tally_window_begin_ids(window, &before))
         return false;
     bool added = true;
     for (size_t i = 0; added && i < from->samples->count; i++) {
         tally_value value;
         tally_value weight;
         if (take(from, i, &value, &weight))
-            added = tally_ids_insert(change.ids, from->samples->ids[i], value, weight, true);
+            added = tally_ids_insert(window->ids, from->samples->ids[i], value, weight, true);
     }
-    return tally_window_end_ids(window, &change, added);
+    return tally_window_end_ids(window, before, added);
 }
 
 static void add_one_by_one(tally_summary *summary, batch *from, size_t first, size_t end) {

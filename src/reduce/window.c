@@ -83,21 +83,21 @@ bool tally_window_add_another(tally_window *window, tally_value value, tally_val
     return add_latest(window, value, weight);
 }
 
-bool tally_window_begin_ids(tally_window *window, tally_ids_change *change) {
+bool tally_window_begin_ids(tally_window *window, tally_ids_extent *before) {
     if (!window->ids)
         window->ids = tally_ids_new(window->reducers & TALLY_NORM);
     if (!window->ids)
         return false;
     if (!(window->state & TALLY_HOLDS_IDS))
         tally_ids_restore(window->ids, (tally_ids_extent){0});
-    *change = (tally_ids_change){window->ids, window->ids->extent};
+    *before = window->ids->extent;
     return true;
 }
 
-bool tally_window_end_ids(tally_window *window, const tally_ids_change *change, bool keep) {
+bool tally_window_end_ids(tally_window *window, tally_ids_extent before, bool keep) {
     if (!keep)
-        tally_ids_restore(change->ids, change->before);
-    else if (change->ids->extent.count)
+        tally_ids_restore(window->ids, before);
+    else if (window->ids->extent.count)
         window->state |= TALLY_HOLDS_IDS;
     return keep;
 }
@@ -117,18 +117,18 @@ static bool append_plain(tally_window *window, const tally_window *later) {
 bool tally_window_append(tally_window *window, const tally_window *later) {
     if (!((window->state | later->state) & TALLY_HOLDS_IDS))
         return append_plain(window, later);
-    tally_ids_change change;
-    if (!tally_window_begin_ids(window, &change))
+    tally_ids_extent before = {0};
+    if (!tally_window_begin_ids(window, &before))
         return false;
     if (later->state & TALLY_HOLDS_PLAIN)
-        change.ids->extent.recent = 0;
+        window->ids->extent.recent = 0;
     size_t count = tally_window_id_count(later);
     bool added = true;
     for (size_t i = 0; added && i < count; i++) {
         const tally_id_sample *sample = &later->ids->samples[i];
         added =
-            tally_ids_insert(change.ids, sample->id, tally_id_value(sample),
+            tally_ids_insert(window->ids, sample->id, tally_id_value(sample),
                              tally_id_weight(sample), tally_ids_is_recent(later->ids->extent, i));
     }
-    return tally_window_end_ids(window, &change, added && append_plain(window, later));
+    return tally_window_end_ids(window, before, added && append_plain(window, later));
 }

@@ -14,15 +14,9 @@ bool tally_window_add_plain(tally_window *window, tally_value value, tally_value
                             bool came_later);
 bool tally_window_add_summary(tally_window *window, const tally_summary *summary, bool came_later);
 
-/* A change of the second part, which can be undone until it ends. */
-typedef struct tally_ids_change {
-    tally_ids *ids;
-    tally_ids_extent before;
-} tally_ids_change;
-
-bool tally_window_begin_ids(tally_window *window, tally_ids_change *change);
-/* Keeps the change or undoes it, and returns `keep`. */
-bool tally_window_end_ids(tally_window *window, const tally_ids_change *change, bool keep);
+/* A change of the second part can be undone until it ends, which keeps it or returns false. */
+bool tally_window_begin_ids(tally_window *window, tally_ids_extent *before);
+bool tally_window_end_ids(tally_window *window, tally_ids_extent before, bool keep);
 
 /* tally_window_add_samples, by a path of the caller's choice. */
 bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,

@@ -56,9 +56,9 @@ static bool put_snapshots(const tally_job_reducer *reducer, const tally_buffer *
 void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
                        tally_buffer *text) {
     int world_size = reducer->gather.transport.world_size;
-    tally_buffer bytes = {0}, totals = {0}, own = {0};
-    tally_put_shared_totals(&totals, reducer->scopes, reducer->saved_count);
-    tally_put_snapshot(&own, reducer->scopes, reducer->saved_count);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer bytes = {0}, totals = {0}, own = {0};
+    tally_put_snapshot(&totals, reducer->scopes, reducer->saved_count, false);
+    tally_put_snapshot(&own, reducer->scopes, reducer->saved_count, true);
     tally_put_state_head(&bytes, head);
     tally_put_sized(&bytes, totals.data, totals.length);
     tally_put_varint(&bytes, (uint64_t)world_size);
@@ -72,9 +72,6 @@ void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
     tally_put_format(text, PREFIX "%d:", VERSION);
     tally_put_base64(text, bytes.data, bytes.length);
     text->failed |= bytes.failed || totals.failed || own.failed;
-    tally_buffer_free(&bytes);
-    tally_buffer_free(&totals);
-    tally_buffer_free(&own);
 }
 
 static tally_status decode(const char *text, tally_buffer *bytes, tally_error *error) {

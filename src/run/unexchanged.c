@@ -43,7 +43,7 @@ static void put_result(report *to, const tally_metric *metric, tally_reducer red
 static void put_results(report *to, const tally_metric *metric, tally_cursor *in) {
     const tally_metric_options *options = &metric->options;
     unsigned left = tally_own_reducers(options);
-    tally_window window;
+    TALLY_SCOPED(tally_window_free) tally_window window;
     tally_window_init(&window, options->across ? options->across : left);
     while (left && !in->failed) {
         tally_reducer reducer = tally_next_reducer(&left);
@@ -57,7 +57,6 @@ static void put_results(report *to, const tally_metric *metric, tally_cursor *in
         if (options->across)
             tally_window_clear(&window);
     }
-    tally_window_free(&window);
 }
 
 static const tally_metric *own_metric(const tally_run *run, uint64_t reference) {
@@ -105,7 +104,7 @@ void tally_run_keep_unexchanged(tally_run *run) {
         to.step = tally_step_after(to.step);
     }
 
-    tally_lanes tail = {0};
+    TALLY_SCOPED(tally_lanes_free) tally_lanes tail = {0};
     tally_outbox_put_tail(outbox, &run->scope.table, true, true, NULL, &tail);
     shared = tally_cursor_of(&tail.shared);
     local = tally_cursor_of(&tail.local);
@@ -117,6 +116,5 @@ void tally_run_keep_unexchanged(tally_run *run) {
         to.period = part == TALLY_PART_OPEN_EPOCH ? TALLY_PERIOD_EPOCH : TALLY_PERIOD_STEP;
         report_section(&to, &shared_section, &local_section);
     }
-    tally_lanes_free(&tail);
     tally_buffer_free(&to.message);
 }

@@ -149,14 +149,13 @@ PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *together) {
         Py_XDECREF(go_round(reducer, &(tally_request){.call = TALLY_CALL_FLUSH}, saved, 0));
     else
         ext_replay(reducer, saved);
-    tally_buffer text = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
     PyObject *state = NULL;
     if (!PyErr_Occurred()) {
         tally_write_state(reducer->core, &(tally_state_head){0}, &text);
         const char *written = tally_buffer_text(&text);
         state = written ? PyUnicode_FromString(written) : PyErr_NoMemory();
     }
-    tally_buffer_free(&text);
     return ext_end_turn_with(reducer, state, TALLY_OK, NULL);
 }
 

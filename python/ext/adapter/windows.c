@@ -36,9 +36,8 @@ PyObject *ext_adapter_define(ext_reducer *reducer, PyObject *args) {
     if (tally_scope_define(scope->core, text, &options, label, &core, &error) != TALLY_OK)
         return ext_raise(&error);
     ext_metric *metric = ext_known_metric(scope, key);
-    if (!metric)
-        metric = ext_remember(scope, key, name, core);
-    Py_XINCREF(metric);
+    if (metric || (metric = ext_remember(scope, key, name, core)))
+        Py_INCREF(metric);
     return (PyObject *)metric;
 }
 

@@ -214,8 +214,14 @@ static int refuse_count(const ext_signature *signature, Py_ssize_t count) {
     return -1;
 }
 
-static bool is_mapping(PyObject *object) {
-    return !PyUnicode_Check(object) && PyObject_HasAttrString(object, "items");
+/* Asks the type, since a failed look-up on the object would cost more than logging does. */
+bool ext_is_mapping(PyObject *object) {
+    static PyObject *items;
+    if (PyDict_Check(object))
+        return true;
+    if (!PyMapping_Check(object) || (!items && !(items = PyUnicode_InternFromString("items"))))
+        return false;
+    return _PyType_Lookup(Py_TYPE(object), items) != NULL;
 }
 
 int ext_parse_arguments(const ext_signature *signature, PyObject *const *args, Py_ssize_t count,
@@ -226,7 +232,7 @@ int ext_parse_arguments(const ext_signature *signature, PyObject *const *args, P
         arguments->values[signature->positional[i]] = args[i];
         arguments->given |= 1U << signature->positional[i];
     }
-    if (count && signature->positional[0] == EXT_KEY_NAME && is_mapping(args[0])) {
+    if (count && signature->positional[0] == EXT_KEY_NAME && ext_is_mapping(args[0])) {
         PyErr_Format(PyExc_TypeError,
                      "%s() takes one name, not a mapping; write run.log_dict(values), and then "
                      "run.commit(step)",

@@ -77,6 +77,8 @@ int ext_parse_arguments(const ext_signature *signature, PyObject *const *args, P
  * or not a str. Returns -1. */
 int ext_refuse(PyObject *name, const char *detail);
 
+bool ext_is_mapping(PyObject *object);
+
 int ext_intern_keywords(void);
 
 #endif

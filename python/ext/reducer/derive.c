@@ -56,22 +56,19 @@ static tally_status call(void *context, const tally_value *sources, size_t count
 
 static PyObject *add(ext_reducer *reducer, const char *name, PyObject *function,
                      const char **sources, size_t count) {
-    ext_derivation *derivation = PyMem_New(ext_derivation, 1);
-    if (!derivation)
-        return PyErr_NoMemory();
-    if (ext_take_turn(reducer, "derive") < 0) {
-        PyMem_Free(derivation);
+    if (ext_take_turn(reducer, "derive") < 0)
         return NULL;
-    }
-    *derivation = (ext_derivation){reducer, function, reducer->derivations};
-    tally_error error;
     tally_scope *scope = reducer->scopes[reducer->scope_count - 1].core;
+    ext_derivation *derivation = PyMem_New(ext_derivation, 1);
+    tally_error error;
     tally_status status =
-        reducer->state == EXT_OPEN
+        !derivation ? tally_fail_memory(&error)
+        : reducer->state == EXT_OPEN
             ? tally_scope_derive(scope, name, call, derivation, sources, count, &error)
             : tally_fail(&error, TALLY_CLOSED, "cannot derive: %s", ext_why_not_open(reducer));
     if (status == TALLY_OK) {
         Py_INCREF(function);
+        *derivation = (ext_derivation){reducer, function, reducer->derivations};
         reducer->derivations = derivation;
     } else {
         PyMem_Free(derivation);

@@ -40,16 +40,6 @@ static int collect_value(item_list *list, PyObject *name, PyObject *value) {
     return ext_complete_item(item, value, list->options);
 }
 
-/* Asks the type, since a failed look-up on the object would cost more than logging does. */
-static bool is_mapping(PyObject *object) {
-    static PyObject *items;
-    if (PyDict_Check(object))
-        return true;
-    if (!PyMapping_Check(object) || (!items && !(items = PyUnicode_InternFromString("items"))))
-        return false;
-    return _PyType_Lookup(Py_TYPE(object), items) != NULL;
-}
-
 /* Below the top, a key may be an int, such as the number of a class. */
 static PyObject *name_under(PyObject *prefix, PyObject *key) {
     if (!prefix)
@@ -84,9 +74,9 @@ static int collect(item_list *list, PyObject *mapping, PyObject *prefix, int dep
         Py_INCREF(key);
         Py_INCREF(value);
         PyObject *name = name_under(prefix, key);
-        status = !name               ? -1
-                 : is_mapping(value) ? collect(list, value, name, depth + 1)
-                                     : collect_value(list, name, value);
+        status = !name                   ? -1
+                 : ext_is_mapping(value) ? collect(list, value, name, depth + 1)
+                                         : collect_value(list, name, value);
         Py_XDECREF(name);
         Py_DECREF(key);
         Py_DECREF(value);
@@ -104,7 +94,7 @@ PyObject *ext_reducer_log_dict(ext_reducer *reducer, PyObject *const *args, Py_s
     if (ext_parse_arguments(&signature, args, count, keywords, &given) < 0)
         return NULL;
     PyObject *values = given.values[EXT_KEY_VALUES];
-    if (!is_mapping(values))
+    if (!ext_is_mapping(values))
         return PyErr_Format(PyExc_TypeError, "log_dict() takes a mapping, not a value of type %s",
                             Py_TYPE(values)->tp_name);
     item_list list;

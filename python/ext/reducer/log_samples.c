@@ -101,87 +101,55 @@ PyObject *ext_reducer_log_samples(ext_reducer *reducer, PyObject *const *args, P
     return ext_none_unless(status);
 }
 
-typedef struct norms_call {
-    PyObject *names; /* A tuple of exact strs, or None. */
-    PyObject *total; /* An exact str, or None. */
-    double order;
-    ext_options options;
-} norms_call;
-
-static int repeat_id(ext_batch *batch, PyObject *object) {
-    long long id = PyLong_AsLongLong(object);
-    if (id == -1 && PyErr_Occurred())
-        return -1;
-    size_t count = batch->values.count;
-    int64_t *ids = PyMem_New(int64_t, count);
-    if (!ids) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    for (size_t i = 0; i < count; i++)
-        ids[i] = id;
-    batch->ids = (ext_vector){
-        .given = true, .count = count, .dtype = TALLY_DTYPE_INT64, .data = ids, .owned = ids};
-    return 0;
-}
-
-static ext_metric *norm_for(ext_reducer *reducer, PyObject *name, const norms_call *call,
+static ext_metric *norm_for(ext_reducer *reducer, PyObject *name, double order,
                             ext_metric **fresh) {
+    ext_options options = (EXT_DEFAULT_OPTIONS & ~(ext_options)EXT_REDUCERS) | TALLY_NORM;
     if (PyUnicode_CheckExact(name))
-        return series_for(reducer, name, call->options, call->order, fresh);
+        return series_for(reducer, name, options, order, fresh);
     PyErr_SetString(PyExc_TypeError, "the name of a norm must be a str");
     return NULL;
 }
 
-static int define_norms(ext_reducer *reducer, const norms_call *call, ext_batch *batch,
-                        ext_metric **fresh) {
-    if (call->total != Py_None && !(batch->metric = norm_for(reducer, call->total, call, fresh)))
+/* `names` and `total` may be None. */
+static int define_norms(ext_reducer *reducer, PyObject *names, PyObject *total, double order,
+                        ext_batch *batch, ext_metric **fresh) {
+    if (total != Py_None && !(batch->metric = norm_for(reducer, total, order, fresh)))
         return -1;
-    if (call->names == Py_None)
+    if (!PyTuple_Check(names))
         return 0;
-    if (check_length(call->total, batch, (size_t)PyTuple_GET_SIZE(call->names), "names") < 0)
+    if (check_length(total, batch, (size_t)PyTuple_GET_SIZE(names), "names") < 0)
         return -1;
     if (!(batch->spread = PyMem_New(ext_metric *, batch->values.count))) {
         PyErr_NoMemory();
         return -1;
     }
     for (size_t i = 0; i < batch->values.count; i++)
-        if (!(batch->spread[i] = norm_for(reducer, PyTuple_GET_ITEM(call->names, i), call, fresh)))
+        if (!(batch->spread[i] = norm_for(reducer, PyTuple_GET_ITEM(names, i), order, fresh)))
             return -1;
     return 0;
 }
 
-static int log_norms(ext_reducer *reducer, const norms_call *call, ext_batch *batch) {
-    int admitted = ext_admit(reducer, call->total);
-    if (admitted <= 0)
-        return admitted;
-    ext_metric *fresh = NULL;
-    if (define_norms(reducer, call, batch, &fresh) == 0 && put(reducer, call->total, batch) == 0)
-        return ext_finish_logging(reducer, reducer->scope);
-    ext_forget(reducer, fresh);
-    return -1;
-}
-
-PyObject *ext_reducer_log_norms(ext_reducer *reducer, PyObject *const *args, Py_ssize_t count,
-                                PyObject *keywords) {
-    enum { NAMES, TOTAL, NORMS, ID, ORDER, POSITIONAL };
-    enum { UNUSED_KEYS = 1 << EXT_KEY_WEIGHT | 1 << EXT_KEY_REDUCE | 1 << EXT_KEY_ENABLE_GRAPH };
-    static const ext_signature signature = {
-        "_log_norms", 0, 0, {0}, EXT_OPTION_KEYS & ~UNUSED_KEYS};
-    ext_arguments given;
-    if (count != POSITIONAL || (args[NAMES] != Py_None && !PyTuple_Check(args[NAMES])))
-        return PyErr_Format(PyExc_TypeError,
-                            "_log_norms() takes a tuple of names, total, norms, id and order");
-    if (ext_parse_arguments(&signature, args + count, 0, keywords, &given) < 0)
-        return NULL;
-    norms_call call = {args[NAMES], args[TOTAL], PyFloat_AsDouble(args[ORDER]),
-                       (given.options & ~(ext_options)EXT_REDUCERS) | TALLY_NORM};
-    if (PyErr_Occurred())
+PyObject *ext_reducer_log_norms(ext_reducer *reducer, PyObject *args) {
+    PyObject *names, *total, *norms, *id;
+    double order;
+    if (!PyArg_ParseTuple(args, "OOOOd", &names, &total, &norms, &id, &order))
         return NULL;
     ext_batch batch = {.weight = {tally_int(1), NULL}};
-    int status = ext_vector_of(args[NORMS], &batch.values) < 0 ? ext_refuse(call.total, "")
-                 : repeat_id(&batch, args[ID]) < 0             ? -1
-                                                               : log_norms(reducer, &call, &batch);
+    ext_metric *fresh = NULL;
+    int status = ext_vector_of(norms, &batch.values) < 0 ? ext_refuse(total, "") : 0;
+    PyObject *one = status == 0 ? PyTuple_Pack(1, id) : NULL;
+    PyObject *ids = one ? PySequence_Repeat(one, (Py_ssize_t)batch.values.count) : NULL;
+    status = ids ? ext_ids_of(ids, &batch.ids) : -1;
+    Py_XDECREF(one);
+    Py_XDECREF(ids);
+    if (status == 0 && (status = ext_admit(reducer, total)) > 0)
+        status = define_norms(reducer, names, total, order, &batch, &fresh) < 0
+                     ? -1
+                     : put(reducer, total, &batch);
+    if (status < 0)
+        ext_forget(reducer, fresh);
+    else
+        status = ext_finish_logging(reducer, reducer->scope);
     ext_batch_free(&batch);
     return ext_none_unless(status);
 }

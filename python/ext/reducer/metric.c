@@ -42,12 +42,6 @@ static tally_metric *define(ext_reducer *reducer, PyObject *name, ext_options op
     return NULL;
 }
 
-/* While another thread has the turn the core allows only definitions, so this one has to stay. */
-static void undefine(ext_reducer *reducer, tally_metric *metric) {
-    if (!reducer->turn)
-        tally_undefine(metric);
-}
-
 ext_metric *ext_remember(ext_scope *scope, PyObject *key, PyObject *name, tally_metric *core) {
     ext_metric *metric = PyObject_New(ext_metric, &ext_metric_type);
     if (!metric)
@@ -75,10 +69,8 @@ ext_metric *ext_metric_for(ext_reducer *reducer, PyObject *name, ext_options opt
     tally_metric *core = define(reducer, name, options, norm_order);
     if (!core || metric)
         return core ? metric : NULL;
-    if (!(metric = ext_remember(reducer->scope, name, name, core))) {
-        undefine(reducer, core);
+    if (!(metric = ext_remember(reducer->scope, name, name, core)))
         return NULL;
-    }
     metric->options = metric->field ? 0 : options;
     metric->older = *fresh;
     *fresh = metric;
@@ -90,7 +82,8 @@ void ext_forget(ext_reducer *reducer, ext_metric *fresh) {
     while (fresh) {
         ext_metric *metric = fresh;
         fresh = metric->older;
-        undefine(reducer, metric->core);
+        if (!reducer->turn) /* During another thread's turn, the core allows only definitions. */
+            tally_undefine(metric->core);
         PyDict_DelItem(metric->scope->metrics, metric->name);
     }
     ext_restore_exception(refusal);

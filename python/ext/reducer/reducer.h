@@ -120,12 +120,11 @@ const char *ext_why_not_open(const ext_reducer *reducer);
 /* Waits for the other calls, logging aside. Returns 0 or -1. */
 int ext_take_turn(ext_reducer *reducer, const char *method);
 
-/* Gives up the turn and issues the warnings. Returns None; or NULL if `status` is a failure, which
- * it raises, or an exception was set before. */
-PyObject *ext_end_turn(ext_reducer *reducer, tally_status status, const tally_error *error);
-/* The same, but gives `result` in place of None, and takes that reference. */
+/* Gives up the turn and issues the warnings. Takes the reference to `result`, and returns it; or
+ * NULL if `status` is a failure, which it raises, or an exception was set before. */
 PyObject *ext_end_turn_with(ext_reducer *reducer, PyObject *result, tally_status status,
                             const tally_error *error);
+#define ext_end_turn(reducer, ...) ext_end_turn_with(reducer, ext_none_unless(0), __VA_ARGS__)
 
 /* Takes a turn to empty the scope's journal, unless this thread has one. Returns 0 or -1. */
 int ext_catch_up(ext_reducer *reducer, const ext_scope *scope);
@@ -186,8 +185,8 @@ PyObject *ext_call_as_method(ext_untraced *untraced, PyObject *self, PyObject *a
 /* ---- The logging methods ---- */
 
 typedef PyObject *ext_fast_method(ext_reducer *, PyObject *const *, Py_ssize_t, PyObject *);
-ext_fast_method ext_reducer_log, ext_reducer_log_dict, ext_reducer_log_samples,
-    ext_reducer_log_norms;
+ext_fast_method ext_reducer_log, ext_reducer_log_dict, ext_reducer_log_samples;
+PyObject *ext_reducer_log_norms(ext_reducer *reducer, PyObject *args);
 PyObject *ext_reducer_derive(ext_reducer *reducer, PyObject *args);
 PyObject *ext_reducer_log_gpu_memory(ext_reducer *reducer, PyObject *args, PyObject *keywords);
 PyObject *ext_reducer_log_grad_norms(PyObject *reducer, PyObject *args, PyObject *keywords);
@@ -222,8 +221,8 @@ PyObject *ext_reducer_log_grad_norms(PyObject *reducer, PyObject *args, PyObject
         "Log the MiB in use on each of this rank's GPUs, or with 'min_max' the extremes of all."), \
     EXT_METHOD("derive", ext_reducer_derive, METH_VARARGS, ", name, function, /, *sources",        \
         "Give each row that has all of the sources the value function(*their results)."),          \
-    EXT_METHOD("_log_norms", ext_reducer_log_norms, EXT_FAST,                                      \
-        ", names, total, norms, id, order, /, **options",                                          \
+    EXT_METHOD("_log_norms", ext_reducer_log_norms, METH_VARARGS,                                  \
+        ", names, total, norms, id, order, /",                                                     \
         "Log norms[i] as a shard of the vector `id`, under names[i] and under `total`.")
 /* clang-format on */
 

@@ -85,7 +85,8 @@ int ext_take_turn(ext_reducer *reducer, const char *method) {
     return 0;
 }
 
-PyObject *ext_end_turn(ext_reducer *reducer, tally_status status, const tally_error *error) {
+PyObject *ext_end_turn_with(ext_reducer *reducer, PyObject *result, tally_status status,
+                            const tally_error *error) {
     if (status != TALLY_OK)
         ext_raise(error);
     tally_deliver_warnings(&reducer->core->caller);
@@ -104,15 +105,8 @@ PyObject *ext_end_turn(ext_reducer *reducer, tally_status status, const tally_er
     if (reducer->after_turn)
         reducer->after_turn(reducer);
     ext_restore_exception(failure);
-    return ext_none_unless(ext_issue_warnings(reducer));
-}
-
-PyObject *ext_end_turn_with(ext_reducer *reducer, PyObject *result, tally_status status,
-                            const tally_error *error) {
-    PyObject *done = ext_end_turn(reducer, status, error);
-    if (!done)
+    if (ext_issue_warnings(reducer) < 0)
         Py_CLEAR(result);
-    Py_XDECREF(done);
     return result;
 }
 

@@ -110,13 +110,6 @@ static int from_sequence(PyObject *sequence, ext_vector *vector) {
     return status;
 }
 
-static bool starts_with_number(PyObject *object) {
-    if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object))
-        return false;
-    PyObject **items = PySequence_Fast_ITEMS(object);
-    return !PySequence_Fast_GET_SIZE(object) || PyFloat_Check(*items) || PyLong_Check(*items);
-}
-
 /* Takes what steptally._values.vector gives. */
 static int from_prepared(PyObject *prepared, ext_vector *vector) {
     if (PyTuple_Check(prepared)) {
@@ -131,7 +124,9 @@ static int from_prepared(PyObject *prepared, ext_vector *vector) {
 
 static int convert(PyObject *object, ext_vector *vector, ext_untraced *prepare) {
     vector->given = true;
-    if (starts_with_number(object))
+    bool is_sequence = PyList_CheckExact(object) || PyTuple_CheckExact(object);
+    PyObject *first = is_sequence && Py_SIZE(object) ? PySequence_Fast_GET_ITEM(object, 0) : NULL;
+    if (is_sequence && (!first || PyFloat_Check(first) || PyLong_Check(first)))
         return from_sequence(object, vector);
     int found = from_elements(object, vector);
     if (found)
