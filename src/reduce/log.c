@@ -223,8 +223,6 @@ tally_status tally_log_samples(tally_metric *metric, const tally_samples *sample
     if (is_sized)
         TALLY_COPY_FIELDS(&whole, samples);
     TALLY_TRY(check_samples(metric, is_sized ? &whole : NULL, weight, error));
-    if (!whole.weights && !is_positive(weight))
-        return TALLY_OK;
     bool met_nonfinite = false;
     target targets[MAX_TARGETS];
     for (size_t i = 0, count = find_targets(metric, targets); i < count; i++)

@@ -5,8 +5,6 @@
 
 enum { FEWEST_FOR_VECTORS = 8 };
 
-static bool is_zero(tally_value weight) { return !tally_factor_of(weight).magnitude; }
-
 /* One call's samples. */
 typedef struct batch {
     const tally_samples *samples;
@@ -21,7 +19,7 @@ TALLY_INLINE bool take(batch *from, size_t index, tally_value *value, tally_valu
     *weight = samples->weights ? tally_element(samples->weights, samples->weight_dtype, index)
                                : from->weight;
     *value = tally_element(samples->values, samples->value_dtype, index);
-    if (is_zero(*weight))
+    if (!tally_factor_of(*weight).magnitude)
         return false;
     if (tally_value_is_finite(*value))
         return true;
@@ -82,7 +80,7 @@ static bool add_without_ids(tally_window *window, batch *from, tally_vector_path
 bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
                                  const tally_samples *samples, tally_value weight,
                                  bool skip_nonfinite, bool *met_nonfinite) {
-    if (!samples->weights && is_zero(weight))
+    if (!samples->weights && !tally_factor_of(weight).magnitude)
         return true;
     batch from = {samples, weight, skip_nonfinite, false};
     if (!(samples->ids ? add_with_ids(window, &from) : add_without_ids(window, &from, path)))
