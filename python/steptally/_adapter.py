@@ -33,6 +33,10 @@ class AdapterRun:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_made": None}
 
+    def __deepcopy__(self, memo: object) -> AdapterRun:
+        """A copy of a model that holds it logs to the same run."""
+        return self
+
     @_untraced
     def log(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log`."""
@@ -47,6 +51,16 @@ class AdapterRun:
     def log_samples(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log_samples`."""
         self._reducer_for(options).log_samples(*arguments, **options)
+
+    @_untraced
+    def log_grad_norms(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_grad_norms`."""
+        self._reducer_for({}).log_grad_norms(*arguments, **options)
+
+    @_untraced
+    def log_gpu_memory(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_gpu_memory`."""
+        self._reducer_for({}).log_gpu_memory(*arguments, **options)
 
     def derive(self, name: str, function: Callable[..., SupportsFloat], /, *sources: str) -> None:
         """As `Run.derive`. A source may also be a value that the framework logs."""

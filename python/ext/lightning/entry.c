@@ -37,11 +37,14 @@ static PyObject *entry_add(PyObject *object, PyObject *args) {
     return ext_none_unless(status);
 }
 
-static PyObject *entry_offer(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+static PyObject *entry_offer(PyObject *object, PyObject *given) {
     ext_entry *entry = (ext_entry *)object;
-    ext_operand one = {tally_int(1), NULL};
-    return ext_none_unless(entry->step ? ext_put(entry->reducer, entry->step, entry->latest, one)
-                                       : 0);
+    ext_operand weight;
+    int status = ext_operand_of(given, &weight);
+    if (status == 0 && entry->step)
+        status = ext_put(entry->reducer, entry->step, entry->latest, weight);
+    Py_XDECREF(weight.snapshot);
+    return ext_none_unless(status);
 }
 
 static int entry_traverse(PyObject *object, visitproc visit, void *arg) {
@@ -117,7 +120,7 @@ static PyGetSetDef attributes[] = {{"latest", get_latest, NULL, NULL, NULL}, {0}
 
 static PyMethodDef methods[] = {
     EXT_METHOD("add", entry_add, METH_VARARGS, ", value, weight, /", ""),
-    EXT_METHOD("offer", entry_offer, METH_NOARGS, ", /", ""),
+    EXT_METHOD("offer", entry_offer, METH_O, ", weight, /", ""),
     {0},
 };
 

@@ -19,7 +19,9 @@ from steptally.lightning._results import (
     Results,
     to_numbers,
 )
-from steptally.lightning._scopes import RUN_IN_TRAINING, Place, Point
+from steptally.lightning._run import EngineRun
+from steptally.lightning._run_rows import RunRows
+from steptally.lightning._scopes import RUN_IN_EVALUATION, RUN_IN_TRAINING, Place, Point
 from steptally.lightning._stock import Stock
 from steptally.lightning._views import Views
 
@@ -42,24 +44,27 @@ class Connector:
     logged_metrics = _logged_metrics = _dictionary(LOGGED)
     progress_bar_metrics = _progress_bar_metrics = _dictionary(PROGRESS_BAR)
 
-    def __init__(
-        self, trainer: Any, stock: Stock, log: _core._Log, reducer: _core._Reducer
-    ) -> None:
+    def __init__(self, trainer: Any, stock: Stock, log: _core._Log, run: EngineRun) -> None:
         self.original = trainer._logger_connector
         self.trainer = trainer
-        self.training = Results(stock, log, reducer, training=True)
-        self.evaluation = Results(stock, log, reducer, training=False)
+        self.run = run
+        self.training = Results(stock, log, run, training=True)
+        self.evaluation = Results(stock, log, run, training=False)
         self.on_teardown: Callable[[], None] | None = None
         self.before_more_training: Callable[[], None] | None = None  # Called once.
         self.probes = Probes()
         self._stock = stock
         self._log = log
-        self._reducer = reducer
-        self._measured: dict[str, float] = {}  # At this logged step.
+        self._reducer = run._reducer
         self._views = Views(stock, trainer.lightning_module)
         self._epoch_loop = trainer.fit_loop.epoch_loop
         self._in_batch = self.training  # The collection of the latest batch.
         self._evaluated: Readings = []
+        self._run_rows = RunRows(run, trainer, self._views)
+        self._run_row: dict[str, float] = {}  # What it has for the loggers, at an epoch's end.
+        self.is_run_used = False  # In training, on this rank.
+        self._is_run_evaluating: bool | None = None  # None before an evaluation, False at its end.
+        self._unwrap: Callable[[], None] | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__dict__["original"], name)
@@ -76,6 +81,8 @@ class Connector:
 
     def hand_back(self) -> None:
         """Leaves Lightning's own connector with the dictionaries."""
+        if self._unwrap:
+            self._unwrap()
         vars(self.original).update(self._dictionaries())
 
     def teardown(self) -> None:
@@ -83,26 +90,44 @@ class Connector:
             self.on_teardown()
         self.original.teardown()
 
-    # ---- Exchanges ----
+    # ---- Engine.run, and exchanges ----
+
+    def run_scope(self) -> int | None:
+        """The one that takes values now."""
+        trainer = self.trainer
+        if not (trainer.evaluating or trainer.sanity_checking):
+            self.is_run_used = True
+            return RUN_IN_TRAINING
+        if self._is_run_evaluating is None:  # Totals and rates start with each evaluation.
+            self._is_run_evaluating = True
+            self._reducer.clear(RUN_IN_EVALUATION)
+        return RUN_IN_EVALUATION if self._is_run_evaluating else None
+
+    def on_evaluation_start(self) -> None:
+        self.run_scope()
 
     def _exchange(self, place: Place, steps: int = 0, epochs: int = 0, kept: int = 0) -> None:
         """Collective. The arguments have a bit for each scope, as in `_Reducer.exchange`."""
         own, step = place.number, self._epoch_loop._batches_that_stepped
         while True:
-            lowest, rows, _ = self._reducer.exchange(own, step, steps, epochs, kept)
-            for scope, _, results, _ in rows:
-                for name, number, *_ in results:
-                    if scope == RUN_IN_TRAINING:
-                        self._measured[name] = number
-                    else:
-                        self._take_result(scope, name, number)
+            lowest, rows, failure = self._reducer.exchange(own, step, steps, epochs, kept)
+            self._run_rows.failure = self._run_rows.failure or failure
+            for scope, _, results, sightings in rows:
+                if scope in (RUN_IN_TRAINING, RUN_IN_EVALUATION):
+                    self._run_rows.take(results, sightings, step)
+                else:
+                    self._take_shared(scope, results, sightings)
             if lowest == own:
                 return
             if lowest is not None:
                 self._catch_up(Place.numbered(lowest))
 
-    def _take_result(self, scope: int, label: str, number: float) -> None:
-        """One of `self.log`, which one process has no need to exchange."""
+    def _share_epoch(self, results: Results, place: Place, steps: int = 0, epochs: int = 0) -> None:
+        """Closes those windows of `Engine.run`. On several ranks it pools `results` too."""
+        self._exchange(place, steps, epochs)
+
+    def _take_shared(self, scope: int, results: list[Any], sightings: list[Any]) -> None:
+        """A row of `self.log`, which one process has no need to exchange."""
 
     def _catch_up(self, place: Place) -> None:
         """After an exchange that this rank has only answered."""
@@ -128,6 +153,7 @@ class Connector:
         self._views.settle()
         if (results := self.trainer._results) is not None:
             results.reset()
+        self._is_run_evaluating = None
         self._log.first_batch = self._log.hook = None
         self._evaluated = []
 
@@ -152,11 +178,12 @@ class Connector:
 
     def on_before_optimizer_step(self) -> None:
         if self.is_logged_step():
-            self.probes.measure_gradients(self._reducer, self.trainer)
+            self.probes.measure_gradients(self.run._reducer_for({}), self.trainer)
 
     def _before_logged_step(self) -> int:
         """Gives the scopes whose step windows close there."""
-        self.probes.measure_memory(self._reducer)
+        if self.probes.gpu_memory:
+            self.probes.measure_memory(self.run._reducer_for({}))
         return 1 << RUN_IN_TRAINING
 
     def _end_batch(self) -> None:
@@ -189,15 +216,16 @@ class Connector:
     def update_train_step_metrics(self) -> None:
         if not self.is_logged_step() and not self.is_stopping_step():
             return
-        measured, self._measured = self._measured, {}
-        self._views.add(measured)
-        results = self.training
-        if not self.trainer.loggers:
+        results, row = self.training, {}
+        if self.trainer.loggers:
+            spans = results.close_spans() if results.averages else []
+            row = self._row(results.read(True, LOGGED, None) + spans, on_step=True)
+        else:
             results.drop_spans()
-            return
-        spans = results.close_spans() if results.averages else []
-        row = self._row(results.read(True, LOGGED, None) + spans, on_step=True)
-        self._send({**row, **measured})
+        if self.is_logged_step():
+            row.update(self._run_rows.show(results, on_step=True))
+        self._send(row)
+        self._run_rows.finish_row()
 
     def update_eval_step_metrics(self, step: int) -> None:
         results = self.evaluation
@@ -210,6 +238,41 @@ class Connector:
     def epoch_end_reached(self) -> None:
         self._views.settle()
         self._log.first_batch = self._log.batch_size = None
+        if self.trainer.training:
+            self._exchange_before_monitors()
+
+    def _exchange_before_monitors(self) -> None:
+        """Lightning calls nothing of ours between the module's on_train_epoch_end and that of the
+        monitors, which read what it logged. So the first monitor's hook is wrapped, this once."""
+        callbacks = self._stock.package.callbacks
+        kinds = callbacks.EarlyStopping, callbacks.Checkpoint
+        monitor = next((each for each in self.trainer.callbacks if isinstance(each, kinds)), None)
+        if monitor is None:
+            return
+        hook, own = monitor.on_train_epoch_end, vars(monitor).get("on_train_epoch_end")
+
+        def unwrap() -> None:
+            self._unwrap = None
+            del monitor.on_train_epoch_end
+            if own is not None:
+                monitor.on_train_epoch_end = own
+
+        def exchange_first(*arguments: Any) -> None:
+            unwrap()
+            self._end_epoch(self.training, Point.BEFORE_MONITORS)
+            hook(*arguments)
+
+        monitor.on_train_epoch_end, self._unwrap = exchange_first, unwrap
+
+    def _end_epoch(self, results: Results, point: Point) -> None:
+        """The step windows of training go on until the next logged step."""
+        if results.training:
+            self._share_epoch(results, Place(point), 0, 1 << RUN_IN_TRAINING)
+        else:
+            self.run_scope()
+            self._share_epoch(results, Place(point), 1 << RUN_IN_EVALUATION, 1 << RUN_IN_EVALUATION)
+            self._is_run_evaluating = False
+        self._run_row = self._run_rows.show(results, on_step=False)
 
     def _evaluation_epoch_end(self) -> None:
         self.evaluation.dataloader_idx = None
@@ -217,6 +280,7 @@ class Connector:
 
     def on_epoch_end(self) -> None:
         results = self.trainer._results
+        self._end_epoch(results, Point.EPOCH_END if results.training else Point.EVALUATION_END)
         self._show_epoch(results, results.dataloader_idx)
         self._log.hook = None
 
@@ -225,22 +289,30 @@ class Connector:
             return {}
         readings = self._show_epoch(self.evaluation, self.evaluation.dataloader_idx)
         self._evaluated += readings
-        return {entry.names[False]: reading.tensor for entry, reading in readings}
+        outputs = {entry.names[False]: reading.tensor for entry, reading in readings}
+        return {**outputs, **{name: self._views.dicts[LOGGED][name] for name in self._run_row}}
 
     def log_eval_end_metrics(self, metrics: dict[str, Any]) -> None:
         """`metrics` holds tensors of ours, whose numbers are more precise than they are."""
-        if self.trainer.sanity_checking or not self.trainer.loggers:
-            return
-        known = {id(reading.tensor): (entry, reading) for entry, reading in self._evaluated}
-        self._views.dicts[LOGGED].update(metrics)
-        self._send(self._row([known[id(tensor)] for tensor in metrics.values()], on_step=False))
+        row = {}
+        if not self.trainer.sanity_checking and self.trainer.loggers:
+            known = {id(reading.tensor): (entry, reading) for entry, reading in self._evaluated}
+            self._views.dicts[LOGGED].update(metrics)
+            readings = [known[id(tensor)] for tensor in metrics.values() if id(tensor) in known]
+            row = {**self._row(readings, on_step=False), **self._run_row}
+        self._finish_epoch(row)
 
     def update_train_epoch_metrics(self) -> None:
-        if self.trainer.loggers:
-            self._send(self._row(self.training.read(False, LOGGED, None), on_step=False))
+        readings = self.training.read(False, LOGGED, None) if self.trainer.loggers else []
+        self._finish_epoch({**self._row(readings, on_step=False), **self._run_row})
         self.reset_results()
         if self.before_more_training:
             self._go_on_training()
+
+    def _finish_epoch(self, row: dict[str, Any]) -> None:
+        self._run_row = {}
+        self._send(row)
+        self._run_rows.finish_row()
 
     def _go_on_training(self) -> None:
         action, self.before_more_training = self.before_more_training, None
@@ -268,6 +340,7 @@ class Connector:
         elif step is None:
             row.setdefault("epoch", self.trainer.current_epoch)
             step = self._epoch_loop._batches_that_stepped
+        self._run_rows.tell_faults(row, step)
         for logger in self.trainer.loggers:
             logger.log_metrics(metrics=row, step=step)
             logger.save()

@@ -6,25 +6,24 @@ and the others answer when they come to an exchange of their own.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from steptally import _core
 from steptally.lightning._connector import Connector
 from steptally.lightning._plan import Plan, may_watch_steps
 from steptally.lightning._results import CALLBACK, LOGGED, PROGRESS_BAR, Readings, Results
-from steptally.lightning._scopes import METRIC_OBJECTS, SPANS, STEPS, Place, Point
+from steptally.lightning._run import EngineRun
+from steptally.lightning._scopes import METRIC_OBJECTS, RUN_IN_TRAINING, SPANS, STEPS, Place, Point
 from steptally.lightning._specs import Specs
 from steptally.lightning._stock import Stock
 
-_WATCHED = "watched"
+# What a rank tells the others of itself, as names in the scope of steps.
+_WATCHED, _USES_RUN = "watched", "uses run"
 
 
 class DistributedConnector(Connector):
-    def __init__(
-        self, trainer: Any, stock: Stock, log: _core._Log, reducer: _core._Reducer
-    ) -> None:
-        super().__init__(trainer, stock, log, reducer)
+    def __init__(self, trainer: Any, stock: Stock, log: _core._Log, run: EngineRun) -> None:
+        super().__init__(trainer, stock, log, run)
         self._plan = Plan()
         self._specs = Specs()
         self._place: Place | None = None  # Of this rank's latest exchange.
@@ -32,7 +31,6 @@ class DistributedConnector(Connector):
         self._first_step = 0  # The loggers' step for its first batch.
         self._missed: Readings = []  # The results of dataloaders in which this rank had no batch.
         self._withheld_step: int | None = None  # One to log, whose shared values are not in yet.
-        self._unwrap: Callable[[], None] | None = None
 
     def leave(self) -> None:
         """For a rank that had no batches, and so has answered no one yet."""
@@ -45,34 +43,46 @@ class DistributedConnector(Connector):
 
     # ---- Exchanges ----
 
-    def _share(self, results: Results, place: Place, closes: int = 0, kept: int = 0) -> None:
-        """Pools the new step values, and the step and epoch windows of the scopes given as bits."""
-        plan, reducer = self._plan, self._reducer
-        steps = results.offer_steps()
-        is_news = results.training and not plan.is_watched
-        if is_news and (plan.is_watched_here or any(entry.spec.prog_bar for entry in steps)):
-            scope, reducer.scope = reducer.scope, STEPS
-            reducer.log(_WATCHED, 1, reduce="last")
-            reducer.scope = scope
+    def _share(
+        self, results: Results, place: Place, steps: int = 0, epochs: int = 0, kept: int = 0
+    ) -> None:
+        """Pools the new step values, and the windows of the scopes that are given as bits."""
+        plan, offered = self._plan, results.offer_steps()
+        if results.training:
+            is_watched = plan.is_watched_here or any(entry.spec.prog_bar for entry in offered)
+            self._say(_WATCHED, is_watched and not plan.is_watched)
+            self._say(_USES_RUN, (self.is_run_used or any(self.probes)) and not plan.has_run)
         self._place = place
-        self._exchange(place, closes | 1 << STEPS | 1 << METRIC_OBJECTS, kept, kept)
+        # Non-finite values are told with the step windows, which the kept scopes do not have.
+        steps |= kept | 1 << STEPS | 1 << METRIC_OBJECTS
+        self._exchange(place, steps, epochs | kept, kept)
+        for entry in offered:
+            entry.pool_step()
 
-    def _share_epoch(self, results: Results, place: Place) -> None:
+    def _say(self, fact: str, is_news: bool) -> None:
+        if is_news:
+            self._reducer.scope = STEPS
+            self._reducer.log(fact, 1, reduce="last")
+
+    def _share_epoch(self, results: Results, place: Place, steps: int = 0, epochs: int = 0) -> None:
         results.offer_metric_objects()
-        self._share(results, place, kept=1 << results.scope)
+        self._share(results, place, steps, epochs, 1 << results.scope)
         results.pool_empty_epochs()
 
-    def _take_result(self, scope: int, label: str, number: float) -> None:
-        if label == _WATCHED:
-            self._plan.is_watched = True
-            return
-        spec = self._specs[label]
-        if spec.ranks is None:
-            return
-        if scope == STEPS and spec.training:
-            self._plan.step_hooks.add(spec.hook)
-        if not spec.ranks or self._reducer._rank in spec.ranks:
-            (self.training if spec.training else self.evaluation).take(spec, scope, number)
+    def _take_shared(self, scope: int, results: list[Any], sightings: list[Any]) -> None:
+        plan, rank = self._plan, self._reducer._rank
+        for label, number, *_ in results:
+            if label in (_WATCHED, _USES_RUN):
+                plan.is_watched |= label == _WATCHED
+                plan.has_run |= label == _USES_RUN
+            elif (spec := self._specs[label]).ranks is not None:
+                if scope == STEPS and spec.training:
+                    plan.step_hooks.add(spec.hook)
+                if not spec.ranks or rank in spec.ranks:
+                    (self.training if spec.training else self.evaluation).take(spec, scope, number)
+        for label, _, at_fault in sightings:
+            if (spec := self._specs[label]).ranks is not None:
+                self._run_rows.blame(spec.names, at_fault)
 
     def _catch_up(self, place: Place) -> None:
         """Shows and logs what the others have evaluated, at a point that this rank passed by."""
@@ -81,6 +91,9 @@ class DistributedConnector(Connector):
         if place.point >= Point.DATALOADER_END:
             readings = self._show_epoch(self.evaluation, place.dataloader)
             self._missed += [] if self.trainer.training else readings
+            if place.point == Point.EVALUATION_END:
+                self._run_rows.show(self.evaluation, on_step=False)
+                self._run_rows.finish_row()
         elif (
             place.dataloader == self.evaluation.dataloader_idx and place.batch < self._batches_done
         ):
@@ -99,12 +112,14 @@ class DistributedConnector(Connector):
                 self._share_evaluation_step(Point.BEFORE_EVALUATION_BATCH_HOOKS)
         elif Point.BEFORE_TRAINING_BATCH_HOOKS in self._plan.points:
             self._share_training_step(Point.BEFORE_TRAINING_BATCH_HOOKS, 0)
+            if not self._plan.has_run and self.is_logged_step():
+                self._reducer.clear(RUN_IN_TRAINING)  # It is empty, but its rates start here.
 
     def _end_batch(self) -> None:
         if not self._in_batch.training:
             self._share_evaluation_step(Point.EVALUATION_BATCH_END)
             self._batches_done += 1
-        elif self._plan.is_due_after_hooks(self.is_logged_step(), any(self.probes)):
+        elif self._plan.is_due_after_hooks(self.is_logged_step()):
             closes = self._before_logged_step() if self.is_logged_step() else 0
             self._share_training_step(Point.TRAINING_BATCH_END, closes)
         self._plan.has_exchanged = False
@@ -118,7 +133,7 @@ class DistributedConnector(Connector):
                 or (plan.is_first_step and may_watch_steps(self.trainer, self._stock.package))
             )
         spans = self.training.averages and self.is_logged_step()
-        self._share(self.training, Place(point), closes, spans << SPANS)
+        self._share(self.training, Place(point), closes, kept=spans << SPANS)
         plan.learn(ends_step=point == Point.TRAINING_BATCH_END and not self._is_accumulating())
 
     def update_train_step_metrics(self) -> None:
@@ -127,7 +142,8 @@ class DistributedConnector(Connector):
         is_withheld = self.is_stopping_step() and self.training.new_steps()
         self._withheld_step = self._epoch_loop._batches_that_stepped if is_withheld else None
 
-    def before_validation(self) -> None:
+    def on_evaluation_start(self) -> None:
+        super().on_evaluation_start()
         if self._plan.may_hold_steps_back():
             self._share(self.training, Place(Point.BEFORE_VALIDATION))
             self._send_withheld()
@@ -160,50 +176,15 @@ class DistributedConnector(Connector):
             self._share_epoch(self.training, Place(Point.BEFORE_EPOCH_HOOKS))
             self._send_withheld()
             self._plan.end_epoch()
-            self._exchange_before_monitors()
         elif place != self._place:
             self._share_epoch(self.evaluation, place)
             self._batches_done = 0
         super().epoch_end_reached()
 
-    def _exchange_before_monitors(self) -> None:
-        """Lightning calls nothing of ours between the module's on_train_epoch_end and that of the
-        monitors, which read what it logged. So the first monitor's hook is wrapped, this once."""
-        callbacks = self._stock.package.callbacks
-        kinds = callbacks.EarlyStopping, callbacks.Checkpoint
-        monitor = next((each for each in self.trainer.callbacks if isinstance(each, kinds)), None)
-        if monitor is None:
-            return
-        hook, own = monitor.on_train_epoch_end, vars(monitor).get("on_train_epoch_end")
-
-        def unwrap() -> None:
-            self._unwrap = None
-            del monitor.on_train_epoch_end
-            if own is not None:
-                monitor.on_train_epoch_end = own
-
-        def exchange_first(*arguments: Any) -> None:
-            unwrap()
-            self._share_epoch(self.training, Place(Point.BEFORE_MONITORS))
-            hook(*arguments)
-
-        monitor.on_train_epoch_end, self._unwrap = exchange_first, unwrap
-
-    def hand_back(self) -> None:
-        if self._unwrap:
-            self._unwrap()
-        super().hand_back()
-
     def _evaluation_epoch_end(self) -> None:
         super()._evaluation_epoch_end()
         if self.trainer._active_loop.num_dataloaders > 1:  # One may be empty on some rank.
             self._share_epoch(self.evaluation, Place(Point.BEFORE_EVALUATION_HOOKS))
-
-    def on_epoch_end(self) -> None:
-        results = self.trainer._results
-        point = Point.EPOCH_END if results.training else Point.EVALUATION_END
-        self._share_epoch(results, Place(point))
-        super().on_epoch_end()
 
     def update_eval_epoch_metrics(self) -> dict[str, Any]:
         missed, self._missed = self._missed, []

@@ -9,10 +9,11 @@ from steptally._core import Warning
 from steptally.lightning import _seam
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
-from steptally.lightning._logger import Logger
+from steptally.lightning._logger import own_loggers
 from steptally.lightning._packages import CALLBACKS, package_of
 from steptally.lightning._plan import BATCH_HOOKS
 from steptally.lightning._probes import Probes
+from steptally.lightning._run import EngineRun
 
 _CHECKPOINT_KEY = "steptally"
 
@@ -22,7 +23,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
 
     With `average_steps`, a logged step has the mean of all batches since the one before.
     `grad_norms`, the order of a norm, and `gpu_memory`, "all" or "min_max", add those series at
-    logged steps.
+    logged steps. `run` has the logging calls of a `steptally.Run`.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self.grad_norms = grad_norms
         self.gpu_memory = gpu_memory
         self.average_steps = average_steps
+        self.run = EngineRun()
         self._connector: Connector | None = None
         self._has_warned = False
 
@@ -45,12 +47,14 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         return {**state, "_connector": None}
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        for logger in _own_loggers(trainer):
+        for logger in own_loggers(trainer):
             logger._trainer = trainer
         if stage == "predict" or isinstance(getattr(trainer, "_logger_connector", None), Connector):
             return
         try:
-            self._connector = _seam.install(trainer, package_of(trainer), self.average_steps)
+            self._connector = _seam.install(
+                trainer, package_of(trainer), self.run, self.average_steps
+            )
         except _seam.Unsupported as reason:
             if not self._has_warned:
                 message = f"steptally leaves Lightning's own logging in place: {reason}"
@@ -80,7 +84,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self._remove(trainer)
 
     def _remove(self, trainer: Any) -> None:
-        for logger in _own_loggers(trainer):
+        for logger in own_loggers(trainer):
             logger._trainer = None
         for hook in BATCH_HOOKS:
             self.__dict__.pop(hook, None)
@@ -99,14 +103,16 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     on_validation_batch_end = on_test_batch_end = on_train_batch_end
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
-        if isinstance(self._connector, DistributedConnector):
-            self._connector.before_validation()
+        if self._connector:
+            self._connector.on_evaluation_start()
+
+    on_test_start = on_validation_start
 
     # The place goes beside the callbacks' states, not among them, so that a trainer without the
     # engine loads the checkpoint without a warning.
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        loggers = _own_loggers(trainer)
+        loggers = own_loggers(trainer)
         if not loggers:
             return
         checkpoint[_CHECKPOINT_KEY] = [logger._place_for_checkpoint() for logger in loggers]
@@ -123,10 +129,5 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if trainer.state.fn == "fit":
-            for logger, place in zip(_own_loggers(trainer), checkpoint.get(_CHECKPOINT_KEY, ())):
+            for logger, place in zip(own_loggers(trainer), checkpoint.get(_CHECKPOINT_KEY, ())):
                 logger._go_back_to(place)
-
-
-def _own_loggers(trainer: Any) -> list[Logger]:
-    loggers = trainer.loggers if trainer.is_global_zero else ()
-    return [logger for logger in loggers if isinstance(logger, Logger)]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
-from steptally._adapter import open_record
+from steptally._adapter import open_record, tell_nonfinite
 from steptally._core import Error, Run
 from steptally.lightning import _places
 from steptally.lightning._packages import LOGGERS, PACKAGES, global_rank
@@ -132,6 +132,13 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     # The engine calls these, on global rank 0.
 
+    def _tell_nonfinite(
+        self, name: str, value: float, step: int, rank: int, has_warned: bool
+    ) -> None:
+        tell_nonfinite(
+            self._opened(), {name: value}, step, {name: rank} if has_warned else {}, rank
+        )
+
     def _place_for_checkpoint(self) -> str | None:
         if not os.path.isdir(self.log_dir):
             return None
@@ -151,6 +158,11 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         if place is not None:
             with self._visit() as run:
                 run._load_state(_places.look_up(self.log_dir, place))
+
+
+def own_loggers(trainer: Any) -> list[Logger]:
+    loggers = trainer.loggers if trainer.is_global_zero else ()
+    return [logger for logger in loggers if isinstance(logger, Logger)]
 
 
 def _next_version(folder: str) -> int:

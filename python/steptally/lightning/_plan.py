@@ -32,9 +32,10 @@ class Plan:
         self._had_step_hooks = False  # In the epoch before.
         self.is_watched_here = False  # This rank may read results between logged steps.
         self.is_watched = False  # Some rank has said so.
+        self.has_run = False  # Some rank uses Engine.run, which takes values in every hook.
 
-    def is_due_after_hooks(self, is_logged_step: bool, has_run: bool) -> bool:
-        if Point.TRAINING_BATCH_END in self.points or (is_logged_step and has_run):
+    def is_due_after_hooks(self, is_logged_step: bool) -> bool:
+        if Point.TRAINING_BATCH_END in self.points or (is_logged_step and self.has_run):
             return True
         return not self.has_exchanged and (is_logged_step or bool(self.points))
 

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from steptally import _core, _values
+from steptally._adapter import AdapterRun
 from steptally.lightning import _scopes
-from steptally.lightning._entries import COUNTERS, Entry, Reading
+from steptally.lightning._entries import COUNTERS, Entry, Reading, RunEntry
 from steptally.lightning._specs import Spec
 from steptally.lightning._stock import Stock
 
@@ -21,20 +22,20 @@ Readings = list[tuple[Entry, Reading]]
 
 
 class Results:
-    def __init__(
-        self, stock: Stock, log: _core._Log, reducer: _core._Reducer, training: bool
-    ) -> None:
+    def __init__(self, stock: Stock, log: _core._Log, run: AdapterRun, training: bool) -> None:
         self.training = training
         self.scope = _scopes.TRAINING_EPOCHS if training else _scopes.EVALUATION_EPOCHS
         self.averages = False
-        self.has_ranks = reducer._world_size > 1
+        self.has_ranks = run._reducer._world_size > 1
         self.batch: Any = None
         self.dataloader_idx: int | None = None
         self.entries: dict[tuple[str, str], Entry] = {}
+        self.names: set[str] = set()  # Of their series.
         self.shared: list[Entry] = []
         self._stock = stock
         self._log = log
-        self._reducer = reducer
+        self._run = run
+        self._reducer = run._reducer
         self._checked: dict[int | None, dict[str, list[Entry]]] = {None: {}}
         self._in_view: list[list[list[Entry]]] = [[[] for _ in VIEWS] for _ in (False, True)]
 
@@ -62,26 +63,33 @@ class Results:
         index = self.dataloader_idx
         has_suffix = add_dataloader_idx and index is not None
         hook = f"{fx}.{index}" if has_suffix else fx
-        meta = self._stock.Metadata(
-            hook, name, add_dataloader_idx=add_dataloader_idx, dataloader_idx=index, **options
-        )
         metric = value if isinstance(value, self._stock.Metric) else None
-        arguments = meta, metric is None, sync_dist, sync_dist_group, rank_zero_only
+        ours = _own_reducer(options["reduce_fx"]) if metric is None else None
+        meta = self._stock.Metadata(
+            hook,
+            name,
+            add_dataloader_idx=add_dataloader_idx,
+            **{**options, "reduce_fx": "mean" if ours else options["reduce_fx"]},
+        )
+        arguments = meta, ours, metric is None, sync_dist, sync_dist_group, rank_zero_only
         entry = self.entries.get((hook, name))
         if entry is None or entry.arguments is None:
             ranks = None
             if self.has_ranks and not rank_zero_only:
                 ranks = _ranks_sharing(metric, sync_dist, sync_dist_group)
             suffix = self._stock.Results.DATALOADER_SUFFIX.format(index) if has_suffix else ""
-            entry = self.define(_spec(self.training, meta, suffix, metric, ranks), metric)
+            spec = _spec(self.training, meta, suffix, metric, ranks)._replace(dataloader=index)
+            entry = self.define(_with_reducer(spec, ours) if ours else spec, metric)
             entry.arguments = arguments
             entry.needs_advice = self.has_ranks and metric is None and not sync_dist
-            self._checked.setdefault(index, {}).setdefault(name, []).append(entry)
         elif arguments != entry.arguments:
             raise self._stock.Misconfiguration(
                 f"You called `self.log({name}, ...)` twice in `{hook}` with different arguments. "
                 "This is not allowed"
             )
+        if entry not in (checked := self._checked.setdefault(index, {}).setdefault(name, [])):
+            checked.append(entry)
+            entry.dataloaders |= {index, None} if entry.dataloaders != {index} else set()
         if metric is not None:
             entry.add_metric(metric)
         elif not self.add(entry, value, batch_size):
@@ -114,12 +122,18 @@ class Results:
 
     def define(self, spec: Spec, metric: Any) -> Entry:
         """An entry that was known only from other ranks gives way to this rank's own."""
-        entry = Entry(self._reducer, spec, metric, self.averages)
+        if spec.reducer in ("total", "rate") or (spec.reducer == "std" and spec.on_step):
+            is_alone_synced = not self.has_ranks and vars(self._log).get("asks_to_sync", False)
+            entry: Entry = RunEntry(self._run, spec, spec.ranks is not None or is_alone_synced)
+        else:
+            entry = Entry(self._reducer, spec, metric, self.averages)
+            self.names.update(entry.names)
         if (replaced := self.entries.get((spec.hook, spec.name))) is not None:
+            entry.dataloaders |= replaced.dataloaders
             for entries in self._lists_for(replaced.spec):
                 entries.remove(replaced)
         self.entries[spec.hook, spec.name] = entry
-        for entries in self._lists_for(spec):
+        for entries in self._lists_for(entry.spec):
             entries.append(entry)
         return entry
 
@@ -167,15 +181,15 @@ class Results:
 
     def offer_steps(self) -> list[Entry]:
         for entry in (entries := self.new_steps()):
-            entry.offer()
+            entry.offer_latest()
         return entries
 
     def offer_metric_objects(self) -> None:
         for entry in self.shared:
-            is_due = entry.spec.on_epoch and entry.spec.dataloader == self.dataloader_idx
+            is_due = entry.spec.on_epoch and self.dataloader_idx in entry.dataloaders
             is_new = entry.count and not entry.is_current(entry.epoch_reading)
             if entry.metric is not None and is_due and is_new:
-                entry.offer()
+                entry.offer(1)
 
     def take(self, spec: Spec, scope: int, number: float) -> None:
         """A pooled result, perhaps of an entry that this rank has never logged."""
@@ -185,6 +199,9 @@ class Results:
         if scope == _scopes.STEPS:
             entry.step_reading = Reading(entry.count, number, None, True)
         elif scope == self.scope:
+            before = entry.epoch_reading
+            if before and before.is_pooled and before.number != number and not spec.suffix:
+                entry.dataloaders.add(None)  # Another rank has logged it for a further dataloader.
             entry.epoch_reading = Reading(entry.count, number, None, True)
         elif scope == _scopes.SPANS:
             entry.pooled_span = number
@@ -210,7 +227,7 @@ class Results:
     # ---- Reading. None of these communicates. ----
 
     def read(self, on_step: bool, view: int, dataloader: int | None) -> Readings:
-        entries = [e for e in self._in_view[on_step][view] if e.spec.dataloader == dataloader]
+        entries = [e for e in self._in_view[on_step][view] if dataloader in e.dataloaders]
         if on_step:
             readings = [entry.read_step() for entry in entries]
         else:
@@ -219,7 +236,26 @@ class Results:
         found = [pair for pair in zip(entries, readings) if pair[1] is not None]
         if self.averages and on_step and view == LOGGED:
             found = [(e, e.span_reading if e.is_current(e.span_reading) else r) for e, r in found]
-        return found  # type: ignore[return-value]
+        return _with_parts(found)  # type: ignore[arg-type]
+
+    def as_sources(self, names: set[str], on_step: bool) -> list[Any]:
+        """The final results that have one of `names`, as `_Reducer.derive_from` takes them."""
+        readings: Readings = []
+        for entry in self.entries.values():
+            is_wanted = entry.metric is not None or names & {entry.plain_name, entry.names[on_step]}
+            if is_wanted and (entry.spec.on_step if on_step else entry.spec.on_epoch):
+                reading = entry.read_step() if on_step else entry.read_epoch()
+                if on_step and entry.is_current(entry.span_reading):
+                    reading = entry.span_reading
+                if reading and (reading.is_pooled or not entry.is_shared):
+                    readings.append((entry, reading))
+        sources = []
+        for entry, reading in _with_parts(readings):
+            for name in names & {entry.plain_name, entry.names[on_step]}:
+                [number] = to_numbers([(entry, reading)], on_step, self._stock).values()
+                is_plain = name != entry.names[on_step]
+                sources.append((name, number, False, entry.spec.prog_bar, is_plain))
+        return sources
 
     def close_spans(self) -> Readings:
         entries = [entry for entry in self._in_view[True][LOGGED] if entry.span]
@@ -239,6 +275,23 @@ class Results:
                     f"It is recommended to use `self.log({entry.spec.name!r}, ..., "
                     "sync_dist=True)`: without it, each rank has an epoch value of its own."
                 )
+
+
+def _with_parts(readings: Readings) -> Readings:
+    return [each for e, r in readings for each in ([(e, r)] if r.parts is None else r.parts)]
+
+
+def _own_reducer(reduce_fx: object) -> str | None:
+    """The name of a reducer that Lightning lacks."""
+    name = "nanmean" if reduce_fx is torch.nanmean else reduce_fx
+    is_own = isinstance(name, str) and name.lower() in ("total", "rate", "std", "last", "nanmean")
+    return str(name).lower() if is_own else None
+
+
+def _with_reducer(spec: Spec, reducer: str) -> Spec:
+    """An evaluation starts its totals from 0, so one at its end is a sum."""
+    is_sum = reducer == "total" and not spec.training and not spec.on_step
+    return spec._replace(reducer="sum" if is_sum else reducer)
 
 
 def is_scalar(value: object) -> bool:

@@ -6,14 +6,15 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 (
-    RUN_IN_TRAINING,
+    RUN_IN_TRAINING,  # What is logged to Engine.run.
     TRAINING_EPOCHS,  # The epoch windows of self.log.
     SPANS,  # Its windows from one logged step to the next.
+    RUN_IN_EVALUATION,
     EVALUATION_EPOCHS,
     STEPS,  # Its latest values, on their way to the other ranks.
     METRIC_OBJECTS,  # The torchmetrics objects that all ranks are to compute.
     DERIVED,
-) = range(SCOPE_COUNT := 7)
+) = range(SCOPE_COUNT := 8)
 SAVED_COUNT = SPANS + 1
 
 

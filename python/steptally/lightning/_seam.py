@@ -14,7 +14,7 @@ from steptally import _backends, _core
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._results import Results, is_scalar
-from steptally.lightning._scopes import SAVED_COUNT, SCOPE_COUNT
+from steptally.lightning._run import EngineRun
 from steptally.lightning._stock import LOOPS, Stock
 
 _TO_TENSOR = "_LightningModule__to_tensor"
@@ -25,7 +25,7 @@ class Unsupported(Exception):
     """The engine cannot serve this trainer. Nothing has been changed."""
 
 
-def install(trainer: Any, package: Any, average_steps: bool) -> Connector:
+def install(trainer: Any, package: Any, run: EngineRun, average_steps: bool) -> Connector:
     """Collective. The connector's `on_teardown` undoes it."""
     try:
         stock = Stock(package, trainer)
@@ -35,9 +35,10 @@ def install(trainer: Any, package: Any, average_steps: bool) -> Connector:
     module = trainer.lightning_module
     fast_log = _fast_log(stock, trainer)
     channel = _connect(trainer) if trainer.world_size > 1 else None
-    reducer = _core._Reducer(SCOPE_COUNT, SAVED_COUNT)
-    reducer.connect(channel)
-    connector = (DistributedConnector if channel else Connector)(trainer, stock, fast_log, reducer)
+    run._disconnect()
+    run._reducer.connect(channel)
+    connector = (DistributedConnector if channel else Connector)(trainer, stock, fast_log, run)
+    run._find_scope = connector.run_scope
     connector.training.averages = average_steps
 
     changes: list[tuple[object, str, object]] = [(trainer, "_logger_connector", connector)]
@@ -82,7 +83,8 @@ def _remove(connector: Connector, fast_log: _core._Log, before: list[Any]) -> No
             connector.hand_back()
     finally:
         _apply(before)
-        connector._reducer.close()
+        connector.run._find_scope = None
+        connector.run._disconnect()
         fast_log.trainer = fast_log.checked = fast_log.results = fast_log.reached = None
 
 
@@ -103,6 +105,8 @@ def _fast_log(stock: Stock, trainer: Any) -> _core._Log:
 
     def check(*arguments: Any, **keywords: Any) -> object:
         fast_log.reached = None
+        # On one process Lightning hides this argument, which a resume on several will need.
+        vars(fast_log)["asks_to_sync"] = bool(keywords.get("sync_dist") or any(arguments[9:10]))
         stock.log(*arguments, **keywords)
         return fast_log.reached
 

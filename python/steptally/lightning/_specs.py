@@ -26,8 +26,14 @@ class Spec(NamedTuple):
     @property
     def key(self) -> str:
         """The reducer's name for it. Where a value is shown is each rank's own affair."""
-        common = json.dumps(self._replace(prog_bar=False, logger=False))
+        common = json.dumps(self._replace(prog_bar=False, logger=False, dataloader=None))
         return hashlib.blake2b(common.encode(), digest_size=16).hexdigest()
+
+    @property
+    def names(self) -> list[str]:
+        """Of its epoch's series, and of its step's."""
+        forks = ("_epoch", "_step") if self.on_step and self.on_epoch else ("", "")
+        return [self.name + fork + self.suffix for fork in forks]
 
     def label(self, rank: int) -> str:
         return json.dumps([rank, *self])

@@ -7,7 +7,7 @@ are about to go out of sight.
 from __future__ import annotations
 
 from sys import getrefcount
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -21,6 +21,9 @@ from steptally.lightning._results import (
     to_numbers,
 )
 from steptally.lightning._stock import Stock
+
+if TYPE_CHECKING:
+    from steptally._core import _Result
 
 
 class Views:
@@ -62,13 +65,18 @@ class Views:
         self._settle(view)
         return self._fill(view, results, on_step, dataloader)
 
-    def add(self, numbers: dict[str, float]) -> None:
+    def add(self, results: list[_Result]) -> None:
         """Shows results that come from no entry."""
-        if numbers:
-            values = torch.tensor([*numbers.values()], dtype=torch.float32, device="cpu")
-            tensors = dict(zip(numbers, values.unbind()))
-            self.dicts[CALLBACK].update(tensors)
-            self.dicts[LOGGED].update(tensors)
+        if not results:
+            return
+        self.settle()
+        values = torch.tensor([result[1] for result in results], dtype=torch.float64, device="cpu")
+        for (name, number, logger, prog_bar, is_plain), tensor in zip(results, values.unbind()):
+            self.dicts[CALLBACK][name] = tensor
+            if logger:
+                self.dicts[LOGGED][name] = tensor
+            if prog_bar and not is_plain:
+                self.dicts[PROGRESS_BAR][name] = number
 
     def _fill(self, view: int, results: Results, on_step: bool, dataloader: int | None) -> Readings:
         readings = results.read(on_step, view, dataloader)

@@ -1,0 +1,42 @@
+"""`Engine.run`: the logging calls of a run, inside the loops that Lightning owns."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from steptally._adapter import AdapterRun
+from steptally._core import Warning, _Reducer
+from steptally.lightning._scopes import SAVED_COUNT, SCOPE_COUNT
+
+
+class EngineRun(AdapterRun):
+    """Takes values as a `steptally.Run` does, pooled over ranks by default.
+
+    In training a window lasts from one logged step to the next, and in an evaluation until its end.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(SCOPE_COUNT, SAVED_COUNT)
+        # While a trainer runs: gives the scope that takes values now, if there is one.
+        self._find_scope: Callable[[], int | None] | None = None
+        self._has_warned = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_find_scope": None}
+
+    def _reducer_for(self, options: Mapping[str, Any]) -> _Reducer:
+        scope = self._find_scope() if self._find_scope else None
+        if scope is not None:
+            self._reducer.scope = scope
+            return self._reducer
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                "values logged to engine.run here are dropped: no window is open. Give the engine "
+                "to the Trainer, and log in training or in an evaluation, up to its on_*_epoch_end",
+                Warning,
+                stacklevel=4,
+            )
+        return _Reducer(SCOPE_COUNT, SAVED_COUNT)

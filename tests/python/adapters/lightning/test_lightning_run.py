@@ -1,0 +1,367 @@
+"""What a run can do, under the engine: `engine.run`, and more of `self.log` than stock has."""
+
+import copy
+import math
+import pickle
+import statistics
+import time
+from fractions import Fraction
+
+import pytest
+import torch
+import torchmetrics
+
+import steptally
+from steptally.lightning import Engine, Logger
+from support.device import on_device, waits
+from support.lightning import PACKAGE, QUIET, Model, batches, make_trainer, pl, rank_trainer
+from support.ranks import Ranks
+
+pytestmark = pytest.mark.filterwarnings(QUIET)
+
+
+@pytest.fixture(scope="module")
+def two_ranks():
+    with Ranks(2, preload=(PACKAGE, "steptally.lightning")) as ranks:
+        yield ranks
+
+
+def fit(engine, train, val=None, *callbacks, build=make_trainer, options=(), **hooks):
+    trainer = build(engine, *callbacks, **dict(options))
+    trainer.fit(Model(**hooks), batches(*train), val and batches(*val))
+    return trainer
+
+
+class TestRun:
+    def test_a_training_window_lasts_from_one_logged_step_to_the_next(self):
+        engine = Engine()
+
+        def step(model, _):
+            engine.run.log("x", 0.1 * model.global_step, weight=model.global_step + 1)
+            engine.run.log_dict({"n": {"seen": 3}}, reduce="total")
+
+        options = {"log_every_n_steps": 4, "max_epochs": 2}
+        trainer = fit(engine, [1] * 5, options=options, training_step=step)
+
+        def mean(steps):
+            return float(
+                sum(Fraction(0.1 * i) * (i + 1) for i in steps) / sum(i + 1 for i in steps)
+            )
+
+        assert trainer.logger.series("x") == [(3, mean(range(4))), (7, mean(range(4, 8)))]
+        assert trainer.logger.series("n/seen") == [(3, 12), (7, 24)]
+
+    def test_the_results_reach_the_dictionaries_as_their_options_say(self):
+        engine = Engine()
+
+        def step(*_):
+            engine.run.log("plain", 1)
+            engine.run.log("shown", 2, prog_bar=True)
+            engine.run.log("hidden", 3, logger=False)
+            engine.run.log("big", 2**40 + 1, reduce="total")
+
+        trainer = fit(engine, [1], training_step=step)
+        logged = {"plain": 1, "shown": 2, "big": 2**40 + 1}
+        assert trainer.callback_metrics == {**logged, "hidden": 3}
+        assert trainer.logged_metrics == logged
+        assert trainer.progress_bar_metrics == {"shown": 2}
+        assert trainer.logger.rows == [(0, {**logged, "epoch": 0})]
+
+    def test_an_epoch_may_end_between_logged_steps(self):
+        engine = Engine()
+
+        def step(model, _):
+            engine.run.log("x", model.global_step, on_epoch=True)
+
+        options = {"log_every_n_steps": 4, "max_epochs": 3}
+        logger = fit(engine, [1] * 3, options=options, training_step=step).logger
+        assert logger.series("x_step") == [(3, 1.5), (7, 5.5)]
+        assert logger.series("x_epoch") == [(2, 1), (5, 4), (8, 7)]
+
+    def test_an_evaluation_has_one_window_and_totals_of_its_own(self):
+        engine = Engine()
+
+        def step(_, index):
+            engine.run.log("score", index)
+            engine.run.log("count", 1, reduce="total")
+
+        hooks = {
+            "training_step": lambda *_: engine.run.log("count", 100, reduce="total"),
+            "validation_step": step,
+            "on_validation_epoch_end": lambda _: engine.run.log("score", 9),
+        }
+        options = {"max_epochs": 2, "num_sanity_val_steps": 2}
+        trainer = fit(engine, [1], [1] * 3, options=options, **hooks)
+        assert trainer.logger.series("score") == [(0, 3), (1, 3)]
+        assert trainer.logger.series("count") == [(0, 100), (0, 3), (1, 200), (1, 3)]
+        outputs = trainer.validate(Model(**hooks), [batches(1), batches(1, 1)], verbose=False)
+        assert outputs == [{"score": 2.5, "count": 3}] * 2
+
+    def test_monitors_see_the_results(self):
+        engine = Engine()
+
+        def step(model, _):
+            engine.run.log("loss", abs(model.current_epoch - 1), on_step=False, on_epoch=True)
+
+        stopping = pl.callbacks.EarlyStopping("loss", patience=1, check_on_train_epoch_end=True)
+        trainer = fit(engine, [1], None, stopping, options={"max_epochs": 9}, training_step=step)
+        assert trainer.logger.series("loss") == [(0, 1), (1, 0), (2, 1)]
+
+    def test_a_source_of_derive_may_come_from_self_log(self):
+        engine = Engine()
+        engine.run.derive("ratio", lambda a, b: a / b, "a", "b")
+        engine.run.derive("ppl", math.exp, "val_loss")
+
+        def step(model, index):
+            model.log("a", 6.0 * (index + 1), on_step=True, on_epoch=True, logger=False)
+            engine.run.log("b", 2, on_epoch=True)
+
+        hooks = {"training_step": step, "validation_step": lambda m, i: m.log("val_loss", i)}
+        logger = fit(engine, [1, 1], [1, 1], **hooks).logger
+        assert logger.series("ratio_step") == [(0, 3), (1, 6)]
+        assert logger.series("ratio_epoch") == [(1, 4.5)]
+        assert logger.series("ppl") == [(1, math.exp(0.5))]
+
+    def test_a_value_on_a_device_is_read_at_the_logged_step(self):
+        engine, seen = Engine(), []
+
+        def step(_, index):
+            engine.run.log("x", on_device(float(index)))
+            seen.append(waits())
+
+        trainer = fit(engine, [1] * 8, options={"log_every_n_steps": 4}, training_step=step)
+        assert [count - seen[0] for count in seen] == [0] * 4 + [1] * 4
+        assert trainer.logger.series("x") == [(3, 1.5), (7, 5.5)]
+
+    def test_a_nan_raises_once_its_row_is_written(self):
+        engine = Engine()
+        trainer = make_trainer(engine)
+        model = Model(training_step=lambda *_: engine.run.log("x", math.nan, nonfinite="raise"))
+        with pytest.warns(steptally.Warning), pytest.raises(steptally.NonFiniteError, match='"x"'):
+            trainer.fit(model, batches(1, 1))
+        assert repr(trainer.logger.series("x")) == "[(0, nan)]"
+
+    def test_a_value_with_no_window_is_dropped_with_a_warning(self):
+        engine = Engine()
+        with pytest.warns(steptally.Warning, match="no window is open") as caught:
+            engine.run.log("x", 100)
+        assert caught[0].filename == __file__
+        trainer = fit(engine, [1], training_step=lambda *_: engine.run.log("x", 1))
+        assert trainer.logger.series("x") == [(0, 1)]
+
+    def test_a_name_that_self_log_has_too_is_told(self):
+        engine = Engine()
+
+        def step(model, _):
+            model.log("x", 1)
+            engine.run.log("x", 2)
+
+        with pytest.warns(steptally.Warning, match='"x" of engine.run hides'):
+            fit(engine, [1], training_step=step)
+
+    def test_it_follows_a_copy_and_a_pickle(self):
+        engine = Engine()
+        engine.run.derive("ppl", math.exp, "loss")
+        assert copy.deepcopy(engine.run) is engine.run
+        engine = pickle.loads(pickle.dumps(engine))
+        trainer = fit(engine, [1], training_step=lambda *_: engine.run.log("loss", 0))
+        assert trainer.logger.series("ppl") == [(0, 1)]
+
+    @pytest.mark.parametrize("hook", ["training_step", "on_train_batch_end"])
+    @pytest.mark.parametrize("is_watched", [False, True])
+    def test_ranks_are_pooled_whichever_hook_logs(self, two_ranks, hook, is_watched):
+        def job(rank):
+            engine = Engine()
+
+            def step(model, index):
+                if is_watched:
+                    model.log("bar", 1.0, prog_bar=True, sync_dist=True)
+                if rank:
+                    engine.run.log("only", index, reduce="sum")
+                engine.run.log("x", index + 10 * rank)
+
+            hooks = {hook: step}
+            options = {"log_every_n_steps": 3}
+            logger = fit(engine, [1] * 6, build=rank_trainer, options=options, **hooks).logger
+            return logger.series("x"), logger.series("only")
+
+        assert two_ranks.run(job) == [([(2, 6), (5, 9)], [(2, 3), (5, 12)])] * 2
+
+    def test_a_sample_that_two_uneven_ranks_saw_counts_once(self, two_ranks):
+        def job(rank):
+            engine, ids = Engine(), [[0, 2, 4], [1, 0]][rank]
+
+            def step(_, index):
+                engine.run.log_samples("x", [10.0 * ids[index]], ids=[ids[index]])
+
+            loader = batches(*[1] * len(ids))
+            return rank_trainer(engine).validate(Model(validation_step=step), loader, verbose=False)
+
+        assert two_ranks.run(job) == [[{"x": 17.5}]] * 2
+
+    def test_an_event_names_the_rank_of_a_nan(self, two_ranks, tmp_path):
+        def job(rank):
+            engine = Engine()
+
+            def step(model, index):
+                value = math.nan if rank and index else 1.0
+                model.log("logged", value, on_step=True, on_epoch=True, sync_dist=True)
+                engine.run.log("skipped", value, nonfinite="skip")
+                engine.run.log("both", value, reduce=("min", "max"))
+
+            options = {"logger": Logger(tmp_path, name="", version=0, sinks=())}
+            with pytest.warns(steptally.Warning, match="on rank 1"):
+                fit(engine, [1, 1], build=rank_trainer, options=options, training_step=step)
+
+        two_ranks.run(job)
+        events = steptally.read(tmp_path / "version_0").events
+        found = {(e["name"], e["step"], e["rank"]) for e in events if e["kind"] == "nonfinite"}
+        names = "logged_step", "logged_epoch", "skipped", "both/min", "both/max"
+        assert found == {(name, 1, 1) for name in names}
+
+
+class TestReducers:
+    def test_a_total_counts_every_batch(self):
+        def step(model, index):
+            model.log("n", index + 1, reduce_fx="total", on_step=True, on_epoch=True)
+
+        hooks = {
+            "training_step": step,
+            "validation_step": lambda m, _: m.log("seen", 2, reduce_fx="total"),
+        }
+        options = {"log_every_n_steps": 2, "max_epochs": 2}
+        logger = fit(Engine(), [1] * 3, [1, 1], options=options, **hooks).logger
+        assert logger.series("n_step") == [(1, 3), (3, 7), (5, 12)]
+        assert logger.series("n_epoch") == [(2, 6), (5, 12)]
+        assert logger.series("seen") == [(2, 4), (5, 4)]
+
+    def test_a_rate_counts_every_batch(self):
+        times = []
+
+        def step(model, _):
+            times.append(time.monotonic())
+            time.sleep(0.01)
+            model.log("speed", 100, reduce_fx="rate")
+
+        logger = fit(Engine(), [1] * 9, options={"log_every_n_steps": 4}, training_step=step).logger
+        [_, (at, rate)] = logger.series("speed")
+        assert at == 7
+        assert 400 / (times[8] - times[3]) <= rate <= 400 / (times[7] - times[4])
+
+    def test_a_std_is_over_the_batches_by_their_sizes(self):
+        def step(model, index):
+            model.log("s", index**2, reduce_fx="std", on_step=True, on_epoch=True)
+            model.log("e", index**2, reduce_fx="std", on_step=False, on_epoch=True)
+
+        options = {"log_every_n_steps": 2}
+        logger = fit(Engine(), [1, 1, 1, 3], options=options, training_step=step).logger
+        assert logger.series("s_step") == [(1, 0.5), (3, statistics.pstdev([4, 9, 9, 9]))]
+        whole = [(3, statistics.pstdev([0, 1, 4, 9, 9, 9]))]
+        assert logger.series("s_epoch") == logger.series("e") == whole
+
+    @pytest.mark.parametrize("convert", [float, torch.tensor, on_device])
+    def test_last_and_nanmean(self, convert):
+        def step(model, index):
+            model.log("last", convert(float(index)), reduce_fx="last")
+            model.log("mean", convert([1.0, math.nan, 4.0][index]), reduce_fx=torch.nanmean)
+            model.log("inf", convert([1.0, math.nan, math.inf][index]), reduce_fx=torch.nanmean)
+
+        model = Model(validation_step=step)
+        outputs = make_trainer(Engine()).validate(model, batches(1, 5, 2), verbose=False)
+        assert outputs == [{"last": 2, "mean": 3, "inf": math.inf}]
+
+    def test_ranks_share_them_with_sync_dist(self, two_ranks):
+        def job(rank):
+            def step(model, index):
+                model.log("all", rank + 1, reduce_fx="total", sync_dist=True)
+                model.log("own", rank + 1, reduce_fx="total")
+                value = math.nan if rank or index else 5.0
+                model.log("mean", value, reduce_fx=torch.nanmean, sync_dist=True)
+
+            logger = fit(Engine(), [1, 1], build=rank_trainer, training_step=step).logger
+            return logger.series("all"), logger.series("own"), repr(logger.series("mean"))
+
+        for rank, (pooled, own, mean) in enumerate(two_ranks.run(job)):
+            assert pooled == [(0, 3), (1, 6)]
+            assert own == [(0, rank + 1), (1, 2 * rank + 2)]
+            assert mean == "[(0, 5.0), (1, nan)]"
+
+
+class Scores(Model):
+    def __init__(self, predictions, targets):
+        super().__init__()
+        recall = torchmetrics.classification.MulticlassRecall(2, average="none")
+        wrapped = torchmetrics.ClasswiseWrapper(recall, labels=["cat", "dog"], prefix="of_")
+        self.scores = torchmetrics.MetricCollection({"recall": wrapped}, prefix="val_")
+        self.data = torch.tensor(predictions), torch.tensor(targets)
+
+    def validation_step(self, batch, index):
+        self.scores(*self.data)
+        self.log_dict(self.scores, on_step=True, on_epoch=True)
+
+
+class TestDicts:
+    def test_each_entry_is_logged(self):
+        trainer = make_trainer(Engine())
+        outputs = trainer.validate(Scores([0, 1, 1], [0, 1, 0]), batches(1), verbose=False)
+        assert outputs == [{"val_recall/of_cat_epoch": 0.5, "val_recall/of_dog_epoch": 1}]
+        assert trainer.callback_metrics["val_recall/of_dog"] == 1
+
+    def test_ranks_compute_it_together(self, two_ranks):
+        def job(rank):
+            model = Scores([rank, 1], [0, 1])
+            return rank_trainer(Engine()).validate(model, batches(1), verbose=False)
+
+        expected = [{"val_recall/of_cat_epoch": 0.5, "val_recall/of_dog_epoch": 1}]
+        assert two_ranks.run(job) == [expected] * 2
+
+    def test_what_is_no_number_is_left_out_with_a_warning(self):
+        class Nested(torchmetrics.SumMetric):
+            def compute(self):
+                return {"deep": {"sum": super().compute()}, "classes": torch.arange(3)}
+
+        def step(model, _):
+            model.nested(2.0)
+            model.log("m", model.nested, on_step=True)
+
+        model = Model(validation_step=step)
+        model.nested = Nested()
+        with pytest.warns(steptally.Warning, match='"m/classes" is left out'):
+            outputs = (trainer := make_trainer(Engine())).validate(
+                model, batches(1, 1), verbose=False
+            )
+        assert outputs == [{"m/deep/sum_epoch": 4}]
+        assert trainer.logger.series("m/deep/sum_step") == [(0, 2), (1, 2)]
+
+
+class Pooled(Model):
+    def __init__(self, logs_in=(0, 1), **options):
+        super().__init__()
+        self.logs_in, self.options = logs_in, {"add_dataloader_idx": False, **options}
+
+    def validation_step(self, batch, index, dataloader_idx):
+        if dataloader_idx in self.logs_in:
+            self.log("x", float(dataloader_idx), **self.options)
+        self.log(f"own{dataloader_idx}", 7.0, **self.options)
+
+
+class TestDataloaders:
+    def test_one_name_from_several_is_pooled(self):
+        trainer = make_trainer(Engine())
+        outputs = trainer.validate(Pooled(), [batches(1), batches(2, 1)], verbose=False)
+        assert outputs == [{"x": 0.75, "own0": 7}, {"x": 0.75, "own1": 7}]
+        assert trainer.logger.series("x") == [(0, 0.75)]
+        assert trainer.callback_metrics["x"] == 0.75
+
+    @pytest.mark.parametrize("logs_in", [[(0, 1), (0,)], [(0,), (1,)], [(), (0, 1)]])
+    def test_ranks_may_log_it_for_different_ones(self, two_ranks, logs_in):
+        def job(rank):
+            trainer, model = rank_trainer(Engine()), Pooled(logs_in[rank], sync_dist=True)
+            outputs = trainer.validate(model, [batches(1), batches(3)], verbose=False)
+            return [each["x"] for each in outputs], trainer.logger.series("x")
+
+        sizes = [(1, 3)[index] for indices in logs_in for index in indices]
+        mean = 3 * sizes.count(3) / sum(sizes)
+        for outputs, series in two_ranks.run(job):
+            assert outputs == [pytest.approx(mean)] * 2
+            assert series == [(0, mean)]
