@@ -1,7 +1,7 @@
 """Whether any cost grows faster than the work: CPU time at a usual size, and at ten times that.
 
 Each case prepares its input in a folder and returns the work to time. Linear work takes ten times
-as long, or up to thirty once a hash table outgrows the caches; quadratic work, a hundred times.
+as long, or up to twenty once a hash table outgrows the caches; quadratic work, a hundred times.
 """
 
 from __future__ import annotations
@@ -211,5 +211,5 @@ def measure(case: Callable[[Path, int], Work], size: int) -> float:
 def figures() -> Iterator[Figure]:
     for what, case, size in CASES:
         usual, larger = (min(measure(case, n) for _ in range(2)) for n in (size, 10 * size))
-        bound = None if case is rewinds else 30
+        bound = None if case is rewinds else 20
         yield Figure(f"{10 * size:,} {what}", larger, peer=f"{size:,}", theirs=usual, at_most=bound)

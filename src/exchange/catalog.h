@@ -18,6 +18,8 @@ typedef struct tally_shared_metric {
     tally_metric_options options;
     tally_output *outputs;
     uint8_t output_count;
+    uint8_t gap_count; /* For a step rate: its latest results in a row that each followed a gap, */
+    uint32_t next_window; /* and the number of the window after its latest. */
     int declared_by;
     const char *name;
     char *label;                /* That of the rank that declared it first, or NULL. */
@@ -34,6 +36,7 @@ typedef struct tally_catalog {
     tally_shared_metric *metrics;
     size_t capacity;
     tally_series_set series;
+    uint32_t rate_window; /* The number of the one that the step rates have open. */
     bool has_local_total;
 } tally_catalog;
 

@@ -122,7 +122,35 @@ static tally_status finish_row(const receiver *to, tally_period period, tally_er
     return TALLY_OK;
 }
 
-/* The rates of all steps since the last exchange go into the last of their rows. */
+/* Adds the rates of all steps since the last exchange to the last of their rows.
+ *
+ * One that keeps skipping windows is likely to be a count that was added up over them. A single gap
+ * is no sign of that: an evaluation's commit leaves one. */
+static tally_status combine_rates(const receiver *to, tally_error *error) {
+    enum { TOLD = 2 };
+    const tally_section *section = &to->reducer->section;
+    tally_catalog *catalog = &to->scope->catalog;
+    size_t first = section->metric_count;
+    uint32_t window = catalog->rate_window++;
+    TALLY_TRY(combine(to, TALLY_PART_RATES, error));
+    for (size_t i = first; i < section->metric_count; i++) {
+        tally_shared_metric *rate = &catalog->metrics[section->metrics[i]];
+        bool follows_gap = rate->next_window != window;
+        rate->next_window = window + 1;
+        if (rate->gap_count == TOLD)
+            continue;
+        rate->gap_count = follows_gap ? rate->gap_count + 1 : 0;
+        if (rate->gap_count == TOLD)
+            tally_warn(
+                to->reducer->caller.warnings,
+                "\"%.200s\" is a rate, but only some steps log it. It is divided by the time "
+                "of its own step, so it reads too high if it also counts the steps before; "
+                "log each step's own count at every step",
+                rate->name);
+    }
+    return TALLY_OK;
+}
+
 static tally_status form_rows(const receiver *to, double now, tally_error *error) {
     const tally_inbox *inbox = &to->reducer->inbox;
     bool has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
@@ -134,7 +162,7 @@ static tally_status form_rows(const receiver *to, double now, tally_error *error
         TALLY_TRY(combine(to, TALLY_PART_COMMITS, error));
         has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
         if (!has_commit && !inbox->has_open_step)
-            TALLY_TRY(combine(to, TALLY_PART_RATES, error));
+            TALLY_TRY(combine_rates(to, error));
         TALLY_TRY(finish_row(to, TALLY_PERIOD_STEP, error));
     }
     if (ends_step)
@@ -142,7 +170,7 @@ static tally_status form_rows(const receiver *to, double now, tally_error *error
     /* A step with no value may still have fields and sightings, which an epoch's row takes. */
     tally_row_fields fields = to->reducer->section.fields;
     if (ends_step && (inbox->has_open_step || !ends_epoch)) {
-        TALLY_TRY(combine(to, TALLY_PART_RATES, error));
+        TALLY_TRY(combine_rates(to, error));
         TALLY_TRY(finish_row(to, TALLY_PERIOD_STEP, error));
     }
     if (!ends_epoch)

@@ -93,7 +93,7 @@ TALLY_INLINE void get_sample(tally_cursor *in, unsigned forms, tally_value *valu
         tally_cursor_fail(in);
 }
 
-/* False if an insertion or the cursor fails. Only a window's first rank gives its last value. */
+/* False if memory is short or the cursor fails. Only a window's first rank gives its last value. */
 static bool get_ids(tally_cursor *in, tally_ids *ids, bool has_plain, bool is_first_rank) {
     tally_ids_extent extent;
     extent.count = tally_get_varint(in);
@@ -103,15 +103,24 @@ static bool get_ids(tally_cursor *in, tally_ids *ids, bool has_plain, bool is_fi
         extent.recent_end > extent.count || extent.recent > extent.recent_end ||
         (!extent.recent && !has_plain))
         tally_cursor_fail(in);
+    if (in->failed || !tally_ids_reserve(ids, ids->extent.count + extent.count))
+        return false;
+    struct {
+        int64_t id;
+        tally_value value, weight;
+    } ahead[TALLY_IDS_AHEAD];
     uint64_t id = 0;
-    for (size_t i = 0; i < extent.count && !in->failed; i++) {
-        tally_value value;
-        tally_value weight;
-        id += (uint64_t)tally_get_signed(in);
-        get_sample(in, tally_get_u8(in), &value, &weight);
-        if (!in->failed && !tally_ids_insert(ids, (int64_t)id, value, weight,
-                                             is_first_rank && tally_ids_is_recent(extent, i)))
-            return false;
+    for (size_t first = 0; first < extent.count && !in->failed; first += TALLY_IDS_AHEAD) {
+        size_t count = 0;
+        for (; count < TALLY_IDS_AHEAD && first + count < extent.count; count++) {
+            id += (uint64_t)tally_get_signed(in);
+            ahead[count].id = (int64_t)id;
+            get_sample(in, tally_get_u8(in), &ahead[count].value, &ahead[count].weight);
+            tally_ids_expect(ids, (int64_t)id);
+        }
+        for (size_t i = 0; i < count && !in->failed; i++)
+            tally_ids_insert(ids, ahead[i].id, ahead[i].value, ahead[i].weight,
+                             is_first_rank && tally_ids_is_recent(extent, first + i));
     }
     /* If the recent samples were all repeats, the window would have no last value. */
     if (is_first_rank && extent.recent && !ids->extent.recent)

@@ -33,7 +33,7 @@ typedef struct tally_ids {
     tally_id_sample *samples; /* In the order that they came. */
     size_t capacity;
     tally_ids_extent extent;
-    uint32_t *slots; /* Open addressing, at most half full: a sample's number plus 1, or 0. */
+    uint32_t *slots; /* Open addressing, at most half full: 0 where it is empty. */
     size_t slot_count;
     bool keeps_repeats; /* The shards of a norm. It then has no slots. */
 } tally_ids;
@@ -41,6 +41,13 @@ typedef struct tally_ids {
 /* NULL if memory is short. */
 tally_ids *tally_ids_new(bool keeps_repeats);
 void tally_ids_free(tally_ids *ids);
+
+/* Makes room for `count` samples in all. False if memory is short. */
+bool tally_ids_reserve(tally_ids *ids, size_t count);
+
+/* A large set outgrows the caches, so a caller names each id this many insertions ahead. */
+enum { TALLY_IDS_AHEAD = 16 };
+void tally_ids_expect(const tally_ids *ids, int64_t id);
 
 /* Adds a sample unless its id is there. False if memory is short. */
 bool tally_ids_insert(tally_ids *ids, int64_t id, tally_value value, tally_value weight,

@@ -5,6 +5,9 @@
 #include "reduce/elements.h"
 #include "reduce/table.h"
 
+/* People do commit only every thousandth step. */
+enum { MOST_STEPS_IN_A_WINDOW = 1000 };
+
 static inline bool is_positive(tally_value weight) {
     return weight.kind == TALLY_INT ? weight.as_int > 0
                                     : weight.as_float > 0 && weight.as_float < INFINITY;
@@ -45,13 +48,18 @@ tally_status tally_step_from(tally_value value, int64_t *step, tally_error *erro
 static tally_status set_field(tally_metric *metric, tally_value value, tally_error *error) {
     tally_fields *fields = &metric->table->fields;
     bool taken = tally_value_is_finite(value);
-    if (metric->field == TALLY_FIELD_STEP)
+    if (metric->field == TALLY_FIELD_STEP) {
+        int64_t before = fields->step;
         TALLY_TRY(tally_step_from(value, &fields->step, error));
-    else if (metric->field == TALLY_FIELD_EPOCH)
+        if ((!(fields->given & TALLY_FIELD_STEP) || fields->step != before) &&
+            ++metric->table->step_count > MOST_STEPS_IN_A_WINDOW)
+            tally_table_tell_of_steps(metric->table);
+    } else if (metric->field == TALLY_FIELD_EPOCH) {
         taken = whole_number_from(
             value.kind == TALLY_INT ? value : tally_float(floor(value.as_float)), &fields->epoch);
-    else if (taken)
+    } else if (taken) {
         fields->wall_time = tally_to_double(value);
+    }
     if (!taken)
         return tally_fail(error, TALLY_INVALID,
                           "cannot log \"%s\": it sets that field of the row, which cannot be %g",

@@ -35,6 +35,8 @@ static bool add_with_ids(tally_window *window, batch *from) {
     for (size_t i = 0; added && i < from->samples->count; i++) {
         tally_value value;
         tally_value weight;
+        if (i + TALLY_IDS_AHEAD < from->samples->count)
+            tally_ids_expect(change.ids, from->samples->ids[i + TALLY_IDS_AHEAD]);
         if (take(from, i, &value, &weight))
             added = tally_ids_insert(window->ids, from->samples->ids[i], value, weight, true);
     }

@@ -208,6 +208,16 @@ bool tally_undefine(tally_metric *metric) {
     return true;
 }
 
+void tally_table_tell_of_steps(tally_table *table) {
+    if (!table->warnings || !table->open_steps.count)
+        return;
+    tally_warn(table->warnings,
+               "%zu values of \"step\" were logged with no commit between them, so \"%.200s\" gets "
+               "one point for them all; call commit() after each step's values",
+               table->step_count, table->open_steps.items[0]->name);
+    table->warnings = NULL;
+}
+
 static bool carry_over(tally_metric *metric, tally_window *window, tally_metric_list *open) {
     bool was_empty = tally_window_is_empty(window);
     if (!tally_window_append(window, &metric->step))
@@ -223,6 +233,7 @@ static void forget_step(tally_table *table) {
     table->nonfinite.count = 0;
     table->open_steps.count = 0;
     table->fields.given = 0;
+    table->step_count = 0;
 }
 
 bool tally_table_end_step(tally_table *table) {

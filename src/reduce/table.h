@@ -3,6 +3,7 @@
 #define TALLY_REDUCE_TABLE_H
 
 #include "base/names.h"
+#include "base/warnings.h"
 #include "reduce/options.h"
 #include "reduce/window.h"
 
@@ -64,9 +65,11 @@ struct tally_table {
     tally_metric_list open_uncounted; /* Likewise `uncounted`. */
     tally_metric_list nonfinite;      /* Those whose `met` is set. */
     tally_fields fields;              /* Logged since the last commit. */
+    size_t step_count;                /* How often the step among those has changed. */
     tally_metric field_metrics[3];
     /* A pair's value goes into both of its windows, so that either can close without the other. */
     bool epochs_apart;
+    tally_warnings *warnings; /* For a forgotten commit. NULL once told, and under an adapter. */
     bool closed;
 };
 
@@ -91,6 +94,9 @@ tally_status tally_table_check(tally_table *table, const char *name,
 tally_status tally_table_add(tally_table *table, const char *name,
                              const tally_metric_options *options, const char *label,
                              tally_metric **metric, tally_error *error);
+
+/* Warns, once, that the open step windows hold the values of many steps, if there are any. */
+void tally_table_tell_of_steps(tally_table *table);
 
 /* The functions below keep the lists true. */
 

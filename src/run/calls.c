@@ -50,6 +50,7 @@ tally_status tally_commit_at(tally_run *run, const int64_t *step, double wall_ti
     if (step || logged->given & TALLY_FIELD_STEP)
         run->next_step = step ? *step : logged->step;
     run->next_step = tally_step_after(run->next_step);
+    run->has_committed = true;
     tally_outbox_commit(&run->scope.outbox, &run->scope.table, step, wall_time);
     if (!exchanges)
         return tally_outbox_held_bytes(&run->scope.outbox) > HELD_ALONE ? relieve(run, error)

@@ -108,6 +108,7 @@ static tally_status join_ranks(tally_run *run, const tally_run_options *options,
         return tally_fail_memory(error);
     }
     run->reducer.writer_rank = options->writer_rank;
+    run->scope.table.warnings = run->reducer.caller.warnings;
     run->sync_every = options->sync_every;
     run->keep_waiting = options->keep_waiting;
     run->fork_depth = tally_fork_depth();

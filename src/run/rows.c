@@ -54,6 +54,10 @@ tally_status tally_run_exchange(tally_run *run, tally_call call, const int64_t *
     tally_job_reducer *reducer = &run->reducer;
     tally_request request = {
         .call = call, .steps = 1, .epochs = 1, .step = step, .message = message};
+    enum { MANY_STEPS = 10 };
+    if (tally_call_closes_windows(call) && !run->has_committed &&
+        run->scope.table.step_count >= MANY_STEPS)
+        tally_table_tell_of_steps(&run->scope.table);
     do {
         TALLY_TRY(tally_reducer_exchange(reducer, &request, take_row, run, error));
         run->next_step = run->at.counters.step;

@@ -19,6 +19,7 @@ struct tally_run {
     unsigned fork_depth;
     bool is_reopened; /* By the program that had it before, which needs no warning of that. */
     bool failed;
+    bool has_committed;
     bool told_other_step; /* That the ranks gave a row different steps. */
     bool told_held;       /* That very many commits wait. */
 

@@ -73,7 +73,11 @@ static int put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_
 int ext_finish_logging(ext_reducer *reducer, const ext_scope *scope) {
     if (ext_journal_is_full(&scope->journal))
         return ext_catch_up(reducer, scope);
-    return reducer->turn ? 0 : ext_issue_warnings(reducer);
+    if (reducer->turn)
+        return 0;
+    if (reducer->has_logged_step) /* The warning of a forgotten commit cannot wait for one. */
+        tally_deliver_warnings(&reducer->core->caller);
+    return ext_issue_warnings(reducer);
 }
 
 PyObject *ext_with_graph(PyObject *value) {
