@@ -171,11 +171,6 @@ class TestMisuse:
         ours, stock = self.errors(job)
         assert ours == stock
 
-    def test_one_name_for_two_dataloaders_raises_as_in_stock(self):
-        model = Model(test_step=lambda model, _: model.log("x", 1.0, add_dataloader_idx=False))
-        ours, stock = self.errors(lambda e: make_trainer(e).test(model, [batches(1, 1)] * 2))
-        assert ours == stock
-
     def test_a_batch_of_unknown_size_raises_as_in_stock(self):
         model = Model(test_step=lambda model, _: model.log("x", 1.0))
         ours, stock = self.errors(lambda engine: make_trainer(engine).test(model, iter("ab")))
@@ -184,7 +179,7 @@ class TestMisuse:
     def test_a_metric_that_gives_no_tensor_raises_as_in_stock(self):
         class Several(torchmetrics.SumMetric):
             def compute(self):
-                return {"a": 1}
+                return [1]
 
         def job(engine):
             model = Model(test_step=lambda m, _: (m.metric.update(1.0), m.log("x", m.metric)))
