@@ -26,7 +26,7 @@ static const char *choose_format(const char *named, const char *output) {
 }
 
 static void export_to_stream(source *run, const char *format, const char *path) {
-    FILE *stream = path ? fopen(path, "a") : stdout;
+    FILE *stream = path ? tally_open_stream(path, "ae") : stdout;
     if (!stream)
         fail("cannot write %s: %s", path, strerror(errno));
     if (isatty(fileno(stream))) {

@@ -44,7 +44,7 @@ static void find_runs(const char *folder, strings *paths) {
     progress_show("searching", -1);
     if (tally_is_run(folder))
         strings_add(paths, folder);
-    DIR *entries = opendir(folder);
+    DIR *entries = tally_open_folder(folder);
     if (!entries) {
         notify("cannot look in %s: %s", folder, strerror(errno));
         return;

@@ -96,7 +96,7 @@ void write_output(const char *path, bool force, tally_buffer *content) {
     if (!path) {
         fputs(whole, stdout);
     } else if (is_stream(path)) {
-        FILE *stream = fopen(path, "a");
+        FILE *stream = tally_open_stream(path, "ae");
         if (!stream || fputs(whole, stream) < 0 || fclose(stream) != 0)
             fail("cannot write %s: %s", path, strerror(errno));
     } else {

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -63,7 +62,28 @@ tally_status tally_make_folders(const char *dir, tally_error *error) {
     return cause ? tally_fail_errno(error, cause, "cannot make the folder \"%s\"", dir) : TALLY_OK;
 }
 
+/* Moving a file to a higher number afterwards would leave a moment for another thread's message. */
+void tally_hold_standard_descriptors(void) {
+    int fd;
+    do
+        fd = open("/", O_PATH | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+FILE *tally_open_stream(const char *path, const char *mode) {
+    tally_hold_standard_descriptors();
+    return fopen(path, mode);
+}
+
+DIR *tally_open_folder(const char *path) {
+    tally_hold_standard_descriptors();
+    return opendir(path);
+}
+
 int tally_open_file(const char *path, int flags) {
+    tally_hold_standard_descriptors();
     int fd;
     do
         fd = open(path, flags | O_CLOEXEC, 0666);

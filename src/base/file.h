@@ -1,6 +1,10 @@
-/* Files and folders. Every descriptor is opened close-on-exec, and every call outlasts EINTR. */
+/* Files and folders. Every descriptor is opened here: close-on-exec, and never as 0, 1 or 2. Every
+ * call outlasts EINTR. */
 #ifndef TALLY_BASE_FILE_H
 #define TALLY_BASE_FILE_H
+
+#include <dirent.h>
+#include <stdio.h>
 
 #include "base/buffer.h"
 
@@ -16,6 +20,15 @@ tally_status tally_check_folder_name(const char *dir, tally_error *error);
 
 /* Makes `dir` and its missing parents. */
 tally_status tally_make_folders(const char *dir, tally_error *error);
+
+/* Fills whichever of the descriptors 0, 1 and 2 are closed with one that can be neither read nor
+ * written. Else a file would get that number, and with it whatever any library prints. Call it
+ * before a library that opens files or sockets for us. */
+void tally_hold_standard_descriptors(void);
+
+/* fopen(3), whose `mode` must have an "e", and opendir(3). */
+FILE *tally_open_stream(const char *path, const char *mode);
+DIR *tally_open_folder(const char *path);
 
 /* open(2), with mode 0666. Like the next three, it sets errno on failure. */
 int tally_open_file(const char *path, int flags);

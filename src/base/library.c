@@ -3,8 +3,11 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "base/file.h"
+
 tally_status tally_library_load(const tally_library *library, const char *feature, void *functions,
                                 tally_error *error) {
+    tally_hold_standard_descriptors();
     void *handle = NULL;
     for (const char *const *file = library->files; !handle && *file; file++)
         handle = dlopen(*file, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);

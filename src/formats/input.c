@@ -85,7 +85,7 @@ tally_status tally_input_refill(tally_input *input, size_t count, tally_error *e
 
 tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *), tally_names *names,
                                tally_error *error) {
-    DIR *listing = opendir(folder);
+    DIR *listing = tally_open_folder(folder);
     if (!listing)
         return errno == ENOMEM ? tally_fail_memory(error)
                                : tally_fail_errno(error, errno, "cannot list %s", folder);

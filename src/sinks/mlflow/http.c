@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/library.h"
 #include "sinks/mlflow/uri.h"
 
@@ -193,6 +194,7 @@ static tally_status perform(http_client *http, const char *body, long *status, c
     tally_buffer_clear(&http->body);
     http->too_large = false;
     http->failure[0] = 0;
+    tally_hold_standard_descriptors();
     CURLcode code = http->curl.easy_perform(http->handle);
     if (code != CURLE_OK)
         return explain(http, code, error);

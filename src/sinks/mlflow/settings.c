@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/base64.h"
+#include "base/file.h"
 #include "sinks/mlflow/uri.h"
 #include "steptally/mlflow.h"
 
@@ -97,7 +98,7 @@ static void read_credentials_file(tally_mlflow_settings *settings, const char **
     if (!home)
         return;
     snprintf(line, sizeof line, "%s/.mlflow/credentials", home);
-    FILE *file = fopen(line, "re");
+    FILE *file = tally_open_stream(line, "re");
     if (!file)
         return;
     for (bool in_section = false; fgets(line, sizeof line, file);) {

@@ -181,3 +181,14 @@ def test_a_cycle_through_three_files_is_found(tmp_path):
     ring = [("a.c", "a", "b"), ("b.c", "b", "c"), ("c.c", "c", "a")]
     calls = compiled_calls(tmp_path, ("top.c", "top", "a"), *ring)
     assert list(calls_in_cycles(calls)) == [f"{file} calls {to} of {to}.c" for file, _, to in ring]
+
+
+def test_one_file_makes_every_descriptor():
+    """It alone knows to keep clear of the descriptors 0, 1 and 2."""
+    makers = "f?open(at)?|freopen|creat|opendir|scandir|dup[23]?|pipe2?|popen|socket(pair)?"
+    makers += "|mko?stemps?|tmpfile|memfd_create|eventfd|inotify_init1?|epoll_create1?"
+    sources = {str(output): source for source, output in built_objects(ROOT / "build" / "python")}
+    command = ["nm", "--undefined-only", "--portability", "--print-file-name", *sources]
+    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    found = re.findall(rf"^(.+): _*(?:{makers})(?:64)?(?:_2)? U", listing, re.M)
+    assert {str(sources[output[0]]) for output in found} == {"src/base/file.c"}
