@@ -19,7 +19,8 @@
 enum {
     WRITE_PIECE = 1 << 20, /* So that a slow disk still shows progress. */
     CHUNK_BYTES = 64 << 10,
-    KEPT_UNSYNCED = 8 << 20
+    KEPT_UNSYNCED = 8 << 20,
+    LAST_BLOCK = 4096 /* Even a full disk takes what fits into it. */
 };
 
 typedef enum trouble { TROUBLE_NONE, TROUBLE_SLOW, TROUBLE_FAILED } trouble;
@@ -36,7 +37,9 @@ struct tally_appender {
      * kept until then, and is written again. */
     bool remote;
     bool never_direct;
-    bool had_name; /* Some file systems count no names. */
+    uint64_t proven_at; /* A disk that fails before this offset was failing at the reopening. */
+    bool is_torn;       /* The write thread's own. */
+    bool had_name;      /* Some file systems count no names. */
     pthread_t write_thread, sync_thread;
 
     /* The caller's own. */
@@ -149,7 +152,8 @@ static void write_piece(tally_appender *self, const tally_chunk *chunk) {
     size_t count = chunk->length - skip < WRITE_PIECE ? chunk->length - skip : WRITE_PIECE;
     self->write_start = tally_steady_time();
     pthread_mutex_unlock(&self->mutex);
-    size_t done = tally_write_at(self->fd, chunk->bytes + skip, count, offset);
+    self->is_torn = self->is_torn && ftruncate(self->fd, (off_t)offset) != 0;
+    size_t done = self->is_torn ? 0 : tally_write_at(self->fd, chunk->bytes + skip, count, offset);
     int cause = done < count ? errno : 0;
     pthread_mutex_lock(&self->mutex);
 
@@ -300,7 +304,10 @@ tally_status tally_appender_start(const tally_appender_file *file, tally_feed *f
         .always_direct = file->always_direct,
         .remote = remote,
         /* Passing that limit raises SIGXFSZ, which is harmless only on our own threads. */
-        .never_direct = remote || (!file->always_direct && tally_has_file_size_limit()),
+        .never_direct =
+            remote || file->is_torn || (!file->always_direct && tally_has_file_size_limit()),
+        .proven_at = file->is_reopened ? file->size + LAST_BLOCK : 0,
+        .is_torn = file->is_torn,
         .had_name = !tally_is_nameless(file->fd),
         .end = file->size,
         .gave_up_at = UINT64_MAX,
@@ -321,9 +328,12 @@ tally_status tally_appender_start(const tally_appender_file *file, tally_feed *f
                            : tally_fail_errno(error, cause, "cannot start the run log's threads");
 }
 
+/* A job may reopen its run for each checkpoint and evaluation, and must not wait long each time. */
 static double patience(const tally_appender *self) {
     double seconds = PATIENCE * self->scale;
-    return self->gave_up_at == self->progress && seconds > SECOND_CHANCE ? SECOND_CHANCE : seconds;
+    bool is_stuck = self->gave_up_at == self->progress ||
+                    ((self->write_failure || self->sync_failure) && self->synced < self->proven_at);
+    return is_stuck && seconds > SECOND_CHANCE ? SECOND_CHANCE : seconds;
 }
 
 void tally_appender_stop(tally_appender *self) {

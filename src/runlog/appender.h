@@ -27,6 +27,8 @@ typedef struct tally_appender_file {
     const char *dir;
     uint64_t size;
     bool always_direct; /* The caller would rather wait for the disk. */
+    bool is_reopened;
+    bool is_torn; /* The bytes after `size` have yet to be cut off, which may itself take room. */
 } tally_appender_file;
 
 /* On success it owns the descriptor and the lock. */
@@ -48,7 +50,8 @@ int tally_appender_failure(tally_appender *self);
 
 /* Waits until all is on the disk; or without `to_disk` only until all is written or a write has
  * failed, which shows that the file system answers. False after 30 s without progress, or after a
- * moment if it has been so before and nothing has moved since. */
+ * moment if it has been so before and nothing has moved since, or if the disk has failed
+ * from the reopening on. */
 bool tally_appender_wait(tally_appender *self, bool to_disk);
 
 /* Keeps the backlog from being freed, and gives its first chunk: the file has all before that.

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/run_id.h"
+#include "runlog/mount.h"
 #include "runlog/writer_state.h"
 
 /* Room for the small records, so that the end is recorded even when memory is short. */
@@ -60,16 +61,14 @@ static tally_status gather_opening(tally_writer *writer, double time, tally_erro
     return TALLY_OK;
 }
 
-/* Unlike later writes, this one may fail the call. */
-static tally_status write_opening(tally_writer *writer, tally_error *error) {
+/* Unlike later writes, the first of a run may fail the call: nothing has been trained yet. */
+static tally_status write_first_opening(tally_writer *writer, tally_error *error) {
     tally_buffer *gathered = &writer->gathered;
-    off_t end = (off_t)writer->end;
-    if (writer->replay.file_size > writer->end && ftruncate(writer->fd, end) != 0)
+    if (writer->replay.file_size && ftruncate(writer->fd, 0) != 0)
         return tally_fail_errno(error, errno, "cannot cut the torn tail off \"%s\"", writer->path);
-    if (tally_write_at(writer->fd, gathered->data, gathered->length, writer->end) <
-        gathered->length) {
+    if (tally_write_at(writer->fd, gathered->data, gathered->length, 0) < gathered->length) {
         tally_status status = tally_fail_errno(error, errno, "cannot write \"%s\"", writer->path);
-        (void)!ftruncate(writer->fd, end); /* If this fails, the next opening cuts it off. */
+        (void)!ftruncate(writer->fd, 0); /* If this fails, the next opening cuts it off. */
         return status;
     }
     writer->end += gathered->length;
@@ -88,15 +87,25 @@ static tally_status open_locked(tally_writer *writer, const request *asked, tall
                                   .sequence = digest->sequence,
                                   .position = writer->end};
     memcpy(start->run_id, digest->identity.run_id, sizeof start->run_id);
-    TALLY_TRY(write_opening(writer, error));
+    bool is_torn = false;
+    if (!start->resumed)
+        TALLY_TRY(write_first_opening(writer, error));
+    else if (writer->replay.file_size > writer->end)
+        is_torn = ftruncate(writer->fd, (off_t)writer->end) != 0;
     writer->feed->last_cut = tally_cuts_last(&digest->cuts);
-    tally_appender_file file = {writer->fd, lock, asked->dir, writer->end, asked->importing};
-    return tally_appender_start(&file, writer->feed, writer->warnings, &writer->appender, error);
+    tally_appender_file file = {writer->fd,       lock,           asked->dir, writer->end,
+                                asked->importing, start->resumed, is_torn};
+    TALLY_TRY(
+        tally_appender_start(&file, writer->feed, writer->warnings, &writer->appender, error));
+    tally_writer_append(writer);
+    return TALLY_OK;
 }
 
 static tally_status open_file(tally_writer *writer, const request *asked, tally_writer_start *start,
                               tally_error *error) {
     TALLY_TRY(tally_make_folders(asked->dir, error));
+    if (!asked->importing) /* An import writes its file once, and fails if it cannot. */
+        TALLY_TRY(tally_check_mount(asked->dir, error));
     writer->fd = tally_open_file(writer->path, O_RDWR | O_CREAT);
     if (writer->fd < 0)
         return tally_fail_errno(error, errno, "cannot open \"%s\" for writing", writer->path);

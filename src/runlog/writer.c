@@ -331,7 +331,7 @@ void tally_writer_flush(tally_writer *writer) {
     bool synced = append_and_sync(writer);
     if (!synced && !writer->warned_of_wait)
         tally_warn(writer->warnings,
-                   "the disk has taken nothing of \"%s\" for 30 s; going on without it, with "
+                   "the disk takes nothing of \"%s\"; going on without it, with "
                    "%" PRId64 " rows waiting in memory",
                    writer->path, count_waiting_rows(writer));
     writer->warned_of_wait = !synced;
@@ -364,10 +364,9 @@ void tally_writer_end(tally_writer *writer, const tally_counters *counters, tall
         tally_warn(writer->warnings, "%" PRId64 " rows were dropped from \"%s\": %s", lost,
                    writer->path,
                    synced ? "there was no room for them on the disk or in memory"
-                          : "the disk has taken nothing for 30 s");
+                          : "the disk takes nothing");
     else if (!synced)
-        tally_warn(writer->warnings,
-                   "the disk has taken nothing of \"%s\" for 30 s, so its end may be lost",
+        tally_warn(writer->warnings, "the disk takes nothing of \"%s\", so its end may be lost",
                    writer->path);
 }
 

@@ -122,7 +122,9 @@ tally_status tally_position_save(tally_position_key key, const tally_position *p
         return TALLY_OK;
     TALLY_FREED char *folder = tally_path_join(key.dir, TALLY_SINKS_FOLDER);
     TALLY_TRY(folder ? tally_make_folders(folder, error) : tally_fail_memory(error));
-    return tally_replace_file(path, file.data, file.length, durable, error);
+    tally_status status = tally_replace_file(path, file.data, file.length, durable, error);
+    /* A full disk has no room for a second file. */
+    return status == TALLY_IO && durable && overwrite(path, &file) ? TALLY_OK : status;
 }
 
 tally_status tally_position_remove(tally_position_key key, tally_error *error) {

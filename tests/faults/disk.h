@@ -16,6 +16,15 @@ DISK_FAULT disk_sync_hangs;
 /* A sync fails, and what was written since the last good one turns to zeros. */
 DISK_FAULT disk_sync_fails;
 
+DISK_FAULT disk_cannot_cut; /* Cutting a file short gets ENOSPC, as where nothing is overwritten. */
+
+/* These hold for every file. */
+DISK_FAULT disk_is_fuse;
+DISK_FAULT disk_is_gcsfuse; /* The list of mounts says so of the working directory's. */
+DISK_FAULT disk_refuses_write_after_sync;
+DISK_FAULT disk_refuses_reopening; /* For writing. */
+DISK_FAULT disk_refuses_rename;
+
 DISK_FAULT disk_writes; /* Counted, like `disk_syncs`. */
 DISK_FAULT disk_syncs;
 

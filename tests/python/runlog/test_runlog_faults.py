@@ -82,6 +82,106 @@ def test_a_disk_that_fills_and_comes_back_loses_nothing(tmp_path):
     assert len((tmp_path / "metrics.csv").read_text().splitlines()) == 1201
 
 
+@pytest.mark.parametrize("is_remote", [0, 1])
+def test_a_run_that_is_reopened_on_a_full_disk_warns_and_loses_nothing(tmp_path, is_remote):
+    script = f"""
+        with steptally.Run(folder, sinks=["csv"]) as run:
+            train(run, 100)
+        fault("is_remote", {is_remote})
+        fault("capacity", log_size() + 5)
+        with steptally.Run(folder, sinks=["csv"]) as run:
+            train(run, 100)
+            fault("capacity", 0)
+            while len(steptally.read(folder)["loss"].steps) < 200:
+                time.sleep(0.01)
+    """
+    assert sum("No space left on device" in line for line in run_job(tmp_path, script)) == 1
+    assert assert_trained(tmp_path, 200).outcomes == ["finished"] * 2
+    assert len((tmp_path / "metrics.csv").read_text().splitlines()) == 201
+
+
+def test_a_torn_tail_that_a_full_disk_will_not_cut_is_cut_once_there_is_room(tmp_path):
+    script = """
+        with steptally.Run(folder) as run:
+            train(run, 3)
+        with open(folder + "/run.tally", "ab") as log:
+            log.write(bytes(5000))
+        fault("cannot_cut", 1)
+        with steptally.Run(folder) as run:
+            train(run, 3)
+            fault("cannot_cut", 0)
+            while len(steptally.read(folder)["loss"].steps) < 6:
+                time.sleep(0.01)
+        assert log_size() < 5000
+    """
+    assert sum("No space left on device" in line for line in run_job(tmp_path, script)) == 1
+    assert_trained(tmp_path, 6)
+
+
+def test_a_disk_that_stays_full_costs_a_reopening_only_its_own_rows(tmp_path):
+    script = """
+        with steptally.Run(folder) as run:
+            train(run, 3)
+        fault("capacity", log_size() + 5)
+        for _ in range(10):  # Waiting 30 s at each end would pass the job's timeout.
+            with steptally.Run(folder) as run:
+                train(run, 2)
+        fault("capacity", 0)
+        with steptally.Run(folder) as run:
+            train(run, 3)
+    """
+    assert sum(line.startswith("2 rows were dropped") for line in run_job(tmp_path, script)) == 10
+    assert_trained(tmp_path, 6)
+
+
+def test_a_new_run_on_a_full_disk_is_an_error(tmp_path):
+    script = """
+        fault("capacity", 5)
+        try:
+            steptally.Run(folder)
+        except steptally.Error as error:
+            print(error)
+    """
+    (error,) = run_job(tmp_path, script)
+    assert error.endswith("No space left on device")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("refuses_write_after_sync", "takes no write after a sync"),
+        ("refuses_reopening", "adds nothing to an existing file"),
+        ("refuses_rename", "renames no file"),
+        ("is_gcsfuse", "stores a file only when it is closed"),
+    ],
+)
+def test_the_mount_of_an_object_store_is_refused_at_the_opening(tmp_path, name, reason):
+    script = f"""
+        os.chdir(folder)
+        fault("is_fuse", 1)
+        fault("{name}", 1)
+        try:
+            steptally.Run(folder, sinks=["csv"])
+        except steptally.Error as error:
+            print(error)
+    """
+    (error,) = run_job(tmp_path, script)
+    assert reason in error
+    assert "keep the run on a local disk" in error
+    assert not os.listdir(tmp_path)
+
+
+def test_an_ordinary_fuse_mount_holds_a_run(tmp_path):
+    script = """
+        fault("is_fuse", 1)
+        with steptally.Run(folder) as run:
+            train(run, 3)
+    """
+    assert not run_job(tmp_path, script)
+    assert os.listdir(tmp_path) == ["run.tally"]
+    assert_trained(tmp_path, 3)
+
+
 def test_the_kernels_file_size_limit_kills_nothing_and_loses_nothing(tmp_path):
     script = """
         import resource
