@@ -41,9 +41,11 @@ static void print_config(const tally_run_info *info) {
     enum { GAP = 3 };
     int width = terminal_width();
     end_line();
+    TALLY_SCOPED(tally_buffer_free) tally_buffer space = {0};
     for (size_t index = 0; index < info->config_count; index++) {
-        const char *key = info->config[index].key;
-        char *value = setting_text(&info->config[index]);
+        tally_setting shown = shown_setting(&info->config[index], &space);
+        const char *key = shown.key;
+        char *value = setting_text(&shown);
         int needed = GAP + shown_width(key) + 1 + shown_width(value);
         if (index && (width == UNLIMITED || terminal_column() + needed > width))
             end_line();
@@ -129,8 +131,11 @@ static void print_json(const source *run, const overview *seen) {
     json_open(&document, NULL, '{');
     json_add_run(&document, run, seen);
     json_open(&document, "config", '{');
-    for (size_t index = 0; index < info.config_count; index++)
-        tally_json_put_setting(json_item(&document, info.config[index].key), &info.config[index]);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer space = {0};
+    for (size_t index = 0; index < info.config_count; index++) {
+        tally_setting shown = shown_setting(&info.config[index], &space);
+        tally_json_put_setting(json_item(&document, shown.key), &shown);
+    }
     json_close(&document, '}');
     json_open(&document, "series", '[');
     for (size_t index = 0; index < seen->series_count; index++) {

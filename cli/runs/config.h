@@ -2,7 +2,11 @@
 #ifndef CLI_RUNS_CONFIG_H
 #define CLI_RUNS_CONFIG_H
 
+#include "base/buffer.h"
 #include "steptally/read.h"
+
+/* The setting without its secrets, as all output shows it. It lasts until `space` is used again. */
+tally_setting shown_setting(const tally_setting *setting, tally_buffer *space);
 
 /* The value as people read it, in a new string. */
 char *setting_text(const tally_setting *setting);
@@ -11,6 +15,7 @@ typedef struct config_line {
     char *key;
     char **texts; /* By run, and NULL where a run lacks the key. */
     char **jsons; /* Likewise. */
+    char *first;  /* The first text with its secrets, which may be all that differs. */
     bool differs;
 } config_line;
 

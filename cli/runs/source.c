@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "arguments/patterns.h"
+#include "base/secrets.h"
 #include "files/output.h"
 #include "messages/progress.h"
 
@@ -25,9 +26,25 @@ source source_open(const char *path) {
     return run;
 }
 
+static const tally_event *mask_event(source *run, const tally_event *event) {
+    tally_buffer *texts = &run->masked_texts;
+    tally_buffer_clear(texts);
+    tally_put_masked_change(texts, event->message);
+    tally_put_u8(texts, 0);
+    size_t name = texts->length;
+    if (event->name)
+        tally_put_masked_key(texts, event->name, strchr(event->name, 0));
+    run->masked_event = *event;
+    run->masked_event.message = text_of(texts);
+    run->masked_event.name = event->name ? run->masked_event.message + name : NULL;
+    return &run->masked_event;
+}
+
 bool source_next(source *run, tally_item *item) {
     tally_error error;
     require_ok(tally_reader_next(run->reader, item, &error), &error);
+    if (item->event && strcmp(item->event->kind, "config") == 0)
+        item->event = mask_event(run, item->event);
     return item->row || item->event;
 }
 
@@ -70,6 +87,7 @@ void source_tell_notes(source *run) {
 void source_close(source *run) {
     source_tell_notes(run);
     tally_reader_free(run->reader);
+    tally_buffer_free(&run->masked_texts);
     run->reader = NULL;
 }
 

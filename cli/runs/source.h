@@ -11,10 +11,12 @@ typedef struct source {
     const char *path;
     tally_reader *reader;
     size_t notes_told;
+    tally_event masked_event;
+    tally_buffer masked_texts;
 } source;
 
 source source_open(const char *path);
-/* False at the end. */
+/* False at the end. An event has no secrets of the config. */
 bool source_next(source *run, tally_item *item);
 /* The next row, passing over events; NULL at the end. */
 const tally_row *source_next_row(source *run);

@@ -47,7 +47,7 @@ typedef struct tally_sink {
      */
     tally_status (*start)(void *self, const char *note, tally_error *error);
     /* The whole config, unless it is empty: before the first row, and after a change. A durable
-     * sink gets it again after each `start`. */
+     * sink gets it again after each `start`. A secret, such as a password, is "***". */
     tally_status (*write_config)(void *self, const tally_setting *settings, size_t count,
                                  tally_error *error);
     tally_status (*write_row)(void *self, const tally_row *row, tally_error *error);

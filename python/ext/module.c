@@ -1,9 +1,11 @@
 /* steptally._core: the C library as a Python module. */
 #include "module.h"
 
+#include "base/file.h"
+
 static int (*const parts[])(PyObject *) = {
-    ext_add_errors, ext_add_history, ext_add_lightning,
-    ext_add_run,    ext_add_adapter, ext_add_collectives,
+    ext_add_errors,  ext_add_history,     ext_add_lightning, ext_add_run,
+    ext_add_adapter, ext_add_collectives, ext_add_secrets,
 };
 
 static PyModuleDef definition = {
@@ -14,6 +16,8 @@ static PyModuleDef definition = {
 };
 
 PyMODINIT_FUNC PyInit__core(void) {
+    /* For the files that the package opens, and the sockets of its back ends. */
+    tally_hold_standard_descriptors();
     PyObject *module = PyModule_Create(&definition);
     if (!module)
         return NULL;

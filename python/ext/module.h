@@ -79,6 +79,7 @@ int ext_add_errors(PyObject *module);
 int ext_add_history(PyObject *module);
 int ext_add_lightning(PyObject *module);
 int ext_add_run(PyObject *module);
+int ext_add_secrets(PyObject *module);
 int ext_add_collectives(PyObject *module);
 
 #endif

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/secrets.h"
 #include "formats/csv_writer.h"
 #include "formats/events/frames.h"
 #include "formats/events_writer.h"
@@ -112,9 +113,11 @@ static tally_status write_rows(exporter *self, tally_error *error) {
         TALLY_TRY(put_row(self, row, error));
         TALLY_TRY(next_row(self->reader, &row, error));
     }
-    if (self->format == TENSORBOARD && findings->config.count)
-        tally_events_put_config(&self->out, findings->config.settings, findings->config.count,
-                                findings->start_time);
+    if (self->format == TENSORBOARD && findings->config.count) {
+        TALLY_SCOPED(tally_config_free) tally_config config = {0};
+        TALLY_TRY(tally_mask_config(&findings->config, &config, error));
+        tally_events_put_config(&self->out, config.settings, config.count, findings->start_time);
+    }
     return write_out(self, error);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/crc32c.h"
+#include "base/secrets.h"
 #include "formats/json_writer.h"
 
 static tally_delivery *delivery_of(tally_sink_context *context) {
@@ -150,8 +151,11 @@ static tally_status start_transient(tally_delivery *delivery, tally_error *error
 static tally_status give_config(tally_delivery *delivery, tally_error *error) {
     if (!delivery->config_due || !delivery->sink.write_config)
         return TALLY_OK;
-    const tally_config *config = delivery->queue ? tally_queue_config(delivery->queue)
-                                                 : tally_log_reader_config(delivery->reader);
+    TALLY_SCOPED(tally_config_free) tally_config masked = {0};
+    const tally_config *config = &masked;
+    TALLY_TRY(tally_mask_config(delivery->queue ? tally_queue_config(delivery->queue)
+                                                : tally_log_reader_config(delivery->reader),
+                                &masked, error));
     /* A reader knows the newest config early, and then meets the entries that led to it. */
     TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
     tally_json_put_config(&text, config->settings, config->count);

@@ -1,0 +1,35 @@
+/* Which parts of a config are secrets, and the config without them, for wherever it leaves the run
+ * log. When memory is short, a buffer fails. */
+#ifndef TALLY_BASE_SECRETS_H
+#define TALLY_BASE_SECRETS_H
+
+#include "base/buffer.h"
+#include "base/config.h"
+
+typedef enum tally_secrecy {
+    TALLY_NOT_SECRET,
+    TALLY_SECRET_UNLESS_NUMBER, /* "token" may well be a count. */
+    TALLY_SECRET
+} tally_secrecy;
+
+/* What one level of a key says of all that is below it. */
+tally_secrecy tally_secrecy_of(const char *name, size_t length);
+
+/* The text, with "***" for each secret that its form gives away, such as a URL's password. */
+void tally_put_masked_text(tally_buffer *out, const char *text, size_t length);
+
+/* Likewise a key, up to `end`. Gives the most that any of its levels says. */
+tally_secrecy tally_put_masked_key(tally_buffer *out, const char *key, const char *end);
+
+/* The setting, with "***" for each secret. Its texts are in `space`, which is cleared first. False
+ * if memory is short. */
+bool tally_mask_setting(const tally_setting *setting, tally_buffer *space, tally_setting *masked);
+
+/* Fills an empty config with the masked settings. The caller frees it, also on failure. */
+tally_status tally_mask_config(const tally_config *config, tally_config *masked,
+                               tally_error *error);
+
+/* The message of a "config" event, which quotes a setting's values, likewise. */
+void tally_put_masked_change(tally_buffer *out, const char *message);
+
+#endif
