@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "fuzzing.h"
-#include "steptally/mlflow.h"
+#include "sinks/mlflow/api.h"
 
 typedef struct script {
     const char *at, *end;
@@ -34,7 +34,7 @@ static tally_status answer(void *self, const char *path, const char *body,
 
 /* ---- In place of the run ---- */
 
-static char note[256];
+static char note[TALLY_MLFLOW_NOTE_SIZE];
 
 tally_status tally_sink_keep_note(tally_sink_context *context, const char *text,
                                   tally_error *error) {

@@ -9,7 +9,17 @@
 #include "sinks/mlflow/settings.h"
 #include "steptally/mlflow.h"
 
-enum { TALLY_MLFLOW_ID_SIZE = 257 };
+enum {
+    TALLY_MLFLOW_ID_SIZE = 257,
+    /* The sink's note has the MLflow run's id and three numbers. */
+    TALLY_MLFLOW_NOTE_SIZE = TALLY_MLFLOW_ID_SIZE + 3 * sizeof " -9223372036854775808"
+};
+
+typedef enum tally_mlflow_ability {
+    TALLY_MLFLOW_UNKNOWN,
+    TALLY_MLFLOW_ALLOWED,
+    TALLY_MLFLOW_REFUSED
+} tally_mlflow_ability;
 
 typedef struct tally_mlflow_api {
     tally_mlflow_settings settings;
@@ -19,8 +29,13 @@ typedef struct tally_mlflow_api {
     bool has_answered; /* MLflow has been seen at this URI. */
     bool stalled;      /* Delivery has failed, and no point has arrived since. */
     char run_id[TALLY_MLFLOW_ID_SIZE];
-    /* Whether the store can hold both "loss" and "loss/x". */
-    enum { TALLY_NESTING_UNKNOWN, TALLY_NESTING_ALLOWED, TALLY_NESTING_REFUSED } nesting;
+    tally_mlflow_ability nesting; /* Whether the store can hold both "loss" and "loss/x". */
+    tally_mlflow_ability colons;  /* In keys. Old servers and those on Windows refuse them. */
+
+    /* What tells copies of a folder apart; see copies.h. */
+    char identity[64];        /* The run log's id, with a suffix if this copy has had to yield. */
+    char marked_folder[1024]; /* How marks end: " INODE PATH", or "" if that is too long. */
+    int64_t own_mark_time;    /* Of the last point that this folder is known to have delivered. */
 
     /* The request that is being built. */
     tally_buffer path;

@@ -78,12 +78,20 @@ tally_status tally_mlflow_keys_load(tally_mlflow_keys *keys, tally_reply run, co
     return TALLY_OK;
 }
 
+static tally_status has_refused_colon(tally_mlflow_api *api, const char *key, bool *has_one,
+                                      tally_error *error) {
+    if (strchr(key, ':'))
+        TALLY_TRY(tally_mlflow_probe_colons(api, error));
+    *has_one = api->colons == TALLY_MLFLOW_REFUSED && strchr(key, ':');
+    return TALLY_OK;
+}
+
 static tally_status can_use(const tally_mlflow_keys *keys, tally_mlflow_api *api, const char *key,
                             bool *usable, tally_error *error) {
     *usable = tally_mlflow_is_legal(key, keys->reserve) && !is_taken(keys, key);
     if (*usable && nests(keys, key)) {
         TALLY_TRY(tally_mlflow_probe_nesting(api, error));
-        *usable = api->nesting == TALLY_NESTING_ALLOWED;
+        *usable = api->nesting == TALLY_MLFLOW_ALLOWED;
     }
     return TALLY_OK;
 }
@@ -94,11 +102,15 @@ static tally_status make_key(tally_mlflow_keys *keys, tally_mlflow_api *api, con
     char respelled[TALLY_MLFLOW_KEY_SIZE];
     const char *chosen = wanted;
     uint32_t suffix = (uint32_t)(tally_mlflow_digest(name) >> 32);
-    bool usable = false;
-    TALLY_TRY(can_use(keys, api, chosen, &usable, error));
+    bool usable = false, drops_colons = false;
+    TALLY_TRY(has_refused_colon(api, wanted, &drops_colons, error));
+    if (!drops_colons)
+        TALLY_TRY(can_use(keys, api, chosen, &usable, error));
     for (uint32_t tries = 0; !usable; tries++) {
         /* The first keeps its slashes, by which MLflow groups charts. */
         tally_mlflow_respell(wanted, suffix + tries / 2, tries % 2, keys->reserve, respelled);
+        for (char *colon = respelled; drops_colons && (colon = strchr(colon, ':'));)
+            *colon = '_';
         chosen = respelled;
         TALLY_TRY(can_use(keys, api, chosen, &usable, error));
     }
@@ -120,7 +132,11 @@ tally_status tally_mlflow_key_for(tally_mlflow_keys *keys, tally_mlflow_api *api
     char tag[TAG_KEY_SIZE];
     snprintf(tag, sizeof tag, "steptally.%s.%016" PRIx64, keys->list, tally_mlflow_digest(name));
     *key = index_find(&keys->by_tag, tag);
-    if (*key == TALLY_NO_NAME)
+    /* The first release recorded such a key, and was then refused. */
+    bool is_refused = false;
+    if (*key != TALLY_NO_NAME)
+        TALLY_TRY(has_refused_colon(api, keys->keys.texts[*key], &is_refused, error));
+    if (*key == TALLY_NO_NAME || is_refused)
         TALLY_TRY(make_key(keys, api, name, wanted, tag, key, error));
     return index_add(&keys->by_name, name, *key) ? TALLY_OK : tally_fail_memory(error);
 }

@@ -75,7 +75,7 @@ static tally_status search_run(tally_mlflow_api *api, const char *experiment_id,
     tally_json_put_string(&api->body, experiment_id);
     tally_put_u8(&api->body, ']');
     tally_put_format(tally_mlflow_add_field(api, "filter"),
-                     "\"tags.`" TALLY_MLFLOW_ID_TAG "` = '%s'\"", api->context->run_id);
+                     "\"tags.`" TALLY_MLFLOW_ID_TAG "` = '%s'\"", api->identity);
     tally_put_text(tally_mlflow_add_field(api, "max_results"), "1");
     TALLY_SCOPED(tally_reply_free) tally_reply reply = {0};
     TALLY_TRY(tally_mlflow_send(api, &reply, error));
@@ -99,7 +99,7 @@ static tally_status create_run(tally_mlflow_api *api, const char *experiment_id,
     if (user)
         tally_mlflow_add_text(api, "user_id", user);
     tally_put_format(tally_mlflow_add_field(api, "tags"),
-                     "[{\"key\":\"" TALLY_MLFLOW_ID_TAG "\",\"value\":\"%s\"", context->run_id);
+                     "[{\"key\":\"" TALLY_MLFLOW_ID_TAG "\",\"value\":\"%s\"", api->identity);
     if (user) {
         tally_put_text(&api->body, "},{\"key\":\"mlflow.user\",\"value\":");
         tally_json_put_string(&api->body, user);
@@ -185,22 +185,32 @@ void tally_mlflow_request_batch(tally_mlflow_api *api) {
     tally_mlflow_add_text(api, "run_id", api->run_id);
 }
 
-/* No call tells which store a server has. The file store keeps tags as paths too, so it fails, with
- * a 500, on a pair of nested tags. */
-tally_status tally_mlflow_probe_nesting(tally_mlflow_api *api, tally_error *error) {
-    if (api->nesting != TALLY_NESTING_UNKNOWN)
+/* No call tells which keys a server takes, but it holds the keys of tags to the same rules. */
+static tally_status try_tags(tally_mlflow_api *api, const char *tags, tally_mlflow_ability *ability,
+                             tally_error *error) {
+    if (*ability != TALLY_MLFLOW_UNKNOWN)
         return TALLY_OK;
     tally_mlflow_request_batch(api);
-    tally_put_format(tally_mlflow_add_field(api, "tags"),
-                     "[{\"key\":\"" TALLY_MLFLOW_ID_TAG "\",\"value\":\"%s\"},"
-                     "{\"key\":\"" TALLY_MLFLOW_ID_TAG "/nested\",\"value\":\"allowed\"}]",
-                     api->context->run_id);
+    tally_put_text(tally_mlflow_add_field(api, "tags"), tags);
     tally_status status = tally_mlflow_send(api, NULL, error);
-    if (status != TALLY_OK && !tally_mlflow_failed_with(api, "INTERNAL_ERROR") &&
-        !tally_mlflow_failed_with(api, "INVALID_PARAMETER_VALUE"))
+    /* The file store keeps tags as paths too, so it fails on a nested one with a 500. */
+    bool is_refused = tally_mlflow_failed_with(api, "INVALID_PARAMETER_VALUE") ||
+                      (ability == &api->nesting && tally_mlflow_failed_with(api, "INTERNAL_ERROR"));
+    if (status != TALLY_OK && !is_refused)
         return status;
-    api->nesting = status == TALLY_OK ? TALLY_NESTING_ALLOWED : TALLY_NESTING_REFUSED;
+    *ability = is_refused ? TALLY_MLFLOW_REFUSED : TALLY_MLFLOW_ALLOWED;
     return TALLY_OK;
+}
+
+#define TRIAL_TAG(key) "{\"key\":\"steptally." key "\",\"value\":\"tried\"}"
+
+tally_status tally_mlflow_probe_nesting(tally_mlflow_api *api, tally_error *error) {
+    return try_tags(api, "[" TRIAL_TAG("key") "," TRIAL_TAG("key/nested") "]", &api->nesting,
+                    error);
+}
+
+tally_status tally_mlflow_probe_colons(tally_mlflow_api *api, tally_error *error) {
+    return try_tags(api, "[" TRIAL_TAG("key:colon") "]", &api->colons, error);
 }
 
 int64_t tally_mlflow_time(double seconds) { return (int64_t)fmin(fmax(seconds * 1e3, 0), 0x1p62); }

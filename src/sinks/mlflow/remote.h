@@ -4,7 +4,7 @@
 
 #include "sinks/mlflow/api.h"
 
-/* The tag that holds the id of the run log, by which the MLflow run is found again. */
+/* The tag that holds `identity`, by which the MLflow run is found again. */
 #define TALLY_MLFLOW_ID_TAG "steptally.run_id"
 
 /* Sets `run_id` to MLFLOW_RUN_ID, the run that an earlier try made, or a new one. */
@@ -22,8 +22,9 @@ tally_status tally_mlflow_set_running(tally_mlflow_api *api, tally_reply reply, 
 tally_status tally_mlflow_set_ended(tally_mlflow_api *api, tally_outcome outcome,
                                     tally_error *error);
 
-/* Settles `nesting`. */
+/* These settle `nesting` and `colons`. */
 tally_status tally_mlflow_probe_nesting(tally_mlflow_api *api, tally_error *error);
+tally_status tally_mlflow_probe_colons(tally_mlflow_api *api, tally_error *error);
 
 /* Starts a runs/log-batch request. */
 void tally_mlflow_request_batch(tally_mlflow_api *api);

@@ -7,25 +7,18 @@
 #include "base/number.h"
 #include "base/structs.h"
 #include "sinks/catalog.h"
+#include "sinks/mlflow/copies.h"
 #include "sinks/mlflow/keys.h"
-#include "sinks/mlflow/stored.h"
 
 /* A request may have 1,000,000 bytes. This leaves room for the point that crosses the line. */
 enum { BATCH_BYTES = 990000 };
 
-/* The last row's times, in milliseconds. It is saved in the note, so that a row which is given
- * again gets the same timestamp. */
-typedef struct timeline {
-    int64_t step;
-    int64_t wall_time;
-    int64_t timestamp;
-} timeline;
-
 typedef struct mlflow_sink {
     tally_mlflow_api api;
-    timeline last;
+    tally_mlflow_timeline last;
     bool warned_of_config;
-    char note[TALLY_MLFLOW_ID_SIZE + 3 * sizeof " -9223372036854775808"];
+    bool is_leaving; /* Until the next start, nothing more is sent. */
+    char note[TALLY_MLFLOW_NOTE_SIZE];
 
     tally_mlflow_keys keys;
     bool in_doubt; /* The server may have the next points already. */
@@ -35,6 +28,26 @@ typedef struct mlflow_sink {
     tally_mlflow_point points[TALLY_MLFLOW_BATCH_POINTS];
 } mlflow_sink;
 
+/* The whole history goes to another MLflow run. */
+static void start_over(mlflow_sink *sink, const char *why) {
+    tally_mlflow_api *api = &sink->api;
+    tally_error warning;
+    tally_set_error(&warning, TALLY_OK, 0, "MLflow at %s %s %s: the history is sent to another",
+                    api->settings.address, why, api->run_id);
+    tally_sink_warn(api->context, warning.message);
+    tally_sink_start_over(api->context);
+    sink->is_leaving = true;
+}
+
+/* Starts over if the run of that reply belongs to another copy of the folder. */
+static tally_status leave_if_copy(mlflow_sink *sink, tally_reply run, tally_error *error) {
+    bool must_yield = false;
+    TALLY_TRY(tally_mlflow_check_copy(&sink->api, run, &must_yield, error));
+    if (must_yield)
+        start_over(sink, "follows another copy of this folder in the run");
+    return TALLY_OK;
+}
+
 /* ---- Points go in batches within the server's limits, each point once ---- */
 
 static void drop_first(mlflow_sink *sink, size_t count) {
@@ -43,9 +56,18 @@ static void drop_first(mlflow_sink *sink, size_t count) {
 }
 
 static tally_status drop_stored(mlflow_sink *sink, tally_error *error) {
-    size_t stored = 0;
-    TALLY_TRY(tally_mlflow_count_stored(&sink->stored, &sink->api, &sink->keys.keys, sink->points,
-                                        sink->count, &stored, error));
+    if (!sink->stored.asked && !sink->is_leaving) {
+        TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
+        TALLY_TRY(tally_mlflow_get_run(&sink->api, &run, error));
+        /* A copy that was opened at the same time may have delivered since the start. */
+        TALLY_TRY(leave_if_copy(sink, run, error));
+        TALLY_TRY(
+            tally_mlflow_stored_read(&sink->stored, &sink->api, run, &sink->keys.keys, error));
+    }
+    size_t stored = sink->count;
+    if (!sink->is_leaving)
+        TALLY_TRY(tally_mlflow_count_stored(&sink->stored, &sink->api, &sink->keys.keys,
+                                            sink->points, sink->count, &stored, error));
     drop_first(sink, stored);
     if (sink->count) {
         sink->in_doubt = false;
@@ -89,6 +111,7 @@ static tally_status send_some(mlflow_sink *sink, tally_error *error) {
         size_t count = build_request(sink);
         tally_status status = tally_mlflow_try(api, NULL, error);
         if (status == TALLY_OK) {
+            api->own_mark_time = sink->points[count - 1].timestamp;
             drop_first(sink, count);
             api->stalled = false;
             tally_mlflow_report_progress(api);
@@ -126,16 +149,6 @@ static tally_status add_point(mlflow_sink *sink, const char *name, tally_mlflow_
 
 /* ---- The sink ---- */
 
-/* SQL stores order by timestamp and step, and merge equal points. So a row that neither its time
- * nor its step puts after the last one moves on by a millisecond. */
-static int64_t next_timestamp(timeline *last, const tally_row *row) {
-    int64_t wall_time = tally_mlflow_time(row->wall_time), timestamp = wall_time;
-    if (wall_time >= last->wall_time && wall_time <= last->timestamp)
-        timestamp = last->timestamp + (row->step <= last->step);
-    *last = (timeline){row->step, wall_time, timestamp};
-    return timestamp;
-}
-
 static const char *write_note(mlflow_sink *sink) {
     snprintf(sink->note, sizeof sink->note, "%s %" PRId64 " %" PRId64 " %" PRId64, sink->api.run_id,
              sink->last.step, sink->last.wall_time, sink->last.timestamp);
@@ -165,30 +178,42 @@ static tally_status conclude(mlflow_sink *sink, tally_status status) {
 static tally_status open_sink(void *self, tally_sink_context *context, tally_error *error) {
     tally_mlflow_api *api = &((mlflow_sink *)self)->api;
     api->context = context;
+    snprintf(api->identity, sizeof api->identity, "%s", context->run_id);
     TALLY_TRY(tally_jansson_load(&api->jansson, "the MLflow sink", error));
     return api->client.open(api->client.self, api->settings.uri, context, error);
 }
 
+static tally_status find_run(tally_mlflow_api *api, tally_reply *run, tally_error *error) {
+    /* The first search may well find the run of the folder that this one is a copy of. */
+    bool must_yield = true;
+    for (int tries = 0; must_yield && tries < 2; tries++) {
+        tally_reply_free(run);
+        TALLY_TRY(tally_mlflow_find_run(api, error));
+        TALLY_TRY(tally_mlflow_get_run(api, run, error));
+        TALLY_TRY(tally_mlflow_check_copy(api, *run, &must_yield, error));
+    }
+    return TALLY_OK;
+}
+
+static tally_status continue_run(mlflow_sink *sink, tally_reply *run, tally_error *error) {
+    tally_status status = tally_mlflow_get_run(&sink->api, run, error);
+    if (!tally_mlflow_failed_with(&sink->api, "RESOURCE_DOES_NOT_EXIST"))
+        return status == TALLY_OK ? leave_if_copy(sink, *run, error) : status;
+    start_over(sink, "no longer has the run");
+    return TALLY_OK;
+}
+
 static tally_status attach(mlflow_sink *sink, const char *note, tally_error *error) {
     tally_mlflow_api *api = &sink->api;
-    sink->last = (timeline){.timestamp = -1};
+    sink->last = (tally_mlflow_timeline){.timestamp = -1};
+    sink->is_leaving = false;
     if (note)
         read_note(sink, note);
-    else
-        TALLY_TRY(tally_mlflow_find_run(api, error));
-
+    api->own_mark_time = sink->last.timestamp;
     TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
-    tally_status status = tally_mlflow_get_run(api, &run, error);
-    if (note && tally_mlflow_failed_with(api, "RESOURCE_DOES_NOT_EXIST")) {
-        tally_error warning;
-        tally_set_error(&warning, TALLY_OK, 0,
-                        "MLflow at %s no longer has the run %s: the history is sent to another",
-                        api->settings.address, api->run_id);
-        tally_sink_warn(api->context, warning.message);
-        tally_sink_start_over(api->context);
+    TALLY_TRY(note ? continue_run(sink, &run, error) : find_run(api, &run, error));
+    if (sink->is_leaving)
         return TALLY_OK;
-    }
-    TALLY_TRY(status);
     if (!note)
         TALLY_TRY(tally_sink_keep_note(api->context, write_note(sink), error));
     tally_mlflow_stored_free(&sink->stored);
@@ -223,7 +248,7 @@ static tally_status write_config(void *self, const tally_setting *settings, size
 
 static tally_status add_row(mlflow_sink *sink, const tally_row *row, tally_error *error) {
     tally_mlflow_point point = {.step = row->step,
-                                .timestamp = next_timestamp(&sink->last, row),
+                                .timestamp = tally_mlflow_next_timestamp(&sink->last, row),
                                 .sequence = row->sequence};
     for (; point.index < row->count; point.index++) {
         const tally_point *source = &row->points[point.index];

@@ -5,28 +5,45 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/json.h"
+
 #define MARK_TAG "steptally.delivered"
 #define HISTORY_PAGE "10000"
 
 typedef enum presence { UNKNOWN, MISSING, STORED } presence;
 
-/* The mark names the run log, since MLFLOW_RUN_ID may send several to one MLflow run. */
-void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last) {
-    tally_put_format(tally_mlflow_add_field(api, "tags"),
-                     "[{\"key\":\"" MARK_TAG "\",\"value\":\"%s %" PRId64 " %" PRIu32 " %" PRId64
-                     "\"}]",
-                     api->context->run_id, last->sequence, last->index, last->timestamp);
+/* SQL stores order by timestamp and step, and merge equal points. So a row that neither its time
+ * nor its step puts after the last one moves on by a millisecond. */
+int64_t tally_mlflow_next_timestamp(tally_mlflow_timeline *last, const tally_row *row) {
+    int64_t wall_time = tally_mlflow_time(row->wall_time), timestamp = wall_time;
+    if (wall_time >= last->wall_time && wall_time <= last->timestamp)
+        timestamp = last->timestamp + (row->step <= last->step);
+    *last = (tally_mlflow_timeline){row->step, wall_time, timestamp};
+    return timestamp;
 }
 
-static tally_mlflow_point parse_mark(const char *text, const char *run_id) {
-    tally_mlflow_point mark = {.timestamp = -1};
+/* The mark names the run log, since MLFLOW_RUN_ID may send several to one MLflow run. */
+void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last) {
+    tally_buffer *out = tally_mlflow_add_field(api, "tags");
+    tally_put_format(out,
+                     "[{\"key\":\"" MARK_TAG "\",\"value\":\"%s %" PRId64 " %" PRIu32 " %" PRId64,
+                     api->context->run_id, last->sequence, last->index, last->timestamp);
+    tally_json_put_characters(out, api->marked_folder, strlen(api->marked_folder));
+    tally_put_text(out, "\"}]");
+}
+
+tally_mlflow_mark tally_mlflow_read_mark(const tally_mlflow_api *api, tally_reply run) {
+    const char *text = tally_mlflow_run_tag(run, MARK_TAG), *run_id = api->context->run_id;
+    tally_mlflow_mark mark = {.point.timestamp = -1, .folder = ""};
     if (strncmp(text, run_id, strlen(run_id)) != 0)
         return mark;
     char *at = NULL;
-    mark.sequence = strtoll(text + strlen(run_id), &at, 10);
-    mark.index = (uint32_t)strtoul(at, &at, 10);
+    mark.point.sequence = strtoll(text + strlen(run_id), &at, 10);
+    mark.point.index = (uint32_t)strtoul(at, &at, 10);
     if (*at == ' ')
-        mark.timestamp = strtoll(at, NULL, 10);
+        mark.point.timestamp = strtoll(at, &at, 10);
+    mark.inode = strtoull(at, &at, 10);
+    mark.folder = at + (*at == ' ');
     return mark;
 }
 
@@ -36,8 +53,9 @@ static tally_mlflow_point parse_point(tally_reply metric) {
                                 .value = tally_reply_double(metric, "value")};
 }
 
-static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_api *api,
-                               const tally_names *keys, tally_error *error) {
+tally_status tally_mlflow_stored_read(tally_mlflow_stored *stored, const tally_mlflow_api *api,
+                                      tally_reply run, const tally_names *keys,
+                                      tally_error *error) {
     tally_mlflow_stored_free(stored);
     stored->latest = calloc(keys->count + 1, sizeof *stored->latest);
     if (!stored->latest)
@@ -45,9 +63,7 @@ static tally_status ask_server(tally_mlflow_stored *stored, tally_mlflow_api *ap
     for (; stored->key_count < keys->count; stored->key_count++)
         stored->latest[stored->key_count].timestamp = -1;
 
-    TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
-    TALLY_TRY(tally_mlflow_get_run(api, &run, error));
-    stored->mark = parse_mark(tally_mlflow_run_tag(run, MARK_TAG), api->context->run_id);
+    stored->mark = tally_mlflow_read_mark(api, run).point;
     tally_reply metrics = tally_mlflow_run_list(run, "metrics");
     for (size_t i = 0; i < tally_reply_count(metrics); i++) {
         tally_reply metric = tally_reply_item(metrics, i);
@@ -125,8 +141,6 @@ static tally_status consult_history(tally_mlflow_api *api, const char *key,
 tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_api *api,
                                        const tally_names *keys, const tally_mlflow_point *points,
                                        size_t count, size_t *held, tally_error *error) {
-    if (!stored->asked)
-        TALLY_TRY(ask_server(stored, api, keys, error));
     presence presences[TALLY_MLFLOW_BATCH_POINTS] = {UNKNOWN};
     size_t at = 0;
     for (; at < count; at++) {

@@ -25,6 +25,25 @@ typedef struct tally_mlflow_point {
     uint32_t key;     /* Its number in tally_mlflow_keys. */
 } tally_mlflow_point;
 
+/* The last row's times, in milliseconds. It is saved in the note, so that a row which is given
+ * again gets the same timestamp. */
+typedef struct tally_mlflow_timeline {
+    int64_t step;
+    int64_t wall_time;
+    int64_t timestamp;
+} tally_mlflow_timeline;
+
+int64_t tally_mlflow_next_timestamp(tally_mlflow_timeline *last, const tally_row *row);
+
+typedef struct tally_mlflow_mark {
+    tally_mlflow_point point; /* Its timestamp is -1 if this run log has left no mark. */
+    uint64_t inode;           /* Of the run log in `folder`, or 0. */
+    const char *folder;       /* In the reply. Empty in the marks of the first release. */
+} tally_mlflow_mark;
+
+/* From the reply to runs/get. */
+tally_mlflow_mark tally_mlflow_read_mark(const tally_mlflow_api *api, tally_reply run);
+
 /* What the server said that it holds. All zeros until it is asked. */
 typedef struct tally_mlflow_stored {
     bool asked;
@@ -36,8 +55,11 @@ typedef struct tally_mlflow_stored {
 /* Adds the mark to a runs/log-batch request whose last point is `last`. */
 void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last);
 
-/* How many of a batch's points, from its start, the server holds. Asks it if need be; its
- * answer is valid until something is sent. */
+/* Takes in the reply to runs/get, which is valid until something is sent. */
+tally_status tally_mlflow_stored_read(tally_mlflow_stored *stored, const tally_mlflow_api *api,
+                                      tally_reply run, const tally_names *keys, tally_error *error);
+
+/* How many of a batch's points, from its start, the server holds. It may be asked for more. */
 tally_status tally_mlflow_count_stored(tally_mlflow_stored *stored, tally_mlflow_api *api,
                                        const tally_names *keys, const tally_mlflow_point *points,
                                        size_t count, size_t *held, tally_error *error);

@@ -10,7 +10,7 @@ import pytest
 
 import steptally
 from support import program
-from support.mlflow_proxy import Reply, has_points, wait_until
+from support.mlflow_proxy import Reply, has_points, refusal, wait_until
 
 
 @pytest.fixture
@@ -132,13 +132,26 @@ LEGAL_NAMES = [
 ]
 
 
+def takes_colons():
+    """By the rule of the installed MLflow, which the server runs too."""
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.validation import _validate_metric_name
+
+    try:
+        _validate_metric_name("a:b")
+    except MlflowException:
+        return False
+    return True
+
+
 def test_refused_names_get_distinct_keys_and_legal_ones_stay(open_run, stored):
     values = {name: float(i) for i, name in enumerate(REFUSED_NAMES + LEGAL_NAMES, 1)}
     log_row(open_run, values)
     remote = stored()
     renamings = [text for tag, text in remote.data.tags.items() if "steptally.metrics." in tag]
     keys = {name: key for key, name in (text.split(" = ", 1) for text in renamings)}
-    assert sorted(keys) == sorted(REFUSED_NAMES)
+    with_colon = [name for name in LEGAL_NAMES if ":" in name]
+    assert sorted(keys) == sorted(REFUSED_NAMES + ([] if takes_colons() else with_colon))
     expected = {keys.get(name, name): value for name, value in values.items()}
     assert remote.data.metrics == {**expected, "epoch": 0}
     assert len(expected) == len(values)
@@ -153,12 +166,52 @@ def fnv_suffix(name):
     return f"{(digest ^ digest >> 32) * 0x9E3779B97F4A7C15 % 2**64:016x}"[:8]
 
 
+def has_a_key_with_a_colon(request):
+    lists = (request.json.get(name, []) for name in ["metrics", "params", "tags"])
+    return any(":" in item["key"] for items in lists for item in items)
+
+
+def has_a_key_with_a_colon_and_no_points(request):
+    return has_a_key_with_a_colon(request) and not request.metrics
+
+
+@pytest.mark.parametrize("server", ["as installed", "old"])
+def test_a_colon_is_respelled_only_for_a_server_that_refuses_it(
+    open_run, stored, mlflow_server, mlflow_proxy, server
+):
+    if server == "old":
+        mlflow_proxy.inject(refusal(400, "INVALID_PARAMETER_VALUE"), has_a_key_with_a_colon, 99)
+    for value in 1.0, 2.0:
+        with open_run(config={"a:b": value}) as run:
+            run.log_dict({"ap:50": value, "ap@50:95": value})
+    keys = ["a:b", "ap:50", "ap_50:95-" + fnv_suffix(b"ap@50:95")]
+    if server == "old" or not takes_colons():
+        keys = [f"{re.sub('[:@]', '_', name)}-{fnv_suffix(name.encode())}" for name in keys[:2]]
+        keys.append("ap_50_95-" + fnv_suffix(b"ap@50:95"))
+    remote = stored()
+    assert (remote.data.params, remote.data.tags["config." + keys[0]]) == ({keys[0]: "1.0"}, "2.0")
+    for key in keys[1:]:
+        assert mlflow_server.history(remote, key) == [(0, 1.0), (1, 2.0)]
+
+
+def test_a_key_with_a_colon_that_was_recorded_but_refused_is_chosen_anew(
+    open_run, stored, mlflow_proxy
+):
+    mlflow_proxy.inject(refusal(400, "INVALID_PARAMETER_VALUE"), has_a_key_with_a_colon, 99)
+    mlflow_proxy.inject(Reply(200), has_a_key_with_a_colon_and_no_points)
+    with pytest.warns(steptally.Warning, match="has stopped"):
+        log_row(open_run, {"ap@50:95": 1.0})
+    open_run().close()
+    assert stored().data.metrics == {"ap_50_95-" + fnv_suffix(b"ap@50:95"): 1.0, "epoch": 0}
+
+
 def test_every_character_gives_a_key_that_mlflow_accepts(open_run, mlflow_proxy):
     from mlflow.utils.validation import _validate_metric_name
 
     characters = "".join(chr(c) for c in [*range(1, 0xD800), *range(0xE000, 0x10100)])
     names = [characters[at : at + 60] for at in range(0, len(characters), 60)]
     mlflow_proxy.inject(Reply(200), lambda request: request.endpoint == "runs/log-batch", math.inf)
+    mlflow_proxy.inject(mlflow_proxy.forward, has_a_key_with_a_colon_and_no_points)
     log_row(open_run, dict.fromkeys(names, 1.0))
     keys = {metric["key"] for request in mlflow_proxy.requests for metric in request.metrics}
     assert len(keys - {"epoch"}) == len(names)

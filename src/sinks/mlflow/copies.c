@@ -1,0 +1,106 @@
+#include "sinks/mlflow/copies.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "runlog/reader.h"
+#include "sinks/mlflow/spelling.h"
+
+typedef struct log_search {
+    bool is_this_run;
+    tally_mlflow_timeline wanted; /* Its timestamp is -1 if no row has the sequence number. */
+    tally_mlflow_timeline last;
+    int64_t last_sequence;
+    double opening_time; /* Of the last opening. */
+} log_search;
+
+static tally_status search_log(const char *dir, const char *run_id, int64_t sequence,
+                               log_search *found, tally_error *error) {
+    *found = (log_search){.wanted.timestamp = -1, .last.timestamp = -1};
+    tally_log_reader *reader;
+    TALLY_TRY(tally_log_reader_open(dir, TALLY_READ_SUPERSEDED, &reader, error));
+    found->is_this_run = strcmp(tally_log_reader_run_id(reader), run_id) == 0;
+    tally_status status = TALLY_OK;
+    tally_entry entry;
+    while (found->is_this_run &&
+           (status = tally_log_reader_next(reader, &entry, error)) == TALLY_OK &&
+           entry.kind != TALLY_ENTRY_NONE) {
+        if (entry.kind == TALLY_ENTRY_OPENING)
+            found->opening_time = entry.wall_time;
+        if (entry.kind != TALLY_ENTRY_ROW)
+            continue;
+        tally_mlflow_next_timestamp(&found->last, &entry.row);
+        found->last_sequence = entry.row.sequence;
+        if (entry.row.sequence == sequence)
+            found->wanted = found->last;
+    }
+    tally_log_reader_free(reader);
+    return status;
+}
+
+/* 0 if the folder has no run log. */
+static uint64_t log_inode(const char *dir) {
+    char path[PATH_MAX];
+    struct stat file;
+    int length = snprintf(path, sizeof path, "%s/" TALLY_RUN_LOG_NAME, dir);
+    return length < (int)sizeof path && stat(path, &file) == 0 ? file.st_ino : 0;
+}
+
+/* Only a job makes a folder the original. A sync may well be of a backup, so it passes on the path
+ * that it found, with no inode. */
+static void choose_marked_folder(tally_mlflow_api *api, bool is_marked, uint64_t inode,
+                                 const char *original) {
+    bool is_original = api->context->live || is_marked;
+    int length = snprintf(api->marked_folder, sizeof api->marked_folder, " %" PRIu64 " %s",
+                          is_original ? inode : 0, is_original ? api->context->dir : original);
+    if (length >= (int)sizeof api->marked_folder)
+        api->marked_folder[0] = 0;
+}
+
+static bool must_leave(const tally_mlflow_api *api, const tally_mlflow_mark *mark,
+                       const char *original, const log_search *mine) {
+    bool is_live = api->context->live;
+    log_search theirs;
+    if (original &&
+        search_log(original, api->context->run_id, mine->last_sequence, &theirs, NULL) ==
+            TALLY_OK &&
+        theirs.is_this_run) /* Only a backup, whose rows the original has too, may stay. */
+        return is_live || theirs.wanted.wall_time != mine->last.wall_time;
+    int64_t time = mark->point.timestamp;
+    bool has_marked_row = time == api->own_mark_time ||
+                          (mine->wanted.wall_time <= time && time <= mine->wanted.timestamp);
+    return !has_marked_row && (is_live || mine->last.timestamp != api->own_mark_time);
+}
+
+tally_status tally_mlflow_check_copy(tally_mlflow_api *api, tally_reply run, bool *must_yield,
+                                     tally_error *error) {
+    const tally_sink_context *context = api->context;
+    *must_yield = false;
+    tally_mlflow_mark mark = tally_mlflow_read_mark(api, run);
+    uint64_t inode = log_inode(context->dir);
+    bool is_marked = mark.inode == inode && strcmp(mark.folder, context->dir) == 0;
+    choose_marked_folder(api, is_marked, inode, mark.folder);
+    bool is_asked_for = api->settings.run_id && strcmp(api->settings.run_id, api->run_id) == 0;
+    /* The marked folder stays even if it lacks the marked row: a power cut can take its tail. */
+    if (mark.point.timestamp < 0 || is_marked || is_asked_for)
+        return TALLY_OK;
+    /* Two paths to one file, as from inside and outside a container, are no copy. */
+    uint64_t their_inode = *mark.folder == '/' ? log_inode(mark.folder) : 0;
+    const char *original = their_inode && their_inode != inode ? mark.folder : NULL;
+    if (!original && mark.point.timestamp == api->own_mark_time)
+        return TALLY_OK;
+
+    log_search mine;
+    TALLY_TRY(search_log(context->dir, context->run_id, mark.point.sequence, &mine, error));
+    *must_yield = must_leave(api, &mark, original, &mine);
+    if (*must_yield) {
+        /* No other copy has this opening, and another try at making the run finds the same name. */
+        char seed[TALLY_MLFLOW_ID_SIZE + 32];
+        snprintf(seed, sizeof seed, "%s %a", api->run_id, mine.opening_time);
+        snprintf(api->identity, sizeof api->identity, "%s-%016" PRIx64, context->run_id,
+                 tally_mlflow_digest(seed));
+    }
+    return TALLY_OK;
+}
