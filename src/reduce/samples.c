@@ -36,7 +36,7 @@ static bool add_with_ids(tally_window *window, batch *from) {
         tally_value value;
         tally_value weight;
         if (i + TALLY_IDS_AHEAD < from->samples->count)
-            tally_ids_expect(change.ids, from->samples->ids[i + TALLY_IDS_AHEAD]);
+            tally_ids_expect(window->ids, from->samples->ids[i + TALLY_IDS_AHEAD]);
         if (take(from, i, &value, &weight))
             added = tally_ids_insert(window->ids, from->samples->ids[i], value, weight, true);
     }

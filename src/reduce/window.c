@@ -127,7 +127,7 @@ bool tally_window_append(tally_window *window, const tally_window *later) {
     for (size_t i = 0; added && i < count; i++) {
         const tally_id_sample *sample = &later->ids->samples[i];
         if (i + TALLY_IDS_AHEAD < count)
-            tally_ids_expect(change.ids, sample[TALLY_IDS_AHEAD].id);
+            tally_ids_expect(window->ids, sample[TALLY_IDS_AHEAD].id);
         added =
             tally_ids_insert(window->ids, sample->id, tally_id_value(sample),
                              tally_id_weight(sample), tally_ids_is_recent(later->ids->extent, i));
