@@ -116,8 +116,6 @@ def rows_before_a_rewind(folder: Path, size: int) -> Work:
 
 
 def rewinds(folder: Path, size: int) -> Work:
-    """Each reads the run log so far, so this one is quadratic, as docs/limits.md says."""
-
     def work() -> None:
         with steptally.Run(folder) as run:
             for _ in range(size):
@@ -125,6 +123,24 @@ def rewinds(folder: Path, size: int) -> Work:
                     run.log("loss", 0.5)
                     run.commit()
                 run.rewind(run.step - 10)
+        steptally.read(folder)
+
+    return work
+
+
+def loads(folder: Path, size: int) -> Work:
+    """Going back to one state, and forth to another."""
+
+    def work() -> None:
+        with steptally.Run(folder) as run:
+            states = [run.state_dict()] * 2
+            for number in range(size):
+                run.load_state_dict(states[number % 2])
+                for _ in range(100):
+                    run.log("loss", 0.5)
+                    run.commit()
+                if number < 2:
+                    states[number] = run.state_dict()
         steptally.read(folder)
 
     return work
@@ -183,7 +199,8 @@ CASES = [
     ("rows, logged to all file sinks and read", rows, 10_000),
     ("rows, under `compare`", rows_compared, 10_000),
     ("rows, before a rewind", rows_before_a_rewind, 20_000),
-    ("rewinds, 100 rows apart", rewinds, 30),
+    ("rewinds, 100 rows apart", rewinds, 100),
+    ("loads of a state, 100 rows apart", loads, 100),
     ("events", events, 2_000),
     ("columns in CSV", csv_columns, 5_000),
     ("keys in JSONL", jsonl_keys, 5_000),
@@ -211,5 +228,4 @@ def measure(case: Callable[[Path, int], Work], size: int) -> float:
 def figures() -> Iterator[Figure]:
     for what, case, size in CASES:
         usual, larger = (min(measure(case, n) for _ in range(2)) for n in (size, 10 * size))
-        bound = None if case is rewinds else 20
-        yield Figure(f"{10 * size:,} {what}", larger, peer=f"{size:,}", theirs=usual, at_most=bound)
+        yield Figure(f"{10 * size:,} {what}", larger, peer=f"{size:,}", theirs=usual, at_most=20)

@@ -76,9 +76,9 @@ static void add_nonfinite_event(inspection *found, const tally_event *event) {
 }
 
 /* Events outlive the rows that a run supersedes when it goes back to `step`. */
-static void withdraw_nonfinite(problem_list *problems, int64_t step) {
+static void withdraw(problem_list *problems, problem_kind kind, int64_t step) {
     for (size_t index = 0; index < problems->count; index++)
-        if (problems->items[index].kind == NONFINITE && problems->items[index].step >= step)
+        if (problems->items[index].kind == kind && problems->items[index].step >= step)
             problems->items[index].withdrawn = true;
 }
 
@@ -87,8 +87,12 @@ static void check_event(inspection *found, const tally_event *event) {
         add_nonfinite_event(found, event);
     } else if (strcmp(event->kind, "dropped") == 0) {
         problems_add(&found->problems, DAMAGE, NULL, &event->step, duplicate(event->message));
+    } else if (strcmp(event->kind, "missing") == 0) {
+        withdraw(&found->problems, MISSING, event->step); /* Each load of the state tells of it. */
+        problems_add(&found->problems, MISSING, NULL, &event->step, duplicate(event->message));
     } else if (strcmp(event->kind, "resume") == 0 || strcmp(event->kind, "rewind") == 0) {
-        withdraw_nonfinite(&found->problems, event->step);
+        withdraw(&found->problems, NONFINITE, event->step);
+        withdraw(&found->problems, MISSING, event->step);
         stalls_add_resume(&found->stalls);
     } else if (strcmp(event->kind, "failed") == 0) {
         free(found->failure);
@@ -295,8 +299,9 @@ const command CHECK_COMMAND = {
     .name = "check",
     .operands = "PATH",
     .summary = "Look for damage, NaNs, spikes, stalls and sinks that are behind",
-    .details = "The exit status is 0 without problems, 1 with any, and 2 if PATH cannot be read.\n"
-               "The kinds are damage, failed, nonfinite, spike, stall, backwards and sink.\n",
+    .details =
+        "The exit status is 0 without problems, 1 with any, and 2 if PATH cannot be read.\n"
+        "The kinds are damage, missing, failed, nonfinite, spike, stall, backwards and sink.\n",
     .examples = "  steptally check runs/digits\n"
                 "  steptally check runs/digits --ignore spike,stall || echo 'look at this run'\n",
     .options = {{"ignore", 'i', "KINDS", "Kinds of problem to pass over, parted by commas"},

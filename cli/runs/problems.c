@@ -6,8 +6,8 @@
 #include "arguments/arguments.h"
 #include "terminal/terminal.h"
 
-static const char *const KIND_NAMES[PROBLEM_KINDS] = {"damage", "failed",    "nonfinite", "spike",
-                                                      "stall",  "backwards", "sink"};
+static const char *const KIND_NAMES[PROBLEM_KINDS] = {"damage", "missing", "failed",    "nonfinite",
+                                                      "spike",  "stall",   "backwards", "sink"};
 enum { KIND_WIDTH = 11, SHOWN_OF_A_KIND = 12 };
 
 void problems_ignore(problem_list *list, const char *kinds) {

@@ -5,7 +5,16 @@
 #include "text/json.h"
 
 /* The gravest first. */
-typedef enum problem_kind { DAMAGE, FAILED, NONFINITE, SPIKE, STALL, BACKWARDS, SINK } problem_kind;
+typedef enum problem_kind {
+    DAMAGE,
+    MISSING,
+    FAILED,
+    NONFINITE,
+    SPIKE,
+    STALL,
+    BACKWARDS,
+    SINK
+} problem_kind;
 enum { PROBLEM_KINDS = SINK + 1 };
 
 typedef struct problem {

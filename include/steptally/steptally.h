@@ -259,7 +259,7 @@ TALLY_API bool tally_next_change(tally_run *run, tally_result *result);
 /* ---- Resuming ---- */
 
 /* The run's state as ASCII text for a checkpoint. The run owns it, until the next such call. With
- * several ranks, call tally_flush first. */
+ * several ranks, call tally_flush first. After tally_abandon, it is the state from just before. */
 TALLY_API tally_status tally_save_state(tally_run *run, const char **state, tally_error *error);
 
 /* Collective. Goes back to a saved state, at any world size, and supersedes the rows after it. */

@@ -37,6 +37,15 @@ bool tally_scope_tell_once(tally_scope *scope, const char *name) {
     return tally_names_add(&scope->told, name, strlen(name)) >= count;
 }
 
+void tally_scope_tell_anew(tally_scope *scope) {
+    for (size_t i = 0; i < scope->told.count; i++) {
+        tally_metric *own = tally_table_find(&scope->table, scope->told.texts[i]);
+        if (own)
+            own->met_told = false;
+    }
+    tally_names_free(&scope->told);
+}
+
 static tally_status check_given_name(const char *verb, const char *name, tally_error *error) {
     if (!name)
         return tally_fail(error, TALLY_INVALID, "cannot %s a name that is NULL", verb);

@@ -40,5 +40,7 @@ void tally_scope_clear_totals(tally_scope *scope);
 
 /* Notes that a non-finite value of the name is being told. False if one has been before. */
 bool tally_scope_tell_once(tally_scope *scope, const char *name);
+/* For a job that has gone back: each metric's next non-finite value is its first. */
+void tally_scope_tell_anew(tally_scope *scope);
 
 #endif

@@ -34,7 +34,7 @@ tally_status tally_run_conclude(tally_run *run, tally_status status, const tally
 void tally_run_shut_down(tally_run *run, tally_outcome outcome) {
     run->failed = outcome == TALLY_FAILED;
     tally_reducer_close(&run->reducer);
-    tally_recorder_close(&run->recorder, &run->at.counters, outcome);
+    tally_recorder_close(&run->recorder, run->at.sequence, &run->at.counters, outcome);
 }
 
 tally_status tally_close(tally_run *run, tally_error *error) {
@@ -50,13 +50,25 @@ tally_status tally_close(tally_run *run, tally_error *error) {
     return tally_run_conclude(run, status, &cause, error);
 }
 
+/* One rank can still write out its open windows. A job may save a checkpoint afterwards, and that
+ * must not find them closed, so the state and the step stay as they were before. */
+static tally_status write_last_values(tally_run *run, tally_error *error) {
+    if (run->scope.outbox.commit_count)
+        TALLY_TRY(tally_run_exchange(run, TALLY_CALL_FLUSH, NULL, NULL, error));
+    tally_write_state(&run->reducer, &run->at, &run->last_state);
+    int64_t step = run->next_step;
+    tally_status status = tally_run_exchange(run, TALLY_CALL_CLOSE, NULL, NULL, error);
+    run->next_step = step;
+    return status;
+}
+
 void tally_abandon(tally_run *run, tally_outcome outcome, const char *reason) {
     if (run->scope.table.closed || tally_run_is_forked(run))
         return;
     tally_error cause;
     if (tally_run_world_size(run) > 1)
         tally_run_keep_unexchanged(run);
-    else if (!run->failed && tally_run_exchange(run, TALLY_CALL_CLOSE, NULL, NULL, &cause))
+    else if (!run->failed && write_last_values(run, &cause) != TALLY_OK)
         tally_warn(run->reducer.caller.warnings, "the last values were not written: %s",
                    cause.message);
     if (outcome == TALLY_FAILED)
@@ -73,6 +85,7 @@ void tally_run_free(tally_run *run) {
     tally_reducer_free(&run->reducer);
     tally_buffer_free(&run->message);
     tally_buffer_free(&run->state);
+    tally_buffer_free(&run->last_state);
     tally_gauge_free(run->gpu_gauge);
     free(run);
 }

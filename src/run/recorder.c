@@ -1,5 +1,6 @@
 #include "run/recorder.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -55,15 +56,17 @@ tally_status tally_recorder_open(tally_recorder *recorder, const tally_caller *c
     return TALLY_OK;
 }
 
-void tally_recorder_close(tally_recorder *recorder, const tally_counters *counters,
+void tally_recorder_close(tally_recorder *recorder, int64_t place, const tally_counters *counters,
                           tally_outcome outcome) {
     tally_recorder open = *recorder;
     *recorder = (tally_recorder){0};
     if (!open.writer && !open.sinks)
         return;
     tally_before_wait(open.caller);
-    if (open.writer)
+    if (open.writer) {
+        tally_writer_reach(open.writer, place);
         tally_writer_end(open.writer, counters, outcome);
+    }
     tally_sinks_close(open.sinks, outcome);
     tally_writer_free(open.writer);
     tally_after_wait(open.caller);
@@ -76,8 +79,17 @@ void tally_recorder_add_row(tally_recorder *recorder, const tally_row *row) {
         tally_sinks_offer_row(recorder->sinks, row);
 }
 
-void tally_recorder_add_counters(tally_recorder *recorder, const tally_counters *counters) {
-    if (recorder->writer)
+void tally_recorder_add_counters(tally_recorder *recorder, int64_t place,
+                                 const tally_counters *counters) {
+    if (!recorder->writer)
+        return;
+    tally_writer_reach(recorder->writer, place);
+    tally_writer_add_counters(recorder->writer, counters);
+}
+
+void tally_recorder_add_place(tally_recorder *recorder, int64_t place,
+                              const tally_counters *counters) {
+    if (recorder->writer && tally_writer_reach(recorder->writer, place))
         tally_writer_add_counters(recorder->writer, counters);
 }
 
@@ -127,26 +139,59 @@ void tally_recorder_flush(tally_recorder *recorder) {
     tally_after_wait(recorder->caller);
 }
 
-/* To a place if `epoch` is NULL, else to a step. */
-static void go_back(tally_recorder *recorder, int64_t sequence, int64_t target, int64_t *epoch) {
+static void end_going_back(tally_recorder *recorder, tally_status status,
+                           const tally_error *cause) {
+    tally_after_wait(recorder->caller);
+    if (status != TALLY_OK)
+        tally_warn(recorder->caller->warnings, "the later rows stay in the run's history: %s",
+                   cause->message);
+}
+
+void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, const char *other_run,
+                            int64_t place) {
     if (!recorder->writer)
         return;
     tally_error cause;
     tally_before_wait(recorder->caller);
     tally_status status =
-        epoch ? tally_writer_rewind(recorder->writer, sequence, target, epoch, &cause)
-              : tally_writer_restore(recorder->writer, sequence, target, &cause);
-    tally_after_wait(recorder->caller);
-    if (status != TALLY_OK)
-        tally_warn(recorder->caller->warnings, "the later rows stay in the run's history: %s",
-                   cause.message);
-}
-
-void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, int64_t place) {
-    go_back(recorder, sequence, place, NULL);
+        other_run ? tally_writer_restore_other(recorder->writer, sequence, other_run, place, &cause)
+                  : tally_writer_restore(recorder->writer, sequence, place, &cause);
+    end_going_back(recorder, status, &cause);
 }
 
 void tally_recorder_rewind(tally_recorder *recorder, int64_t sequence, int64_t step,
                            int64_t *epoch) {
-    go_back(recorder, sequence, step, epoch);
+    if (!recorder->writer)
+        return;
+    tally_error cause;
+    tally_before_wait(recorder->caller);
+    end_going_back(recorder, tally_writer_rewind(recorder->writer, sequence, step, epoch, &cause),
+                   &cause);
+}
+
+void tally_recorder_move_changes(tally_recorder *recorder, int64_t from, int64_t to) {
+    if (recorder->writer)
+        tally_writer_move_changes(recorder->writer, from, to);
+}
+
+void tally_recorder_tell_missing(tally_recorder *recorder, int64_t place,
+                                 const tally_counters *counters) {
+    if (!recorder->writer)
+        return;
+    int64_t step;
+    tally_before_wait(recorder->caller);
+    bool lacks = tally_writer_lacks(recorder->writer, place, counters, &step);
+    tally_after_wait(recorder->caller);
+    if (!lacks)
+        return;
+    char message[256];
+    snprintf(message, sizeof message,
+             "the checkpoint is newer than the run log, which lacks the rows between its own step "
+             "%" PRId64 " and the checkpoint's step %" PRId64,
+             step, counters->step);
+    tally_recorder_tell(recorder, "missing", step, "%s", message);
+    tally_warn(recorder->caller->warnings,
+               "%s; training can go on without them, but for a whole series resume from an earlier "
+               "checkpoint, or from a newer copy of the run's folder",
+               message);
 }

@@ -26,12 +26,18 @@ tally_status tally_recorder_open(tally_recorder *recorder, const tally_caller *c
 /* Releases the custom sinks, where no recorder will be opened. */
 void tally_recorder_decline(const tally_run_options *options);
 
-void tally_recorder_close(tally_recorder *recorder, const tally_counters *counters,
+void tally_recorder_close(tally_recorder *recorder, int64_t place, const tally_counters *counters,
                           tally_outcome outcome);
 
 /* What these add waits for the next tally_recorder_append. */
 void tally_recorder_add_row(tally_recorder *recorder, const tally_row *row);
-void tally_recorder_add_counters(tally_recorder *recorder, const tally_counters *counters);
+/* `place` is the next sequence number. */
+void tally_recorder_add_counters(tally_recorder *recorder, int64_t place,
+                                 const tally_counters *counters);
+/* Likewise, but only if the run log would not show that the run has come so far. A state from a
+ * place that the log has not reached means that rows were lost. */
+void tally_recorder_add_place(tally_recorder *recorder, int64_t place,
+                              const tally_counters *counters);
 void tally_recorder_add_event(tally_recorder *recorder, const tally_event *event);
 /* An event that concerns no metric and no rank. */
 void tally_recorder_tell(tally_recorder *recorder, const char *kind, int64_t step,
@@ -44,9 +50,16 @@ void tally_recorder_append(tally_recorder *recorder);
 /* Waits for the disk and the file sinks. */
 void tally_recorder_flush(tally_recorder *recorder);
 
-/* As tally_writer_restore and tally_writer_rewind, but a failure is a warning. */
-void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, int64_t place);
+/* As the writer's calls, but a failure is a warning. `other_run` is NULL for a place in this one.
+ */
+void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, const char *other_run,
+                            int64_t place);
 void tally_recorder_rewind(tally_recorder *recorder, int64_t sequence, int64_t step,
                            int64_t *epoch);
+void tally_recorder_move_changes(tally_recorder *recorder, int64_t from, int64_t to);
+
+/* Warns, with an event, if the run log lacks the last rows before a saved state's place. */
+void tally_recorder_tell_missing(tally_recorder *recorder, int64_t place,
+                                 const tally_counters *counters);
 
 #endif

@@ -3,10 +3,15 @@
 
 #include "run/agreement.h"
 #include "run/run.h"
+#include "runlog/format.h"
 
 tally_status tally_save_state(tally_run *run, const char **state, tally_error *error) {
     if (tally_run_is_forked(run))
         return tally_run_check_open(run, "save the state", error);
+    if (run->last_state.length || run->last_state.failed) {
+        *state = tally_buffer_text(&run->last_state);
+        return *state ? TALLY_OK : tally_fail_memory(error);
+    }
     const tally_outbox *outbox = &run->scope.outbox;
     if (tally_run_world_size(run) == 1 && outbox->commit_count && tally_run_is_open(run)) {
         tally_error cause;
@@ -14,6 +19,8 @@ tally_status tally_save_state(tally_run *run, const char **state, tally_error *e
         if (status != TALLY_OK)
             return tally_run_conclude(run, status, &cause, error);
     }
+    tally_recorder_add_place(&run->recorder, run->at.sequence, &run->at.counters);
+    tally_recorder_append(&run->recorder);
     tally_state_head head = run->at;
     if (outbox->commit_count) {
         head.sequence += outbox->commit_count;
@@ -38,11 +45,22 @@ static tally_status agree(tally_run *run, tally_call call, const char *action, c
 static void continue_from(tally_run *run, const tally_counters *counters) {
     tally_scope_clear(&run->scope);
     tally_know_all_empty(&run->reducer);
+    tally_scope_tell_anew(&run->scope);
     run->at.counters = *counters;
     run->at.sequence++;
     run->next_step = counters->step;
-    tally_recorder_add_counters(&run->recorder, counters);
+    tally_recorder_add_counters(&run->recorder, run->at.sequence, counters);
     tally_recorder_append(&run->recorder);
+}
+
+static void restore_own(tally_run *run, const tally_state_head *head) {
+    tally_recorder_add_place(&run->recorder, run->at.sequence, &run->at.counters);
+    tally_recorder_tell_missing(&run->recorder, head->sequence, &head->counters);
+    /* Another copy of the folder came further than this one. Rows from here on must come after all
+     * states of that opening, or loading one of those would keep some of them. */
+    if (head->sequence > run->at.sequence && head->sequence < TALLY_SEQUENCE_END / 2)
+        run->at.sequence = tally_next_opening(head->sequence);
+    tally_recorder_restore(&run->recorder, run->at.sequence, NULL, head->sequence);
 }
 
 static tally_status load(tally_run *run, const char *text, tally_saved_state *state,
@@ -54,13 +72,16 @@ static tally_status load(tally_run *run, const char *text, tally_saved_state *st
                          head->counters.step, head->sequence, head->run_id);
     TALLY_TRY(agree(run, TALLY_CALL_LOAD_STATE, "load the state", "loaded", error));
 
+    tally_recorder_move_changes(&run->recorder, run->next_step, head->counters.step);
     bool is_own = !strcmp(head->run_id, run->at.run_id);
     tally_recorder_tell(&run->recorder, "resume", head->counters.step,
                         "loaded a state of %s at step %" PRId64 ", epoch %" PRId64,
                         is_own ? "this run" : "another run", head->counters.step,
                         head->counters.epoch);
     if (is_own)
-        tally_recorder_restore(&run->recorder, run->at.sequence, head->sequence);
+        restore_own(run, head);
+    else
+        tally_recorder_restore(&run->recorder, run->at.sequence, head->run_id, head->sequence);
     continue_from(run, &head->counters);
     tally_scope_clear_totals(&run->scope);
     return tally_apply_state(&run->reducer, state, error);
@@ -91,6 +112,7 @@ static tally_status rewind_to(tally_run *run, int64_t step, const int64_t *epoch
         tally_put_format(&run->message, " in epoch %" PRId64, *epoch);
     TALLY_TRY(agree(run, TALLY_CALL_REWIND, "rewind", "rewound to", error));
 
+    tally_recorder_move_changes(&run->recorder, run->next_step, step);
     tally_buffer_clear(&run->message);
     if (tally_run_is_writer(run))
         supersede_from(run, step);

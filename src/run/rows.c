@@ -65,8 +65,10 @@ tally_status tally_run_exchange(tally_run *run, tally_call call, const int64_t *
             tally_know_all_empty(reducer);
         if (reducer->gather.lowest == TALLY_CALL_END_EPOCH) {
             run->at.counters.epoch = tally_step_after(run->at.counters.epoch);
-            tally_recorder_add_counters(&run->recorder, &run->at.counters);
+            tally_recorder_add_counters(&run->recorder, run->at.sequence, &run->at.counters);
         }
+        if (reducer->gather.lowest == TALLY_CALL_FLUSH) /* A state may be saved next. */
+            tally_recorder_add_place(&run->recorder, run->at.sequence, &run->at.counters);
         tally_recorder_append(&run->recorder);
     } while (!tally_is_complete(reducer, &request) && reducer->nonfinite.status == TALLY_OK);
     return TALLY_OK;

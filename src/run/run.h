@@ -23,8 +23,9 @@ struct tally_run {
     bool told_other_step; /* That the ranks gave a row different steps. */
     bool told_held;       /* That very many commits wait. */
 
-    tally_buffer message;              /* To the other ranks. */
-    tally_buffer state;                /* What tally_save_state gave. */
+    tally_buffer message;    /* To the other ranks. */
+    tally_buffer state;      /* What tally_save_state gave. */
+    tally_buffer last_state; /* From just before an ending wrote the open windows, if one has. */
     struct tally_gpu_gauge *gpu_gauge; /* NULL until GPU memory is first read. */
 };
 

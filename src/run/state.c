@@ -64,8 +64,10 @@ void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
     tally_put_varint(&bytes, (uint64_t)world_size);
     if (!put_snapshots(reducer, &own, &bytes) && world_size > 1)
         tally_warn(reducer->caller.warnings,
-                   "this state lacks what the other ranks have logged since the last flush; call "
-                   "flush() on all ranks just before state_dict()");
+                   "this state lacks what the other ranks have logged since the last flush; %s",
+                   reducer->scopes->table.closed
+                       ? "the run has ended, so let each rank save and load a state of its own"
+                       : "call flush() on all ranks just before state_dict()");
     tally_put_u32(&bytes, tally_crc32c(0, bytes.data, bytes.length));
 
     tally_buffer_clear(text);
@@ -153,6 +155,8 @@ tally_status tally_apply_state(tally_job_reducer *reducer, const tally_saved_sta
     tally_status status = restore(reducer, state, true, error);
     if (status != TALLY_OK)
         return status == TALLY_INVALID ? TALLY_FORMAT : status;
+    for (unsigned i = 0; i < reducer->scope_count; i++)
+        tally_scope_tell_anew(&reducer->scopes[i]);
     tally_buffer_clear(&reducer->snapshots);
     reducer->snapshots_hold = state->rank_count == reducer->gather.transport.world_size;
     if (reducer->snapshots_hold)

@@ -16,6 +16,13 @@ typedef struct tally_live_rows {
     int64_t top_step;
 } tally_live_rows;
 
+/* The states of other runs that this one has loaded. */
+typedef struct tally_loads {
+    tally_names states; /* Each as "run id:place". */
+    int64_t *places;    /* Where this run stood when it first loaded each. */
+    size_t capacity;
+} tally_loads;
+
 /* All zeros is that of an empty log. */
 typedef struct tally_digest {
     tally_identity identity;
@@ -27,6 +34,7 @@ typedef struct tally_digest {
     bool stale;
     tally_live_rows live;
     tally_cuts cuts;
+    tally_loads loads;
     tally_config config;
     tally_series_table series;
 } tally_digest;
@@ -37,6 +45,14 @@ static inline void tally_digest_note_sequence(tally_digest *digest, int64_t sequ
     if (sequence > digest->sequence)
         digest->sequence = sequence;
 }
+
+static inline tally_counters tally_counters_after(const tally_row *row) {
+    return (tally_counters){row->step < INT64_MAX ? row->step + 1 : INT64_MAX, row->epoch,
+                            row->step};
+}
+
+/* Before the live rows are counted anew. */
+void tally_digest_forget_rows(tally_digest *digest);
 
 /* Counts a live row, apart from its points. */
 static inline void tally_digest_count_row(tally_digest *digest, const tally_row *row) {
@@ -52,8 +68,7 @@ static inline void tally_digest_count_row(tally_digest *digest, const tally_row 
 static inline void tally_digest_note_row(tally_digest *digest, const tally_row *row) {
     tally_digest_count_row(digest, row);
     tally_digest_note_sequence(digest, row->sequence);
-    int64_t next_step = row->step < INT64_MAX ? row->step + 1 : INT64_MAX;
-    digest->counters = (tally_counters){next_step, row->epoch, row->step};
+    digest->counters = tally_counters_after(row);
     digest->last_time = row->wall_time;
 }
 
@@ -67,6 +82,17 @@ static inline void tally_digest_note_point(tally_digest *digest, uint32_t number
 
 void tally_put_log_counters(tally_buffer *buffer, const tally_counters *counters);
 tally_counters tally_get_log_counters(tally_cursor *cursor);
+/* The last field of a counters record or an end, which the first release did not write. */
+int64_t tally_get_place(tally_cursor *cursor, int64_t otherwise);
+
+/* Ignores a state that is known. False if memory is short. */
+bool tally_loads_add(tally_loads *loads, const char *state, size_t length, int64_t place);
+void tally_put_load(tally_buffer *buffer, const tally_loads *loads, size_t number);
+tally_status tally_get_load(tally_cursor *cursor, tally_loads *loads);
+
+/* The part of a digest that a cut makes stale: the live rows and the series' last points. */
+void tally_put_standing(tally_buffer *buffer, const tally_digest *digest);
+tally_status tally_get_standing(tally_cursor *cursor, tally_digest *digest);
 
 /* What an opening record and a digest start with: the version, the identity, a sequence number and
  * a time. They stand in for a damaged header. */

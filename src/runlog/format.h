@@ -19,6 +19,11 @@ enum {
 
 #define TALLY_SEQUENCE_END ((int64_t)1 << 62)
 
+/* The first sequence number of the opening after the one that `sequence` belongs to. */
+static inline int64_t tally_next_opening(int64_t sequence) {
+    return ((sequence >> TALLY_OPENING_BITS) + 1) << TALLY_OPENING_BITS;
+}
+
 typedef enum tally_record_type {
     TALLY_RECORD_ROW = 1,
     TALLY_RECORD_NAMES = 2,
@@ -29,6 +34,9 @@ typedef enum tally_record_type {
     TALLY_RECORD_END = 7,
     TALLY_RECORD_CUT = 8,
     TALLY_RECORD_DIGEST = 9,
+    TALLY_RECORD_STANDING = 10,
+    TALLY_RECORD_LOAD = 11,
+    TALLY_RECORD_CHANGE = 12,
     TALLY_RECORD_COPY = 0x80, /* A bit of the type: this repeats the record before it. */
     /* What a scanner gives where there is no record. */
     TALLY_RECORD_NONE = 0x100,

@@ -43,12 +43,14 @@ static tally_status gather_opening(tally_writer *writer, double time, tally_erro
         tally_make_run_id(digest->identity.run_id);
     }
     if (writer->end)
-        digest->sequence = ((digest->sequence >> TALLY_OPENING_BITS) + 1) << TALLY_OPENING_BITS;
+        digest->sequence = tally_next_opening(digest->sequence);
     if (digest->sequence >= TALLY_SEQUENCE_END)
         return tally_fail(error, TALLY_FORMAT,
                           "\"%s\" has used up its sequence numbers; use another folder",
                           writer->path);
     digest->last_time = time;
+    writer->place = digest->sequence;
+    writer->changes_step = digest->counters.step;
 
     tally_buffer *gathered = &writer->gathered;
     if (!tally_buffer_reserve(gathered, FIRST_CAPACITY))
@@ -165,6 +167,7 @@ void tally_writer_free(tally_writer *writer) {
     tally_feed_release(writer->feed);
     tally_warnings_release(writer->warnings);
     tally_replay_free(&writer->replay);
+    tally_branches_free(&writer->branches);
     tally_buffer_free(&writer->gathered);
     free(writer->known.items);
     free(writer->numbers);

@@ -227,11 +227,8 @@ tally_status tally_log_reader_summary(tally_log_reader *reader, tally_log_summar
                                       tally_error *error) {
     tally_replay *replay = &reader->replay;
     const tally_digest *digest = &replay->digest;
-    if (digest->stale) { /* The digest that follows each cut is torn or damaged. */
-        TALLY_SCOPED(tally_recount_free) tally_recount recount = {0};
-        TALLY_TRY(tally_recount_file(&recount, replay, reader->scanner.fd, reader->path,
-                                     replay->end, error));
-    }
+    if (digest->stale) /* What follows each cut is torn or damaged. */
+        TALLY_TRY(tally_replay_recount(replay, reader->scanner.fd, reader->path, error));
     if (!tally_series_last_points(&digest->series, 0, &reader->last_points))
         return tally_fail_memory(error);
     *summary = (tally_log_summary){.state = find_state(reader),

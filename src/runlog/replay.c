@@ -14,6 +14,7 @@ void tally_replay_free(tally_replay *replay) {
     tally_digest_free(&replay->digest);
     free(replay->points.items);
     tally_buffer_free(&replay->text);
+    tally_buffer_free(&replay->changes);
 }
 
 /* ---- One record. `is_new` says that the digest has yet to take it in. ---- */
@@ -95,7 +96,20 @@ static tally_status replay_event(tally_replay *replay, tally_cursor *payload, bo
                                  .rank = (int)rank};
     if (is_new)
         replay->digest.last_time = entry->wall_time;
+    if (is_new && strcmp(kind, "config") == 0)
+        tally_buffer_clear(&replay->changes);
     return TALLY_OK;
+}
+
+tally_status tally_replay_keep_change(tally_replay *replay, tally_cursor payload) {
+    tally_buffer *changes = &replay->changes;
+    size_t length = changes->length;
+    tally_put_sized(changes, payload.at, tally_cursor_left(&payload));
+    if (!changes->failed)
+        return TALLY_OK;
+    changes->length = length;
+    changes->failed = false;
+    return TALLY_NO_MEMORY;
 }
 
 static tally_status replay_config(tally_digest *digest, tally_cursor *payload, bool is_new,
@@ -110,7 +124,14 @@ static tally_status replay_counters(tally_digest *digest, tally_cursor *payload)
     if (payload->failed)
         return TALLY_FORMAT;
     digest->counters = counters;
+    tally_digest_note_sequence(digest, tally_get_place(payload, 0) - 1);
     return TALLY_OK;
+}
+
+static tally_status replay_standing(tally_digest *digest, tally_cursor *payload) {
+    tally_status status = tally_get_standing(payload, digest);
+    digest->stale = status != TALLY_OK;
+    return status;
 }
 
 static tally_status replay_opening(tally_digest *digest, tally_cursor *payload, bool is_new,
@@ -193,7 +214,15 @@ static tally_status replay_by_type(tally_replay *replay, tally_record *record, b
     case TALLY_RECORD_CUT:
         return replay_cut(digest, payload, is_new, entry);
     case TALLY_RECORD_DIGEST:
+        if (is_new) /* The changes that still wait are restated after it. */
+            tally_buffer_clear(&replay->changes);
         return is_new ? replay_digest(digest, payload, entry) : TALLY_OK;
+    case TALLY_RECORD_STANDING:
+        return is_new ? replay_standing(digest, payload) : TALLY_OK;
+    case TALLY_RECORD_LOAD:
+        return is_new ? tally_get_load(payload, &digest->loads) : TALLY_OK;
+    case TALLY_RECORD_CHANGE:
+        return is_new ? tally_replay_keep_change(replay, *payload) : TALLY_OK;
     case TALLY_RECORD_DAMAGE:
         return TALLY_FORMAT;
     default:
@@ -271,67 +300,35 @@ tally_status tally_replay_load(tally_replay *replay, tally_scanner *scanner, tal
 
 /* ---- Recounting ---- */
 
-static tally_status recount_record(tally_recount *recount, tally_replay *replay,
-                                   tally_record *record, tally_error *error) {
-    tally_row row;
-    if (record->type != TALLY_RECORD_ROW || !tally_get_row_head(&record->payload, &row))
-        return TALLY_OK;
-    bool live = tally_is_live(&recount->after, &row);
-    if (live != tally_is_live(&recount->before, &row)) {
-        if (!recount->changed)
-            recount->first_epoch = row.epoch;
-        if (!recount->changed || row.step < recount->least_step)
-            recount->least_step = row.step;
-        recount->changed = true;
-        recount->revives |= live;
-    }
-    if (!live)
-        return TALLY_OK;
+tally_status tally_replay_count_row(tally_replay *replay, tally_record *record,
+                                    const tally_row *row, tally_error *error) {
     tally_status status =
         tally_get_points(&record->payload, record->offset, &replay->digest.series, &replay->points);
     if (status == TALLY_OK) {
-        tally_digest_count_row(&replay->digest, &row);
+        tally_digest_count_row(&replay->digest, row);
         note_points(replay);
     }
     return status == TALLY_NO_MEMORY ? tally_fail_memory(error) : TALLY_OK;
 }
 
-tally_status tally_recount_file(tally_recount *recount, tally_replay *replay, int fd,
-                                const char *path, uint64_t end, tally_error *error) {
+tally_status tally_replay_recount(tally_replay *replay, int fd, const char *path,
+                                  tally_error *error) {
     tally_digest *digest = &replay->digest;
-    const tally_cuts *cuts = &digest->cuts;
-    *recount = (tally_recount){0};
-    if (!tally_liveness_build(&recount->before, cuts->items, cuts->count ? cuts->count - 1 : 0) ||
-        !tally_liveness_build(&recount->after, cuts->items, cuts->count))
+    TALLY_SCOPED(tally_liveness_free) tally_liveness liveness = {0};
+    if (!tally_liveness_build(&liveness, digest->cuts.items, digest->cuts.count))
         return tally_fail_memory(error);
-    digest->stale = true;
-    digest->live = (tally_live_rows){0};
-    for (size_t i = 0; i < digest->series.count; i++)
-        digest->series.items[i].has_last = false;
+    tally_digest_forget_rows(digest);
 
-    TALLY_SCOPED(tally_scanner_free) tally_scanner scanner = tally_scanner_over(fd, path, end);
+    TALLY_SCOPED(tally_scanner_free)
+    tally_scanner scanner = tally_scanner_over(fd, path, replay->end);
     tally_record record;
     do {
+        tally_row row;
         TALLY_TRY(tally_scanner_next(&scanner, &record, error));
-        TALLY_TRY(recount_record(recount, replay, &record, error));
+        if (record.type == TALLY_RECORD_ROW && tally_get_row_head(&record.payload, &row) &&
+            tally_is_live(&liveness, &row))
+            TALLY_TRY(tally_replay_count_row(replay, &record, &row, error));
     } while (record.type != TALLY_RECORD_NONE);
     digest->stale = false;
     return TALLY_OK;
-}
-
-tally_status tally_recount_bytes(tally_recount *recount, tally_replay *replay, const uint8_t *bytes,
-                                 size_t count, uint64_t offset, tally_error *error) {
-    replay->digest.stale = true;
-    for (size_t at = 0; at < count;) {
-        tally_record record = tally_record_at(bytes + at, offset + at);
-        at += record.size;
-        TALLY_TRY(recount_record(recount, replay, &record, error));
-    }
-    replay->digest.stale = false;
-    return TALLY_OK;
-}
-
-void tally_recount_free(tally_recount *recount) {
-    tally_liveness_free(&recount->before);
-    tally_liveness_free(&recount->after);
 }

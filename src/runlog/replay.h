@@ -15,6 +15,7 @@ typedef struct tally_replay {
     uint64_t digest_offset;   /* Where the loading started. */
     tally_point_array points; /* Of the last row. */
     tally_buffer text;        /* Of the last event. */
+    tally_buffer changes;     /* The payloads, each sized, of the changes that have no event yet. */
 } tally_replay;
 
 void tally_replay_free(tally_replay *replay);
@@ -28,22 +29,15 @@ tally_status tally_replay_load(tally_replay *replay, tally_scanner *scanner, tal
 tally_status tally_replay_record(tally_replay *replay, tally_record *record, tally_entry *entry,
                                  tally_error *error);
 
-/* A pass over all rows that makes the digest fresh, and finds what its newest cut has changed. */
-typedef struct tally_recount {
-    tally_liveness before; /* That cut. */
-    tally_liveness after;
-    bool changed;
-    bool revives;
-    int64_t least_step; /* Among the rows changed, like `first_epoch`. */
-    int64_t first_epoch;
-} tally_recount;
+/* Adds to `changes`. It fails only for want of memory. */
+tally_status tally_replay_keep_change(tally_replay *replay, tally_cursor payload);
 
-/* Starts with the file's first `end` bytes. The recount needs tally_recount_free in any case. */
-tally_status tally_recount_file(tally_recount *recount, tally_replay *replay, int fd,
-                                const char *path, uint64_t end, tally_error *error);
-/* Goes on with whole records in memory that belong at `offset`. */
-tally_status tally_recount_bytes(tally_recount *recount, tally_replay *replay, const uint8_t *bytes,
-                                 size_t count, uint64_t offset, tally_error *error);
-void tally_recount_free(tally_recount *recount);
+/* Counts a live row in the digest. Its head has been read from `record`. */
+tally_status tally_replay_count_row(tally_replay *replay, tally_record *record,
+                                    const tally_row *row, tally_error *error);
+
+/* Makes a stale digest fresh, by a pass over all rows that it has taken in. */
+tally_status tally_replay_recount(tally_replay *replay, int fd, const char *path,
+                                  tally_error *error);
 
 #endif

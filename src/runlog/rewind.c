@@ -1,34 +1,54 @@
 /* The writer's calls that look back at its rows: rewinds, restores and totals. */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "runlog/writer_state.h"
 
-/* Recounts the file and what waits in memory. TALLY_IO if the file cannot be read, or hangs. */
-static tally_status recount_all(tally_writer *writer, tally_recount *recount, tally_error *error) {
-    *recount = (tally_recount){0};
+/* A digest lists all cuts, so one after each would make the log grow with their square. */
+enum { CUTS_WITH_A_DIGEST = 16 };
+
+/* Brings the branches up to date, and then tries `cut`, unless it is NULL. TALLY_IO if the file
+ * cannot be read, or hangs. */
+static tally_status look_back(tally_writer *writer, const tally_cut *cut, tally_cut_effect *effect,
+                              tally_error *error) {
     if (!tally_appender_wait(writer->appender, false))
         return tally_fail(error, TALLY_IO, "the disk of \"%s\" does not answer", writer->path);
-    tally_replay *replay = &writer->replay;
     uint64_t safe;
-    const tally_chunk *chunk = tally_appender_pin(writer->appender, &safe);
-    tally_status status = tally_recount_file(recount, replay, writer->fd, writer->path,
-                                             chunk ? chunk->offset : writer->end, error);
-    for (; chunk && status == TALLY_OK; chunk = chunk->next)
-        status =
-            tally_recount_bytes(recount, replay, chunk->bytes, chunk->length, chunk->offset, error);
-    if (status == TALLY_OK)
-        status = tally_recount_bytes(recount, replay, writer->gathered.data,
-                                     writer->gathered.length, writer->end, error);
+    const tally_chunk *backlog = tally_appender_pin(writer->appender, &safe);
+    tally_written log = {.file = tally_scanner_over(writer->fd, writer->path,
+                                                    backlog ? backlog->offset : writer->end),
+                         .backlog = backlog,
+                         .gathered = &writer->gathered,
+                         .gathered_offset = writer->end};
+    tally_status status = tally_branches_catch_up(&writer->branches, &writer->replay, &log, error);
+    if (status == TALLY_OK && cut)
+        status = tally_branches_cut(&writer->branches, &writer->replay, &log, cut, effect, error);
+    if (status != TALLY_OK)
+        tally_branches_free(&writer->branches);
+    tally_scanner_free(&log.file);
     tally_appender_unpin(writer->appender);
-    tally_recount_free(recount);
     return status;
 }
 
 static bool gather_cut(tally_writer *writer, const tally_cut *cut) {
-    size_t start = tally_record_begin(&writer->gathered);
-    tally_put_cut(&writer->gathered, cut);
-    if (!tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_CUT))
+    tally_digest *digest = &writer->replay.digest;
+    tally_buffer *gathered = &writer->gathered;
+    if (!tally_cuts_add(&digest->cuts, cut))
         return false;
-    tally_digest_note_sequence(&writer->replay.digest, cut->sequence);
-    tally_writer_add_digest(writer);
+    size_t start = tally_record_begin(gathered);
+    tally_put_cut(gathered, cut);
+    if (!tally_record_end_twice(gathered, start, TALLY_RECORD_CUT)) {
+        digest->cuts.count--;
+        return false;
+    }
+    tally_digest_note_sequence(digest, cut->sequence);
+    if (digest->cuts.count <= CUTS_WITH_A_DIGEST || tally_writer_is_digest_due(writer)) {
+        tally_writer_add_digest(writer);
+    } else if (!digest->stale) {
+        start = tally_record_begin(gathered);
+        tally_put_standing(gathered, digest);
+        tally_record_end(gathered, start, TALLY_RECORD_STANDING);
+    }
     writer->feed->last_cut = cut->sequence;
     return true;
 }
@@ -39,33 +59,28 @@ static bool gather_cut(tally_writer *writer, const tally_cut *cut) {
 static tally_status add_cut(tally_writer *writer, tally_cut cut, int64_t *epoch,
                             tally_error *error) {
     tally_digest *digest = &writer->replay.digest;
-    size_t count = digest->cuts.count;
     if (cut.sequence <= tally_cuts_last(&digest->cuts))
         return tally_fail(error, TALLY_INVALID, "a rewind needs a new sequence number");
     cut.wall_time = tally_writer_time(writer);
-    if (!tally_cuts_add(&digest->cuts, &cut))
-        return tally_fail_memory(error);
-    digest->stale = true;
 
-    tally_recount recount;
+    tally_cut_effect effect = {0};
     tally_error cause;
-    tally_status status = recount_all(writer, &recount, &cause);
-    if (status == TALLY_OK && !recount.changed) {
-        digest->cuts.count = count;
+    tally_status status = look_back(writer, &cut, &effect, &cause);
+    if (status == TALLY_OK && !effect.changed)
         return TALLY_OK;
-    }
     if (status == TALLY_OK) {
-        cut.least_step = recount.least_step;
-        cut.revives = recount.revives;
-        digest->cuts.items[count] = cut;
+        cut.least_step = effect.least_step;
+        cut.revives = effect.revives;
+    } else {
+        digest->stale = true;
     }
     if (status == TALLY_NO_MEMORY || !gather_cut(writer, &cut)) {
-        digest->cuts.count = count;
+        tally_branches_free(&writer->branches);
         digest->stale = true;
         return tally_fail_memory(error);
     }
     if (status == TALLY_OK && epoch)
-        *epoch = recount.first_epoch;
+        *epoch = effect.first_epoch;
     else if (status != TALLY_OK && epoch)
         tally_warn(writer->warnings, "%s, so the rewind cannot look up its epoch", cause.message);
     return TALLY_OK;
@@ -88,12 +103,38 @@ tally_status tally_writer_restore(tally_writer *writer, int64_t sequence, int64_
                    NULL, error);
 }
 
+tally_status tally_writer_restore_other(tally_writer *writer, int64_t sequence, const char *run_id,
+                                        int64_t place, tally_error *error) {
+    tally_loads *loads = &writer->replay.digest.loads;
+    char state[TALLY_RUN_ID_SIZE + sizeof ":9223372036854775807"];
+    size_t length = (size_t)snprintf(state, sizeof state, "%s:%" PRId64, run_id, place);
+    uint32_t known = tally_names_find(&loads->states, state, length);
+    if (known != TALLY_NO_NAME)
+        return tally_writer_restore(writer, sequence, loads->places[known], error);
+
+    if (!tally_loads_add(loads, state, length, sequence))
+        return tally_fail_memory(error);
+    size_t start = tally_record_begin(&writer->gathered);
+    tally_put_load(&writer->gathered, loads, loads->states.count - 1);
+    writer->digest_owed |= !tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_LOAD);
+    return TALLY_OK;
+}
+
+bool tally_writer_lacks(tally_writer *writer, int64_t place, const tally_counters *counters,
+                        int64_t *step) {
+    if (look_back(writer, NULL, NULL, NULL) != TALLY_OK)
+        return false;
+    tally_reach reach = tally_branches_reach(&writer->branches, place);
+    *step = reach.counters.step;
+    return reach.place < place &&
+           (counters->step != reach.counters.step || counters->epoch > reach.counters.epoch);
+}
+
 tally_status tally_writer_totals(tally_writer *writer, const tally_point **points, size_t *count,
                                  tally_error *error) {
     const tally_digest *digest = &writer->replay.digest;
-    tally_recount recount;
     tally_error cause;
-    tally_status status = digest->stale ? recount_all(writer, &recount, &cause) : TALLY_OK;
+    tally_status status = digest->stale ? look_back(writer, NULL, NULL, &cause) : TALLY_OK;
     if (status == TALLY_NO_MEMORY ||
         !tally_series_last_points(&digest->series, TALLY_POINT_TOTAL, &writer->totals))
         return tally_fail_memory(error);

@@ -43,17 +43,40 @@ static uint64_t bytes_since_digest(const tally_writer *writer) {
     return writer->end + writer->gathered.length - writer->digest_end;
 }
 
+/* Makes a record of each waiting change from `start` on: a change record, or with `step` its event.
+ */
+static void add_changes(tally_writer *writer, size_t start, const int64_t *step) {
+    tally_cursor changes = tally_cursor_of(&writer->replay.changes);
+    for (tally_get_bytes(&changes, start); tally_cursor_left(&changes);) {
+        tally_cursor change = tally_get_sized(&changes);
+        size_t record = tally_record_begin(&writer->gathered);
+        if (step)
+            tally_put_signed(&writer->gathered, *step);
+        tally_put_bytes(&writer->gathered, change.at, tally_cursor_left(&change));
+        tally_record_type type = step ? TALLY_RECORD_EVENT : TALLY_RECORD_CHANGE;
+        if (!tally_record_end(&writer->gathered, record, type) && step)
+            report_missing(writer, "an event is");
+    }
+}
+
+static void tell_changes(tally_writer *writer) {
+    add_changes(writer, 0, &writer->changes_step);
+    tally_buffer_clear(&writer->replay.changes);
+}
+
 void tally_writer_add_digest(tally_writer *writer) {
     tally_buffer *gathered = &writer->gathered;
     size_t start = tally_record_begin(gathered);
     tally_put_digest(gathered, &writer->replay.digest);
     writer->digest_size = gathered->length - start;
-    if (tally_record_end(gathered, start, TALLY_RECORD_DIGEST))
+    if (tally_record_end(gathered, start, TALLY_RECORD_DIGEST)) {
         writer->digest_owed = false;
+        add_changes(writer, 0, NULL); /* The next opening reads nothing before the digest. */
+    }
     writer->digest_end = writer->end + gathered->length;
 }
 
-static bool is_digest_due(const tally_writer *writer) {
+bool tally_writer_is_digest_due(const tally_writer *writer) {
     uint64_t bytes = bytes_since_digest(writer);
     return bytes >= DIGEST_SPACING && bytes / DIGEST_SHARE >= writer->digest_size;
 }
@@ -76,30 +99,35 @@ static void put_valid_text(tally_buffer *buffer, const char *text) {
     }
 }
 
+/* All but the step. */
+static void put_event(tally_buffer *buffer, const tally_event *event) {
+    tally_put_f64(buffer, event->wall_time);
+    put_valid_text(buffer, event->kind);
+    put_valid_text(buffer, event->message);
+    if (event->name || event->rank != TALLY_NO_RANK) {
+        put_valid_text(buffer, event->name);
+        tally_put_signed(buffer, event->rank);
+    }
+}
+
 void tally_writer_add_event(tally_writer *writer, const tally_event *event) {
     if (!has_room(writer, OTHER_BACKLOG))
         return;
     tally_buffer *gathered = &writer->gathered;
     size_t start = tally_record_begin(gathered);
     tally_put_signed(gathered, event->step);
-    tally_put_f64(gathered, event->wall_time);
-    put_valid_text(gathered, event->kind);
-    put_valid_text(gathered, event->message);
-    if (event->name || event->rank != TALLY_NO_RANK) {
-        put_valid_text(gathered, event->name);
-        tally_put_signed(gathered, event->rank);
-    }
+    put_event(gathered, event);
     if (tally_record_end(gathered, start, TALLY_RECORD_EVENT))
         writer->replay.digest.last_time = event->wall_time;
     else
         report_missing(writer, "an event is");
 }
 
-static void add_own_event(tally_writer *writer, const char *kind, int64_t step, const char *name,
-                          const char *message) {
-    tally_event event = {sizeof event, kind, step,         tally_writer_time(writer),
-                         message,      name, TALLY_NO_RANK};
-    tally_writer_add_event(writer, &event);
+bool tally_writer_reach(tally_writer *writer, int64_t place) {
+    if (place <= writer->place)
+        return false;
+    writer->place = place;
+    return true;
 }
 
 void tally_writer_add_counters(tally_writer *writer, const tally_counters *counters) {
@@ -108,6 +136,8 @@ void tally_writer_add_counters(tally_writer *writer, const tally_counters *count
         return;
     size_t start = tally_record_begin(&writer->gathered);
     tally_put_log_counters(&writer->gathered, counters);
+    tally_put_varint(&writer->gathered, (uint64_t)writer->place);
+    tally_digest_note_sequence(&writer->replay.digest, writer->place - 1);
     writer->digest_owed |= !tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_COUNTERS);
 }
 
@@ -118,7 +148,9 @@ static void report_dropped(tally_writer *writer, int64_t step) {
     snprintf(message, sizeof message,
              "%" PRId64 " rows were dropped, for want of room on the disk and in memory",
              writer->dropped_rows - writer->dropped_reported);
-    add_own_event(writer, "dropped", step, NULL, message);
+    tally_event event = {sizeof event, "dropped", step,         tally_writer_time(writer),
+                         message,      NULL,      TALLY_NO_RANK};
+    tally_writer_add_event(writer, &event);
     writer->dropped_reported = writer->dropped_rows;
 }
 
@@ -161,15 +193,18 @@ static bool gather_row(tally_writer *writer, const tally_row *row) {
 }
 
 void tally_writer_add_row(tally_writer *writer, const tally_row *row) {
+    if (writer->replay.changes.length && row->step >= writer->changes_step)
+        tell_changes(writer);
     if (!gather_row(writer, row)) {
         writer->dropped_rows++;
         return;
     }
     tally_digest *digest = &writer->replay.digest;
     tally_digest_note_row(digest, row);
+    writer->place = row->sequence + 1;
     for (size_t i = 0; i < row->count; i++)
         tally_digest_note_point(digest, writer->numbers[i], &row->points[i]);
-    if (is_digest_due(writer))
+    if (tally_writer_is_digest_due(writer))
         tally_writer_add_digest(writer);
     if (writer->gathered.length > GATHER_LIMIT)
         tally_writer_append(writer);
@@ -204,6 +239,30 @@ static void describe_change(tally_buffer *text, const tally_setting *before,
     }
 }
 
+/* Its event waits, since a load or a rewind may yet move its step. Meanwhile a change record keeps
+ * it for the next opening, in case the job is killed. */
+static void hold_change(tally_writer *writer, const char *key, const char *message, int64_t step) {
+    if (!has_room(writer, OTHER_BACKLOG))
+        return;
+    tally_writer_move_changes(writer, step, step);
+    tally_event event = {sizeof event, "config", step,         tally_writer_time(writer),
+                         message,      key,      TALLY_NO_RANK};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer change = {0};
+    put_event(&change, &event);
+    size_t start = writer->replay.changes.length;
+    if (!change.failed &&
+        tally_replay_keep_change(&writer->replay, tally_cursor_of(&change)) == TALLY_OK)
+        add_changes(writer, start, NULL);
+    else
+        report_missing(writer, "an event is");
+}
+
+void tally_writer_move_changes(tally_writer *writer, int64_t from, int64_t to) {
+    if (from != writer->changes_step)
+        tell_changes(writer);
+    writer->changes_step = to;
+}
+
 static void add_change_events(tally_writer *writer, const tally_config *before,
                               const tally_config *after, int64_t step) {
     TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
@@ -215,7 +274,7 @@ static void add_change_events(tally_writer *writer, const tally_config *before,
         tally_buffer_clear(&text);
         describe_change(&text, old, now);
         const char *message = tally_buffer_text(&text);
-        add_own_event(writer, "config", step, old->key, message ? message : old->key);
+        hold_change(writer, old->key, message ? message : old->key, step);
     }
 }
 
@@ -328,6 +387,7 @@ static bool append_and_sync(tally_writer *writer) {
 }
 
 void tally_writer_flush(tally_writer *writer) {
+    tell_changes(writer);
     bool synced = append_and_sync(writer);
     if (!synced && !writer->warned_of_wait)
         tally_warn(writer->warnings,
@@ -349,11 +409,13 @@ static void add_end(tally_writer *writer, const tally_counters *counters, tally_
     tally_put_u8(&writer->gathered, (uint8_t)outcome);
     tally_put_f64(&writer->gathered, digest->last_time);
     tally_put_log_counters(&writer->gathered, counters);
+    tally_put_varint(&writer->gathered, (uint64_t)writer->place);
     if (!tally_record_end_twice(&writer->gathered, start, TALLY_RECORD_END))
         report_missing(writer, "the run's end is");
 }
 
 void tally_writer_end(tally_writer *writer, const tally_counters *counters, tally_outcome outcome) {
+    tell_changes(writer);
     tally_writer_append(writer);
     if (writer->dropped_rows != writer->dropped_reported)
         report_dropped(writer, counters->last_step);

@@ -37,9 +37,17 @@ void tally_writer_add_row(tally_writer *writer, const tally_row *row);
 void tally_writer_add_event(tally_writer *writer, const tally_event *event);
 void tally_writer_add_counters(tally_writer *writer, const tally_counters *counters);
 /* The settings have passed tally_config_check. Each value that changes also becomes a "config"
- * event at `step`. */
+ * event at `step`, which waits for a row from that step on, a flush or the end. */
 void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,
                              int64_t step);
+
+/* The run goes from one step to another. Changes of the config that were to hold from the one hold
+ * from the other. */
+void tally_writer_move_changes(tally_writer *writer, int64_t from, int64_t to);
+
+/* Says which sequence number is next, for the next counters or end to record. False if that is no
+ * news. It is news after rows that had no points, and were left out. */
+bool tally_writer_reach(tally_writer *writer, int64_t place);
 
 /* Hands the gathered records to the kernel in one write. */
 void tally_writer_append(tally_writer *writer);
@@ -53,6 +61,14 @@ tally_status tally_writer_rewind(tally_writer *writer, int64_t sequence, int64_t
 /* Makes the rows that were live when the next sequence number was `place` the live ones again. */
 tally_status tally_writer_restore(tally_writer *writer, int64_t sequence, int64_t place,
                                   tally_error *error);
+
+/* For a place in another run: restores to where this run stood when it first went there. */
+tally_status tally_writer_restore_other(tally_writer *writer, int64_t sequence, const char *run_id,
+                                        int64_t place, tally_error *error);
+/* Whether the log lacks the last rows before a place, at which the run had these counters. They
+ * are then missing from `*step` on. */
+bool tally_writer_lacks(tally_writer *writer, int64_t place, const tally_counters *counters,
+                        int64_t *step);
 
 /* After an opening or a rewind: the last live point of each series with TALLY_POINT_TOTAL. The
  * writer owns them until its next call. */

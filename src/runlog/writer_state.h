@@ -2,8 +2,7 @@
 #ifndef TALLY_RUNLOG_WRITER_STATE_H
 #define TALLY_RUNLOG_WRITER_STATE_H
 
-#include "runlog/appender.h"
-#include "runlog/replay.h"
+#include "runlog/branches.h"
 
 struct tally_writer {
     char *path;
@@ -16,6 +15,10 @@ struct tally_writer {
     tally_replay replay;   /* Its digest takes in each record as it is gathered. */
     tally_buffer gathered; /* Whole records, which belong at `end`. */
     uint64_t end;          /* Of what the appender has taken. */
+
+    int64_t place; /* The sequence number after the last that the run is known to have used. */
+    tally_branches branches; /* Empty until the run goes back. */
+    int64_t changes_step;    /* From which `replay.changes` hold, unless the run goes elsewhere. */
 
     uint64_t digest_end;  /* Where the last digest is. */
     uint64_t digest_size; /* About what the next will take. */
@@ -35,6 +38,7 @@ struct tally_writer {
 
 /* The time to put on a record that has none of its own. */
 double tally_writer_time(const tally_writer *writer);
+bool tally_writer_is_digest_due(const tally_writer *writer);
 void tally_writer_add_digest(tally_writer *writer);
 
 #endif

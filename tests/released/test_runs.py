@@ -252,3 +252,32 @@ def test_mlflow_gets_each_point_once_after_a_kill_during_a_request(
     assert {name: mlflow_server.history(remote, name) for name in trained(end)} == trained(end)
     assert set(mlflow_proxy.points().values()) == {1}
     assert remote.info.status == "FINISHED"
+
+
+# Today's logs
+
+
+def go_back_often(rank, folder):
+    warnings.simplefilter("ignore", steptally.Warning)
+    with steptally.Run(folder / "other") as run:
+        train(run, 2)
+        state = run.state_dict()
+    for rate in 0.1, 0.2:
+        with steptally.Run(folder / "run", config={"lr": rate}) as run:
+            run.load_state_dict(state)
+            for end in range(4, 30):
+                train(run, end)
+                run.rewind(end - 1)
+
+
+def test_a_release_reads_and_continues_a_log_with_todays_records(release, tmp_path):
+    def continued(rank, folder):
+        warnings.simplefilter("ignore", steptally.Warning)
+        with steptally.Run(folder) as run:
+            train(run, 35)
+        history = steptally.read(folder)
+        return {name: list(zip(history[name].steps, history[name].values)) for name in history}
+
+    run_on_ranks(1, go_back_often, tmp_path)
+    expected = {name: series[2:] for name, series in trained(35).items()}
+    assert release.run(1, continued, tmp_path / "run") == [expected]

@@ -328,6 +328,7 @@ static void config_changes_become_events_and_survive_reopening(void **state) {
     log = open_sample_log(*state);
     tally_writer_add_config(log.writer, second, 3, 7);
     tally_writer_add_config(log.writer, second, 3, 8);
+    tally_writer_flush(log.writer);
     tally_writer_add_event(log.writer, &(tally_event){sizeof(tally_event), "note", 9, 1, "a\xFF",
                                                       NULL, TALLY_NO_RANK});
     end_sample_log(&log, TALLY_FINISHED);

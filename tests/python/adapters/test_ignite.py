@@ -3,6 +3,7 @@
 import runpy
 import sys
 from collections import namedtuple
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
@@ -175,6 +176,32 @@ def test_a_checkpoint_supersedes_the_rows_after_it(ranks, tmp_path):
     ranks.run(work)
     series = steptally.read(tmp_path / "run")["t/output"]
     assert (list(series.steps), list(series.values)) == ([1, 2, 3, 4], [1, 1, 2, 2])
+
+
+@pytest.mark.filterwarnings("ignore:continuing the run")
+def test_a_fine_tune_restarts_from_a_checkpoint_that_was_saved_after_an_exception(tmp_path):
+    def fit(folder, value, checkpoint=None):
+        trainer = Engine(lambda *_: value)
+        with suppress(KeyboardInterrupt), Logger(folder, sinks=()) as logger:
+            logger.attach_output_handler(trainer, Events.ITERATION_COMPLETED, "t", None, float)
+
+            @trainer.on(Events.ITERATION_COMPLETED)
+            def count():
+                logger.run.log("seen", 1, reduce="sum", on_step=False, on_epoch=True)
+                if not checkpoint and trainer.state.iteration == 2:
+                    raise KeyboardInterrupt
+
+            if checkpoint:
+                Checkpoint.load_objects({"trainer": trainer, "run": logger.run}, checkpoint)
+            trainer.run(range(2), max_epochs=2)
+        return {"trainer": trainer.state_dict(), "run": logger.run.state_dict()}
+
+    checkpoint = fit(tmp_path / "first", 1)
+    for value in 2, 3:
+        fit(tmp_path / "tuned", value, checkpoint)
+    history = steptally.read(tmp_path / "tuned")
+    assert list(zip(history["t/output"].steps, history["t/output"].values)) == [(3, 3), (4, 3)]
+    assert list(history["seen"].values) == [4]
 
 
 @pytest.mark.parametrize("world_size", [1, 2])

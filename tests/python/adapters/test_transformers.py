@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -278,6 +279,35 @@ def test_a_new_folder_continues_the_totals_however_often_it_is_resumed(tmp_path)
     results = training_results(job.batches[:6] + again.batches, [2, 4, 6, 7])
     del results[2]
     assert_recorded(tmp_path / "new", results)
+
+
+def steps_of_events(folder, kind, name=None):
+    events = steptally.read(folder / "run").events
+    return [each["step"] for each in events if (each["kind"], each.get("name")) == (kind, name)]
+
+
+def test_a_backup_that_missed_a_resume_tells_of_the_gap_and_repeats_no_step(tmp_path):
+    saving = {"save_strategy": "steps", "save_steps": 2}
+    Job(tmp_path, **saving, max_steps=2).train()
+    shutil.copytree(tmp_path / "run", tmp_path / "backup")
+    Job(tmp_path, **saving).train(checkpoint(tmp_path, 2))
+    shutil.rmtree(tmp_path / "run")
+    (tmp_path / "backup").rename(tmp_path / "run")
+    for _ in range(2):
+        with pytest.warns(steptally.Warning, match="newer than the run log"):
+            Job(tmp_path).train(checkpoint(tmp_path, 4))
+    assert steps(tmp_path, "loss") == [2, 6]
+
+
+def test_new_arguments_and_a_second_nan_are_told_at_their_steps(tmp_path):
+    def log_nan(job):
+        job.callback.run.log("odd", math.nan if job.state.global_step >= 3 else 1.0)
+
+    for seed, start in (1, None), (2, checkpoint(tmp_path, 2)):
+        with pytest.warns(steptally.Warning, match='"odd" was NaN'):
+            Job(tmp_path, save_strategy="steps", save_steps=2, also=log_nan, seed=seed).train(start)
+    assert steps_of_events(tmp_path, "nonfinite", "odd") == [4, 4]
+    assert steps_of_events(tmp_path, "config", "seed") == [3]
 
 
 def test_a_second_training_follows_the_first_from_step_0(tmp_path):

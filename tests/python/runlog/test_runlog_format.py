@@ -1,6 +1,7 @@
 """docs/format.md is enough to read a run log: a reader written from it agrees with the library."""
 
 import math
+import random
 import struct
 import tempfile
 
@@ -99,6 +100,39 @@ def test_any_history_of_commits_rewinds_and_restores_reads_back(history):
         for name, value in values.items():
             assert type(row.values[name]) is type(value)
             assert row.values[name] == value or (math.isnan(value) and math.isnan(row.values[name]))
+
+
+@pytest.mark.filterwarnings("ignore::steptally.Warning")
+@pytest.mark.parametrize("seed", range(4))
+def test_many_cuts_in_a_long_log_sum_up_as_its_rows_do(seed, tmp_path):
+    draw = random.Random(seed)
+    run, live, saved = steptally.Run(tmp_path), [], []
+    for number in range(120):
+        [move] = draw.choices(["commits", "rewind", "save", "load", "reopen"], [4, 3, 2, 3, 0.5])
+        if move == "commits":
+            for _ in range(draw.choice([1, 20, 700])):
+                step = run.step if draw.random() < 0.99 else draw.randrange(3000)
+                run.log(draw.choice("abc"), number)
+                run.commit(step)
+                live.append((step, number))
+        elif move == "rewind":
+            step = run.step - draw.choice([1, 30, 1000])
+            run.rewind(step)
+            live = [row for row in live if row[0] < step]
+        elif move == "save":
+            saved.append((run.state_dict(), list(live)))
+        elif move == "load" and saved:
+            state, rows = draw.choice(saved)
+            run.load_state_dict(state)
+            live = list(rows)
+        elif move == "reopen":
+            run.close()
+            run = steptally.Run(tmp_path)
+    run.close()
+    log = RunLog(tmp_path)  # It checks each digest and standing against the rows.
+    assert [(row.step, *row.values.values()) for row in log.rows] == live
+    assert log.standings
+    assert "missing" not in [kind for kind, _, _ in log.events]
 
 
 def test_a_long_log_restates_its_names_config_and_last_values(tmp_path):

@@ -75,6 +75,7 @@ class Job:
     def __init__(self, metrics, scripts, sync_every, writer_rank):
         self.metrics, self.writer_rank = metrics, writer_rank
         self.series = defaultdict(list)
+        self.before_close = {}  # The series without the windows that closing ends.
         self.totals = defaultdict(list)
         self.step = self.epoch = self.last_step = 0
         ranks = [Rank(script) for script in scripts]
@@ -85,6 +86,8 @@ class Job:
             lowest = min((rank.call for rank in ranks), key=CALLS.index)
             while any(rank.commits for rank in ranks):
                 self.commit([rank.commits.pop(0) if rank.commits else (None, {}) for rank in ranks])
+            if lowest == "close":
+                self.before_close = {name: list(points) for name, points in self.series.items()}
             if lowest in ("end_epoch", "close"):
                 self.end_epoch(ranks)
                 self.epoch += lowest == "end_epoch"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROW, NAMES, EVENT, CONFIG, COUNTERS, OPENING, END, CUT, DIGEST = range(1, 10)
+STANDING, LOAD, CHANGE = range(10, 13)
 MARKER = b"\xf7\xc1"
 
 
@@ -60,6 +61,9 @@ class Payload:
 
     def counters(self):
         return self.signed(), self.signed(), self.signed()
+
+    def live_rows(self):
+        return self.varint(), self.signed(), self.signed(), self.signed()
 
     def settings(self):
         values = [lambda: None, lambda: False, lambda: True, self.signed, self.f64, self.text]
@@ -135,6 +139,7 @@ class RunLog:
         data = (path / "run.tally" if path.is_dir() else path).read_bytes()
         self.rows, self.events, self.outcomes, self.cuts = [], [], [], []
         self.subjects = []  # (name, rank) of the events that have those fields
+        self.loads, self.changes, self.standings, self.place = [], [], 0, None
         self.names, self.config, self.totals = {}, {}, set()
         self.counters, self.run_id, self.digests = (0, 0, 0), None, 0
         self.damage = int(crc(data[:12]) != data[12:16] or crc(data[16:56]) != data[56:60])
@@ -167,17 +172,29 @@ class RunLog:
             for key, value in payload.settings():
                 self._set(key, value)
         elif kind == COUNTERS:
-            self.counters = payload.counters()
+            self._take_counters(payload)
         elif kind == OPENING:
             self.run_id = payload.opening()
         elif kind == END:
             self.outcomes.append(["finished", "failed", "exited"][payload.u8()])
             payload.f64()
-            self.counters = payload.counters()
+            self._take_counters(payload)
         elif kind == CUT:
             self._take_cut(*payload.cut())
         elif kind == DIGEST and not self.damage:
             self._check_digest(payload)
+        elif kind == STANDING and not self.damage:
+            self.standings += 1
+            self._check_standing(payload.live_rows(), self._last_values(payload, with_names=False))
+        elif kind == LOAD:
+            self.loads.append((payload.text(), payload.varint()))
+        elif kind == CHANGE:
+            payload.f64(), payload.text()
+            self.changes.append(payload.text())
+
+    def _take_counters(self, payload):
+        self.counters = payload.counters()
+        self.place = payload.varint() if payload.more() else None
 
     def _take_row(self, payload):
         row = Row(payload.varint(), payload.signed(), payload.signed(), payload.f64())
@@ -216,19 +233,29 @@ class RunLog:
         assert payload.opening() == self.run_id
         assert payload.counters() == self.counters
         stale = payload.u8()
-        live = payload.varint(), payload.signed(), payload.signed(), payload.signed()
+        live = payload.live_rows()
         assert [payload.cut() for _ in range(payload.varint())] == self.cuts
         assert repr(dict(payload.settings())) == repr(self.config)
+        last = self._last_values(payload, with_names=True)
+        load_count = payload.varint() if payload.more() else 0
+        assert [(payload.text(), payload.varint()) for _ in range(load_count)] == self.loads
+        assert not payload.more()
+        if not stale:
+            self._check_standing(live, last)
+
+    def _last_values(self, payload, with_names):
         last = {}
         for series in range(payload.varint()):
-            assert payload.text() == self.names[series]
+            assert not with_names or payload.text() == self.names[series]
             form = payload.u8()
             if form & 3:
                 last[self.names[series]] = repr(
                     payload.f64() if form & 3 == 1 else payload.signed()
                 )
-        assert not payload.more()
-        if not stale and self.rows:
+        return last
+
+    def _check_standing(self, live, last):
+        if self.rows:
             top = max(row.step for row in self.rows)
             assert live == (len(self.rows), self.rows[-1].step, self.rows[-1].epoch, top)
             assert last == {k: repr(v) for row in self.rows for k, v in row.values.items()}

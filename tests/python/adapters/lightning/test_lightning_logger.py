@@ -3,7 +3,9 @@
 import argparse
 import copy
 import csv
+import math
 import pickle
+import shutil
 from pathlib import Path
 
 import pytest
@@ -211,6 +213,39 @@ class TestResuming:
         second = self.fit(tmp_path, checkpoint=tmp_path / "saved/step=4.ckpt", version=1)
         assert len(points(first, "loss_step")) == 12
         assert len(points(second, "loss_step")) == 12 + 8
+
+    def test_a_checkpoint_of_another_version_loaded_again_supersedes_the_first_try(self, tmp_path):
+        self.fit(tmp_path, self.saver(tmp_path))
+        for _ in range(2):
+            tuned = self.fit(tmp_path, checkpoint=tmp_path / "saved/step=4.ckpt", version=1)
+        assert [step for step, _ in points(tuned, "loss_step")] == list(range(4, 12))
+
+    def test_a_backup_that_missed_a_resume_tells_of_the_gap_and_repeats_no_step(self, tmp_path):
+        saved = tmp_path / "saved"
+        first = self.fit(tmp_path, self.saver(tmp_path), max_epochs=1)
+        shutil.copytree(first.log_dir, Path(first.root_dir) / "version_1")
+        self.fit(tmp_path, self.saver(tmp_path), checkpoint=saved / "step=4.ckpt", max_epochs=2)
+        for _ in range(2):
+            with pytest.warns(steptally.Warning, match="newer than the run log"):
+                backup = self.fit(tmp_path, checkpoint=saved / "step=8.ckpt", version=1)
+        assert [step for step, _ in points(backup, "loss_step")] == [*range(4), *range(8, 12)]
+
+    def test_new_hyperparameters_and_a_second_nan_are_told_at_their_steps(self, tmp_path):
+        def fit(rate, bad_step, *callbacks, checkpoint=None):
+            def train(model, index):
+                model.log("score", math.nan if model.global_step == bad_step else 1.0)
+
+            logger, model = Logger(tmp_path, version=0, sinks=()), Model(training_step=train)
+            model.save_hyperparameters({"rate": rate})
+            trainer = make_trainer(Engine(), *callbacks, logger=logger, max_epochs=2)
+            with pytest.warns(steptally.Warning, match=f"NaN at step {bad_step}"):
+                trainer.fit(model, batches(2, 2, 2, 2), ckpt_path=checkpoint)
+            return [(each["kind"], each["step"]) for each in steptally.read(logger.log_dir).events]
+
+        fit(0.1, 5, self.saver(tmp_path))
+        events = fit(0.01, 6, checkpoint=tmp_path / "saved/step=4.ckpt")
+        told = [event for event in events if event[0] != "resume"]
+        assert told == [("nonfinite", 5), ("config", 4), ("nonfinite", 6)]
 
     def test_a_checkpoint_saved_after_fit_has_its_place(self, tmp_path):
         logger = Logger(tmp_path, version=0)
