@@ -141,11 +141,25 @@ PyObject *ext_adapter_derive_from(ext_reducer *reducer, PyObject *args) {
     return ext_end_turn_with(reducer, status == 0 ? take_results(scope) : NULL, TALLY_OK, NULL);
 }
 
-PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *together) {
-    if (ext_take_turn(reducer, "save") < 0)
+PyObject *ext_adapter_hold(ext_reducer *reducer, PyObject *Py_UNUSED(nothing)) {
+    if (ext_take_turn(reducer, "hold") < 0)
         return NULL;
-    unsigned saved = (1U << reducer->core->saved_count) - 1;
-    if (together == Py_True)
+    for (unsigned i = 0; i < reducer->core->saved_count; i++) {
+        ext_journal *journal = &reducer->scopes[i].journal;
+        if (journal->count && !journal->on_device)
+            ext_replay(reducer, 1U << i);
+        journal->holds = true;
+        journal->unheld = journal->count;
+    }
+    return ext_end_turn(reducer, TALLY_OK, NULL);
+}
+
+PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *args) {
+    int together, but_held = false;
+    if (!PyArg_ParseTuple(args, "p|p", &together, &but_held) || ext_take_turn(reducer, "save") < 0)
+        return NULL;
+    unsigned saved = ((1U << reducer->core->saved_count) - 1) | (but_held ? EXT_BUT_HELD : 0);
+    if (together)
         Py_XDECREF(go_round(reducer, &(tally_request){.call = TALLY_CALL_FLUSH}, saved, 0));
     else
         ext_replay(reducer, saved);

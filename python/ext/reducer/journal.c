@@ -120,6 +120,7 @@ void ext_journal_free(ext_journal *journal) {
 
 static void remove_first(ext_journal *journal, size_t count) {
     journal->count -= count;
+    journal->unheld -= count < journal->unheld ? count : journal->unheld;
     journal->on_device = journal->bytes = 0;
     journal->commits = 0;
     if (!journal->count && journal->capacity > KEPT_CAPACITY)
@@ -132,14 +133,17 @@ static void remove_first(ext_journal *journal, size_t count) {
 
 void ext_journal_drop(ext_journal *journal) {
     /* Those to drop go to the front, and the rest keep their order. */
-    size_t dropped = journal->count;
+    size_t dropped = journal->count, held_dropped = 0;
     for (size_t i = dropped; i--;) {
         journal_entry entry = journal->entries[i];
         if (entry.kind != VALUE || !entry.metric->is_dropped) {
             journal->entries[i] = journal->entries[--dropped];
             journal->entries[dropped] = entry;
+        } else {
+            held_dropped += i >= journal->unheld;
         }
     }
+    journal->unheld += held_dropped;
     for (size_t i = 0; i < dropped; i++)
         release(journal->entries[i]);
     remove_first(journal, dropped);
@@ -285,7 +289,8 @@ int ext_replay(ext_reducer *reducer, unsigned scopes) {
     bool on_device = false;
     for (unsigned i = 0; i < reducer->scope_count; i++) {
         const ext_journal *journal = &reducer->scopes[i].journal;
-        counts[i] = scopes >> i & 1 ? journal->count : 0;
+        if (scopes >> i & 1)
+            counts[i] = scopes & EXT_BUT_HELD && journal->holds ? journal->unheld : journal->count;
         on_device |= counts[i] && journal->on_device;
     }
     bool fetched = !on_device || fetch(reducer, counts) == 0;

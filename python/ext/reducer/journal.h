@@ -17,9 +17,14 @@ typedef struct ext_journal {
     size_t bytes;      /* An estimate of what the entries hold, on the host and on devices. */
     int64_t commits;   /* Commits among the entries. */
     int64_t next_step; /* What run.step is, while there are any. */
+    bool holds;        /* Every call waits here, so that a saved state can leave the latest out. */
+    size_t unheld;     /* If so, the entries from before those. */
 } ext_journal;
 
 enum { EXT_MAX_JOURNAL_BYTES = 64 << 20 };
+
+/* Among the bits of ext_replay: what a journal holds stays there. */
+enum { EXT_BUT_HELD = 1 << 30 };
 
 static inline bool ext_journal_is_full(const ext_journal *journal) {
     return journal->bytes > EXT_MAX_JOURNAL_BYTES;

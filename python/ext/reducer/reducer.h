@@ -79,7 +79,8 @@ extern PyTypeObject ext_metric_type;
 
 /* Whether a value may go straight to the core, rather than through the journal. */
 static inline bool ext_is_direct(const ext_reducer *reducer, const ext_scope *scope) {
-    return reducer->state == EXT_OPEN && !reducer->turn && !scope->journal.count;
+    return reducer->state == EXT_OPEN && !reducer->turn && !scope->journal.count &&
+           !scope->journal.holds;
 }
 
 /* A new reference to `name` as an exact str. */

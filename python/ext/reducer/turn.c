@@ -98,7 +98,7 @@ PyObject *ext_end_turn_with(ext_reducer *reducer, PyObject *result, tally_status
     for (unsigned i = 0; i < reducer->scope_count; i++) {
         const ext_scope *scope = &reducer->scopes[i];
         if (scope->journal.count && !scope->journal.on_device && !scope->core->table.closed)
-            ext_replay(reducer, 1U << i);
+            ext_replay(reducer, 1U << i | EXT_BUT_HELD);
     }
     reducer->turn = 0;
 
@@ -115,7 +115,8 @@ int ext_catch_up(ext_reducer *reducer, const ext_scope *scope) {
         return 0;
     if (ext_take_turn(reducer, "log") < 0)
         return -1;
-    ext_replay(reducer, 1U << (scope - reducer->scopes));
+    bool spares_held = ext_journal_is_full(&scope->journal) && scope->journal.unheld;
+    ext_replay(reducer, 1U << (scope - reducer->scopes) | (spares_held ? EXT_BUT_HELD : 0));
     PyObject *done = ext_end_turn(reducer, TALLY_OK, NULL);
     Py_XDECREF(done);
     return done ? 0 : -1;

@@ -22,6 +22,7 @@ from steptally.lightning._results import (
 from steptally.lightning._run import EngineRun
 from steptally.lightning._run_rows import RunRows
 from steptally.lightning._scopes import RUN_IN_EVALUATION, RUN_IN_TRAINING, Place, Point
+from steptally.lightning._signals import Signals
 from steptally.lightning._stock import Stock
 from steptally.lightning._views import Views
 
@@ -51,7 +52,9 @@ class Connector:
         self.training = Results(stock, log, run, training=True)
         self.evaluation = Results(stock, log, run, training=False)
         self.on_teardown: Callable[[], None] | None = None
-        self.before_more_training: Callable[[], None] | None = None  # Called once.
+        self.checkpoints: Any = None  # It is told how far training has come.
+        self.signals = Signals(trainer, stock, run._reducer)
+        self.diverted: dict[str, Any] | None = None  # Takes the rows in the loggers' place.
         self.probes = Probes()
         self._stock = stock
         self._log = log
@@ -103,7 +106,12 @@ class Connector:
             self._reducer.clear(RUN_IN_EVALUATION)
         return RUN_IN_EVALUATION if self._is_run_evaluating else None
 
+    def has_run(self) -> bool:
+        """Whether training is known to use it. The same on all ranks."""
+        return self.is_run_used
+
     def on_evaluation_start(self) -> None:
+        self.signals.defer()
         self.run_scope()
 
     def _exchange(self, place: Place, steps: int = 0, epochs: int = 0, kept: int = 0) -> None:
@@ -117,6 +125,7 @@ class Connector:
                     self._run_rows.take(results, sightings, step)
                 else:
                     self._take_shared(scope, results, sightings)
+            self.signals.handle_agreed()
             if lowest == own:
                 return
             if lowest is not None:
@@ -148,6 +157,7 @@ class Connector:
 
     def reset_metrics(self) -> None:
         self._views.clear()
+        self.checkpoints.find_evaluated()
 
     def reset_results(self) -> None:
         self._views.settle()
@@ -173,8 +183,8 @@ class Connector:
         results.batch = batch
         results.dataloader_idx = dataloader_idx
         results.activate()
-        if self.before_more_training and results.training:
-            self._go_on_training()
+        if results.training:
+            self.checkpoints.start_batch()
 
     def on_before_optimizer_step(self) -> None:
         if self.is_logged_step():
@@ -191,7 +201,9 @@ class Connector:
             self._exchange(Place(Point.TRAINING_BATCH_END), self._before_logged_step())
 
     def on_batch_end(self) -> None:
+        self.signals.handle_own()
         self._end_batch()
+        self.checkpoints.end_batch()
         self._in_batch.batch = self._log.batch_size = None
         self._views.owe_steps(self._in_batch)
 
@@ -239,6 +251,7 @@ class Connector:
         self._views.settle()
         self._log.first_batch = self._log.batch_size = None
         if self.trainer.training:
+            self.checkpoints.end_batches()
             self._exchange_before_monitors()
 
     def _exchange_before_monitors(self) -> None:
@@ -259,6 +272,7 @@ class Connector:
 
         def exchange_first(*arguments: Any) -> None:
             unwrap()
+            self.checkpoints.before_monitors()
             self._end_epoch(self.training, Point.BEFORE_MONITORS)
             hook(*arguments)
 
@@ -279,6 +293,7 @@ class Connector:
         self.evaluation.activate()
 
     def on_epoch_end(self) -> None:
+        self.signals.handle_own()
         results = self.trainer._results
         self._end_epoch(results, Point.EPOCH_END if results.training else Point.EVALUATION_END)
         self._show_epoch(results, results.dataloader_idx)
@@ -306,18 +321,12 @@ class Connector:
         readings = self.training.read(False, LOGGED, None) if self.trainer.loggers else []
         self._finish_epoch({**self._row(readings, on_step=False), **self._run_row})
         self.reset_results()
-        if self.before_more_training:
-            self._go_on_training()
+        self.checkpoints.end_epoch()
 
     def _finish_epoch(self, row: dict[str, Any]) -> None:
         self._run_row = {}
         self._send(row)
         self._run_rows.finish_row()
-
-    def _go_on_training(self) -> None:
-        action, self.before_more_training = self.before_more_training, None
-        assert action
-        action()
 
     # ---- Loggers ----
 
@@ -333,14 +342,19 @@ class Connector:
         return to_numbers(final, on_step, self._stock)
 
     def _send(self, row: dict[str, Any], step: int | None = None) -> None:
-        if not row:
+        if self.diverted is not None:
+            self.diverted.update(row)
+        if not row or self.diverted is not None:
             return
+        has_own_step = step is not None
         if step is None and "step" in row:
             step = int(row.pop("step"))
         elif step is None:
-            row.setdefault("epoch", self.trainer.current_epoch)
-            step = self._epoch_loop._batches_that_stepped
+            step, epoch = self.checkpoints.position()
+            row.setdefault("epoch", epoch)
         self._run_rows.tell_faults(row, step)
         for logger in self.trainer.loggers:
             logger.log_metrics(metrics=row, step=step)
             logger.save()
+        if not has_own_step:
+            self.checkpoints.after_row()

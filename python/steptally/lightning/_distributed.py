@@ -36,6 +36,9 @@ class DistributedConnector(Connector):
         """For a rank that had no batches, and so has answered no one yet."""
         self._exchange(Place(Point.LEAVING))
 
+    def has_run(self) -> bool:
+        return self._plan.has_run
+
     def _look(self, view: int) -> dict[str, Any]:
         if view != PROGRESS_BAR and self._first_loop_iter is not None and self.trainer.training:
             self._plan.is_watched_here = True
@@ -75,6 +78,8 @@ class DistributedConnector(Connector):
             if label in (_WATCHED, _USES_RUN):
                 plan.is_watched |= label == _WATCHED
                 plan.has_run |= label == _USES_RUN
+            elif self.signals.take(label, number):
+                continue
             elif (spec := self._specs[label]).ranks is not None:
                 if scope == STEPS and spec.training:
                     plan.step_hooks.add(spec.hook)
@@ -161,7 +166,7 @@ class DistributedConnector(Connector):
 
     def _share_evaluation_step(self, point: Point) -> None:
         results = self.evaluation
-        if self._is_sharded() or results.new_steps():
+        if self.signals.offer() or self._is_sharded() or results.new_steps():
             self._share(results, Place(point, results.dataloader_idx, self._batches_done))
 
     def update_eval_step_metrics(self, step: int) -> None:

@@ -6,7 +6,7 @@ import warnings
 from typing import Any, Literal
 
 from steptally._core import Warning
-from steptally.lightning import _seam
+from steptally.lightning import _checkpoints, _places, _seam
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._logger import own_loggers
@@ -14,8 +14,6 @@ from steptally.lightning._packages import CALLBACKS, package_of
 from steptally.lightning._plan import BATCH_HOOKS
 from steptally.lightning._probes import Probes
 from steptally.lightning._run import EngineRun
-
-_CHECKPOINT_KEY = "steptally"
 
 
 class Engine(*CALLBACKS):  # type: ignore[misc]
@@ -41,6 +39,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self.run = EngineRun()
         self._connector: Connector | None = None
         self._has_warned = False
+        self._left: dict[str, Any] = {}  # The state in which the latest fit ended.
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in self.__dict__.items() if name not in BATCH_HOOKS}
@@ -48,7 +47,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         for logger in own_loggers(trainer):
-            logger._trainer = trainer
+            logger._follow(trainer)
         if stage == "predict" or isinstance(getattr(trainer, "_logger_connector", None), Connector):
             return
         try:
@@ -61,6 +60,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
                 warnings.warn(message, Warning, stacklevel=1)
             self._has_warned = True
             return
+        self._connector.checkpoints = _checkpoints.Checkpoints(self._connector, self._left)
         self._connector.probes = Probes(self.grad_norms, self.gpu_memory)
         if isinstance(self._connector, DistributedConnector):
             # The ranks exchange in this callback's hooks, before any other reads the results.
@@ -84,13 +84,13 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self._remove(trainer)
 
     def _remove(self, trainer: Any) -> None:
-        for logger in own_loggers(trainer):
-            logger._trainer = None
         for hook in BATCH_HOOKS:
             self.__dict__.pop(hook, None)
         connector, self._connector = self._connector, None
         if connector and connector.on_teardown:
             connector.on_teardown()
+        for logger in own_loggers(trainer):
+            logger._follow(None)
 
     def on_before_optimizer_step(self, trainer: Any, pl_module: Any, optimizer: object) -> None:
         if self._connector:
@@ -108,26 +108,26 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
 
     on_test_start = on_validation_start
 
-    # The place goes beside the callbacks' states, not among them, so that a trainer without the
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._connector:
+            self._connector.signals.defer()
+            self._connector.checkpoints.resume()
+
+    # The state goes beside the callbacks' states, not among them, so that a trainer without the
     # engine loads the checkpoint without a warning.
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        loggers = own_loggers(trainer)
-        if not loggers:
-            return
-        checkpoint[_CHECKPOINT_KEY] = [logger._place_for_checkpoint() for logger in loggers]
-
-        def close_places() -> None:
-            for logger in loggers:
-                logger._close_places()
-
-        batches = trainer.fit_loop.epoch_loop.batch_progress.total
-        if self._connector and batches.ready == batches.processed:
-            self._connector.before_more_training = close_places
-        else:  # A batch that is under way will be done again, and logged again.
-            close_places()
+        connector = self._connector
+        if connector and connector.on_teardown and trainer.state.fn == "fit":
+            checkpoint[_checkpoints.KEY] = connector.checkpoints.save()
+        else:
+            checkpoint[_checkpoints.KEY] = _checkpoints.save_after_fit(trainer, self._left)
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if trainer.state.fn == "fit":
-            for logger, place in zip(own_loggers(trainer), checkpoint.get(_CHECKPOINT_KEY, ())):
-                logger._go_back_to(place)
+            state = _checkpoints.state_in(checkpoint)
+            reached = _checkpoints.go_back(trainer, state, _places.MARKS)
+            if self._connector:
+                self._connector.checkpoints.load(state, reached)
+        elif self._connector:
+            self._connector.checkpoints.find_evaluated()

@@ -37,7 +37,8 @@ class Reading:
 
 class Entry(_core._Entry):
     def __init__(self, reducer: _core._Reducer, spec: Spec, metric: Any, averages: bool) -> None:
-        self.is_shared = spec.ranks is not None
+        is_synced = spec.ranks is not None  # On one rank too, for a resume on several.
+        self.is_shared = is_synced and reducer._world_size > 1
         key, label = spec.key, spec.label(reducer._rank)
         reduce = spec.reducer.removeprefix("nan")
 
@@ -45,7 +46,7 @@ class Entry(_core._Entry):
             if not is_needed:
                 return None
             on_step = scope in (_scopes.STEPS, _scopes.METRIC_OBJECTS)
-            return reducer.define(scope, key, spec.name, label, reduce, on_step, self.is_shared)
+            return reducer.define(scope, key, spec.name, label, reduce, on_step, is_synced)
 
         epochs = _scopes.TRAINING_EPOCHS if spec.training else _scopes.EVALUATION_EPOCHS
         super().__init__(
@@ -72,6 +73,7 @@ class Entry(_core._Entry):
     def forget(self) -> None:
         """All but its windows."""
         self.count = 0
+        self.is_resumed = False  # Its epoch window has values from a checkpoint.
         self.is_wide = self.was_wide = self.is_default_wide
         self.is_number = True
         self.step_reading: Reading | None = None
@@ -160,7 +162,7 @@ class Entry(_core._Entry):
 
     def read_epoch(self) -> Reading | None:
         """Never communicates."""
-        if self.count and not self.is_current(self.epoch_reading):
+        if (self.count or self.is_resumed) and not self.is_current(self.epoch_reading):
             if self.epoch:
                 number = self._reducer.result(self.epoch)  # None if all batch sizes were 0.
                 self.epoch_reading = Reading(self.count, math.nan if number is None else number)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 from steptally._adapter import open_record, tell_nonfinite
 from steptally._core import Error, Run
-from steptally.lightning import _places
 from steptally.lightning._packages import LOGGERS, PACKAGES, global_rank
 
 
@@ -42,7 +42,12 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         # while it runs, or else that of the row before.
         self._trainer: Any = None
         self._epoch: Any = None
-        self._open_places: list[str] = []
+        self._evaluated_epoch: int | None = None  # That of a checkpoint under evaluation.
+        self._batch: int | None = None  # The latest training batch during which a row came.
+        self._place_before_batch: str | None = None
+        self._status = "success"  # Of the latest `finalize`.
+        self._calls: list[Callable[[], None]] = []
+        self._is_in_call = False
 
     @property
     def name(self) -> str:
@@ -76,40 +81,72 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         return self._opened()
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        if global_rank() > 0:
-            return
-        run = self._opened()
-        epoch = self._epoch if self._trainer is None else self._trainer.current_epoch
-        row = {"epoch": epoch, **metrics}
-        if row["epoch"] is None:
-            del row["epoch"]
-        if step is not None:
-            row.pop("step", None)
-        run.log_dict(row, reduce="last")
-        run.commit(step)
-        self._epoch = row.get("epoch")
+        if global_rank() == 0:
+            self._in_turn(self._write, dict(metrics), step)
 
     def log_hyperparams(self, params: object = None, *args: Any, **kwargs: Any) -> None:
-        if global_rank() > 0 or params is None:
-            return
-        with self._visit() as run:
-            run.update_config(params)
+        if global_rank() == 0 and params is not None:
+            self._in_turn(self._configure, params)
 
     def save(self) -> None:
         """Does nothing: a row is in the run log when `log_metrics` returns."""
 
     def finalize(self, status: str) -> None:
-        self._close_places()
-        run, self._run = self._run, None
-        if run is not None and status == "failed":
-            run.__exit__(Error, Error("the trainer failed"), None)
-        elif run is not None:
-            run.close()
+        self._in_turn(self._close, status)
 
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is not None:  # The new process will be the run's one writer.
             self.finalize("success")
-        return {**self.__dict__, "_run": None, "_trainer": None, "_open_places": []}
+        return {**vars(self), "_run": None, "_trainer": None, "_calls": [], "_is_in_call": False}
+
+    def _in_turn(self, method: Callable[..., None], *arguments: Any) -> None:
+        """A signal handler's call waits for the one that it has interrupted."""
+        self._calls.append(functools.partial(method, *arguments))
+        while self._calls and not self._is_in_call:
+            try:
+                self._is_in_call = True
+                if self._calls:
+                    self._calls.pop(0)()
+            finally:
+                self._is_in_call = False
+
+    def _write(self, metrics: dict[str, Any], step: int | None) -> None:
+        run = self._opened()
+        batch = self._batch_under_way()
+        if batch and batch != self._batch:
+            self._place_before_batch, self._batch = run._save_state(), batch
+        row = {"epoch": self._current_epoch(), **metrics}
+        if row["epoch"] is None:
+            del row["epoch"]
+        if step is not None:  # In the row, so that it holds if a handler exits before the commit.
+            row["step"] = step
+        run.log_dict(row, reduce="last")
+        run.commit()
+        self._epoch = row.get("epoch")
+
+    def _current_epoch(self) -> Any:
+        if self._trainer is None:
+            return self._epoch
+        evaluated = self._evaluated_epoch
+        return self._trainer.current_epoch if evaluated is None else evaluated
+
+    def _batch_under_way(self) -> int:
+        """Counted from 1, or 0 for none."""
+        if self._trainer is None:
+            return 0
+        batches = self._trainer.fit_loop.epoch_loop.batch_progress.total
+        return int(batches.ready) if batches.ready > batches.completed else 0
+
+    def _configure(self, params: object) -> None:
+        with self._visit() as run:
+            run.update_config(params)
+
+    def _close(self, status: str) -> None:
+        run, self._run, self._status = self._run, None, status
+        if run is not None and status == "failed":
+            run.__exit__(Error, Error("the trainer failed"), None)
+        elif run is not None:
+            run.close()
 
     def _is_open(self) -> bool:
         return self._run is not None and self._run._is_open
@@ -128,7 +165,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
             yield self._opened()
         finally:
             if not was_open:
-                self.finalize("success")
+                self._close(self._status)
 
     # The engine calls these, on global rank 0.
 
@@ -139,25 +176,21 @@ class Logger(*LOGGERS):  # type: ignore[misc]
             self._opened(), {name: value}, step, {name: rank} if has_warned else {}, rank
         )
 
-    def _place_for_checkpoint(self) -> str | None:
+    def _place(self, before_batch: bool = False) -> str | None:
+        if before_batch and self._batch == self._batch_under_way():
+            return self._place_before_batch
         if not os.path.isdir(self.log_dir):
             return None
         with self._visit() as run:
-            place = run._save_state()
-            self._open_places.append(place)
-        return place
+            return run._save_state()
 
-    def _close_places(self) -> None:
-        """The rows from here on come after the checkpoints so far."""
-        places, self._open_places = self._open_places, []
-        if places and self._is_open():
-            _places.record(self.log_dir, places, self._opened()._save_state())
+    def _go_back_to(self, place: str) -> None:
+        with self._visit() as run:
+            run._load_state(place)
 
-    def _go_back_to(self, place: str | None) -> None:
-        self._close_places()
-        if place is not None:
-            with self._visit() as run:
-                run._load_state(_places.look_up(self.log_dir, place))
+    def _follow(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._evaluated_epoch = self._batch = None
 
 
 def own_loggers(trainer: Any) -> list[Logger]:

@@ -2,7 +2,7 @@
 
 Lightning saves a checkpoint before it logs the step or the epoch that the checkpoint completes,
 and never logs those again on resuming. So the place that a checkpoint holds is too early, and a
-file beside the run log gives the one that the log had reached when training went on.
+file beside the run log marks those that the log reached before training went on.
 """
 
 from __future__ import annotations
@@ -14,20 +14,29 @@ from collections.abc import Iterable
 
 FILE_NAME = "checkpoint_places.jsonl"
 
+# The checkpoint itself; the rows of its batch and of a validation after that; its epoch's row.
+SAVED, BATCH, EPOCH = MARKS = "saved", "batch", "epoch"
 
-def record(folder: str, saved: Iterable[str], reached: str) -> None:
+
+def record(folder: str, checkpoints: Iterable[str], mark: str, place: str) -> None:
     # The newline comes first, so that a line torn by a crash spoils no other.
-    lines = "".join("\n" + json.dumps([place, reached]) for place in saved if place != reached)
-    if lines:
-        with contextlib.suppress(OSError), open(os.path.join(folder, FILE_NAME), "a") as file:
-            file.write(lines)
+    lines = "".join("\n" + json.dumps([each, place, mark]) for each in checkpoints)
+    with contextlib.suppress(OSError), open(os.path.join(folder, FILE_NAME), "a") as file:
+        file.write(lines)
 
 
-def look_up(folder: str, saved: str) -> str:
+def look_up(folder: str, checkpoint: str) -> dict[str, str]:
+    """The latest place of each mark.
+
+    A checkpoint with no id goes by its place, and has at most one line that counts, with no mark.
+    """
+    places = {}
     with contextlib.suppress(OSError), open(os.path.join(folder, FILE_NAME), "rb") as file:
         for line in file:
             with contextlib.suppress(ValueError, TypeError):
-                place, reached = json.loads(line)
-                if place == saved:
-                    return str(reached)
-    return saved
+                name, place, *mark = json.loads(line)
+                if name == checkpoint:
+                    if not mark:
+                        return {EPOCH: str(place)}
+                    places[mark[0]] = str(place)
+    return places

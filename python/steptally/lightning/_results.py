@@ -74,9 +74,14 @@ class Results:
         arguments = meta, ours, metric is None, sync_dist, sync_dist_group, rank_zero_only
         entry = self.entries.get((hook, name))
         if entry is None or entry.arguments is None:
-            ranks = None
-            if self.has_ranks and not rank_zero_only:
+            if rank_zero_only:
+                ranks = None
+            elif self.has_ranks:
                 ranks = _ranks_sharing(metric, sync_dist, sync_dist_group)
+            elif entry is not None:  # A checkpoint's, perhaps from several ranks.
+                ranks = entry.spec.ranks
+            else:
+                ranks = () if vars(self._log).get("asks_to_sync") else None
             suffix = self._stock.Results.DATALOADER_SUFFIX.format(index) if has_suffix else ""
             spec = _spec(self.training, meta, suffix, metric, ranks)._replace(dataloader=index)
             entry = self.define(_with_reducer(spec, ours) if ours else spec, metric)
@@ -121,10 +126,9 @@ class Results:
         self._log.results = self
 
     def define(self, spec: Spec, metric: Any) -> Entry:
-        """An entry that was known only from other ranks gives way to this rank's own."""
+        """An entry that was known only from other ranks or a checkpoint gives way to a new one."""
         if spec.reducer in ("total", "rate") or (spec.reducer == "std" and spec.on_step):
-            is_alone_synced = not self.has_ranks and vars(self._log).get("asks_to_sync", False)
-            entry: Entry = RunEntry(self._run, spec, spec.ranks is not None or is_alone_synced)
+            entry: Entry = RunEntry(self._run, spec, spec.ranks is not None)
         else:
             entry = Entry(self._reducer, spec, metric, self.averages)
             self.names.update(entry.names)
@@ -132,6 +136,10 @@ class Results:
             entry.dataloaders |= replaced.dataloaders
             for entries in self._lists_for(replaced.spec):
                 entries.remove(replaced)
+            if replaced.spec.key == spec.key:
+                entry.is_resumed = replaced.is_resumed
+            else:  # A checkpoint's, from before the arguments changed.
+                self._reducer.empty(filter(None, (replaced.epoch, replaced.span)))
         self.entries[spec.hook, spec.name] = entry
         for entries in self._lists_for(entry.spec):
             entries.append(entry)

@@ -78,6 +78,7 @@ def _remove(connector: Connector, fast_log: _core._Log, before: list[Any]) -> No
     try:
         if not has_failed:
             connector.leave()
+        connector.checkpoints.finish()
         # What ended the job may be a broken device, and its error is the one to see.
         with contextlib.suppress(*[Exception] * has_failed):
             connector.hand_back()
@@ -86,6 +87,8 @@ def _remove(connector: Connector, fast_log: _core._Log, before: list[Any]) -> No
         connector.run._find_scope = None
         connector.run._disconnect()
         fast_log.trainer = fast_log.checked = fast_log.results = fast_log.reached = None
+        connector.signals.release()
+    connector.signals.handle_last()
 
 
 def _connect(trainer: Any) -> Any:

@@ -28,6 +28,8 @@ _OF_TRAINER = (
     *(f"{loop}._results" for loop in LOOPS),
     *(f"_logger_connector.{member}" for member in _CONNECTOR.split()),
     "_results",
+    "_accelerator_connector.cluster_environment",
+    "_checkpoint_connector._loaded_checkpoint",
     "fit_loop._should_accumulate",
     "fit_loop.epoch_loop._batches_that_stepped",
     "lightning_module._current_fx_name",

@@ -231,6 +231,10 @@ def observe(script, engine, folder=None, build=make_trainer):
         saver = pl.callbacks.ModelCheckpoint(folder, every_n_train_steps=2)
         trainer_with(saver, max_steps=3).fit(model, batches(*script.train), loaders)
         checkpoint = saver.best_model_path
+        if checkpoint:  # With its open windows, the engine would rightly differ from stock.
+            saved = torch.load(checkpoint, weights_only=True)
+            saved.pop("steptally", None)
+            torch.save(saved, checkpoint)
     trainer = trainer_with()
     trainer.fit(model, batches(*script.train), loaders, ckpt_path=checkpoint)
     for run in (lambda *_, **__: [], trainer.validate, trainer.test):

@@ -169,6 +169,7 @@ def test_each_side_resumes_from_the_others_checkpoint(tmp_path):
         fit(make_trainer(engine)).save_checkpoint(path)
         saved = torch.load(path, weights_only=True)
         other = make_trainer(None if engine else Engine(), max_epochs=2)
+        saved.pop("steptally", None)
         return list(saved), saved["loops"], fit(other, ckpt_path=path).logger.rows
 
     assert as_in_stock(job)[2][0] == (2, {"loss_step": 0, "epoch": 1})

@@ -1,0 +1,444 @@
+"""Checkpoints, exceptions and signals: a resumed job has the series of an unbroken one."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import traceback
+from unittest import mock
+
+import pytest
+import torch
+
+import steptally
+from steptally.lightning import Engine, Logger
+from support.device import on_device
+from support.lightning import PACKAGE, QUIET, Calls, Model, batches, make_trainer, pl, rank_trainer
+from support.lightning_resumes import BATCHES, SAMPLES, At, Killed, evaluate, fit, history, mean_of
+from support.ranks import Ranks
+
+pytestmark = pytest.mark.filterwarnings(QUIET)
+
+MEANS = [(4, 0, mean_of(0, range(BATCHES))), (9, 1, mean_of(1, range(BATCHES)))]
+# Turns of At: three in each batch, then the validation's end and the epoch's.
+AFTER_BATCH_2, IN_BATCH_3, AFTER_BATCH_3, AFTER_BATCH_4 = 8, 10, 11, 14
+VALIDATED, EPOCH_END = 15, 16
+SIGTERMException = pl.utilities.exceptions.SIGTERMException
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    fit(folder)
+    assert history(folder)["x_epoch"] == MEANS
+    assert history(folder)["count"][-1] == (9, 1, 2 * BATCHES * SAMPLES)
+    return history(folder)
+
+
+@pytest.fixture(scope="module")
+def ranks():
+    preload = PACKAGE, "steptally.lightning", "support.lightning_resumes"
+    with Ranks(2, preload=preload) as started:
+        yield started
+
+
+def but_score(series):
+    """Lightning does not make up a validation that was due when the checkpoint was saved."""
+    return {name: points for name, points in series.items() if name != "score"}
+
+
+def saving(path, turn):
+    return At(lambda trainer: trainer.save_checkpoint(path), turn)
+
+
+def kill(trainer):
+    raise Killed
+
+
+@pytest.mark.parametrize(
+    ("options", "turns"),
+    [
+        ({}, range(2, 19)),
+        ({"validates": False, "averages": False}, [8, 11, 14, 15]),
+        ({"max_steps": 10, "max_epochs": -1}, [11, 14, 15, 16, 31, 32, 33]),
+        ({"val_check_interval": 2}, [5, 6, 7, 13, 16]),
+        ({"accumulate_grad_batches": 2}, [7, 8, 10, 11, 14]),
+    ],
+    ids=str,
+)
+def test_a_resume_from_any_hook_gives_the_unbroken_series(tmp_path, options, turns):
+    def save(trainer):
+        if (turn := len(saver.hooks) - 1) in turns:
+            trainer.save_checkpoint(tmp_path / f"{turn}.ckpt")
+            shutil.copytree(tmp_path / "first", tmp_path / f"killed_{turn}")
+
+    monitor = pl.callbacks.ModelCheckpoint(tmp_path / "default")
+    fit(tmp_path / "first", saver := At(save), monitor, **options)
+    expected = history(tmp_path / "first")
+    assert [mean for *_, mean in expected["x_epoch"]] == [mean for *_, mean in MEANS]
+    for turn in turns:
+        fit(tmp_path / "first", checkpoint=tmp_path / f"{turn}.ckpt", **options)
+        assert history(tmp_path / "first") == expected, turn
+        fit(tmp_path / f"killed_{turn}", checkpoint=tmp_path / f"{turn}.ckpt", **options)
+        compared = but_score if saver.hooks[turn] == "on_train_batch_end" else dict
+        assert compared(history(tmp_path / f"killed_{turn}")) == compared(expected), turn
+
+
+@pytest.mark.parametrize("later", [VALIDATED, EPOCH_END])
+def test_the_rows_between_a_checkpoint_and_a_kill_count_once(tmp_path, whole, later):
+    copy = At(lambda _: shutil.copytree(tmp_path / "first", tmp_path / "killed"), later)
+    fit(tmp_path / "first", saving(tmp_path / "c.ckpt", AFTER_BATCH_4), copy)
+    for _ in range(2):
+        fit(tmp_path / "killed", checkpoint=tmp_path / "c.ckpt")
+        assert history(tmp_path / "killed") == whole
+
+
+@pytest.mark.parametrize("turn", [1, 9, IN_BATCH_3, AFTER_BATCH_3, VALIDATED, EPOCH_END])
+def test_a_checkpoint_after_an_exception_counts_each_batch_once(tmp_path, whole, turn):
+    with pytest.raises(Killed):
+        fit(tmp_path, At(kill, turn), pl.callbacks.OnExceptionCheckpoint(tmp_path, "c"))
+    fit(tmp_path, saving(tmp_path / "next.ckpt", 5), checkpoint=tmp_path / "c.ckpt")
+    assert history(tmp_path) == whole
+    fit(tmp_path, checkpoint=tmp_path / "next.ckpt")
+    assert history(tmp_path) == whole
+
+
+def test_a_checkpoint_after_a_failed_fit_leaves_the_run_failed(tmp_path, whole):
+    trainers = []
+    with pytest.raises(Killed):
+        fit(tmp_path, At(trainers.append), At(kill, AFTER_BATCH_3))
+    trainers[0].save_checkpoint(tmp_path / "c.ckpt")
+    assert steptally.read(tmp_path / "run").status == "failed"
+    fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
+    assert history(tmp_path) == whole
+
+
+def test_a_batch_on_a_device_that_is_done_again_counts_once(tmp_path):
+    def step(model, index):
+        model.log("x", on_device(torch.tensor(2.0**index)), on_step=False, on_epoch=True)
+        if index == 2 and not model.trainer.ckpt_path:
+            raise Killed
+
+    saver = pl.callbacks.OnExceptionCheckpoint(tmp_path, "c")
+    with pytest.raises(Killed):
+        make_trainer(Engine(), saver).fit(Model(training_step=step), batches(1, 1, 1, 1))
+    trainer = make_trainer(Engine())
+    trainer.fit(Model(training_step=step), batches(1, 1, 1, 1), ckpt_path=tmp_path / "c.ckpt")
+    assert trainer.logger.series("x") == [(3, 15 / 4)]
+
+
+@pytest.mark.parametrize("first", [{}, {"max_steps": 3}])
+def test_the_default_checkpoint_at_an_epochs_end_resumes(tmp_path, whole, first):
+    class Saver(pl.callbacks.ModelCheckpoint):
+        def on_train_epoch_end(self, *arguments):
+            super().on_train_epoch_end(*arguments)
+            shutil.copytree(tmp_path / "first", tmp_path / "killed")
+
+    fit(tmp_path / "first", Saver(tmp_path, "c"), max_epochs=1, **first)
+    for folder in "first", "killed":
+        limits = {"max_steps": 10, "max_epochs": -1} if first else {}
+        fit(tmp_path / folder, checkpoint=tmp_path / "c.ckpt", **limits)
+        assert history(tmp_path / folder) == whole
+
+
+def test_totals_go_on_in_a_second_fit_and_from_a_checkpoint_after_it(tmp_path):
+    model = Model(training_step=lambda model, _: model.log("n", 1, reduce_fx="total"))
+    trainer = make_trainer(engine := Engine(), log_every_n_steps=2)
+    trainer.fit(model, batches(1, 1, 1))
+    trainer.validate(model, batches(1), verbose=False)
+    trainer.save_checkpoint(tmp_path / "c.ckpt")
+    trainer.fit_loop.max_epochs = 2
+    trainer.fit(model, batches(1, 1, 1))
+    assert trainer.logger.series("n") == [(1, 2), (3, 4), (5, 6)]
+    for checkpoint in tmp_path / "c.ckpt", None:
+        other = make_trainer(engine, max_epochs=2, log_every_n_steps=2)
+        other.fit(model, batches(1, 1, 1), ckpt_path=checkpoint)
+        assert other.logger.series("n")[-1] == (5, 6)
+
+
+def test_a_longer_fit_replaces_the_row_of_the_epoch_that_was_cut_short(tmp_path, whole):
+    fit(tmp_path, saving(tmp_path / "c.ckpt", AFTER_BATCH_2), max_steps=3)
+    assert history(tmp_path)["x_epoch"] == [(2, 0, mean_of(0, range(3)))]
+    fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
+    assert history(tmp_path) == whole
+
+
+@pytest.mark.parametrize("turn", [AFTER_BATCH_3, AFTER_BATCH_4, VALIDATED, EPOCH_END])
+def test_another_logger_gets_the_rows_that_lightning_gives_again(tmp_path, turn):
+    first = fit(tmp_path, saving(tmp_path / "c.ckpt", turn), logger=Calls()).logger
+    again = fit(tmp_path, checkpoint=tmp_path / "c.ckpt", logger=Calls()).logger
+    epochs = 2 if turn in (AFTER_BATCH_3, VALIDATED) else 1
+    assert again.series("x_epoch") == [(step, mean) for step, _, mean in MEANS[-epochs:]]
+    assert again.series("x_step") == first.series("x_step")[2:]
+
+
+def test_an_epoch_mean_needs_no_logger(tmp_path):
+    fit(tmp_path, saving(tmp_path / "c.ckpt", AFTER_BATCH_3), logger=False)
+    shown = fit(
+        tmp_path, checkpoint=tmp_path / "c.ckpt", logger=False, max_epochs=1
+    ).callback_metrics
+    assert shown["x_epoch"] == pytest.approx(MEANS[0][2])
+    assert shown["early"] == mean_of(0, [0])
+
+
+def test_no_result_of_half_an_epoch_is_shown(tmp_path):
+    class Looks(pl.Callback):
+        def on_train_start(self, trainer, model):
+            assert not trainer.callback_metrics
+
+    fit(tmp_path, saving(tmp_path / "c.ckpt", AFTER_BATCH_3))
+    fit(tmp_path, Looks(), checkpoint=tmp_path / "c.ckpt")
+
+
+def test_a_subclass_with_a_start_of_its_own_resumes(tmp_path):
+    class Starts(Engine):
+        def on_train_start(self, trainer, model):
+            pass
+
+    options = {"on_step": False, "on_epoch": True}
+    model = Model(training_step=lambda model, index: model.log("x", 2**index, **options))
+    for turn, checkpoint in (2, None), (2, tmp_path / "c.ckpt"), (-1, tmp_path / "c.ckpt"):
+        trainer = make_trainer(Starts(), saving(tmp_path / "c.ckpt", turn))
+        trainer.fit(model, batches(1, 1, 1, 1), ckpt_path=checkpoint)
+        assert trainer.logger.series("x") == [(3, 15 / 4)]
+
+
+def test_a_name_whose_arguments_have_changed_starts_anew(tmp_path):
+    def model(how):
+        options = {"on_step": False, "on_epoch": True, "reduce_fx": how}
+        return Model(training_step=lambda model, index: model.log("x", 10 - index, **options))
+
+    make_trainer(Engine(), saving(tmp_path / "c.ckpt", 2)).fit(model("sum"), batches(1, 1, 1))
+    trainer = make_trainer(Engine(), max_epochs=2)
+    trainer.fit(model("max"), batches(1, 1, 1), ckpt_path=tmp_path / "c.ckpt")
+    assert trainer.logger.series("x") == [(2, 9), (5, 10)]
+
+
+def test_the_state_has_plain_types_and_a_trainer_needs_no_engine(tmp_path):
+    fit(tmp_path, saving(tmp_path / "c.ckpt", AFTER_BATCH_3))
+    assert "steptally" in torch.load(tmp_path / "c.ckpt", weights_only=True)
+    trainer = make_trainer()
+    trainer.fit(Model(), batches(*[1] * BATCHES), ckpt_path=tmp_path / "c.ckpt")
+    assert trainer.global_step == BATCHES
+
+
+def test_a_rollback_over_checkpoints_with_no_row_between_them(tmp_path):
+    def attempt(number, checkpoint):
+        saver = pl.callbacks.ModelCheckpoint(
+            tmp_path, "{step}", every_n_train_steps=2, save_top_k=-1
+        )
+        logger = Logger(tmp_path, "", "run", sinks=())
+        trainer = make_trainer(Engine(), saver, logger=logger, log_every_n_steps=4)
+        model = Model(training_step=lambda model, _: model.log("attempt", number))
+        trainer.fit(model, batches(*[1] * 9), ckpt_path=checkpoint)
+        return history(tmp_path)["attempt"]
+
+    attempt(1, None)
+    assert attempt(2, tmp_path / "step=2.ckpt") == [(3, 0, 2), (7, 0, 2)]
+    assert attempt(3, tmp_path / "step=4.ckpt") == [(3, 0, 1), (7, 0, 3)]
+
+
+@pytest.mark.parametrize("weights_only", [False, True])
+@pytest.mark.parametrize(("turn", "step", "epoch"), [(AFTER_BATCH_2, 3, 0), (33, 10, 1)])
+def test_an_evaluation_is_logged_at_the_checkpoints_step(tmp_path, turn, step, epoch, weights_only):
+    fit(
+        tmp_path,
+        At(lambda trainer: trainer.save_checkpoint(tmp_path / "c.ckpt", weights_only), turn),
+    )
+    before = history(tmp_path)
+    calls = Calls()
+    trainer = make_trainer(Engine(), logger=[Logger(tmp_path, "", "run", sinks=()), calls])
+    model = Model(
+        validation_step=evaluate,
+        test_step=lambda model, _: model.log("t", 1.0, on_step=True, on_epoch=True),
+    )
+    for run in trainer.validate, trainer.test:
+        run(model, batches(1), tmp_path / "c.ckpt", verbose=False)
+    assert calls.rows[0] == (step, {"score": 0, "epoch": epoch})
+    assert history(tmp_path) == {
+        **before,
+        "score": [*before["score"], (step, epoch, 0)],
+        "t_step": [(0, epoch, 1)],
+        "t_epoch": [(step, epoch, 1)],
+    }
+
+
+# ---- Signals ----
+
+
+@contextlib.contextmanager
+def requeueing(trainers):
+    """Lightning's own handler, for the last of `trainers`, with nothing in place of scontrol."""
+
+    def handler(number, frame):
+        connector = trainers[-1]._signal_connector
+        with (
+            mock.patch(f"{type(connector).__module__}.call", return_value=0),
+            mock.patch.dict(os.environ, SLURM_JOB_ID="1"),
+        ):
+            connector._slurm_sigusr_handler_fn(number, frame)
+
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+@contextlib.contextmanager
+def at_boundaries(action):
+    """Calls `action(place)` at each call and return in steptally's code."""
+    package = os.path.dirname(steptally.__file__)
+
+    def profile(frame, event, argument):
+        if frame.f_code.co_filename.startswith(package):
+            action((frame.f_code, frame.f_lasti, event))
+
+    sys.setprofile(profile)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+
+
+class Keeps(pl.Callback):
+    def __init__(self):
+        self.trainers = []
+
+    def setup(self, trainer, *_, **__):
+        self.trainers.append(trainer)
+
+
+def test_a_requeue_at_every_call_boundary_keeps_each_row_once(tmp_path, whole):
+    """One fit takes them all, and each of its checkpoints is resumed."""
+    keeps, raised = Keeps(), []
+
+    def send(place):
+        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+        if "_run_stage" in (callers := set(callers)) and "_slurm_sigusr_handler_fn" not in callers:
+            raised.append(place)
+            signal.raise_signal(signal.SIGUSR1)
+
+    with requeueing(keeps.trainers), at_boundaries(send):
+        fit(tmp_path, keeps)
+    assert len(set(raised)) > 300
+    assert history(tmp_path) == whole
+    checkpoints = sorted(tmp_path.glob("hpc_ckpt_*.ckpt"))
+    assert len(checkpoints) > 2 * BATCHES
+    for checkpoint in checkpoints:
+        fit(tmp_path, checkpoint=checkpoint)
+        assert history(tmp_path) == whole, checkpoint
+
+
+@pytest.mark.parametrize("exits", [False, True])
+def test_the_logger_alone_may_be_finalized_at_each_call_boundary(tmp_path, exits):
+    def attempt(turn):
+        logger, places = Logger(tmp_path, "", str(turn), sinks=()), []
+
+        def interrupt(place):
+            places.append(place)
+            if len(places) == turn:
+                logger.finalize("finished")
+                if exits:
+                    raise Killed
+
+        logger.log_metrics({"a": 1}, 10)
+        with contextlib.suppress(Killed), at_boundaries(interrupt):
+            logger.log_metrics({"a": 2}, 20)
+        logger.finalize("success")
+        series = steptally.read(logger.log_dir)["a"]
+        return list(zip(series.steps, series.values)), len(places)
+
+    rows, count = attempt(0)
+    assert rows == [(10, 1), (20, 2)] and count > 10
+    for turn in range(1, count + 1):
+        assert attempt(turn)[0] in (rows, rows[: 2 - exits])
+
+
+@pytest.mark.parametrize("turn", [IN_BATCH_3, AFTER_BATCH_4, EPOCH_END])
+def test_sigterm_ends_the_fit_with_a_checkpoint_that_resumes(tmp_path, whole, turn):
+    terminate = At(lambda _: signal.raise_signal(signal.SIGTERM), turn)
+    before = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(SIGTERMException):
+        fit(tmp_path, terminate, pl.callbacks.OnExceptionCheckpoint(tmp_path, "c"))
+    assert signal.getsignal(signal.SIGTERM) == before
+    fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
+    assert but_score(history(tmp_path)) == but_score(whole)
+
+
+# ---- Several ranks ----
+
+
+def fit_on_ranks(rank, folder, checkpoint=None, turn=None):
+    saver = turn and saving(folder / "c.ckpt", turn)
+    fit(folder, saver, checkpoint=checkpoint, build=rank_trainer)
+
+
+def assert_close(found, expected):
+    """Each rank rounds its own batch's mean."""
+    assert found == {
+        name: [(step, epoch, pytest.approx(value, rel=1e-14)) for step, epoch, value in points]
+        for name, points in expected.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "turn", [AFTER_BATCH_2, IN_BATCH_3, AFTER_BATCH_3, AFTER_BATCH_4, VALIDATED]
+)
+def test_ranks_resume_at_any_world_size(ranks, tmp_path, whole, turn):
+    def resume_on_each_size():
+        ranks.run(fit_on_ranks, tmp_path, tmp_path / "c.ckpt")
+        assert_close(history(tmp_path), whole)
+        fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
+        assert_close(history(tmp_path), whole)
+
+    ranks.run(fit_on_ranks, tmp_path, None, turn)
+    resume_on_each_size()
+    shutil.rmtree(tmp_path / "run")
+    fit(tmp_path, saving(tmp_path / "c.ckpt", turn))
+    resume_on_each_size()
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "turns", [(7, 10), (None, 13), (EPOCH_END, VALIDATED), "validation"], ids=str
+)
+def test_ranks_handle_a_signal_together_wherever_it_lands(ranks, tmp_path, whole, number, turns):
+    class InValidation(pl.Callback):
+        def on_validation_batch_start(self, trainer, model, batch, index):
+            if trainer.current_epoch == 0 and index == trainer.global_rank:
+                signal.raise_signal(number)
+
+    def job(rank):
+        keeps = Keeps()
+        sender = InValidation() if turns == "validation" else None
+        if sender is None and turns[rank] is not None:
+            sender = At(lambda _: signal.raise_signal(number), turns[rank])
+        saver = pl.callbacks.OnExceptionCheckpoint(tmp_path, "hpc_ckpt_0")
+        with requeueing(keeps.trainers), contextlib.suppress(SIGTERMException):
+            fit(tmp_path, keeps, sender, saver, build=rank_trainer)
+        return keeps.trainers[0].interrupted
+
+    assert ranks.run(job) == [number == signal.SIGTERM] * 2
+    [checkpoint] = tmp_path.glob("hpc_ckpt_*")
+    ranks.run(fit_on_ranks, tmp_path, checkpoint)
+    ends_validation = number == signal.SIGTERM and turns in ((None, 13), "validation")
+    compared = but_score if ends_validation else dict
+    assert_close(compared(history(tmp_path)), compared(whole))
+
+
+def test_after_an_exception_no_rank_waits_for_another(ranks, tmp_path):
+    class SavesAlone(pl.Callback):
+        def on_exception(self, trainer, *_):
+            if trainer.is_global_zero:
+                torch.save(trainer._checkpoint_connector.dump_checkpoint(), tmp_path / "c.ckpt")
+
+    def job(rank):
+        with pytest.raises(Killed):
+            fit(tmp_path, At(kill, 9), SavesAlone(), build=rank_trainer)
+
+    ranks.run(job)
+    with pytest.warns(steptally.Warning, match="without the other ranks' open windows"):
+        fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
+    assert [step for step, *_ in history(tmp_path)["x_step"]] == [1, 3, 5, 7, 9]
