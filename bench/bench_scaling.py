@@ -34,9 +34,9 @@ def write(folder: Path, rows: int, names: int = 5, **options: object) -> Path:
     return folder
 
 
-def program(*arguments: object) -> Work:
+def program(*arguments: object, stderr: int | None = None) -> Work:
     command = [PROGRAM, *map(str, arguments)]
-    return lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return lambda: subprocess.run(command, stdout=subprocess.DEVNULL, stderr=stderr, check=True)
 
 
 def names(folder: Path, size: int) -> Work:
@@ -56,6 +56,16 @@ def names_one_by_one(folder: Path, size: int) -> Work:
 
 def names_shown(folder: Path, size: int) -> Work:
     return program("show", write(folder, 20, size))
+
+
+def names_listed(folder: Path, size: int) -> Work:
+    return program("ls", write(folder, 1, size), "-m", "*")
+
+
+def names_in_other_commands(folder: Path, size: int) -> Work:
+    run = write(folder, 2, size)
+    commands = ["check"], ["tail"], ["report"], ["compare", "--exact", "--all", run]
+    return lambda: [program(*command, run)() for command in commands]
 
 
 def names_in_a_state(folder: Path, size: int) -> Work:
@@ -187,10 +197,24 @@ def runs_listed(folder: Path, size: int) -> Work:
     return program("ls", folder)
 
 
+def runs_compared(folder: Path, size: int) -> Work:
+    return program("compare", "--exact", "--all", *[write(folder, 10)] * size)
+
+
+def runs_with_their_own_names(folder: Path, size: int) -> Work:
+    tables = [folder / f"{run}.jsonl" for run in range(size)]
+    for run, table in enumerate(tables):
+        table.write_text(json.dumps({f"{run}/{number}": 0.5 for number in range(20)}) + "\n")
+    commands = ["ls", *tables, "-m", "0/0"], ["plot", *tables, "0/0"], ["report", *tables]
+    return lambda: [program(*command, stderr=subprocess.DEVNULL)() for command in commands]
+
+
 CASES = [
     ("names, logged to all file sinks and read", names, 2_000),
     ("names, a new one at each step", names_one_by_one, 5_000),
     ("names, under `show`", names_shown, 1_000),
+    ("names, under `ls -m '*'`", names_listed, 2_000),
+    ("names, under `check`, `tail`, `report` and `compare`", names_in_other_commands, 1_000),
     ("names, in a state", names_in_a_state, 10_000),
     ("derived series", derived, 2_000),
     ("ids in an epoch", ids, 200_000),
@@ -207,6 +231,8 @@ CASES = [
     ("bytes in a line of CSV", csv_line, 1_000_000),
     ("bytes in a line of JSONL", jsonl_line, 1_000_000),
     ("runs, under `ls`", runs_listed, 200),
+    ("runs, under `compare --exact`", runs_compared, 200),
+    ("runs with their own names, under `ls`, `plot` and `report`", runs_with_their_own_names, 100),
 ]
 
 

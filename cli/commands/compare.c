@@ -12,6 +12,7 @@ typedef struct comparison {
     source *runs;
     overview **seen;
     difference *differences; /* Of each run from the first; NULL without --exact. */
+    bool has_difference;
     strings labels, names;
     config_table configs;
     bool all; /* Also show what is the same. */
@@ -209,6 +210,28 @@ static void print_json(const comparison *runs) {
     json_print(&document);
 }
 
+/* Only the first run stays open, since a process may have few files. */
+static void read_run(comparison *runs, size_t run, overview_options options, strings *all_names) {
+    source *opened = &runs->runs[run];
+    overview *seen = runs->seen[run] = overview_read(opened, options);
+    tally_run_info info = source_info(opened);
+    config_table_add(&runs->configs, &info);
+    source_add_names(opened, all_names);
+    source_tell_notes(opened);
+    strings_make_room(&runs->names, seen->series_count);
+    for (size_t index = 0; index < seen->series_count; index++) {
+        strings_add(&runs->names, seen->series[index].name);
+        seen->series[index].name = duplicate(seen->series[index].name); /* To outlive its reader. */
+    }
+    if (run && runs->differences) {
+        runs->differences[run] = first_difference((source *[]){&runs->runs[0], opened},
+                                                  (const overview *[]){runs->seen[0], seen});
+        runs->has_difference |= runs->differences[run].name != NULL;
+    }
+    if (run)
+        source_close(opened);
+}
+
 static void read_runs(comparison *runs, const strings *paths, overview_options options) {
     strings all_names = {0};
     runs->count = runs->configs.run_count = paths->count;
@@ -217,47 +240,28 @@ static void read_runs(comparison *runs, const strings *paths, overview_options o
     runs->seen = allocate(paths->count, sizeof(overview *));
     for (size_t run = 0; run < paths->count; run++) {
         runs->runs[run] = source_open(paths->items[run]);
-        overview *seen = runs->seen[run] = overview_read(&runs->runs[run], options);
-        tally_run_info info = source_info(&runs->runs[run]);
-        config_table_add(&runs->configs, &info);
-        source_add_names(&runs->runs[run], &all_names);
-        source_tell_notes(&runs->runs[run]);
-        for (size_t index = 0; index < seen->series_count; index++)
-            strings_add(&runs->names, seen->series[index].name);
+        read_run(runs, run, options, &all_names);
     }
+    source_close(&runs->runs[0]);
     strings_sort(&runs->names);
     strings_sort(&all_names);
     require_matches(options.patterns, &all_names);
     strings_free(&all_names);
 }
 
-/* True if there are any. */
-static bool find_differences(comparison *runs) {
-    bool found = false;
-    runs->differences = allocate(runs->count, sizeof *runs->differences);
-    for (size_t run = 1; run < runs->count; run++) {
-        runs->differences[run] =
-            first_difference((source *[]){&runs->runs[0], &runs->runs[run]},
-                             (const overview *[]){runs->seen[0], runs->seen[run]});
-        found |= runs->differences[run].name != NULL;
-    }
-    return found;
-}
-
 static int compare(const arguments *given) {
     static comparison runs;
     runs.all = option_is_set(given, "all");
+    if (option_is_set(given, "exact"))
+        runs.differences = allocate(given->operands.count, sizeof *runs.differences);
     read_runs(&runs, &given->operands,
               (overview_options){.patterns = option_values(given, "metric"),
                                  .excluded = option_values(given, "exclude")});
-    bool found = option_is_set(given, "exact") && find_differences(&runs);
     if (option_is_set(given, "json"))
         print_json(&runs);
     else
         print_comparison(&runs);
-    for (size_t run = 0; run < runs.count; run++)
-        source_tell_notes(&runs.runs[run]);
-    return found ? EXIT_FOUND : EXIT_CLEAN;
+    return runs.has_difference ? EXIT_FOUND : EXIT_CLEAN;
 }
 
 const command COMPARE_COMMAND = {

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "arguments/patterns.h"
+#include "base/names.h"
 #include "commands/commands.h"
 #include "files/output.h"
 #include "messages/progress.h"
@@ -24,7 +25,7 @@ typedef struct listed_run {
     bool has_rows;
     int64_t step;
     double update_time;
-    strings names; /* Of the chosen series. */
+    tally_names names; /* Of the chosen series, which number their values. */
     tally_value *values;
     bool has_key;
     tally_value key; /* To sort by. */
@@ -76,15 +77,17 @@ static void search(const char *root, strings *paths) {
 
 static void keep_values(listing *list, listed_run *run, const tally_row *latest) {
     run->values = allocate(latest->count, sizeof *run->values);
+    strings_make_room(&list->all_names, latest->count);
     for (const tally_point *point = latest->points; point < latest->points + latest->count;
          point++) {
         strings_add(&list->all_names, point->name);
         if (matches_any(&list->patterns, point->name)) {
-            run->values[run->names.count] = point->value;
-            strings_add(&run->names, point->name);
+            uint32_t number = tally_names_add(&run->names, point->name, strlen(point->name));
+            if (number == TALLY_NO_NAME)
+                fail("out of memory");
+            run->values[number] = point->value;
         }
     }
-    strings_sort(&list->all_names);
 }
 
 /* A run that cannot be read is still listed, and spoils nothing for the others. */
@@ -113,14 +116,13 @@ static void read_run(listing *list, listed_run *run) {
 }
 
 static const tally_value *value_of(const listed_run *run, const char *name) {
-    for (size_t index = 0; index < run->names.count; index++)
-        if (strcmp(run->names.items[index], name) == 0)
-            return &run->values[index];
-    return NULL;
+    uint32_t number = tally_names_find(&run->names, name, strlen(name));
+    return number == TALLY_NO_NAME ? NULL : &run->values[number];
 }
 
 /* In the order of the patterns. */
 static void choose_columns(listing *list) {
+    strings_sort(&list->all_names);
     require_matches(&list->patterns, &list->all_names);
     for (size_t index = 0; index < list->patterns.count; index++) {
         strings earlier = {list->patterns.items, index, 0};
@@ -202,7 +204,7 @@ static void print_json(const listing *list) {
         json_time(&document, "updated", run->update_time);
         json_open(&document, "metrics", '{');
         for (size_t index = 0; index < run->names.count; index++)
-            json_value(&document, run->names.items[index], run->values[index]);
+            json_value(&document, run->names.texts[index], run->values[index]);
         json_close(&document, '}');
         json_close(&document, '}');
     }

@@ -76,7 +76,6 @@ static void read_run(chart *figure, plot_plan *plan, const char *path, const cha
     }
     free(lines);
     source_add_names(&run, &plan->names);
-    strings_sort(&plan->names);
     source_close(&run);
 }
 
@@ -102,6 +101,7 @@ static void read_runs(chart *figure, plot_plan *plan, const strings *paths) {
         if (figure->line_count == lines_before)
             strings_add(&lacking, paths->items[index]);
     }
+    strings_sort(&plan->names);
     if (!plan->line_series.items && tally_is_run(plan->pattern))
         fail("%s is a run; after the runs, plot takes the NAME of a series", plan->pattern);
     if (!plan->line_series.items)

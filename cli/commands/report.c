@@ -136,7 +136,6 @@ static void add_run(report_data *data, const char *path, const char *label, size
     json_close(&data->document, '}');
     config_table_add(&data->configs, &info);
     source_add_names(&run, &data->names);
-    strings_sort(&data->names);
     overview_free(seen);
     source_close(&run);
 }
@@ -195,6 +194,7 @@ static int report(const arguments *given) {
     json_close(&data.document, ']');
     add_configs(&data.document, &data.configs);
     json_close(&data.document, '}');
+    strings_sort(&data.names);
     require_matches(data.patterns, &data.names);
 
     tally_buffer page = {0};

@@ -63,6 +63,7 @@ tally_run_info source_info(const source *run) {
 
 void source_add_names(const source *run, strings *names) {
     tally_run_info info = source_info(run);
+    strings_make_room(names, info.name_count);
     for (size_t index = 0; index < info.name_count; index++)
         strings_add(names, info.names[index]);
 }

@@ -65,9 +65,14 @@ int table_width(table *grid) {
 }
 
 static void leave_out(table *grid, unsigned flag, int limit, int room) {
-    for (size_t index = grid->column_count; index-- && cut_to(grid, limit) > room;)
-        if (grid->columns[index].flags & flag)
-            grid->columns[index].natural_width = 0;
+    int total = cut_to(grid, limit);
+    for (size_t index = grid->column_count; index-- && total > room;) {
+        table_column *column = &grid->columns[index];
+        if (column->flags & flag && column->width) {
+            total -= gap_before(grid, index) + column->width;
+            column->natural_width = 0;
+        }
+    }
 }
 
 static void fit(table *grid, int room) {

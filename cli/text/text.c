@@ -55,6 +55,13 @@ void strings_sort(strings *list) {
     list->count = kept;
 }
 
+void strings_make_room(strings *list, size_t count) {
+    if (list->count + count <= list->capacity)
+        return;
+    strings_sort(list);
+    RESERVE(list->items, list->capacity, 2 * list->count + count);
+}
+
 bool strings_contain(const strings *list, const char *string) {
     return list->count && bsearch(&string, list->items, list->count, sizeof *list->items, by_name);
 }

@@ -26,6 +26,9 @@ typedef struct strings {
 void strings_add(strings *list, const char *string);
 /* Sorts the list by compare_names, and leaves each string in it once. */
 void strings_sort(strings *list);
+/* For a list that will be sorted in the end, before `count` more are added. It sorts a list that is
+ * full, so that repeats neither pile up nor cost a sort each time. */
+void strings_make_room(strings *list, size_t count);
 /* In a sorted list. */
 bool strings_contain(const strings *list, const char *string);
 void strings_free(strings *list);

@@ -1,5 +1,6 @@
 import itertools
 import json
+import resource
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -76,3 +77,14 @@ def test_exact_does_not_depend_on_how_points_are_grouped(tmp_path_factory, run, 
     ]
     compared = call_json("compare", "--exact", *sorted(paths), status=int(bool(differing)))
     assert [found["step"] for found in compared["differences"]] == sorted(differing)[:1]
+
+
+def test_more_runs_are_compared_than_files_can_be_open(tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (16, 16))
+
+    runs = [write_run(tmp_path / str(run), [{"loss": 1 + (run == 30)}]) for run in range(32)]
+    compared = call_json("compare", "--exact", *runs, status=1, preexec_fn=limit_files)
+    assert compared["differences"] == [
+        {"run": str(runs[30]), "step": 0, "name": "loss", "values": [1, 2]}
+    ]
