@@ -4,6 +4,7 @@
 #include <structmember.h>
 
 #include "base/run_state.h"
+#include "history/packing.h"
 
 enum { NAMES_SHOWN = 8 };
 
@@ -104,6 +105,19 @@ static PyObject *history_repr(PyObject *object) {
     return text;
 }
 
+static PyObject *history_reduce(PyObject *object, PyObject *Py_UNUSED(unused)) {
+    ext_history *self = (ext_history *)object;
+    tally_buffer packed = {0};
+    tally_history_pack(self->held, &packed);
+    PyObject *arguments =
+        packed.failed
+            ? PyErr_NoMemory()
+            : Py_BuildValue("y#OOOOOO", packed.data, (Py_ssize_t)packed.length, self->path,
+                            self->format, self->run_id, self->status, self->config, self->events);
+    tally_buffer_free(&packed);
+    return ext_reduced("_unpickle_history", arguments);
+}
+
 static PyMemberDef history_members[] = {
     {"config", T_OBJECT_EX, offsetof(ext_history, config), READONLY, "Nested as it was given."},
     {"events", T_OBJECT_EX, offsetof(ext_history, events), READONLY,
@@ -124,6 +138,7 @@ static PyGetSetDef history_properties[] = {
 };
 
 static PyMethodDef history_methods[] = {
+    {"__reduce__", history_reduce, METH_NOARGS, NULL},
     {"to_pandas", ext_history_to_pandas, METH_NOARGS,
      "to_pandas($self, /)\n--\n\n"
      "A DataFrame of step, epoch, wall_time and a column a series, with a line a row.\n\n"
@@ -155,12 +170,12 @@ static PyTypeObject history_type = {
 
 /* ---- Reading ---- */
 
-static int add_names(ext_history *self, const tally_run_info *info) {
+static int add_names(ext_history *self) {
     int status = 0;
-    for (uint32_t i = 0; status == 0 && i < info->name_count; i++)
+    for (uint32_t i = 0; status == 0 && i < self->held->series_count; i++)
         if (tally_history_count(self->held, i))
-            status =
-                ext_put_entry(self->numbers, ext_history_text(info->names[i]), PyLong_FromLong(i));
+            status = ext_put_entry(self->numbers, ext_history_text(self->held->series[i].name),
+                                   PyLong_FromLong(i));
     return status;
 }
 
@@ -206,12 +221,11 @@ static int describe(ext_history *self, tally_reader *reader) {
     self->format = PyUnicode_FromString(info.format);
     self->run_id = Py_BuildValue("z", info.run_id);
     self->status = Py_BuildValue("z", tally_run_state_name(info.state));
-    self->numbers = PyDict_New();
     self->events = PyList_New(0);
-    if (!self->format || !self->run_id || !self->status || !self->numbers || !self->events)
+    if (!self->format || !self->run_id || !self->status || !self->events)
         return -1;
     self->config = ext_history_config(info.config, info.config_count);
-    return self->config && add_names(self, &info) == 0 ? add_events(self, &info) : -1;
+    return self->config ? add_events(self, &info) : -1;
 }
 
 static bool check_signals(void *context, double Py_UNUSED(fraction)) {
@@ -224,6 +238,12 @@ static bool check_signals(void *context, double Py_UNUSED(fraction)) {
 
 static void free_held(PyObject *owner) { tally_history_free(PyCapsule_GetPointer(owner, NULL)); }
 
+static bool own_held(ext_history *self) {
+    if (!(self->owner = PyCapsule_New(self->held, NULL, free_held)))
+        tally_history_free(self->held);
+    return self->owner && (self->numbers = PyDict_New()) && add_names(self) == 0;
+}
+
 static int load(ext_history *self, const char *path) {
     tally_error error;
     tally_reader *reader = NULL;
@@ -234,13 +254,9 @@ static int load(ext_history *self, const char *path) {
         status = tally_history_load(reader, &self->held, &error);
     }
     PyEval_RestoreThread(thread);
-    if (status == TALLY_OK)
-        self->owner = PyCapsule_New(self->held, NULL, free_held);
-    else
+    if (status != TALLY_OK)
         ext_raise(&error);
-    if (!self->owner)
-        tally_history_free(self->held);
-    int result = self->owner ? describe(self, reader) : -1;
+    int result = status == TALLY_OK && own_held(self) ? describe(self, reader) : -1;
     tally_reader_free(reader);
     return result;
 }
@@ -260,7 +276,34 @@ static PyObject *read_run(PyObject *Py_UNUSED(module), PyObject *arguments, PyOb
     return (PyObject *)self;
 }
 
+static PyObject *unpickle_history(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *packed;
+    Py_ssize_t size;
+    ext_history given;
+    if (!PyArg_ParseTuple(arguments, "y#UUOOOO", &packed, &size, &given.path, &given.format,
+                          &given.run_id, &given.status, &given.config, &given.events))
+        return NULL;
+    ext_history *self = (ext_history *)PyType_GenericAlloc(&history_type, 0);
+    if (!self)
+        return NULL;
+    self->path = given.path;
+    self->format = given.format;
+    self->run_id = given.run_id;
+    self->status = given.status;
+    self->config = given.config;
+    self->events = given.events;
+    for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(arguments); i++)
+        Py_INCREF(PyTuple_GET_ITEM(arguments, i));
+    tally_error error;
+    if (tally_history_unpack(tally_cursor_over(packed, (size_t)size), &self->held, &error))
+        ext_raise(&error);
+    if (!self->held || !own_held(self))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
 static PyMethodDef functions[] = {
+    {"_unpickle_history", unpickle_history, METH_VARARGS, NULL},
     {"read", (PyCFunction)(void (*)(void))read_run, METH_VARARGS | METH_KEYWORDS,
      "read(path)\n--\n\n"
      "Reads a run, live or finished, into a History.\n\n"

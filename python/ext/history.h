@@ -26,6 +26,13 @@ PyObject *ext_history_config(const tally_setting *settings, size_t count);
 PyObject *ext_history_to_pandas(PyObject *self, PyObject *unused);
 PyObject *ext_history_arrow_stream(PyObject *self, PyObject *arguments, PyObject *keywords);
 
+/* What __reduce__ gives. Takes over `arguments`, which may be NULL. Pickles hold the name of the
+ * module's `function`, so it must stay. */
+static inline PyObject *ext_reduced(const char *function, PyObject *arguments) {
+    return arguments ? Py_BuildValue("NN", ext_import("steptally._core", function), arguments)
+                     : NULL;
+}
+
 /* Text from a file, with U+FFFD for any byte that is not UTF-8. */
 static inline PyObject *ext_history_text(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");

@@ -113,7 +113,22 @@ static int column_get_buffer(PyObject *object, Py_buffer *view, int flags) {
     return 0;
 }
 
+static PyObject *column_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return ext_reduced("_unpickle_column", Py_BuildValue("Ni", PyBytes_FromObject(self),
+                                                         ((column *)self)->kind == TALLY_FLOAT));
+}
+
+static PyObject *unpickle_column(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *bytes;
+    int is_float;
+    if (!PyArg_ParseTuple(arguments, "Sp", &bytes, &is_float))
+        return NULL;
+    return column_new(bytes, PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes) / ITEM_SIZE,
+                      is_float ? TALLY_FLOAT : TALLY_INT);
+}
+
 static PyMethodDef column_methods[] = {
+    {"__reduce__", column_reduce, METH_NOARGS, NULL},
     {"tolist", column_tolist, METH_NOARGS, "tolist($self, /)\n--\n\nThe numbers as a list."},
     {0},
 };
@@ -171,6 +186,14 @@ static PyObject *series_repr(PyObject *object) {
     return text;
 }
 
+static PyObject *series_reduce(PyObject *object, PyObject *Py_UNUSED(unused)) {
+    series *self = (series *)object;
+    return ext_reduced("_unpickle_series", PyTuple_Pack(5, self->name, self->steps, self->values,
+                                                        self->epochs, self->wall_times));
+}
+
+static PyMethodDef series_methods[] = {{"__reduce__", series_reduce, METH_NOARGS, NULL}, {0}};
+
 static PyMemberDef series_members[] = {
     {"name", T_OBJECT_EX, offsetof(series, name), READONLY, "The series' name."},
     {"steps", T_OBJECT_EX, offsetof(series, steps), READONLY, "The step of each point."},
@@ -191,6 +214,7 @@ static PyTypeObject series_type = {
     .tp_dealloc = series_dealloc,
     .tp_repr = series_repr,
     .tp_members = series_members,
+    .tp_methods = series_methods,
     .tp_as_sequence = &(PySequenceMethods){.sq_length = series_length},
 };
 
@@ -213,6 +237,27 @@ PyObject *ext_series_new(ext_history *history, PyObject *name, uint32_t number) 
     return (PyObject *)self;
 }
 
+static PyObject *unpickle_series(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    series given;
+    if (!PyArg_ParseTuple(arguments, "UO!O!O!O!", &given.name, &column_type, &given.steps,
+                          &column_type, &given.values, &column_type, &given.epochs, &column_type,
+                          &given.wall_times))
+        return NULL;
+    series *self = (series *)PyType_GenericAlloc(&series_type, 0);
+    if (!self)
+        return NULL;
+    given.ob_base = self->ob_base;
+    *self = given;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(arguments); i++)
+        Py_INCREF(PyTuple_GET_ITEM(arguments, i));
+    return (PyObject *)self;
+}
+
 int ext_add_series(PyObject *module) {
-    return PyModule_AddType(module, &column_type) < 0 ? -1 : PyModule_AddType(module, &series_type);
+    static PyMethodDef functions[] = {{"_unpickle_column", unpickle_column, METH_VARARGS, NULL},
+                                      {"_unpickle_series", unpickle_series, METH_VARARGS, NULL},
+                                      {0}};
+    if (PyModule_AddType(module, &column_type) < 0 || PyModule_AddType(module, &series_type) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
 }

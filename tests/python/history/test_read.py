@@ -1,10 +1,13 @@
 """steptally.read on run logs, and a History in numpy, pandas and Arrow."""
 
+import contextlib
 import gc
 import gzip
 import math
 import os
+import pickle
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -246,3 +249,39 @@ class TestBadFiles:
         assert steptally.read(tmp_path).names == ["loss"]
         (tmp_path / "b.jsonl").touch()
         assert "holds 2 logs" in refusal(tmp_path)
+
+
+def columns(series):
+    fields = series.steps, series.values, series.epochs, series.wall_times
+    return series.name, [(np.asarray(field).dtype, bytes(field)) for field in fields]
+
+
+@pytest.mark.parametrize("protocol", [0, pickle.HIGHEST_PROTOCOL])
+def test_a_history_and_a_series_pickle_whole_without_their_files(folder, tmp_path, protocol):
+    import pyarrow as pa
+
+    history = steptally.read(shutil.copytree(folder, tmp_path / "run"))
+    history.events.append({"kind": "mine"})
+    shutil.rmtree(tmp_path / "run")
+    copy, series = pickle.loads(pickle.dumps((history, history["mixed"]), protocol))
+    for member in "names", "config", "events", "format", "run_id", "status":
+        assert getattr(copy, member) == getattr(history, member)
+    assert [columns(copy[name]) for name in copy] == [columns(history[name]) for name in history]
+    assert copy.to_pandas().equals(history.to_pandas())
+    assert pa.table(copy).equals(pa.table(history))
+    assert (repr(copy), columns(series)) == (repr(history), columns(history["mixed"]))
+
+
+def test_a_history_with_no_rows_pickles(tmp_path):
+    steptally.Run(tmp_path).close()
+    assert pickle.loads(pickle.dumps(steptally.read(tmp_path))).to_pandas().empty
+
+
+def test_a_damaged_pickle_of_a_history_is_refused_or_safe_to_use(history):
+    unpickle, (points, *rest) = history.__reduce__()
+    for at in range(len(points)):
+        with pytest.raises(ValueError, match="damaged"):
+            unpickle(points[:at], *rest)
+        with contextlib.suppress(ValueError):
+            changed = unpickle(points[:at] + b"\x7f" + points[at + 1 :], *rest)
+            assert all(len(columns(changed[name])[1][0][1]) <= 6 * 8 for name in changed)

@@ -24,7 +24,14 @@ MAY_USE = {
     "src/run": ["src/collective", "src/sinks", "src/history", "src/system"],
     "src/mpi": [],
     "cli": ["src/base"],
-    "python/ext": ["src/base", "src/reduce", "src/exchange", "src/run", "src/system"],
+    "python/ext": [
+        "src/base",
+        "src/history",
+        "src/reduce",
+        "src/exchange",
+        "src/run",
+        "src/system",
+    ],
     "examples": [],
 }
 
