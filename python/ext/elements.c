@@ -7,13 +7,13 @@
 /* Filled when the first tensor arrives, and kept for the life of the process. */
 static struct {
     PyObject *tensor, *parameter;
-    PyObject *is_neg, *item, *is_cpu;
+    PyObject *is_neg, *storage_offset, *item, *is_cpu;
     const dlpack_exchange *exchange; /* NULL before torch 2.10. */
 } torch;
 
-/* 0 for a failure that the slow route will explain or avoid; -1 for one such as Ctrl-C. */
+/* 0 for a failure that the slow route will explain or avoid; -1 for an interrupt. */
 static int forgive(void) {
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+    if (ext_is_interrupted())
         return -1;
     PyErr_Clear();
     return 0;
@@ -33,12 +33,13 @@ static void find_torch(void) {
         (tensor = ext_import("torch", "Tensor")) &&
         (torch.parameter = ext_import("torch.nn", "Parameter")) &&
         (torch.is_neg = PyObject_GetAttrString(tensor, "is_neg")) &&
+        (torch.storage_offset = PyObject_GetAttrString(tensor, "storage_offset")) &&
         (torch.item = PyObject_GetAttrString(tensor, "item")) &&
         (torch.is_cpu = PyUnicode_InternFromString("is_cpu"))) {
         torch.exchange = exchange_of(tensor);
         torch.tensor = tensor;
     }
-    PyErr_Clear();
+    ext_forgive();
 }
 
 /* A subclass is never plain: DTensor, for one, exports an address that holds nothing. */
@@ -87,6 +88,18 @@ static bool is_known_width(size_t width) {
     return width == 1 || width == 2 || width == 4 || width == 8;
 }
 
+/* A tensor with no memory, as inside torch.func.functionalize, exports its offset as its address.
+ * No offset reaches a tebibyte, and on most systems every real address does. */
+static int has_memory(PyObject *object, const dlpack_tensor *tensor) {
+    uint64_t address = (uintptr_t)tensor->data;
+    if (address >> 40)
+        return 1;
+    PyObject *offset = PyObject_CallOneArg(torch.storage_offset, object);
+    uint64_t elements = offset ? PyLong_AsUnsignedLongLong(offset) : 0;
+    Py_XDECREF(offset);
+    return PyErr_Occurred() ? forgive() : address != elements * (tensor->bits / 8U);
+}
+
 static int elements_of_tensor(PyObject *object, ext_elements *elements) {
     /* A negative view is exported with the wrong sign. Asking may let other threads run, so it
      * comes before the loan, which lasts only until they do. */
@@ -106,8 +119,12 @@ static int elements_of_tensor(PyObject *object, ext_elements *elements) {
         return 0;
     elements->data = tensor.data + tensor.byte_offset;
     elements->width = tensor.bits / 8U;
-    return is_known_width(elements->width) && kind_of_code(tensor.code, &elements->kind) &&
-           count_contiguous(&tensor, &elements->count);
+    for (int32_t axis = 0; axis < tensor.ndim; axis++)
+        ext_shape_add(&elements->shape, tensor.shape[axis]);
+    if (!is_known_width(elements->width) || !kind_of_code(tensor.code, &elements->kind) ||
+        !count_contiguous(&tensor, &elements->count))
+        return 0;
+    return has_memory(object, &tensor);
 }
 
 /* The width of a letter such as "l" depends on the platform, so only its kind is used. */
@@ -141,6 +158,8 @@ static int elements_of_numpy(PyObject *object, ext_elements *elements) {
         PyBuffer_Release(buffer);
         return 0;
     }
+    for (int axis = 0; axis < buffer->ndim; axis++)
+        ext_shape_add(&elements->shape, buffer->shape[axis]);
     elements->data = buffer->buf;
     elements->count = (size_t)buffer->len / elements->width;
     return 1;
@@ -148,6 +167,7 @@ static int elements_of_numpy(PyObject *object, ext_elements *elements) {
 
 int ext_elements_of(PyObject *object, ext_elements *elements) {
     elements->buffer.obj = NULL;
+    elements->shape = (ext_shape){0};
     if (is_plain_tensor(object))
         return elements_of_tensor(object, elements);
     /* Subclasses, such as masked arrays, have names of their own. */

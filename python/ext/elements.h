@@ -12,10 +12,25 @@ typedef enum ext_element_kind {
     EXT_BFLOAT
 } ext_element_kind;
 
+/* What tells apart two shapes of one size: a hash of the lengths other than 1. Start at zeros. */
+typedef struct ext_shape {
+    uint64_t hash;
+    unsigned axes; /* How many such lengths there are. */
+} ext_shape;
+
+static inline void ext_shape_add(ext_shape *shape, int64_t length) {
+    if (length == 1)
+        return;
+    shape->hash = (shape->hash + (uint64_t)length) * UINT64_C(0x9E3779B97F4A7C15);
+    shape->hash ^= shape->hash >> 32;
+    shape->axes++;
+}
+
 /* Contiguous, in the machine's byte order, and not always aligned. */
 typedef struct ext_elements {
     const char *data;
     size_t count;
+    ext_shape shape;
     ext_element_kind kind;
     size_t width;     /* Bytes: 1, 2, 4 or 8. */
     Py_buffer buffer; /* Held if `buffer.obj` is set. */

@@ -21,24 +21,6 @@ static PyObject *exception_for(tally_status status) {
     }
 }
 
-PyObject *ext_take_exception(void) {
-    PyObject *type, *exception, *traceback;
-    PyErr_Fetch(&type, &exception, &traceback);
-    PyErr_NormalizeException(&type, &exception, &traceback);
-    if (traceback)
-        PyException_SetTraceback(exception, traceback);
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
-    return exception;
-}
-
-void ext_restore_exception(PyObject *exception) {
-    if (!exception)
-        return;
-    Py_INCREF(Py_TYPE(exception));
-    PyErr_Restore((PyObject *)Py_TYPE(exception), exception, PyException_GetTraceback(exception));
-}
-
 void ext_message_of(PyObject *exception, char *text, size_t size) {
     PyObject *message = PyObject_Str(exception);
     PyObject *bytes =
@@ -46,7 +28,7 @@ void ext_message_of(PyObject *exception, char *text, size_t size) {
     snprintf(text, size, "%s", bytes ? PyBytes_AS_STRING(bytes) : "");
     Py_XDECREF(message);
     Py_XDECREF(bytes);
-    PyErr_Clear();
+    ext_forgive();
 }
 
 void ext_describe(PyObject *exception, char *text, size_t size) {
@@ -63,7 +45,7 @@ void ext_describe(PyObject *exception, char *text, size_t size) {
 
 int ext_explain(const char *format, ...) {
     PyObject *type = PyErr_ExceptionMatches(PyExc_TypeError) ? PyExc_TypeError : PyExc_ValueError;
-    if (!PyErr_ExceptionMatches(type))
+    if (!PyErr_ExceptionMatches(type) || ext_is_interrupted())
         return -1;
     PyObject *reason = ext_take_exception();
     va_list arguments;
@@ -78,7 +60,7 @@ int ext_explain(const char *format, ...) {
 }
 
 PyObject *ext_raise(const tally_error *error) {
-    if (error->status == TALLY_INTERRUPTED && PyErr_Occurred())
+    if (PyErr_Occurred() && (error->status == TALLY_INTERRUPTED || ext_is_interrupted()))
         return NULL;
     PyObject *cause = ext_take_exception();
     PyErr_Format(exception_for(error->status), "%s", error->message);
@@ -93,7 +75,8 @@ PyObject *ext_raise(const tally_error *error) {
 
 static int add_exception(PyObject *module, PyObject **made, const char *name, PyObject *base,
                          const char *doc) {
-    *made = PyErr_NewExceptionWithDoc(name, doc, base, NULL);
+    if (!*made) /* The module may be imported anew. */
+        *made = PyErr_NewExceptionWithDoc(name, doc, base, NULL);
     return *made ? PyModule_AddType(module, (PyTypeObject *)*made) : -1;
 }
 

@@ -21,7 +21,7 @@ static PyObject *value_of(const tally_setting *setting) {
     PyObject *loads = text ? ext_import("json", "loads") : NULL;
     PyObject *value = loads ? PyObject_CallOneArg(loads, text) : NULL;
     Py_XDECREF(loads);
-    if (!value && text &&
+    if (!value && text && !ext_is_interrupted() &&
         (PyErr_ExceptionMatches(PyExc_ValueError) ||
          PyErr_ExceptionMatches(PyExc_RecursionError))) {
         PyErr_Clear(); /* One unreadable setting should not cost the run: it stays text. */

@@ -35,7 +35,7 @@ static tally_status open_client(void *self, const char *uri, tally_sink_context 
     if (type)
         python->client = PyObject_CallFunction(type, "N", PyUnicode_DecodeFSDefault(uri));
     if (!python->client)
-        status = PyErr_ExceptionMatches(PyExc_Exception)
+        status = !ext_is_interrupted()
                      ? fail_with_exception(error, TALLY_UNSUPPORTED)
                      : tally_fail(error, TALLY_INTERRUPTED, "the import of mlflow was interrupted");
     Py_XDECREF(type);

@@ -13,7 +13,8 @@ extern PyObject *ext_NonFiniteError;
 extern PyObject *ext_Warning;
 
 /* Raises the exception that stands for `error`, and returns NULL. An exception that is already set,
- * by a callback, is kept if the status is TALLY_INTERRUPTED, and becomes the cause otherwise. */
+ * by a callback, is kept if it is an interrupt or the status is TALLY_INTERRUPTED, and becomes the
+ * cause otherwise. */
 PyObject *ext_raise(const tally_error *error);
 
 /* Puts "<context>: " in front of the message of the TypeError or ValueError that is set, and leaves
@@ -29,6 +30,25 @@ void ext_restore_exception(PyObject *exception);
 /* Write "message" and "Type: message", cut to fit. No exception may be set, and none is after. */
 void ext_message_of(PyObject *exception, char *text, size_t size);
 void ext_describe(PyObject *exception, char *text, size_t size);
+
+/* An interrupt is an exception that is no failure of the code it came out of: a signal handler's,
+ * or one such as Ctrl-C's that is not an Exception. It is never dropped or reworded. */
+
+/* Whether an interrupt is set. */
+bool ext_is_interrupted(void);
+
+/* For where nothing can be raised. Clears an interrupt that is set, and says if there was one.
+ * Python raises it again at its next instruction, as if the signal had come then. */
+bool ext_put_off_interrupt(void);
+
+/* The same, but drops any other exception. */
+void ext_forgive(void);
+
+/* Moves the exception that is set into `*held`. One that was there becomes its context. */
+void ext_take_over(PyObject **held);
+
+/* Whether this thread is inside a signal handler. No exception may be set. */
+bool ext_is_in_handler(void);
 
 /* A new reference to an attribute of a module, which is imported at first use. */
 PyObject *ext_import(const char *module, const char *attribute);
@@ -51,6 +71,15 @@ typedef struct ext_untraced {
 PyObject *ext_call_untraced(ext_untraced *untraced, PyObject *const *arguments, size_t count);
 /* What that would call, borrowed. */
 PyObject *ext_find_untraced(ext_untraced *untraced);
+
+/* As PyObject_HasAttrString, which would drop an interrupt. */
+static inline bool ext_has_attribute(PyObject *object, const char *name) {
+    PyObject *found = PyObject_GetAttrString(object, name);
+    if (!found)
+        ext_forgive();
+    Py_XDECREF(found);
+    return found != NULL;
+}
 
 /* The UTF-8 of a str that has no NUL, which lives as long as the str. `what` names it in errors. */
 static inline const char *ext_text(PyObject *object, const char *what) {
@@ -77,6 +106,7 @@ static inline PyObject *ext_none_unless(int status) {
 int ext_add_adapter(PyObject *module);
 int ext_add_errors(PyObject *module);
 int ext_add_history(PyObject *module);
+int ext_add_interrupts(PyObject *module);
 int ext_add_lightning(PyObject *module);
 int ext_add_run(PyObject *module);
 int ext_add_secrets(PyObject *module);

@@ -244,7 +244,7 @@ static bool is_lightning_logger(PyObject *object) {
         found = name && (!strcmp(name, "lightning_fabric.loggers.logger") ||
                          !strcmp(name, "lightning.fabric.loggers.logger"));
         Py_XDECREF(module);
-        PyErr_Clear();
+        ext_forgive();
     }
     return found;
 }

@@ -1,7 +1,7 @@
 #include "sinks.h"
 
 static bool has_log_metrics(PyObject *object) {
-    return !PyUnicode_Check(object) && PyObject_HasAttrString(object, "log_metrics");
+    return !PyUnicode_Check(object) && ext_has_attribute(object, "log_metrics");
 }
 
 static int add_name(ext_sinks *sinks, PyObject *item) {

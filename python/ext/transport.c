@@ -10,7 +10,7 @@ typedef struct channel_link {
  * handler's, is the program's own and stays set. */
 static tally_status report_exception(tally_error *error) {
     tally_error report = {TALLY_INTERRUPTED, "the wait for the other ranks was interrupted"};
-    if (PyErr_ExceptionMatches(ext_SyncError)) {
+    if (PyErr_ExceptionMatches(ext_SyncError) && !ext_is_interrupted()) {
         PyObject *exception = ext_take_exception();
         report.status = TALLY_SYNC;
         ext_message_of(exception, report.message, sizeof report.message);
@@ -59,7 +59,7 @@ static tally_status all_gather(void *self, const void *block, size_t block_size,
 static void release_channel(PyObject *channel) {
     PyObject *pending = ext_take_exception();
     PyObject *result = PyObject_CallMethod(channel, "release", NULL);
-    if (!result)
+    if (!result && !ext_put_off_interrupt())
         PyErr_WriteUnraisable(channel);
     Py_XDECREF(result);
     ext_restore_exception(pending);

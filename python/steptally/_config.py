@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, TypeVar
+
+from steptally._interrupts import pass_on_interrupt, suppress
 
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
@@ -38,7 +40,8 @@ def _is_collection(value: object) -> bool:
 def _text(value: object) -> str:
     try:
         text = str.__str__(value) if isinstance(value, str) else str(value)
-    except Exception:
+    except Exception as error:
+        pass_on_interrupt(error)
         text = f"<{type(value).__name__}>"
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from time import monotonic
 from typing import Any, TextIO, TypeVar
 
 from steptally._core import Run
+from steptally._interrupts import pass_on_interrupt, suppress
 
 Item = TypeVar("Item")
 
@@ -112,7 +112,8 @@ def _display(stream: TextIO, title: str, total: int | None) -> _Bar | _Lines:
 def _follow(run: Run, items: Iterator[Item], title: str, total: int | None) -> Iterator[Item]:
     try:
         display = _display(sys.stderr, title, total)
-    except _STREAM_ERRORS:
+    except _STREAM_ERRORS as error:
+        pass_on_interrupt(error)
         yield from items
         return
     count, due = 0, monotonic() + display.interval
@@ -133,7 +134,8 @@ def _follow(run: Run, items: Iterator[Item], title: str, total: int | None) -> I
 def _length(iterable: Any) -> int | None:
     try:
         return len(iterable)
-    except (TypeError, NotImplementedError, OverflowError):
+    except (TypeError, NotImplementedError, OverflowError) as error:
+        pass_on_interrupt(error)
         return None
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from steptally._core import Error, Run
+from steptally._interrupts import suppress
 
 
 def state_dict(run: Run) -> dict[str, Any]:

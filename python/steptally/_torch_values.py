@@ -3,14 +3,44 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
+from torch._C import _are_functorch_transforms_active, _DisableFuncTorch, _functorch
 
+from steptally._interrupts import pass_on_interrupt
 from steptally._values import require_one_element
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
+
+
+def _untransformed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A transform of torch.func would wrap each tensor that `function` makes."""
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if not _are_functorch_transforms_active():
+            return function(*arguments)
+        with _DisableFuncTorch():
+            return function(*arguments)
+
+    return call
+
+
+def _under_transforms(tensor: torch.Tensor) -> torch.Tensor:
+    """The wrappers of torch.func have no memory of their own."""
+    while _functorch.is_functorch_wrapped_tensor(tensor):
+        if _functorch.is_batchedtensor(tensor):
+            raise ValueError(
+                "inside vmap it stands for a whole batch; return it, and log that with log_samples"
+            )
+        if _functorch.is_functionaltensor(tensor):
+            torch._sync(tensor)
+        tensor = _functorch.get_unwrapped(tensor)
+    return tensor
 
 
 def _unwrapped(tensor: Any) -> Any:
@@ -28,7 +58,7 @@ def _unwrapped(tensor: Any) -> Any:
 
 def _readable(tensor: torch.Tensor) -> torch.Tensor:
     """The dense, real tensor that holds the values, without a gradient."""
-    tensor = tensor.detach()
+    tensor = _under_transforms(tensor).detach()
     if type(tensor) not in _PLAIN:
         tensor = _unwrapped(tensor)
     if tensor.dtype.is_complex:
@@ -45,6 +75,7 @@ def _unreadable(error: RuntimeError) -> ValueError:
     return ValueError(f"torch cannot read the tensor: {reason}")
 
 
+@_untransformed
 def scalar(tensor: torch.Tensor, wait: bool) -> Any:
     tensor = _readable(tensor)
     require_one_element(tensor.numel(), "tensor")
@@ -53,9 +84,11 @@ def scalar(tensor: torch.Tensor, wait: bool) -> Any:
     try:
         return tensor.item()
     except RuntimeError as error:
+        pass_on_interrupt(error)
         raise _unreadable(error) from None
 
 
+@_untransformed
 def vector(tensor: torch.Tensor) -> Any:
     tensor = _readable(tensor)
     if tensor.device.type != "cpu":
@@ -65,14 +98,20 @@ def vector(tensor: torch.Tensor) -> Any:
             tensor = tensor.float()
         if type(tensor) not in _PLAIN or tensor._is_zerotensor():
             tensor = tensor.clone()
+        if torch._is_functional_tensor(tensor):  # Its numpy() would be memory that nothing wrote.
+            torch._sync(tensor)
+            return vector(torch._from_functional_tensor(tensor))
         try:
             return tensor.resolve_neg().numpy()
-        except RuntimeError:  # There is no numpy, or the tensor has no memory of its own.
+        except RuntimeError as error:  # There is no numpy, or the tensor has no memory of its own.
+            pass_on_interrupt(error)
             return tensor.reshape(-1).tolist()
     except RuntimeError as error:
+        pass_on_interrupt(error)
         raise _unreadable(error) from None
 
 
+@_untransformed
 def stack(items: list[Any]) -> torch.Tensor | None:
     """One tensor from scalars of one dtype on one device, or None if they are not such."""
     first = items[0]
@@ -122,6 +161,7 @@ def _fetch_from(device: torch.device, snapshots: dict[int, torch.Tensor]) -> dic
     return results
 
 
+@_untransformed
 def fetch(snapshots: list[torch.Tensor]) -> list[Any]:
     by_device: dict[torch.device, dict[int, torch.Tensor]] = defaultdict(dict)
     results: dict[int, Any] = {}

@@ -10,10 +10,11 @@ import numbers
 import operator
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
+
+from steptally._interrupts import suppress
 
 
 @cache

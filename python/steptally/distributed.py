@@ -19,6 +19,7 @@ from steptally import _backends
 from steptally._arrays import library_of, move, reduce
 from steptally._backends.channel import members_of
 from steptally._core import Error, Group
+from steptally._interrupts import pass_on_interrupt
 from steptally._link import Link
 
 if TYPE_CHECKING:
@@ -302,6 +303,7 @@ def _number(value: object, rule: str) -> float:
     try:
         return Group.number(value)
     except (TypeError, ValueError) as error:
+        pass_on_interrupt(error)
         reason = getattr(error, "without_advice", error)  # A run's methods are of no help here.
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{rule}: {reason}") from None
@@ -316,6 +318,7 @@ def _pickled(value: object) -> bytes:
     try:
         return pickle.dumps(value, _PICKLE_PROTOCOL)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
+        pass_on_interrupt(error)
         raise TypeError(
             f"a {type(value).__name__} goes by pickle, which failed: {error}"
         ) from error

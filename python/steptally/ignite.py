@@ -24,6 +24,7 @@ from ignite.handlers.base_logger import (
 )
 
 from steptally._core import Run, Warning
+from steptally._interrupts import pass_on_interrupt
 
 __all__ = ["Logger", "OptimizerParamsHandler", "OutputHandler", "global_step_from_engine"]
 
@@ -81,6 +82,7 @@ class Logger(BaseLogger):
             try:
                 self.run.log(name, value, weight=weight)
             except (TypeError, ValueError) as error:
+                pass_on_interrupt(error)
                 refusals[name] = str(error)
         self.run.commit()
         for name, reason in refusals.items():

@@ -24,17 +24,20 @@ static int apply(PyObject *function, const tally_value *sources, size_t count,
     return status;
 }
 
-/* The row is finished whatever the function raised. Ctrl-C is raised again after that. */
+/* The row is finished whatever the function raised. An interrupt is raised again after that. */
 static tally_status report(ext_reducer *reducer, tally_error *error) {
+    bool is_interrupt = ext_is_interrupted();
     PyObject *exception = ext_take_exception();
     if (error) {
         error->status = TALLY_INVALID;
         ext_describe(exception, error->message, sizeof error->message);
     }
-    if (PyErr_GivenExceptionMatches(exception, PyExc_Exception))
+    if (is_interrupt) {
+        ext_restore_exception(exception);
+        ext_take_over(&reducer->interrupt);
+    } else {
         Py_DECREF(exception);
-    else
-        Py_XSETREF(reducer->interrupt, exception);
+    }
     return TALLY_INVALID;
 }
 
@@ -45,9 +48,13 @@ static tally_status call(void *context, const tally_value *sources, size_t count
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *pending = ext_take_exception();
     reducer->deriving = true;
-    tally_status status = apply(derivation->function, sources, count, result) == 0
-                              ? TALLY_OK
-                              : report(reducer, error);
+    int applied = apply(derivation->function, sources, count, result);
+    if (applied < 0 &&
+        ext_is_interrupted()) { /* The function has not failed, so it starts again. */
+        ext_take_over(&reducer->interrupt);
+        applied = apply(derivation->function, sources, count, result);
+    }
+    tally_status status = applied == 0 ? TALLY_OK : report(reducer, error);
     reducer->deriving = false;
     ext_restore_exception(pending);
     PyGILState_Release(gil);

@@ -294,7 +294,7 @@ int ext_replay(ext_reducer *reducer, unsigned scopes) {
         on_device |= counts[i] && journal->on_device;
     }
     bool fetched = !on_device || fetch(reducer, counts) == 0;
-    if (!fetched && !PyErr_ExceptionMatches(PyExc_Exception))
+    if (!fetched && ext_is_interrupted())
         return -1;
     /* To raise on this rank alone would leave the others waiting in the exchange. */
     if (!fetched)

@@ -14,6 +14,45 @@ static int check_length(PyObject *name, const ext_batch *batch, size_t count, co
     return ext_refuse(name, "");
 }
 
+typedef struct shaped {
+    const char *what;
+    PyObject *object;
+    const ext_vector *vector;
+    ext_shape shape;
+} shaped;
+
+static int refuse_shapes(PyObject *name, const shaped *first, const shaped *second) {
+    PyObject *one = PyObject_GetAttrString(first->object, "shape");
+    PyObject *other = one ? PyObject_GetAttrString(second->object, "shape") : NULL;
+    if (other)
+        PyErr_Format(PyExc_ValueError,
+                     "the %s have the shape %S but the %s %S; transpose or reshape one, so that "
+                     "their elements pair up",
+                     first->what, one, second->what, other);
+    Py_XDECREF(one);
+    Py_XDECREF(other);
+    return ext_refuse(name, "");
+}
+
+/* Elements pair up in row-major order, which is what was meant only if one side is flat, or both
+ * have the same shape. */
+static int check_shapes(PyObject *name, const ext_arguments *given, const ext_batch *batch) {
+    shaped parts[] = {{"values", given->values[EXT_KEY_VALUES], &batch->values, {0}},
+                      {"weights", ext_argument(given, EXT_KEY_WEIGHTS), &batch->weights, {0}},
+                      {"ids", ext_argument(given, EXT_KEY_IDS), &batch->ids, {0}}};
+    const shaped *first = NULL;
+    for (shaped *part = parts; part < parts + Py_ARRAY_LENGTH(parts); part++) {
+        if (part->vector->count && ext_vector_shape(part->object, part->vector, &part->shape) < 0)
+            return -1;
+        if (part->shape.axes < 2)
+            continue;
+        if (first && first->shape.hash != part->shape.hash)
+            return refuse_shapes(name, first, part);
+        first = part;
+    }
+    return 0;
+}
+
 static int convert(PyObject *name, const ext_arguments *given, ext_batch *batch) {
     PyObject *weights = ext_argument(given, EXT_KEY_WEIGHTS);
     PyObject *ids = ext_argument(given, EXT_KEY_IDS);
@@ -34,6 +73,8 @@ static int convert(PyObject *name, const ext_arguments *given, ext_batch *batch)
         if (check_length(name, batch, batch->ids.count, "ids") < 0)
             return -1;
     }
+    if ((batch->weights.given || batch->ids.given) && check_shapes(name, given, batch) < 0)
+        return -1;
     return ext_weight_of(name, ext_argument(given, EXT_KEY_WEIGHT), &batch->weight);
 }
 

@@ -1,8 +1,6 @@
 /* What is open in this process is abandoned when it exits, and disowned by its forks. */
 #include "reducer/reducer.h"
 
-#include <unistd.h>
-
 /* How often to pause at exit for a daemon thread that is inside a run: some five seconds' worth. */
 enum { PAUSES_AT_EXIT = 30000 };
 
@@ -56,36 +54,24 @@ static PyObject *in_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothin
     Py_RETURN_NONE;
 }
 
-/* Calls `module.function(*args, **keywords)`, and takes both references. `keywords` may be NULL. */
-static int call(const char *module, const char *function, PyObject *args, PyObject *keywords) {
-    PyObject *found = PyErr_Occurred() ? NULL : ext_import(module, function);
-    PyObject *result = found ? PyObject_Call(found, args, keywords) : NULL;
-    Py_XDECREF(found);
-    Py_XDECREF(args);
-    Py_XDECREF(keywords);
-    Py_XDECREF(result);
-    return result ? 0 : -1;
-}
-
 int ext_watch_process(void) {
     static PyMethodDef exit_hook = {"close_open_runs", at_exit, METH_NOARGS, NULL};
     static PyMethodDef fork_hook = {"disown_open_runs", in_fork, METH_NOARGS, NULL};
-    static pid_t watched;
-    pid_t before = watched;
-    if (before == getpid())
-        return 0;
-    watched = getpid();
-    if (!before &&
-        call("os", "register_at_fork", PyTuple_New(0),
-             Py_BuildValue("{sN}", "after_in_child", PyCFunction_New(&fork_hook, NULL))) < 0)
-        return -1;
-    if (call("atexit", "register", Py_BuildValue("(N)", PyCFunction_New(&exit_hook, NULL)), NULL) <
-        0)
-        return -1;
-    /* A process that multiprocessing has forked leaves through these hooks, not through atexit. */
-    if (!PyDict_GetItemString(PyImport_GetModuleDict(), "multiprocessing.util"))
-        return 0;
-    return call("multiprocessing.util", "Finalize",
-                Py_BuildValue("(ON)", Py_None, PyCFunction_New(&exit_hook, NULL)),
-                Py_BuildValue("{si}", "exitpriority", 0));
+    static ext_function watch = {"steptally._process", "watch", NULL};
+    PyObject *hooks[] = {PyCFunction_New(&exit_hook, NULL), PyCFunction_New(&fork_hook, NULL)};
+    PyObject *done = hooks[0] && hooks[1] ? ext_call(&watch, hooks, 2) : NULL;
+    Py_XDECREF(hooks[0]);
+    Py_XDECREF(hooks[1]);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+PyObject *ext_uncaught(void) {
+    static ext_function uncaught = {"steptally._process", "uncaught", NULL};
+    PyObject *exception = ext_call(&uncaught, NULL, 0);
+    if (!exception)
+        ext_forgive();
+    if (exception == Py_None)
+        Py_CLEAR(exception);
+    return exception;
 }

@@ -39,10 +39,10 @@ typedef struct ext_reducer {
 
     unsigned long turn;     /* The thread that is in a call other than logging, or 0. */
     int waiters;            /* Threads that want the turn. */
-    bool deriving;          /* That call is in a derive function, so `core` may not even be read. */
+    bool deriving;          /* That call is in a derive function, so its results may not be read. */
     PyThreadState *waiting; /* That call has let go of the GIL. */
     PyObject *warnings;     /* A list of the messages that are still to be issued. */
-    PyObject *interrupt;    /* Such as Ctrl-C's, from a derive function or a wait; or NULL. */
+    PyObject *interrupt; /* From a derive function or a wait, for the end of the call; or NULL. */
 
     bool has_logged_step; /* Since the last commit. */
     int64_t logged_step;
@@ -109,6 +109,9 @@ ext_metric *ext_remember(ext_scope *scope, PyObject *key, PyObject *name, tally_
 /* Queues a warning. The format is PyUnicode_FromFormat's. */
 void ext_warn(ext_reducer *reducer, const char *format, ...);
 
+/* Shows a warning that cannot be raised. No exception may be set. */
+void ext_print_warning(PyObject *message);
+
 /* Returns -1 if an exception is set afterwards, which may be one that was set before. */
 int ext_issue_warnings(ext_reducer *reducer);
 
@@ -141,6 +144,8 @@ bool ext_keep_waiting(void *reducer);
 
 /* Sees to it that what is open is abandoned at exit and disowned by forks. */
 int ext_watch_process(void);
+/* A new reference to the exception that is ending the process, or NULL. It raises nothing. */
+PyObject *ext_uncaught(void);
 void ext_mark_open(ext_reducer *reducer);
 void ext_mark_ended(ext_reducer *reducer, ext_state state);
 void ext_unlist(ext_reducer *reducer);

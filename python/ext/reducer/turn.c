@@ -37,6 +37,8 @@ static int drop_in_fork(ext_reducer *reducer) {
 int ext_admit(ext_reducer *reducer, PyObject *name) {
     while (reducer->deriving) {
         if (reducer->turn == PyThread_get_thread_ident()) {
+            if (ext_is_in_handler()) /* Its value waits in the journal, as during an exchange. */
+                break;
             PyErr_SetString(ext_Error, "cannot log from inside a derive function");
             return -1;
         }
@@ -92,7 +94,8 @@ PyObject *ext_end_turn_with(ext_reducer *reducer, PyObject *result, tally_status
     tally_deliver_warnings(&reducer->core->caller);
     PyObject *failure = PyErr_Occurred() ? ext_take_exception() : NULL;
     if (reducer->interrupt) {
-        Py_XSETREF(failure, reducer->interrupt);
+        ext_restore_exception(reducer->interrupt);
+        ext_take_over(&failure);
         reducer->interrupt = NULL;
     }
     for (unsigned i = 0; i < reducer->scope_count; i++) {

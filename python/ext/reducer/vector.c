@@ -142,6 +142,25 @@ int ext_vector_of(PyObject *object, ext_vector *vector) {
     return convert(object, vector, &prepare);
 }
 
+int ext_vector_shape(PyObject *object, const ext_vector *vector, ext_shape *shape) {
+    *shape = vector->source == object ? vector->elements.shape : (ext_shape){0};
+    if (vector->source == object || PyList_CheckExact(object) || PyTuple_CheckExact(object))
+        return 0;
+    PyObject *given = PyObject_GetAttrString(object, "shape");
+    PyObject *lengths = given ? PySequence_Fast(given, "") : NULL;
+    for (Py_ssize_t i = 0; lengths && !PyErr_Occurred() && i < PySequence_Fast_GET_SIZE(lengths);
+         i++)
+        ext_shape_add(shape, PyLong_AsLongLong(PySequence_Fast_GET_ITEM(lengths, i)));
+    Py_XDECREF(given);
+    Py_XDECREF(lengths);
+    if (ext_is_interrupted())
+        return -1;
+    if (PyErr_Occurred())
+        *shape = (ext_shape){0};
+    PyErr_Clear();
+    return 0;
+}
+
 int ext_ids_of(PyObject *object, ext_vector *ids) {
     static ext_untraced prepare = {{"steptally._values", "ids", NULL}, NULL};
     if (convert(object, ids, &prepare) < 0)

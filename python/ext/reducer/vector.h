@@ -23,6 +23,9 @@ int ext_vector_of(PyObject *object, ext_vector *vector);
 /* The same for whole numbers, which it makes TALLY_DTYPE_INT64. */
 int ext_ids_of(PyObject *object, ext_vector *ids);
 
+/* The shape of `object`, from which `vector` was made. What has no `shape` is flat. */
+int ext_vector_shape(PyObject *object, const ext_vector *vector, ext_shape *shape);
+
 /* Copies the elements, so that later changes to their source do not reach them. */
 int ext_vector_own(ext_vector *vector);
 

@@ -31,7 +31,7 @@ static void replay_what_is_safe(ext_run *run) {
     if (tally_run_world_size(run->core) == 1) {
         if (ext_replay(&run->base, 1) == 0)
             return;
-        Py_XSETREF(run->base.interrupt, ext_take_exception());
+        ext_take_over(&run->base.interrupt);
     }
     size_t left_out = ext_replay_host_only(&run->base);
     if (left_out)
@@ -64,7 +64,7 @@ static int abandon_after(ext_run *run, PyObject *cause) {
         return -1;
     PyObject *warning = ext_take_exception(); /* One that a filter has made an error. */
     if (warning)
-        PySys_FormatStderr("steptally.Warning: %S\n", warning);
+        ext_print_warning(warning);
     Py_XDECREF(warning);
     Py_XDECREF(done);
     return 0;
@@ -86,13 +86,27 @@ PyObject *ext_run_exit(ext_run *run, PyObject *args) {
     return NULL;
 }
 
+static void warn_of_uncaught(ext_run *run, PyObject *cause) {
+    if (tally_run_is_writer(run->core))
+        ext_warn(&run->base,
+                 "the run is marked failed, since an uncaught %s ends the process. Its rows are "
+                 "kept: mend the cause and resume it, or, if it was complete, close it sooner",
+                 Py_TYPE(cause)->tp_name);
+}
+
 void ext_abandon_unattended(ext_reducer *reducer) {
     ext_run *run = (ext_run *)reducer;
-    PyObject *pending = ext_take_exception();
-    PyObject *done = abandon(run, TALLY_EXITED, NULL);
-    if (!done)
+    if (!needs_ending(run))
+        return;
+    PyObject *pending = ext_take_exception(), *cause = ext_uncaught();
+    if (cause)
+        warn_of_uncaught(run, cause);
+    PyObject *done =
+        cause ? ext_none_unless(abandon_after(run, cause)) : abandon(run, TALLY_EXITED, NULL);
+    if (!done && !ext_put_off_interrupt())
         PyErr_WriteUnraisable((PyObject *)run);
     Py_XDECREF(done);
+    Py_XDECREF(cause);
     ext_restore_exception(pending);
 }
 

@@ -114,7 +114,9 @@ static PyGetSetDef attributes[] = {
 
 /* ---- Methods ---- */
 
-static PyObject *run_enter(ext_run *run, PyObject *Py_UNUSED(nothing)) {
+/* Also as its own copy: a copy of a model, such as for an average of its weights, logs where the
+ * model does. */
+static PyObject *run_itself(ext_run *run, PyObject *Py_UNUSED(argument)) {
     Py_INCREF(run);
     return (PyObject *)run;
 }
@@ -155,7 +157,10 @@ static PyMethodDef methods[] = {
     EXT_METHOD(
         "rewind", ext_run_rewind, EXT_KEYWORDS, ", /, step, epoch=None",
         "Supersede the rows at or after a step, and clear the open windows. All ranks call it."),
-    EXT_METHOD("__enter__", run_enter, METH_NOARGS, ", /", "Return the run."),
+    EXT_METHOD("__enter__", run_itself, METH_NOARGS, ", /", "Return the run."),
+    EXT_METHOD("__copy__", run_itself, METH_NOARGS, ", /", "Return the run, which copies share."),
+    EXT_METHOD("__deepcopy__", run_itself, METH_O, ", memo, /",
+               "Return the run, which copies share."),
     EXT_METHOD("__exit__", ext_run_exit, METH_VARARGS, ", type, value, traceback, /",
                "Close the run; after an exception, without communicating."),
     EXT_METHOD(

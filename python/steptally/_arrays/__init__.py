@@ -8,6 +8,8 @@ import sys
 from abc import ABC, abstractmethod
 from typing import Any
 
+from steptally._interrupts import pass_on_interrupt
+
 _ARRAY_TYPES = {"torch": "Tensor", "numpy": "ndarray", "jax": "Array"}
 
 
@@ -90,5 +92,6 @@ def host_view(array: Any) -> Any:
         return None
     try:
         return array if library.name == "numpy" else array.numpy()
-    except RuntimeError:  # torch without numpy.
+    except RuntimeError as error:  # torch without numpy.
+        pass_on_interrupt(error)
         return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 import warnings
 import weakref
@@ -17,6 +16,7 @@ from steptally._arrays.torch import allocate, as_bytes, as_tensor
 from steptally._backends.channel import WAIT_SLICE, Channel, in_order, members_of, outsider, poll
 from steptally._backends.torch_meeting import Meeting, part_of
 from steptally._core import Error, Warning
+from steptally._interrupts import pass_on_interrupt, suppress
 from steptally._versions import warn_if_old
 
 warn_if_old(torch)
@@ -88,6 +88,7 @@ class TorchChannel(Channel):
         try:
             self._choose_group(given)
         except RuntimeError as error:
+            pass_on_interrupt(error)
             raise self.lost(error) from error
 
     def _choose_group(self, given: Any) -> None:
@@ -101,6 +102,7 @@ class TorchChannel(Channel):
         try:
             gloo = self._connect_gloo(meeting.store)
         except RuntimeError as error:
+            pass_on_interrupt(error)
             complaint = f"rank {self.rank}: {error}".partition("\n")[0]
         complaint = meeting.first_complaint(complaint)
         if complaint is None:
@@ -226,6 +228,7 @@ class TorchChannel(Channel):
                 raise self.late()
             work.wait()
         except RuntimeError as error:
+            pass_on_interrupt(error)
             raise self.lost(error) from error
         self._unfinished = None
 
@@ -234,7 +237,7 @@ class TorchChannel(Channel):
             self._hang_up()
         if self._made_group is not None and dist.is_initialized():
             # The job may have destroyed it already, with all of its other groups.
-            with contextlib.suppress(RuntimeError, ValueError):
+            with suppress(RuntimeError, ValueError):
                 if self._unfinished is None:
                     dist.destroy_process_group(self._made_group)
                 elif hasattr(self._made_group, "abort"):
@@ -248,7 +251,7 @@ class TorchChannel(Channel):
         has no call for this, but it closes all of a group's connections when a receive is late."""
         for peer in range(self.world_size):
             if peer != self.rank:
-                with contextlib.suppress(RuntimeError):
+                with suppress(RuntimeError):
                     nothing = torch.empty(1, device="cpu")
                     self._gloo.recv([nothing], peer, 0).wait(timedelta(milliseconds=1))
 
@@ -259,7 +262,8 @@ def _wait_in_slices(work: Any, timeout: float) -> bool:
         try:
             work.wait(_SLICE)
             return True
-        except RuntimeError:
+        except RuntimeError as error:
+            pass_on_interrupt(error)
             if work.is_completed():
                 return True  # If it failed, the next wait raises that again.
         if time.monotonic() > deadline:
