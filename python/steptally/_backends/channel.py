@@ -31,6 +31,7 @@ class Channel(ABC):
         self.rank = self.members.index(self.job_rank())
         self.world_size = len(self.members)
         self.timeout = timeout
+        self.job = self.job_identity()
         self._group: Any = group
         self._connected = False
 
@@ -163,15 +164,17 @@ def group_key(members: Sequence[int]) -> str:
     return hashlib.sha256(repr(list(members)).encode()).hexdigest()[:16]
 
 
-_channel_counts: dict[tuple[str, str, int], int] = {}
+_channel_counts: dict[tuple[str, str, int], tuple[object, int]] = {}
 
 
 def next_key(channel: Channel) -> str:
     """A name for a new channel. Its members arrive at the same, since each counts the channels of
-    that group."""
+    that group. They count from the engine's latest start, which may have brought new processes."""
     group = group_key(channel.members)
     counter = channel.name, group, channel.rank
-    count = _channel_counts[counter] = _channel_counts.get(counter, 0) + 1
+    job, count = _channel_counts.get(counter, (None, 0))
+    count = count + 1 if job == channel.job else 1
+    _channel_counts[counter] = channel.job, count
     return f"steptally/{group}/{count}"
 
 

@@ -31,6 +31,12 @@ class HorovodChannel(Channel):
     def job_rank() -> int:
         return int(hvd.rank())
 
+    @staticmethod
+    def job_identity() -> object:
+        # hvd.init makes this table anew, as when an elastic job takes in a new worker. Two tables
+        # may be equal, but their methods are not.
+        return hvd.mpi_ops._handle_map.get
+
     @classmethod
     def find_members(cls, group: object) -> Sequence[int]:
         if not cls.job_size():
@@ -72,6 +78,8 @@ class HorovodChannel(Channel):
         return array
 
     def _finish(self, start: Callable[..., int], tensor: Any, **options: object) -> Any:
+        if self.job != self.job_identity():
+            raise self.lost("it has been initialised again; close the run first")
         name = f"{self._key}/{start.__name__}"
         try:
             handle = start(tensor, name=name, process_set=self._process_set, **options)

@@ -21,7 +21,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from steptally._backends import refuse_unconnected_ranks
 from steptally._backends.channel import WAIT_SLICE, Channel, members_of, name_ranks, next_key
-from steptally._core import Error
+from steptally._core import Error, SyncError
 from steptally._versions import warn_if_old
 
 warn_if_old(jax)
@@ -46,6 +46,10 @@ class JaxChannel(Channel):
     def job_rank() -> int:
         return jax.process_index()
 
+    @staticmethod
+    def job_identity() -> object:
+        return distributed.global_state.client
+
     @classmethod
     def find_members(cls, group: object) -> Sequence[int]:
         if distributed.global_state.client is None:
@@ -55,18 +59,45 @@ class JaxChannel(Channel):
         return members_of(group, jax.process_index(), jax.process_count(), cls.name)
 
     def _connect(self) -> None:
-        # A channel that others gave up before this rank came is skipped, which brings the ranks'
-        # counts into step.
-        self._key = next_key(self)
-        while self._ranks_under("left"):
-            self._key = next_key(self)
-        super()._connect()
+        try:
+            while not self._join_next():
+                pass
+        except jax.errors.JaxRuntimeError as error:
+            raise self.lost(error) from error
+
+    def _join_next(self) -> bool:
+        """False for a channel that some rank has given up. Skipping it brings the ranks' counts
+        into step, also that of a process which was restarted while the service lived on."""
+        self._key, self._round = next_key(self), 0
+        if not self._sign("joined"):  # This rank's earlier process did.
+            self._sign("replaced")
+            self._sign("left")
+        if self._ranks_under("left"):
+            return False
+        try:
+            for _ in range(2):  # The first round may take a block that a dead process left.
+                super()._connect()
+        except SyncError:
+            if self._ranks_under("replaced"):
+                return False
+            raise
+        return True
+
+    def _sign(self, folder: str) -> bool:
+        """Whether this rank was not yet under `folder`."""
+        try:
+            self._service.key_value_set_bytes(f"{self._key}/{folder}/{self.rank}", b"yes")
+        except jax.errors.JaxRuntimeError as error:
+            if "ALREADY_EXISTS" in str(error):
+                return False
+            raise
+        return True
 
     @property
     def _service(self) -> Any:
-        if distributed.global_state.client is None:
+        if self.job is not self.job_identity():
             raise self.lost("jax.distributed has been shut down; close the run first")
-        return distributed.global_state.client
+        return self.job
 
     def all_gather(self, block: bytes) -> bytes:
         self._round += 1
@@ -106,9 +137,9 @@ class JaxChannel(Channel):
         return sorted(int(key.rpartition("/")[2]) for key, _ in entries)
 
     def release(self) -> None:
-        if self._key and distributed.global_state.client is not None:
+        if self._key and self.job is self.job_identity():
             with contextlib.suppress(jax.errors.JaxRuntimeError):
-                self._service.key_value_set_bytes(f"{self._key}/left/{self.rank}", b"left")
+                self._sign("left")
         self._key = ""
 
     def reduce_array(self, array: Any, op: str) -> Any:

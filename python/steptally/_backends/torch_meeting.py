@@ -2,6 +2,9 @@
 
 torch's own way to make a group involves every rank of the job, cannot be interrupted, and does not
 say who is missing.
+
+torchrun's store outlives a restart, with the votes of ranks that are dead. Its nodes count restarts
+each for itself, so no variable can name the attempt, and the meeting itself must tell who is alive.
 """
 
 from __future__ import annotations
@@ -12,7 +15,10 @@ import torch.distributed as dist
 
 from steptally._backends.channel import Channel, group_key, poll
 
-_COMPLETE = b"complete"
+# The votes of a meeting, in order. The dead may have arrived, but a rank answers the roll call only
+# once all have. So if one member is of this attempt, all who answer are.
+_TOPICS = _ARRIVAL, _ROLL_CALL, _OUTCOME = "arrival", "roll call", "outcome"
+_COMPLETE, _UNANSWERED, _ABANDONED = "complete", "a rank did not answer", "a rank has left"
 
 
 def part_of(store: Any, prefix: str) -> Any:
@@ -20,36 +26,53 @@ def part_of(store: Any, prefix: str) -> Any:
 
 
 class Meeting:
-    """Waits for all members. A group's meetings are numbered, and each rank counts its own; one
-    that was given up is skipped by those who come later, which brings the counts into step."""
+    """Waits for all members. A group's meetings are numbered, and each rank counts its own in the
+    store. One that was given up is skipped by the others, which brings the counts into step."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         job_store = dist.distributed_c10d._get_default_store()
-        self._counts = part_of(job_store, f"steptally/{group_key(channel.members)}")
+        meetings = part_of(job_store, f"steptally/{group_key(channel.members)}")
+        count = f"count/{channel.rank}"
         while True:
-            number = self._counts.add(f"count/{channel.rank}", 1)
-            self.store = part_of(self._counts, str(number))
-            if not self._is_decided("arrival"):
-                break
-        if self._vote("arrival", _COMPLETE) != _COMPLETE:
-            raise channel.late(self._absent(number))
+            # If this rank's last meeting is still open, its process died there.
+            last = part_of(meetings, str(meetings.add(count, 0)))
+            for topic in _TOPICS:
+                last.compare_set(topic, "", _ABANDONED)
+            self.store = part_of(meetings, str(meetings.add(count, 1)))
+            if not self._is_decided(_ARRIVAL) and self._attend():
+                return
+
+    def _attend(self) -> bool:
+        """False if a member has gone on to the next meeting."""
+        for topic in _ARRIVAL, _ROLL_CALL:
+            verdict = self._vote(topic, _COMPLETE)
+            if verdict == _ABANDONED:
+                return False
+            if verdict != _COMPLETE:
+                ranks = range(self._channel.world_size)
+                absent = [rank for rank in ranks if not self.store.add(f"{topic}/{rank}", 0)]
+                raise self._channel.late(absent)
+        return True
 
     def first_complaint(self, complaint: str | None) -> str | None:
         """The same on all members: what one of them complained of, if any did."""
-        verdict = self._vote("outcome", complaint.encode() if complaint else _COMPLETE)
-        return None if verdict == _COMPLETE else verdict.decode()
+        verdict = self._vote(_OUTCOME, complaint or _COMPLETE)
+        if verdict == _ABANDONED:
+            raise self._channel.lost(verdict)
+        return None if verdict == _COMPLETE else verdict
 
-    def _vote(self, topic: str, vote: bytes) -> bytes:
-        verdict = b"a rank did not answer"
+    def _vote(self, topic: str, vote: str) -> str:
+        verdict = _UNANSWERED
         try:
+            self.store.add(f"{topic}/{self._channel.rank}", 1)
             if vote != _COMPLETE or self.store.add(f"{topic}/votes", 1) == self._channel.world_size:
                 verdict = vote
             else:
                 poll(lambda: self._is_decided(topic), self._channel.timeout, longest_nap=0.05)
         finally:
             # The first verdict stands, also if this rank was interrupted.
-            verdict = bytes(self.store.compare_set(topic, "", verdict.decode()))
+            verdict = bytes(self.store.compare_set(topic, "", verdict)).decode()
         return verdict
 
     def _is_decided(self, topic: str) -> bool:
@@ -57,7 +80,3 @@ class Meeting:
             return bool(self.store.check([topic]))
         # Before torch 2.2. For a missing key this gives back the expected value, and sets nothing.
         return bool(self.store.compare_set(topic, "open", "open") != b"open")
-
-    def _absent(self, number: int) -> list[int]:
-        ranks = range(self._channel.world_size)
-        return [rank for rank in ranks if self._counts.add(f"count/{rank}", 0) < number]

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -9,7 +11,7 @@ import pytest
 
 import steptally
 from steptally import distributed
-from support.engines import ENGINES, start_ranks
+from support.engines import ENGINES, horovodrun, start_ranks
 from support.ranks import Died
 
 TIMEOUT = 3
@@ -156,3 +158,66 @@ def test_replicas_in_calls_of_different_runs_raise(engine):
     with start_ranks(engine, 2) as ranks:
         first, second = ranks.run(check)
     assert first == second
+
+
+def count_ranks(rank):
+    with steptally.Run(timeout=SLACK) as run:
+        run.log("ranks", 1, reduce="sum")
+    return run.callback_metrics["ranks"], distributed.all_reduce(1)
+
+
+@for_each([engine for engine in ENGINES if engine == "jax"])
+def test_a_jax_process_that_is_restarted_alone_rejoins_the_others(engine, monkeypatch):
+    def die_in_a_run(rank):
+        distributed.barrier()
+        with steptally.Run() as run:
+            if rank == 1:
+                FATES["killed"]()
+            run.commit()
+
+    def go_on(rank):
+        if rank == 0:
+            with pytest.raises(steptally.SyncError, match="rank 1 left"):
+                distributed.barrier()
+        return count_ranks(rank)
+
+    monkeypatch.setenv("JAX_ENABLE_RECOVERABILITY", "true")
+    with start_ranks(engine, 2) as ranks:
+        ranks.start(die_in_a_run)
+        assert ranks.outcome(1) is Died
+        ranks.restart(1)
+        ranks.start(go_on, ranks=[1])
+        assert "rank 1 left" in str(ranks.outcome(0))
+        ranks.start(go_on, ranks=[0])
+        assert [ranks.outcome(rank) for rank in range(2)] == [(2, 2)] * 2
+
+
+ELASTIC_JOB = """
+import ctypes, sys
+ctypes.CDLL(f"{sys.prefix}/lib/libmpi.so").MPI_Init(None, None)  # So that it outlives Horovod.
+import horovod.torch as hvd, pytest, steptally
+from steptally import distributed
+from steptally._backends import channel
+
+hvd.init()
+old = steptally.Run(timeout=20)
+distributed.barrier()
+hvd.shutdown()
+hvd.init()
+if hvd.rank() == 1:  # It knows no more than a new worker.
+    channel._channel_counts.clear()
+    distributed._job._disconnect()
+with steptally.Run(timeout=20) as run:
+    run.log("ranks", 1, reduce="sum")
+assert run.callback_metrics["ranks"] == distributed.all_reduce(1) == 2
+with pytest.raises(steptally.SyncError, match="initialised again"):
+    old.close()
+hvd.shutdown()
+ctypes.CDLL(f"{sys.prefix}/lib/libmpi.so").MPI_Finalize()
+"""
+
+
+@for_each([engine for engine in ENGINES if engine == "horovod"])
+def test_survivors_and_a_new_worker_meet_when_horovod_starts_again(engine, tmp_path):
+    (tmp_path / "job.py").write_text(ELASTIC_JOB)
+    subprocess.run([*horovodrun(2), sys.executable, tmp_path / "job.py"], check=True)

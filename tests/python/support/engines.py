@@ -57,10 +57,22 @@ class LaunchedRanks(BaseRanks):
             # Each waiting replica holds a thread of XLA's pools, which have one a core.
             threads = dict.fromkeys(["PJRT_NPROC", "NPROC", "XLA_THREAD_POOL_SIZE"], "8")
             environment.update(threads, CPU_NUM_DEVICES=str(size))
+        for command in commands:
+            self._launchers.append(self._start(command, environment))
+
+    def _start(self, command, environment):
         with open(self.folder / "launcher.log", "ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            for command in commands:
-                self._launchers.append(subprocess.Popen(command, env=environment, **streams))
+            return subprocess.Popen(command, env=environment, **streams)
+
+    def restart(self, rank):
+        """A new process for a JAX rank that has died."""
+        dead = self._launchers[rank]
+        dead.wait()
+        self._links[rank].close()
+        self._links[rank] = None
+        with self._door():
+            self._launchers[rank] = self._start(dead.args, worker_environment())
 
     def _has_ended(self):
         return any(launcher.poll() is not None for launcher in self._launchers)

@@ -67,14 +67,21 @@ class BaseRanks:
         self._scratch = tempfile.TemporaryDirectory(prefix="ranks-")
         self.folder = Path(self._scratch.name)
         try:
-            with socket.socket(socket.AF_UNIX) as door:
-                door.bind(str(self.folder / "door"))
-                door.listen(world_size)
+            with self._door():
                 self._launch()
-                self._admit(door)
         except BaseException:
             self.close()
             raise
+
+    @contextlib.contextmanager
+    def _door(self):
+        """Waits for the ranks that are started inside."""
+        (self.folder / "door").unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as door:
+            door.bind(str(self.folder / "door"))
+            door.listen(self.world_size)
+            yield
+            self._admit(door)
 
     def _admit(self, door):
         deadline = time.monotonic() + PATIENCE
