@@ -49,8 +49,11 @@ def main() -> None:
     digits = TensorDataset(torch.tensor(images / 16, dtype=torch.float32), torch.tensor(labels))
     train, val = random_split(digits, [0.8, 0.2])
 
+    engine = steptally.lightning.Engine(
+        average_steps=True, grad_norms=2.0, unpadded_evaluation=True
+    )
     trainer = pl.Trainer(
-        callbacks=[steptally.lightning.Engine(average_steps=True, grad_norms=2.0)],
+        callbacks=[engine],
         logger=steptally.lightning.Logger(arguments.dir),
         accelerator="cpu",
         devices=arguments.devices,

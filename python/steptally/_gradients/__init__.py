@@ -17,6 +17,7 @@ import torch
 from steptally._core import Run, Warning, _Reducer
 from steptally._gradients.norms import norms_of
 from steptally._gradients.parts import Layout, Part
+from steptally._gradients.scaling import Scaling
 
 _MOST_RANKS = 1 << 24
 
@@ -53,13 +54,43 @@ def _should_have_gradients(module: torch.nn.Module, layout: Layout) -> bool:
     return not layout.is_distributed and any(each.requires_grad for each in module.parameters())
 
 
+def _measure(
+    parts: list[Part], order: float, scaling: Scaling | None
+) -> list[tuple[list[Part], torch.Tensor]]:
+    """Groups of parts, each with the vector of its norms."""
+    alike: dict[tuple[torch.device, torch.dtype, bool], list[Part]] = defaultdict(list)
+    for part in parts:
+        if scaling is None or id(part.parameter) not in scaling.unknown:
+            is_scaled = scaling is not None and id(part.parameter) not in scaling.unscaled
+            alike[part.tensor.device, part.tensor.dtype, is_scaled].append(part)
+    measured = []
+    with torch.no_grad():
+        for (_, _, is_scaled), group in alike.items():
+            norms = norms_of([part.tensor for part in group], order)
+            measured.append((group, scaling.divide(norms) if scaling and is_scaled else norms))
+    return measured
+
+
 def log_grad_norms(
-    run: Run | _Reducer, module: torch.nn.Module, p: float | str = 2.0, per_parameter: bool = True
+    run: Run | _Reducer,
+    module: torch.nn.Module,
+    p: float | str = 2.0,
+    per_parameter: bool = True,
+    *,
+    _scaling: Scaling | None = None,
 ) -> None:
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"log_grad_norms() takes a torch.nn.Module, not {type(module).__name__}")
     order = _order(p)
     layout = Layout(module)
+    if layout.is_under_deepspeed:
+        _warn_once(
+            run,
+            "warned of DeepSpeed",
+            "DeepSpeed's ZeRO and bfloat16 optimizers keep the gradients out of reach, so no norm "
+            "is logged; log the DeepSpeed engine's get_global_grad_norm() after its step instead",
+        )
+        return
     copy = layout.copy()
     if len(copy) > run._world_size:
         raise ValueError(
@@ -67,18 +98,14 @@ def log_grad_norms(
             f"has {run._world_size}; open the run on all ranks that hold a shard"
         )
     leader = min(copy)
-    alike: dict[tuple[torch.device, torch.dtype], list[Part]] = defaultdict(list)
-    for part in layout.parts:
-        if leader in part.holders:  # Within the copy, other holders have replicas of these parts.
-            alike[part.tensor.device, part.tensor.dtype].append(part)
-    with torch.no_grad():
-        norms = [norms_of([part.tensor for part in parts], order) for parts in alike.values()]
+    # Within the copy, other holders have replicas of the leader's parts.
+    measured = _measure([part for part in layout.parts if leader in part.holders], order, _scaling)
 
     prefix = f"grad_{order}_norm"
     total = None if layout.unreduced else f"{prefix}_total"
     copy_number = layout.in_first_stage(leader) if layout.is_distributed else run._rank
     vector_id = _next_call(run, order) * _MOST_RANKS + copy_number
-    for parts, vector in zip(alike.values(), norms):
+    for parts, vector in measured:
         names = tuple([f"{prefix}/{part.name}" for part in parts]) if per_parameter else None
         run._log_norms(names, total, vector, vector_id, order)
     if layout.unreduced:

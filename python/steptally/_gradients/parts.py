@@ -24,12 +24,14 @@ _WRAPPED = frozenset(
 # These keep it as "module", which in any other class is a name like the rest.
 _DATA_PARALLEL = (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)
 _PIPELINE_DIMENSIONS = ("pp", "pipeline", "pipeline_parallel")
+_DEEPSPEED_MARKS = frozenset(("_hp_mapping", "ds_id"))  # On a parameter: stages 1 and 2; stage 3.
 
 
 class Part(NamedTuple):
     name: str
     tensor: torch.Tensor
     holders: frozenset[int]  # The ranks whose parts make up the gradient once, this one included.
+    parameter: torch.Tensor  # As an optimizer holds it.
 
 
 def _if_imported(module: str, name: str) -> Any:
@@ -51,6 +53,7 @@ class Layout:
         self.parts: list[Part] = []
         self.unreduced: list[str] = []  # Parameters whose gradient is still a sum to be taken.
         self.is_distributed = False  # Whether it has DTensors or FSDP.
+        self.is_under_deepspeed = False  # Whether its optimizer has taken the gradients over.
 
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         self._rank = torch.distributed.get_rank() if distributed else 0
@@ -126,16 +129,18 @@ class Layout:
 
     def _add(self, name: str, parameter: Any) -> None:
         gradient = parameter.grad
+        if not _DEEPSPEED_MARKS.isdisjoint(parameter.__dict__):
+            self.is_under_deepspeed = True
         if gradient is None:
             return
         if not hasattr(gradient, "placements"):
-            self.parts.append(Part(name, gradient, self._alone))
+            self.parts.append(Part(name, gradient, self._alone, parameter))
         elif gradient.device_mesh.get_coordinate() is not None:
             holders = self._holders_on_mesh(gradient)
             if any(placement.is_partial() for placement in gradient.placements):
                 self.unreduced.append(name)
             else:
-                self.parts.append(Part(name, gradient._local_tensor, holders))
+                self.parts.append(Part(name, gradient._local_tensor, holders, parameter))
 
     def _add_localized(self, module: Any, prefix: str) -> None:
         """DDP swaps a DTensor parameter for a plain one, and leaves only a view in the module."""
@@ -143,7 +148,8 @@ class Layout:
             if isinstance(shown, torch.Tensor) and hasattr(shown, "_local_tensor"):
                 local = shown._local_tensor._base
                 if hasattr(local, "_st_info") and local.grad is not None and self._is_new(local):
-                    self.parts.append(Part(prefix + name, local.grad, self._holders_on_mesh(shown)))
+                    holders = self._holders_on_mesh(shown)
+                    self.parts.append(Part(prefix + name, local.grad, holders, local))
 
     def _holders_on_mesh(self, layout: Any) -> frozenset[int]:
         """The ranks along the sharded dimensions of a DTensor, or of its spec."""
@@ -188,7 +194,8 @@ class Layout:
             if not is_reduced:
                 self.unreduced.append(name)
             elif place.in_shard and (gradient := _slice_of(flat, index)) is not None:
-                self.parts.append(Part(name, gradient, holders))
+                parameter = flat if flat._params is None else flat._params[index]
+                self.parts.append(Part(name, gradient, holders, parameter))
 
 
 def _slice_of(flat: Any, index: int) -> Any:

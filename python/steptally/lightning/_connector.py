@@ -186,9 +186,9 @@ class Connector:
         if results.training:
             self.checkpoints.start_batch()
 
-    def on_before_optimizer_step(self) -> None:
+    def on_before_optimizer_step(self, optimizer: object) -> None:
         if self.is_logged_step():
-            self.probes.measure_gradients(self.run._reducer_for({}), self.trainer)
+            self.probes.measure_gradients(self.run._reducer_for({}), self.trainer, optimizer)
 
     def _before_logged_step(self) -> int:
         """Gives the scopes whose step windows close there."""

@@ -11,6 +11,7 @@ from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._logger import own_loggers
 from steptally.lightning._packages import CALLBACKS, package_of
+from steptally.lightning._padding import Padding
 from steptally.lightning._plan import BATCH_HOOKS
 from steptally.lightning._probes import Probes
 from steptally.lightning._run import EngineRun
@@ -21,7 +22,8 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
 
     With `average_steps`, a logged step has the mean of all batches since the one before.
     `grad_norms`, the order of a norm, and `gpu_memory`, "all" or "min_max", add those series at
-    logged steps. `run` has the logging calls of a `steptally.Run`.
+    logged steps. With `unpadded_evaluation`, several ranks count each evaluation sample once.
+    `run` has the logging calls of a `steptally.Run`.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         average_steps: bool = False,
         grad_norms: float | Literal["inf"] | None = None,
         gpu_memory: Literal["all", "min_max"] | None = None,
+        unpadded_evaluation: bool = False,
     ) -> None:
         super().__init__()
         Probes(grad_norms, gpu_memory).check()
@@ -37,6 +40,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         self.gpu_memory = gpu_memory
         self.average_steps = average_steps
         self.run = EngineRun()
+        self._padding = Padding(unpadded_evaluation)
         self._connector: Connector | None = None
         self._has_warned = False
         self._left: dict[str, Any] = {}  # The state in which the latest fit ended.
@@ -52,7 +56,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
             return
         try:
             self._connector = _seam.install(
-                trainer, package_of(trainer), self.run, self.average_steps
+                trainer, package_of(trainer), self.run, self.average_steps, self._padding
             )
         except _seam.Unsupported as reason:
             if not self._has_warned:
@@ -94,7 +98,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
 
     def on_before_optimizer_step(self, trainer: Any, pl_module: Any, optimizer: object) -> None:
         if self._connector:
-            self._connector.on_before_optimizer_step()
+            self._connector.on_before_optimizer_step(optimizer)
 
     def on_train_batch_end(self, *arguments: Any, **keywords: Any) -> None:
         if isinstance(self._connector, DistributedConnector):

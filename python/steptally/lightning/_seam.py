@@ -13,6 +13,7 @@ import torch
 from steptally import _backends, _core
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
+from steptally.lightning._padding import Padding
 from steptally.lightning._results import Results, is_scalar
 from steptally.lightning._run import EngineRun
 from steptally.lightning._stock import LOOPS, Stock
@@ -25,7 +26,9 @@ class Unsupported(Exception):
     """The engine cannot serve this trainer. Nothing has been changed."""
 
 
-def install(trainer: Any, package: Any, run: EngineRun, average_steps: bool) -> Connector:
+def install(
+    trainer: Any, package: Any, run: EngineRun, average_steps: bool, padding: Padding
+) -> Connector:
     """Collective. The connector's `on_teardown` undoes it."""
     try:
         stock = Stock(package, trainer)
@@ -44,6 +47,7 @@ def install(trainer: Any, package: Any, run: EngineRun, average_steps: bool) -> 
     changes: list[tuple[object, str, object]] = [(trainer, "_logger_connector", connector)]
     for loop, results in zip(LOOPS, [connector.training] + [connector.evaluation] * 3):
         changes.append((attrgetter(loop)(trainer), "_results", results))
+    changes += padding.changes(trainer) if channel else ()
     # Bound methods with the names of Lightning's own follow a deep copy, and pickle as those.
     if hasattr(module, _TO_TENSOR):
         changes.append((module, _TO_TENSOR, MethodType(_keep_scalar, module)))
