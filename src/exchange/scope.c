@@ -37,12 +37,16 @@ bool tally_scope_tell_once(tally_scope *scope, const char *name) {
     return tally_names_add(&scope->told, name, strlen(name)) >= count;
 }
 
-void tally_scope_tell_anew(tally_scope *scope) {
+void tally_scope_watch_again(tally_scope *scope) {
     for (size_t i = 0; i < scope->told.count; i++) {
         tally_metric *own = tally_table_find(&scope->table, scope->told.texts[i]);
         if (own)
             own->met_told = false;
     }
+}
+
+void tally_scope_tell_anew(tally_scope *scope) {
+    tally_scope_watch_again(scope);
     tally_names_free(&scope->told);
 }
 

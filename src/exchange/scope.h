@@ -40,6 +40,8 @@ void tally_scope_clear_totals(tally_scope *scope);
 
 /* Notes that a non-finite value of the name is being told. False if one has been before. */
 bool tally_scope_tell_once(tally_scope *scope, const char *name);
+/* Each metric's next non-finite value is sighted, though it is not told as its first. */
+void tally_scope_watch_again(tally_scope *scope);
 /* For a job that has gone back: each metric's next non-finite value is its first. */
 void tally_scope_tell_anew(tally_scope *scope);
 
