@@ -233,8 +233,9 @@ class Group:
 
 # A name or a label, a value, logger, prog_bar, and whether the name is the plain one of a pair.
 _Result: TypeAlias = tuple[str, float, bool, bool, bool]
-# A scope, whether the row ends an epoch, its results, and each metric's first value that was not
-# finite: a name or a label, the value, and its rank.
+# A scope, whether the row ends an epoch, its results, and the values that were not finite: a
+# result's name or label, the value, and its rank. They come by rank, so a name may repeat. A metric
+# that does not raise is in one row only, until its scope is cleared.
 _Row: TypeAlias = tuple[int, bool, list[_Result], list[tuple[str, float, int]]]
 
 @final

@@ -41,10 +41,13 @@ static void take_row(void *context, tally_scope *scope, tally_period period,
         tally_sighting seen = section->sightings[i];
         const tally_shared_metric *metric = &scope->catalog.metrics[seen.metric];
         tally_nonfinite_event told;
-        if (tally_tell_sighting(self->core, scope, seen, self->step, &told))
+        tally_tell_sighting(self->core, scope, seen, self->step, &told);
+        for (size_t k = 0; sightings && k < metric->output_count; k++) {
+            const char *name = scope->catalog.series.names.texts[metric->outputs[k].series[period]];
             append(&sightings,
-                   Py_BuildValue("sdi", metric->label ? metric->label : metric->name,
+                   Py_BuildValue("sdi", metric->label ? metric->label : name,
                                  seen.met == TALLY_MET_NAN ? NAN : INFINITY, seen.rank));
+        }
     }
     if (sightings)
         append(&self->rows, Py_BuildValue("nNNN", scope - self->core->scopes,

@@ -99,6 +99,7 @@ PyObject *ext_adapter_clear(ext_reducer *reducer, PyObject *number) {
         return NULL;
     tally_scope_clear(scope->core);
     tally_scope_clear_totals(scope->core);
+    tally_scope_watch_again(scope->core);
     ext_journal_free(&scope->journal);
     return ext_end_turn(reducer, TALLY_OK, NULL);
 }

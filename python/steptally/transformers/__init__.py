@@ -22,10 +22,10 @@ warn_if_old(torch, transformers)  # Before the imports that an old one fails.
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from steptally._adapter import NO_RANK
-from steptally._core import Error, Warning
-from steptally.transformers._record import Record
-from steptally.transformers._run import EVALUATION, TRAINING, TrainerRun, calling_frame
+from steptally._core import Error, NonFiniteError, Warning
+from steptally.transformers import _stack
+from steptally.transformers._record import Nonfinite, Record
+from steptally.transformers._run import TRAINING, TrainerRun, Windows
 from steptally.transformers._secrets import without_secrets
 
 __all__ = ["Callback", "TrainerRun"]
@@ -63,20 +63,19 @@ class Callback(TrainerCallback):
         resume: bool = True,
     ) -> None:
         self._record = Record(dir, sinks, resume)
-        self.run = TrainerRun(self._record)
+        self._windows = Windows(self._record)
+        self.run: TrainerRun = self._windows
         self._is_log_due = False
         self._is_repeat = False  # This step's evaluation is in the record, from before a resume.
         self._taken_logs: object = None
+        self._last_results: dict[str, Any] = {}  # Those in the summary of the training.
         if config is not None:
             self._record.update_config(config)
 
-    def _take_places(self, model: object) -> None:
+    def _take_places(self) -> None:
         """Logs must pass here before the reporters, and the control after all who may change it."""
-        self.run._model = model
-        frame = calling_frame("call_event")  # Trainer shows its callbacks neither itself nor them.
-        if frame is None:
+        if (handler := _stack.callback_handler()) is None:
             return
-        handler = frame.f_locals["self"]
         others = [each for each in handler.callbacks if each is not self]
         if any(isinstance(each, Callback) for each in others):
             raise ValueError("a Trainer takes one steptally callback; give that one all the sinks")
@@ -90,40 +89,51 @@ class Callback(TrainerCallback):
             self._record.open(without_secrets(given))
 
     def _open(self, args: TrainingArguments) -> None:
-        self.run._connect(args)
+        self._windows.connect(args)
         failure = None
         try:
             self._open_record(args)
         except Exception as error:
             failure = error
-        if self.run._is_true_anywhere(failure is not None):
-            self.run._disconnect()
+        if self._windows.is_true_anywhere(failure is not None):
+            self._windows.disconnect()
             raise failure or Error("rank 0 cannot open the run; its own error says why")
 
     def _close(self, state: TrainerState) -> None:
         self._report(TRAINING, state, {}, "")
-        self.run._is_training = False
-        self.run._disconnect()
+        self._windows.disconnect()
         self._record.close()
 
-    def _report(self, scope: int, state: TrainerState, logs: dict[str, Any], prefix: str) -> None:
-        """Adds the results of `scope` to `logs`, and records them all."""
-        ranks, error = self.run._complete(logs, scope, prefix, state.global_step)
-        if logs and not self._is_repeat:
-            self._write(state, logs, ranks, 0 if self.run._reducer._world_size == 1 else NO_RANK)
-        if error is not None:
-            raise error
+    def _report(
+        self, scope: int, state: TrainerState, logs: dict[str, Any], prefix: str
+    ) -> dict[str, Any]:
+        """Adds the results of `scope` to `logs`, records them all, and gives what it added."""
+        results = self._windows.reduce(scope, logs, prefix, state.global_step)
+        logs.update(results.logged)
+        if not self._is_repeat:
+            self._write(state, logs, results.nonfinite)
+        if results.error is not None:
+            raise NonFiniteError(results.error)
+        return results.logged
 
-    def _write(
-        self, state: TrainerState, logs: Mapping[str, Any], ranks: dict[str, int], otherwise: int
-    ) -> None:
-        self._record.write({"epoch": state.epoch or 0, **logs}, state.global_step, ranks, otherwise)
-        if self.run._is_training:
+    def _write(self, state: TrainerState, logs: Mapping[str, Any], nonfinite: Nonfinite) -> None:
+        self._record.write(logs, state.global_step, state.epoch or 0, nonfinite)
+        if self._windows.is_training:
             _saved(state)["record"] = self._record.place()
 
+    def _write_alone(
+        self, args: TrainingArguments, state: TrainerState, logs: Mapping[str, Any]
+    ) -> None:
+        """For a call of `trainer.log` by the user, which the other ranks may not be making."""
+        was_open = self._record.is_open
+        if not was_open:
+            self._open_record(args)
+        self._write(state, logs, Nonfinite({}, {}, args.process_index))
+        if not was_open:
+            self._record.close()
+
     def _save_windows(self, state: TrainerState) -> None:
-        windows = {"state": self.run._reducer.save(True)}
-        _saved(state).update(windows=windows, step=state.global_step)
+        _saved(state).update(windows={"state": self._windows.save()}, step=state.global_step)
 
     def _resume(self, args: TrainingArguments, state: TrainerState) -> None:
         saved, step = _saved(state), state.global_step
@@ -132,7 +142,7 @@ class Callback(TrainerCallback):
         if "windows" not in saved:
             return
         try:
-            self.run._reducer.load(saved["windows"]["state"])
+            self._windows.load(saved["windows"]["state"])
         except (KeyError, TypeError, ValueError) as error:
             warnings.warn(f"the totals start again from 0: {error}", Warning, stacklevel=2)
             return
@@ -148,56 +158,72 @@ class Callback(TrainerCallback):
         self, args: TrainingArguments, state: TrainerState, logs: dict[str, Any]
     ) -> None:
         self._taken_logs = logs
-        theirs, prefix = set(logs), _prefix_of(logs)
+        windows, prefix = self._windows, _prefix_of(logs)
+        is_evaluation = prefix is not None and self._join_evaluation(args)
         is_training_log = (self._is_log_due and "loss" in logs) or prefix == "train_"
-        if self.run._is_evaluating and prefix is not None:
-            self._report(EVALUATION, state, logs, prefix)
-        elif self.run._is_training and is_training_log:
+        if prefix and is_evaluation and windows.summary is None:
+            added = windows.summary = self._report(windows.evaluation_scope(), state, logs, prefix)
+        elif windows.is_training and is_training_log and not is_evaluation:
             self._is_log_due = False
-            self._report(TRAINING, state, logs, "")
+            added = self._report(TRAINING, state, logs, "")
+            self._last_results = added if prefix else {}
             self._save_windows(state)
         else:
             return self._write_alone(args, state, logs)
         if state.log_history:  # Trainer has already put a copy there.
-            state.log_history[-1].update({name: logs[name] for name in logs if name not in theirs})
-
-    def _write_alone(
-        self, args: TrainingArguments, state: TrainerState, logs: Mapping[str, Any]
-    ) -> None:
-        """For a call of `trainer.log` by the user, which the other ranks may not be making."""
-        if self._record.is_open:
-            return self._write(state, logs, {}, 0)
-        self._open_record(args)
-        self._write(state, logs, {}, 0)
-        self._record.close()
+            state.log_history[-1].update(added)
 
     def _prepare_for(self, control: TrainerControl, state: TrainerState) -> None:
         """At the last hook before Trainer logs, evaluates and saves, in that order."""
         self._is_log_due = control.should_log
         if control.should_evaluate:
-            self.run._reducer.clear(EVALUATION)
+            self._windows.clear_evaluation()
         if control.should_save:
             self._save_windows(state)
 
-    def _end_evaluation(self, state: TrainerState) -> None:
-        self.run._leave_evaluation()
-        if not self.run._is_training:
+    def _begin_evaluation(self, args: TrainingArguments) -> None:
+        self._take_places()
+        if not self._windows.is_connected:
+            self._open(args)
+        self._windows.is_evaluating = True
+
+    def _join_evaluation(self, args: TrainingArguments) -> bool:
+        """Whether one is under way. If it had no batches, no earlier hook has told of it."""
+        if not self._windows.is_evaluating and _stack.is_in_evaluate_or_predict():
+            self._begin_evaluation(args)
+        return self._windows.is_evaluating
+
+    def _complete_metrics(
+        self, args: TrainingArguments, state: TrainerState, metrics: dict[str, Any]
+    ) -> None:
+        """Trainer may have logged a copy of an evaluation's metrics, or on this rank nothing."""
+        windows = self._windows
+        if windows.summary is not None:
+            metrics.update(windows.summary)
+        elif self._join_evaluation(args):
+            prefix = _prefix_of(metrics) or "eval_"
+            windows.summary = self._report(windows.evaluation_scope(), state, metrics, prefix)
+
+    def _end_evaluation(self, state: TrainerState, logs: dict[str, Any], prefix: str) -> None:
+        self._report(self._windows.evaluation_scope(), state, logs, prefix)
+        if not self._windows.leave_evaluation():
+            return
+        if not self._windows.is_training:
             return self._close(state)
-        self.run._reducer.clear(EVALUATION)
         _saved(state)["evaluated"] = state.global_step
         self._save_windows(state)  # With save_strategy="best", a checkpoint follows unannounced.
 
     # Trainer's hooks. Each takes (args, state, control), and keywords.
 
     def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        self._take_places(given.get("model"))
+        self._take_places()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        self._take_places(given.get("model"))
-        self.run._is_training = self._is_log_due = self._is_repeat = False
-        self.run._leave_evaluation()
+        self._take_places()
+        self._is_log_due = self._is_repeat = False
+        self._windows.leave_evaluation()
         self._open(args)
-        self.run._is_training = True
+        self._windows.is_training = True
         if state.global_step > 0:
             self._resume(args, state)
         _saved(state)["record"] = self._record.place()
@@ -208,11 +234,13 @@ class Callback(TrainerCallback):
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._is_log_due = False
-        if self.run._is_evaluating:  # It raised, and some callback caught that.
-            self.run._reducer.clear(EVALUATION)
-        self.run._leave_evaluation()
+        self._windows.leave_evaluation()  # One may have raised, and some callback caught that.
+
+    def on_substep_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._windows.watch("loss", _stack.training_loss())
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._windows.watch("loss", _stack.training_loss())
         self._prepare_for(control, state)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
@@ -227,26 +255,22 @@ class Callback(TrainerCallback):
         self._record.flush()
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        self.run._find_loop()
-        if self.run._is_evaluating:
-            return
-        self._take_places(given.get("model"))
-        if not self.run._is_connected:
-            self._open(args)
-        self.run._is_evaluating = True
+        self._windows.follow_loops()
+        if not self._windows.is_evaluating:
+            self._begin_evaluation(args)
+        self._windows.watch(*_stack.evaluation_losses(args.process_index))
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        if self.run._is_evaluating:  # Other callbacks may have logged since Trainer did.
-            self._report(EVALUATION, state, {}, _prefix_of(given["metrics"]) or "eval_")
-            self._end_evaluation(state)
+        if self._windows.is_evaluating:  # Other callbacks may have logged since Trainer did.
+            self._end_evaluation(state, {}, _prefix_of(given["metrics"]) or "eval_")
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
-        if self.run._is_evaluating:
-            self._report(EVALUATION, state, metrics, _prefix_of(metrics) or "test_")
-            self._end_evaluation(state)
+        if self._join_evaluation(args):
+            self._end_evaluation(state, metrics, _prefix_of(metrics) or "test_")
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        if self.run._is_training:
+        if self._windows.is_training:
+            _stack.training_summary().update(self._last_results)  # It may have logged a copy.
             self._close(state)
 
 
@@ -259,3 +283,7 @@ class _LogCompleter(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._callback in self._handler.callbacks:
             self._callback._take_logs(args, state, given["logs"])
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self._callback in self._handler.callbacks:
+            self._callback._complete_metrics(args, state, given["metrics"])

@@ -7,10 +7,19 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from steptally._adapter import open_record, tell_nonfinite
 from steptally._core import Error, Run, Warning
+
+
+class Nonfinite(NamedTuple):
+    """By series, as `tell_nonfinite` takes them."""
+
+    values: dict[str, float]  # Also those that no log shows.
+    ranks: dict[str, int]
+    otherwise: int
+
 
 # Trainer tells its callbacks of no exception. A record that one has left open is found here, by
 # its folder, and ended when another callback wants that folder.
@@ -49,15 +58,14 @@ class Record:
         if self._run is not None:
             self._run.update_config(values)
 
-    def write(
-        self, logs: Mapping[str, Any], step: int, ranks: Mapping[str, int], otherwise: int
-    ) -> None:
-        """The last two are as for `tell_nonfinite`."""
+    def write(self, logs: Mapping[str, Any], step: int, epoch: float, bad: Nonfinite) -> None:
         if self._run is None:
             return
-        tell_nonfinite(self._run, logs, step, ranks, otherwise)
+        tell_nonfinite(self._run, {**logs, **bad.values}, step, bad.ranks, bad.otherwise)
+        if not logs:
+            return
         refusals = []
-        for name, value in logs.items():
+        for name, value in {"epoch": epoch, **logs}.items():
             try:
                 self._run.log_dict({name: value}, reduce="last")
             except (TypeError, ValueError) as error:

@@ -19,7 +19,7 @@ from transformers import Trainer, TrainingArguments
 import steptally
 from steptally.transformers import Callback
 from support import device
-from support.ranks import Died, Ranks, run_on_ranks
+from support.ranks import Died, Ranks
 from support.reading import notes
 from support.recorder import Recorder
 from support.trainer import (
@@ -27,7 +27,10 @@ from support.trainer import (
     Hook,
     Job,
     arguments,
+    assert_recorded,
     evaluation_results,
+    on_ranks,
+    series,
     texts,
     tiny_gpt2,
     training_results,
@@ -37,23 +40,8 @@ EVALUATING = {"eval_strategy": "steps", "eval_steps": 3}
 SAVING = {"save_strategy": "steps", "save_steps": 3}
 
 
-def series(folder, name):
-    found = steptally.read(folder / "run")[name]
-    return list(zip(found.steps, found.values))
-
-
 def steps(folder, name):
     return [step for step, _ in series(folder, name)]
-
-
-def assert_recorded(folder, results):
-    for name in next(iter(results.values())):
-        expected = [(step, row[name]) for step, row in results.items()]
-        assert repr(series(folder, name)) == repr(expected), name
-
-
-def on_ranks(world_size, function):
-    return run_on_ranks(world_size, function, preload=PRELOAD)
 
 
 def checkpoint(folder, step):

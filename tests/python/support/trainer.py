@@ -7,7 +7,9 @@ from typing import NamedTuple
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments
 
+import steptally
 from steptally.transformers import Callback
+from support.ranks import run_on_ranks
 
 PRELOAD = ["support.trainer"]
 LENGTH = 8
@@ -28,10 +30,10 @@ def texts(count, seed):
     return [{"input_ids": row, "labels": row.masked_fill(row == 0, -100)} for row in ids]
 
 
-def tiny_gpt2():
+def tiny_gpt2(**changes):
     torch.manual_seed(0)
     sizes = {"vocab_size": 32, "n_positions": LENGTH, "n_embd": 8, "n_layer": 1, "n_head": 2}
-    return GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0))
+    return GPT2LMHeadModel(GPT2Config(**{**sizes, **changes}, bos_token_id=0, eos_token_id=0))
 
 
 def arguments(folder, kind=TrainingArguments, **changes):
@@ -49,6 +51,21 @@ def arguments(folder, kind=TrainingArguments, **changes):
         "ddp_timeout": 100,
     }
     return kind(str(folder / "checkpoints"), **{**usual, **changes})
+
+
+def series(folder, name):
+    found = steptally.read(folder / "run")[name]
+    return list(zip(found.steps, found.values))
+
+
+def assert_recorded(folder, results):
+    for name in next(iter(results.values())):
+        expected = [(step, row[name]) for step, row in results.items()]
+        assert repr(series(folder, name)) == repr(expected), name
+
+
+def on_ranks(world_size, function):
+    return run_on_ranks(world_size, function, preload=PRELOAD)
 
 
 class Job(Trainer):
