@@ -46,6 +46,15 @@ def test_the_library_reads_the_golden_file():
     assert list(history["tokens"].values) == [step * 1000 for step in GOLDEN_STEPS]
 
 
+def test_both_readers_read_the_golden_file_of_a_run_that_went_back():
+    path = GOLDEN.with_name("v1-going-back.tally")
+    log, loss = RunLog(path), steptally.read(path)["loss"]
+    expected = [(step, step / 4) for step in range(2, 11)]
+    assert log.series("loss") == list(zip(loss.steps, loss.values)) == expected
+    assert (len(log.cuts), log.standings, len(log.loads)) == (19, 3, 1)
+    assert set(log.changes) == {"lr changed from 0.5 to 0.25"}
+
+
 def test_both_readers_lose_the_same_rows_to_a_flipped_byte(tmp_path):
     whole, path = GOLDEN.read_bytes(), tmp_path / "run.tally"
     for at in range(0, len(whole), 7):
