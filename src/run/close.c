@@ -67,7 +67,7 @@ void tally_abandon(tally_run *run, tally_outcome outcome, const char *reason) {
         return;
     tally_error cause;
     if (tally_run_world_size(run) > 1)
-        tally_run_keep_unexchanged(run);
+        tally_run_keep_unexchanged(run, outcome);
     else if (!run->failed && write_last_values(run, &cause) != TALLY_OK)
         tally_warn(run->reducer.caller.warnings, "the last values were not written: %s",
                    cause.message);

@@ -65,7 +65,7 @@ tally_status tally_run_take_logged_totals(tally_run *run, tally_cursor *in, tall
 
 /* ---- unexchanged.c ---- */
 
-/* Adds this rank's unexchanged values to the run log as events. */
-void tally_run_keep_unexchanged(tally_run *run);
+/* Adds this rank's unexchanged values to the run log as events, and warns of lost commits. */
+void tally_run_keep_unexchanged(tally_run *run, tally_outcome outcome);
 
 #endif

@@ -1,5 +1,7 @@
 /* When the ranks can no longer exchange, the writer's own values are kept as events: as points,
  * one rank's numbers would pass for the job's. */
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/number.h"
 #include "run/run.h"
@@ -92,8 +94,26 @@ static void report_section(report *to, tally_cursor *shared, tally_cursor *local
     add_event(to);
 }
 
-void tally_run_keep_unexchanged(tally_run *run) {
+/* A failure has an event of its own, and a failed exchange has said that its commit is no row. */
+static void tell_lost_commits(tally_run *run, tally_outcome outcome) {
+    int64_t count = run->scope.outbox.commit_count;
+    if (count <= (run->failed ? 1 : 0) || !tally_run_is_writer(run))
+        return;
+    char message[160];
+    snprintf(message, sizeof message,
+             "the run ended before its ranks had exchanged %" PRId64
+             " commit%s, so the rows from step %" PRId64 " on are missing",
+             count, count == 1 ? "" : "s", run->at.counters.step);
+    if (outcome != TALLY_FAILED)
+        tally_recorder_tell(&run->recorder, "missing", run->at.counters.step, "%s", message);
+    tally_warn(run->reducer.caller.warnings,
+               "%s; call flush() or close() on every rank before the job ends, or lower sync_every",
+               message);
+}
+
+void tally_run_keep_unexchanged(tally_run *run, tally_outcome outcome) {
     tally_outbox *outbox = &run->scope.outbox;
+    tell_lost_commits(run, outcome);
     if (!run->recorder.writer)
         return;
     report to = {.run = run, .period = TALLY_PERIOD_STEP, .step = run->at.counters.step};

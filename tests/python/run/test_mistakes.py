@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 import steptally
+from support.program import call_json
 from support.thread_ranks import run_on_threads
 
 
@@ -85,3 +86,30 @@ def test_a_rate_that_the_ranks_log_in_turn_is_not_told():
         log_tokens(lambda step: step % 2 == rank)
 
     assert told(lambda: run_on_threads(2, job)) == []
+
+
+def exit_after(folder, count, states):
+    def job(rank):
+        with pytest.raises(SystemExit), steptally.Run(folder, sync_every=50) as run:
+            if states:
+                run.load_state_dict(states[0])
+            while run.step < count:
+                run.log("loss", 1.0)
+                run.commit()
+                if run.step == 100 and rank == 0:
+                    states.append(run.state_dict())
+            raise SystemExit
+
+    return [text for text in told(lambda: run_on_threads(2, job)) if "exchanged" in text]
+
+
+def test_commits_that_were_never_exchanged_are_told_until_they_are_made_again(tmp_path):
+    states = []
+    [message] = exit_after(tmp_path, 149, states)
+    assert "49 commits" in message and "step 100" in message and "flush()" in message
+    [problem] = call_json("check", tmp_path, status=1)["problems"]
+    assert (problem["kind"], problem["step"]) == ("missing", 100)
+
+    assert exit_after(tmp_path, 150, states) == []
+    assert list(steptally.read(tmp_path)["loss"].steps) == list(range(150))
+    call_json("check", tmp_path)
