@@ -28,9 +28,9 @@ ext_metric *ext_metric_of(ext_reducer *reducer, PyObject *object);
 ext_scope *ext_scope_numbered(ext_reducer *reducer, PyObject *number);
 
 PyObject *ext_adapter_define(ext_reducer *reducer, PyObject *args);
-PyObject *ext_adapter_result(ext_reducer *reducer, PyObject *metric);
-PyObject *ext_adapter_open_labels(ext_reducer *reducer, PyObject *scope);
-PyObject *ext_adapter_empty(ext_reducer *reducer, PyObject *metrics);
-PyObject *ext_adapter_clear(ext_reducer *reducer, PyObject *scope);
+PyObject *ext_adapter_result(ext_reducer *reducer, PyObject *object);
+PyObject *ext_adapter_open_labels(ext_reducer *reducer, PyObject *number);
+PyObject *ext_adapter_empty(ext_reducer *reducer, PyObject *given);
+PyObject *ext_adapter_clear(ext_reducer *reducer, PyObject *number);
 
 #endif
