@@ -132,7 +132,7 @@ class _Evaluation:
         if self._leaves_out(self._trainer.world_size - 1):
             for metric in _synced_metrics(self._trainer):
                 if metric.dist_sync_fn is None:
-                    self.stack.enter_context(_set(metric, {"dist_sync_fn": _gather_states}))
+                    self.stack.enter_context(_wrapped(metric, _sync_dist=_sync_states))
 
     def _leaves_out(self, rank: int) -> bool:
         """Whether some dataloader has no batch for that rank."""
@@ -247,6 +247,15 @@ def _refuse_gather(*arguments: Any, **keywords: Any) -> NoReturn:
         "have different batches; gather in on_validation_epoch_end or on_test_epoch_end, or use "
         "self.log(..., sync_dist=True)"
     )
+
+
+def _sync_states(metric: Any, _sync: Any, _gather: Any = None, process_group: Any = None) -> None:
+    """Older torchmetrics makes no collective for an empty list."""
+    for name, reduction in metric._reductions.items():
+        state = getattr(metric, name)
+        if reduction is dim_zero_cat and isinstance(state, list) and not state:
+            setattr(metric, name, [torch.empty(0, device=metric.device)])
+    type(metric)._sync_dist(metric, _gather_states, process_group)
 
 
 def _gather_states(state: torch.Tensor, group: Any = None) -> list[torch.Tensor]:

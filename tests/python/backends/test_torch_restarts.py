@@ -54,6 +54,7 @@ def restart(monkeypatch):
     """Does as torchrun does, but forks the ranks, which is many times quicker."""
     store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
     monkeypatch.setenv("TORCHELASTIC_USE_AGENT_STORE", "True")
+    monkeypatch.setenv("TORCHELASTIC_RESTART_COUNT", "0")
 
     def attempt(rank, work, number, fate):
         os.environ["MASTER_PORT"] = str(port)

@@ -212,7 +212,7 @@ def test_torchmetrics_objects_give_what_one_process_gets(on_ranks, size, count):
         model.metrics = metrics()
         trainer = trainer_with(max_epochs=2)
         trainer.fit(model, training(), squares(count, batch_size=1))
-        assert model.metrics["auroc"].dist_sync_fn is None
+        assert "_sync_dist" not in vars(model.metrics["auroc"])
         return numbers(trainer.callback_metrics)
 
     alone = metrics()
