@@ -1,6 +1,7 @@
 """Checkpoints, exceptions and signals: a resumed job has the series of an unbroken one."""
 
 import contextlib
+import importlib
 import os
 import shutil
 import signal
@@ -310,25 +311,46 @@ class Keeps(pl.Callback):
         self.trainers.append(trainer)
 
 
-def test_a_requeue_at_every_call_boundary_keeps_each_row_once(tmp_path, whole):
-    """One fit takes them all, and each of its checkpoints is resumed."""
-    keeps, raised = Keeps(), []
+def fit_with_requeues(folder, sends=True, **options):
+    """The signal comes at every call boundary. Gives how many different ones there were."""
+    keeps, raised = Keeps(), set()
 
     def send(place):
-        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
-        if "_run_stage" in (callers := set(callers)) and "_slurm_sigusr_handler_fn" not in callers:
-            raised.append(place)
+        callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe())}
+        # Until the loop starts, one of several ranks would wait in Lightning's barrier.
+        start = "advance" if "build" in options else "_run_stage"
+        if sends and start in callers and "_slurm_sigusr_handler_fn" not in callers:
+            raised.add(place)
             signal.raise_signal(signal.SIGUSR1)
 
     with requeueing(keeps.trainers), at_boundaries(send):
-        fit(tmp_path, keeps)
-    assert len(set(raised)) > 300
+        fit(folder, keeps, **options)
+    return len(raised)
+
+
+def test_a_requeue_at_every_call_boundary_keeps_each_row_once(tmp_path, whole):
+    assert fit_with_requeues(tmp_path) > 300
     assert history(tmp_path) == whole
     checkpoints = sorted(tmp_path.glob("hpc_ckpt_*.ckpt"))
     assert len(checkpoints) > 2 * BATCHES
     for checkpoint in checkpoints:
         fit(tmp_path, checkpoint=checkpoint)
         assert history(tmp_path) == whole, checkpoint
+
+
+def test_slurms_own_requeue_signal_waits_for_the_batchs_end(tmp_path, whole):
+    environments = importlib.import_module(f"{PACKAGE}.plugins.environments")
+    slurm = environments.SLURMEnvironment(requeue_signal=signal.SIGUSR2)
+    sender = At(lambda _: signal.raise_signal(signal.SIGUSR2), IN_BATCH_3)
+    with (
+        mock.patch(f"{PACKAGE}.trainer.connectors.signal_connector.call", side_effect=Killed),
+        mock.patch.dict(os.environ, SLURM_JOB_ID="1"),
+        pytest.raises(Killed),
+    ):
+        fit(tmp_path, sender, plugins=[slurm])
+    assert torch.load(tmp_path / "hpc_ckpt_1.ckpt", weights_only=True)["global_step"] == 4
+    fit(tmp_path, checkpoint=tmp_path / "hpc_ckpt_1.ckpt")
+    assert history(tmp_path) == whole
 
 
 @pytest.mark.parametrize("exits", [False, True])
@@ -426,6 +448,17 @@ def test_ranks_handle_a_signal_together_wherever_it_lands(ranks, tmp_path, whole
     ends_validation = number == signal.SIGTERM and turns in ((None, 13), "validation")
     compared = but_score if ends_validation else dict
     assert_close(compared(history(tmp_path)), compared(whole))
+
+
+def test_one_rank_is_requeued_at_every_call_boundary(ranks, tmp_path, whole):
+    counts = ranks.run(lambda rank: fit_with_requeues(tmp_path, rank == 1, build=rank_trainer))
+    assert counts[1] > 300
+    assert_close(history(tmp_path), whole)
+    checkpoints = sorted(tmp_path.glob("hpc_ckpt_*.ckpt"))
+    assert len(checkpoints) > 2 * BATCHES
+    for checkpoint in checkpoints:
+        fit(tmp_path, checkpoint=checkpoint)
+        assert_close(history(tmp_path), whole)
 
 
 def test_after_an_exception_no_rank_waits_for_another(ranks, tmp_path):
