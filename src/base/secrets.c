@@ -281,26 +281,33 @@ bool tally_mask_setting(const tally_setting *setting, tally_buffer *space, tally
     return masked->key;
 }
 
+static bool mask_all(const tally_config *config, tally_setting *masked, tally_buffer *texts) {
+    TALLY_SCOPED(tally_buffer_free) tally_buffer space = {0};
+    for (size_t i = 0; i < config->count; i++) {
+        if (!tally_mask_setting(&config->settings[i], &space, &masked[i]))
+            return false;
+        tally_put_bytes(texts, space.data, space.length + 1);
+    }
+    /* Only now do the texts stay where they are: a key and a value for each setting. */
+    const char *at = tally_buffer_text(texts);
+    for (size_t i = 0; at && i < config->count; i++) {
+        masked[i].key = at;
+        at += strlen(at) + 1;
+        masked[i].text = masked[i].text ? at : NULL;
+        at += strlen(at) + 1;
+    }
+    return at;
+}
+
 tally_status tally_mask_config(const tally_config *config, tally_config *masked,
                                tally_error *error) {
-    TALLY_SCOPED(tally_buffer_free) tally_buffer space = {0}, texts = {0};
-    TALLY_FREED tally_setting *settings = calloc(config->count + 1, sizeof *settings);
-    for (size_t i = 0; i < config->count; i++) {
-        if (!settings || !tally_mask_setting(&config->settings[i], &space, &settings[i]))
-            return tally_fail_memory(error);
-        tally_put_bytes(&texts, space.data, space.length + 1);
-    }
-    if (texts.failed)
-        return tally_fail_memory(error);
-    /* Only now do the texts stay where they are: a key and a value for each setting. */
-    const char *at = (const char *)texts.data;
-    for (size_t i = 0; i < config->count; i++) {
-        settings[i].key = at;
-        at = strchr(at, 0) + 1;
-        settings[i].text = settings[i].text ? at : NULL;
-        at = strchr(at, 0) + 1;
-    }
-    return tally_config_merge(masked, settings, config->count, error);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer texts = {0};
+    tally_setting *settings = calloc(config->count + 1, sizeof *settings);
+    tally_status status = settings && mask_all(config, settings, &texts)
+                              ? tally_config_merge(masked, settings, config->count, error)
+                              : tally_fail_memory(error);
+    free(settings);
+    return status;
 }
 
 /* The events of the first release have the key only in the message. */

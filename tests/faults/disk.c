@@ -101,6 +101,7 @@ INTERPOSED int rename(const char *from, const char *to) {
 INTERPOSED int open64(const char *path, int flags, ...) {
     va_list arguments;
     va_start(arguments, flags);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): a fault of the analyser. */
     mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
     va_end(arguments);
     struct stat here;

@@ -67,7 +67,8 @@ static bool must_leave(const tally_mlflow_api *api, const tally_mlflow_mark *mar
         search_log(original, api->context->run_id, mine->last_sequence, &theirs, NULL) ==
             TALLY_OK &&
         theirs.is_this_run) /* Only a backup, whose rows the original has too, may stay. */
-        return is_live || theirs.wanted.wall_time != mine->last.wall_time;
+        return is_live ||
+               (mine->last.timestamp >= 0 && theirs.wanted.wall_time != mine->last.wall_time);
     int64_t time = mark->point.timestamp;
     bool has_marked_row = time == api->own_mark_time ||
                           (mine->wanted.wall_time <= time && time <= mine->wanted.timestamp);

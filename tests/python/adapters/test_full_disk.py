@@ -112,15 +112,36 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("loop", JOBS)
-def test_a_job_goes_on_when_it_reopens_its_run_on_a_full_disk(tmp_path, loop):
+def run_on_a_small_disk(tmp_path, job, wait_scale="0.1"):
+    """Gives its warnings."""
     logs = tmp_path / "logs"
     logs.mkdir()
     mount = 'mount -t tmpfs -o size=2m tmpfs "$0" && exec "$@"'
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, logs, sys.executable]
-    command += ["-c", PRELUDE + textwrap.dedent(JOBS[loop]), logs, tmp_path]
+    command += ["-c", PRELUDE + textwrap.dedent(job), logs, tmp_path]
     path = os.pathsep.join([str(ROOT / "tests/python"), os.environ.get("PYTHONPATH", "")])
-    environment = {**os.environ, "PYTHONPATH": path, "_STEPTALLY_WAIT_SCALE": "0.1"}
+    environment = {**os.environ, "PYTHONPATH": path, "_STEPTALLY_WAIT_SCALE": wait_scale}
     done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "No space left on device; training goes on" in done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("loop", JOBS)
+def test_a_job_goes_on_when_it_reopens_its_run_on_a_full_disk(tmp_path, loop):
+    assert "No space left on device; training goes on" in run_on_a_small_disk(tmp_path, JOBS[loop])
+
+
+def test_mlflow_gets_the_rows_that_a_full_disk_holds(
+    tmp_path, mlflow_proxy, mlflow_server, mlflow_experiment
+):
+    job = """
+        for sinks in ["mlflow"], []:
+            with steptally.Run(logs / "run", sinks=sinks) as run:
+                run.log("loss", run.step)
+        fill()
+        steptally.Run(logs / "run", sinks=["mlflow"]).close()
+    """
+    assert "sink" not in run_on_a_small_disk(tmp_path, job, wait_scale="1")
+    remote = mlflow_server.only_run(mlflow_experiment)
+    assert mlflow_server.history(remote, "loss") == [(0, 0), (1, 1)]
+    assert remote.info.status == "FINISHED"

@@ -100,14 +100,22 @@ def test_of_two_copies_that_are_open_at_once_the_later_to_deliver_yields(
     assert held() == [("base", losses(1, 1, 1)), ("branch", losses(1, 1, 2))]
 
 
-def test_a_copy_that_trained_offline_is_synced_to_a_run_of_its_own(base, branch, held):
+def test_the_program_syncs_a_copy_that_trained_offline_to_a_run_of_its_own(base, branch, held):
     train(branch, 2.0, 3, sinks=())
     sync(branch)
     train(base, 1.0, 3)
     assert held() == [("base", losses(1, 1, 1)), ("branch", losses(1, 1, 2))]
 
 
-def test_a_backup_delivers_to_the_run_of_its_original(base, branch, held):
+def test_the_program_syncs_a_backup_without_rows_to_no_new_run(tmp_path, held):
+    train(tmp_path / "base", 1.0, 0)
+    shutil.copytree(tmp_path / "base", tmp_path / "backup")
+    train(tmp_path / "base", 1.0, 1)
+    sync(tmp_path / "backup")
+    assert held() == [("base", losses(1))]
+
+
+def test_the_program_syncs_a_backup_to_the_run_of_its_original(base, branch, held):
     train(base, 1.0, 3)
     sync(branch)
     train(base, 1.0, 4, sinks=())
