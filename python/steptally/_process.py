@@ -39,7 +39,7 @@ def _of_child(bootstrap: FrameType) -> BaseException | None:
     """multiprocessing catches everything, and turns an exception into the exit code 1."""
     _, error, traceback = sys.exc_info()
     if traceback is None or traceback.tb_frame is not bootstrap:
-        # From Python 3.12.4 on, the hooks run when only that code is left.
+        # From Python 3.13 on, the hooks run when only that code is left.
         has_failed = bootstrap.f_locals.get("exitcode") == 1
     elif not isinstance(error, SystemExit):
         return error

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steptally._arrays import Library
+from steptally._interrupts import pass_on_interrupt
 
 
 class Numpy(Library):
@@ -57,7 +58,8 @@ class Numpy(Library):
 def _dtype_named(name: str) -> np.dtype[Any]:
     try:
         return np.dtype(name)
-    except TypeError:
+    except TypeError as error:
+        pass_on_interrupt(error)
         importlib.import_module("ml_dtypes")  # It teaches numpy bfloat16 and the float8 types.
         return np.dtype(name)
 

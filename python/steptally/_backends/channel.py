@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from steptally._core import SyncError
+from steptally._interrupts import pass_on_interrupt
 
 # How long a blocking wait may keep Python from running its signal handlers.
 WAIT_SLICE = 0.2
@@ -138,7 +139,8 @@ def members_of(group: object, rank: int, job_size: int, backend: str) -> Sequenc
         if not isinstance(group, Iterable) or isinstance(group, (str, bytes)):
             raise TypeError
         members = sorted(map(operator.index, group))
-    except TypeError:
+    except TypeError as error:
+        pass_on_interrupt(error)
         raise TypeError(
             f"group must be a list of ranks or a group of the {backend} back end, not {group!r}"
         ) from None

@@ -13,6 +13,7 @@ from horovod.common.exceptions import HorovodInternalError
 from steptally._arrays.torch import as_bytes, as_tensor, to_bytes
 from steptally._backends.channel import Channel, members_of, next_key, poll
 from steptally._core import Error
+from steptally._interrupts import pass_on_interrupt
 from steptally._versions import warn_if_old
 
 warn_if_old(torch)
@@ -87,6 +88,7 @@ class HorovodChannel(Channel):
                 raise self.late()
             return hvd.synchronize(handle)
         except (HorovodInternalError, ValueError) as error:  # The latter after hvd.shutdown.
+            pass_on_interrupt(error)
             raise self.lost(error) from error
 
     def release(self) -> None:

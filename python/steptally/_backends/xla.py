@@ -20,6 +20,7 @@ import torch_xla.runtime as xr
 from steptally._arrays.torch import to_bytes
 from steptally._backends.channel import Channel, members_of, name_ranks, next_key
 from steptally._core import Error, SyncError
+from steptally._interrupts import pass_on_interrupt
 from steptally._versions import warn_if_old
 
 warn_if_old(torch)
@@ -115,6 +116,7 @@ class XlaChannel(Channel):
                 torch_xla.sync()
             return result
         except RuntimeError as error:
+            pass_on_interrupt(error)
             raise self.lost(error) from error
 
     def release(self) -> None:

@@ -18,6 +18,7 @@ from steptally._core import Run, Warning, _Reducer
 from steptally._gradients.norms import norms_of
 from steptally._gradients.parts import Layout, Part
 from steptally._gradients.scaling import Scaling
+from steptally._interrupts import pass_on_interrupt
 
 _MOST_RANKS = 1 << 24
 
@@ -26,6 +27,7 @@ def _order(p: Any) -> float:
     try:
         order = float(p)
     except (TypeError, ValueError) as error:
+        pass_on_interrupt(error)
         raise type(error)(f"log_grad_norms() takes a number as p, not {p!r:.100}") from None
     if not order > 0:
         raise ValueError(f"log_grad_norms() takes a p above 0, or infinity, not {p!r:.100}")

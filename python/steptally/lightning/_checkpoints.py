@@ -7,7 +7,6 @@ rows unless the first attempt gave them.
 
 from __future__ import annotations
 
-import contextlib
 import uuid
 import warnings
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from steptally._core import Warning
+from steptally._interrupts import suppress
 from steptally.lightning import _places
 from steptally.lightning._connector import Connector
 from steptally.lightning._entries import Entry
@@ -156,7 +156,7 @@ class Checkpoints:
         has_failed = self._trainer.interrupted
         self._left.clear()
         # What ended the job may be a broken device, and its error is the one to see.
-        with contextlib.suppress(*[Exception] * has_failed):
+        with suppress(*[Exception] * has_failed):
             if not has_failed:
                 self.resume(is_training=False)
             state = self._loaded or self._state()

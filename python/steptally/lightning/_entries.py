@@ -12,6 +12,7 @@ import torch
 
 from steptally import _core
 from steptally._adapter import AdapterRun
+from steptally._interrupts import pass_on_interrupt
 from steptally.lightning import _scopes
 from steptally.lightning._specs import Spec
 
@@ -85,6 +86,7 @@ class Entry(_core._Entry):
         try:
             self.add(value, self._unless_nan(value, batch_size if self.needs_batch_size else 1))
         except (TypeError, ValueError) as error:
+            pass_on_interrupt(error)
             raise type(error)(f'cannot log "{self.spec.name}": {error}') from None
         self.is_number = not isinstance(value, torch.Tensor)
         keeps_dtype = not self.is_number and value.dtype in _PRECISE

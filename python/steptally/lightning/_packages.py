@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
+from steptally._interrupts import pass_on_interrupt
 from steptally._versions import warn_if_old
 
 _NAMES = ("lightning.pytorch", "pytorch_lightning")
@@ -16,6 +17,7 @@ def _import_installed() -> dict[str, Any]:
         try:
             packages[name] = import_module(name)
         except Exception as error:  # One that is broken must not keep the other from being used.
+            pass_on_interrupt(error)
             failure = error
     if not packages:
         raise ImportError(

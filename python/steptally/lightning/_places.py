@@ -7,10 +7,11 @@ file beside the run log marks those that the log reached before training went on
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from collections.abc import Iterable
+
+from steptally._interrupts import suppress
 
 FILE_NAME = "checkpoint_places.jsonl"
 
@@ -21,7 +22,7 @@ SAVED, BATCH, EPOCH = MARKS = "saved", "batch", "epoch"
 def record(folder: str, checkpoints: Iterable[str], mark: str, place: str) -> None:
     # The newline comes first, so that a line torn by a crash spoils no other.
     lines = "".join("\n" + json.dumps([each, place, mark]) for each in checkpoints)
-    with contextlib.suppress(OSError), open(os.path.join(folder, FILE_NAME), "a") as file:
+    with suppress(OSError), open(os.path.join(folder, FILE_NAME), "a") as file:
         file.write(lines)
 
 
@@ -31,9 +32,9 @@ def look_up(folder: str, checkpoint: str) -> dict[str, str]:
     A checkpoint with no id goes by its place, and has at most one line that counts, with no mark.
     """
     places = {}
-    with contextlib.suppress(OSError), open(os.path.join(folder, FILE_NAME), "rb") as file:
+    with suppress(OSError), open(os.path.join(folder, FILE_NAME), "rb") as file:
         for line in file:
-            with contextlib.suppress(ValueError, TypeError):
+            with suppress(ValueError, TypeError):
                 name, place, *mark = json.loads(line)
                 if name == checkpoint:
                     if not mark:

@@ -11,6 +11,7 @@ import torch
 
 from steptally import _core, _values
 from steptally._adapter import AdapterRun
+from steptally._interrupts import pass_on_interrupt
 from steptally.lightning import _scopes
 from steptally.lightning._entries import COUNTERS, Entry, Reading, RunEntry
 from steptally.lightning._specs import Spec
@@ -169,7 +170,8 @@ class Results:
         if self._log.batch_size is None and self.batch is not None:
             try:
                 self._log.batch_size = self._stock.extract_batch_size(self.batch)
-            except (self._stock.Misconfiguration, RecursionError):
+            except (self._stock.Misconfiguration, RecursionError) as error:
+                pass_on_interrupt(error)
                 if strictly:  # Otherwise only average_steps asked, and Lightning would not have.
                     raise
         return 1 if self._log.batch_size is None else self._log.batch_size
@@ -227,6 +229,7 @@ class Results:
         try:
             return None if spec.attribute is None else module.get_submodule(spec.attribute)
         except AttributeError as error:
+            pass_on_interrupt(error)
             raise _core.SyncError(
                 f'another rank logs "{spec.name}", a torchmetrics object that all must compute, '
                 f"but the module of rank {self._reducer._rank} has no {spec.attribute!r}"

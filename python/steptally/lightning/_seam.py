@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from operator import attrgetter
 from types import MethodType
@@ -11,6 +10,7 @@ from typing import Any
 import torch
 
 from steptally import _backends, _core
+from steptally._interrupts import pass_on_interrupt, suppress
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._padding import Padding
@@ -33,6 +33,7 @@ def install(
     try:
         stock = Stock(package, trainer)
     except (ImportError, AttributeError) as error:
+        pass_on_interrupt(error)
         version = getattr(package, "__version__", "")
         raise Unsupported(f"Lightning {version} is built otherwise ({error})") from error
     module = trainer.lightning_module
@@ -84,7 +85,7 @@ def _remove(connector: Connector, fast_log: _core._Log, before: list[Any]) -> No
             connector.leave()
         connector.checkpoints.finish()
         # What ended the job may be a broken device, and its error is the one to see.
-        with contextlib.suppress(*[Exception] * has_failed):
+        with suppress(*[Exception] * has_failed):
             connector.hand_back()
     finally:
         _apply(before)

@@ -98,7 +98,7 @@ if __name__ == "__main__":
 def test_an_exception_that_ends_a_child_fails_its_run(tmp_path, method, ending, has_failed):
     (tmp_path / "job.py").write_text(CHILD)
     errors = python(tmp_path / "job.py", tmp_path, method, ending).stderr.split("ended\n")
-    cause = "ZeroDivisionError" if sys.version_info < (3, 12, 4) else "exit code 1"
+    cause = "ZeroDivisionError" if sys.version_info < (3, 13) else "exit code 1"
     for is_held in False, True:
         assert_ended(tmp_path / str(is_held), errors[is_held], cause if has_failed else None)
 
