@@ -119,7 +119,7 @@ static int elements_of_tensor(PyObject *object, ext_elements *elements) {
         return 0;
     elements->data = tensor.data + tensor.byte_offset;
     elements->width = tensor.bits / 8U;
-    for (int32_t axis = 0; axis < tensor.ndim; axis++)
+    for (int32_t axis = 0; tensor.ndim > 1 && axis < tensor.ndim; axis++)
         ext_shape_add(&elements->shape, tensor.shape[axis]);
     if (!is_known_width(elements->width) || !kind_of_code(tensor.code, &elements->kind) ||
         !count_contiguous(&tensor, &elements->count))
@@ -158,7 +158,7 @@ static int elements_of_numpy(PyObject *object, ext_elements *elements) {
         PyBuffer_Release(buffer);
         return 0;
     }
-    for (int axis = 0; axis < buffer->ndim; axis++)
+    for (int axis = 0; buffer->ndim > 1 && axis < buffer->ndim; axis++)
         ext_shape_add(&elements->shape, buffer->shape[axis]);
     elements->data = buffer->buf;
     elements->count = (size_t)buffer->len / elements->width;

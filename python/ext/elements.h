@@ -15,7 +15,7 @@ typedef enum ext_element_kind {
 /* What tells apart two shapes of one size: a hash of the lengths other than 1. Start at zeros. */
 typedef struct ext_shape {
     uint64_t hash;
-    unsigned axes; /* How many such lengths there are. */
+    unsigned axes; /* How many such lengths there are. With fewer than 2 it is flat. */
 } ext_shape;
 
 static inline void ext_shape_add(ext_shape *shape, int64_t length) {

@@ -97,9 +97,11 @@ bool ext_is_in_handler(void) {
 }
 
 bool ext_is_interrupted(void) {
+    if (!PyErr_Occurred())
+        return false;
     PyObject *type, *exception, *traceback;
     PyErr_Fetch(&type, &exception, &traceback);
-    bool is = type && !PyErr_GivenExceptionMatches(type, PyExc_Exception);
+    bool is = !PyErr_GivenExceptionMatches(type, PyExc_Exception);
     for (PyTracebackObject *at = (PyTracebackObject *)traceback; at && !is; at = at->tb_next)
         is = is_handler(at->tb_frame);
     PyErr_Restore(type, exception, traceback);

@@ -55,6 +55,6 @@ def uncaught() -> BaseException | None:
     # A prompt, a test runner and a GUI keep here what they have shown and survived. The last two
     # have caught it above the bottom of the stack.
     traceback = getattr(sys, "last_traceback", None)
-    if traceback is None or traceback.tb_frame.f_back or hasattr(sys, "ps1"):
+    if hasattr(sys, "ps1") or (traceback and traceback.tb_frame.f_back):
         return None
     return getattr(sys, "last_value", None)

@@ -23,6 +23,7 @@ warn_if_old(torch, transformers)  # Before the imports that an old one fails.
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from steptally._core import Error, NonFiniteError, Warning
+from steptally._interrupts import pass_on_interrupt
 from steptally.transformers import _stack
 from steptally.transformers._record import Nonfinite, Record
 from steptally.transformers._run import TRAINING, TrainerRun, Windows
@@ -144,6 +145,7 @@ class Callback(TrainerCallback):
         try:
             self._windows.load(saved["windows"]["state"])
         except (KeyError, TypeError, ValueError) as error:
+            pass_on_interrupt(error)
             warnings.warn(f"the totals start again from 0: {error}", Warning, stacklevel=2)
             return
         if saved["step"] != step:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import atexit
 import os
-import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from steptally._adapter import open_record, tell_nonfinite
 from steptally._core import Error, Run, Warning
+from steptally._interrupts import pass_on_interrupt
 
 
 class Nonfinite(NamedTuple):
@@ -48,7 +47,6 @@ class Record:
         self._run = open_record(self._dir, self._sinks, self._resume, self._was_open)
         if self._dir is not None:
             _open_records[self._dir] = self
-        atexit.register(self._end_at_exit)
         self._was_open = True
         for config in (arguments, *self._configs):
             self._run.update_config(config)
@@ -69,6 +67,7 @@ class Record:
             try:
                 self._run.log_dict({name: value}, reduce="last")
             except (TypeError, ValueError) as error:
+                pass_on_interrupt(error)
                 if name not in self._refused:
                     self._refused.add(name)
                     refusals.append(f"a part of Trainer's log is left out: {error}")
@@ -91,7 +90,8 @@ class Record:
         if place is not None:
             try:
                 self._run.load_state_dict(place)
-            except (TypeError, ValueError):
+            except (TypeError, ValueError) as error:
+                pass_on_interrupt(error)
                 place = None
         # A place in another run supersedes nothing, though this folder may hold an earlier attempt.
         if has_rows and (place is None or place.get("dir") != self._dir):
@@ -105,13 +105,8 @@ class Record:
         if (run := self._release()) is not None:
             run.__exit__(type(cause), cause, None)
 
-    def _end_at_exit(self) -> None:
-        uncaught = getattr(sys, "last_value", None)
-        self.abandon(SystemExit() if uncaught is None else uncaught)
-
     def _release(self) -> Run | None:
         run, self._run = self._run, None
         if run is not None:
-            atexit.unregister(self._end_at_exit)
             _open_records.pop(self._dir or "", None)
         return run

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Iterable, Mapping
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from steptally import _backends
 from steptally._adapter import NO_RANK, AdapterRun
 from steptally._core import Error, _Reducer
+from steptally._interrupts import suppress
 from steptally.transformers import _stack
 from steptally.transformers._record import Nonfinite, Record
 
@@ -43,6 +43,22 @@ class Results(NamedTuple):
     error: str | None  # That of a NonFiniteError to raise once the row is written.
 
 
+class _Aside:
+    """The reducer for a signal handler that logs while the callback uses a scope of its own."""
+
+    def __init__(self, reducer: _Reducer, scope: int) -> None:
+        self._reducer, self._scope = reducer, scope
+
+    def __getattr__(self, method: str) -> Any:
+        def call(*arguments: Any, **options: Any) -> None:
+            try:
+                getattr(self._reducer, method)(*arguments, **options)
+            finally:
+                self._reducer.scope = self._scope
+
+        return call
+
+
 class Windows(TrainerRun):
     """The callback's side of the run: which windows a value goes to, and how they close."""
 
@@ -54,6 +70,7 @@ class Windows(TrainerRun):
         self.summary: dict[str, Any] | None = None  # The evaluation's results, once it has them.
         self._loop: FrameType | None = None  # That of the evaluation, from its first value.
         self._early_calls = 0  # Trainer evaluates a whole batch before the hook that connects.
+        self._own_scope: int | None = None
 
     def _reducer_for(self, options: Mapping[str, Any]) -> _Reducer:
         if options and (options.get("on_epoch") or not options.get("on_step", True)):
@@ -70,7 +87,16 @@ class Windows(TrainerRun):
             )
         is_evaluating = depth or self.is_evaluating
         self._reducer.scope = _INNER if depth > 1 else EVALUATION if is_evaluating else TRAINING
-        return self._reducer
+        if self._own_scope is None:
+            return self._reducer
+        return cast(_Reducer, _Aside(self._reducer, self._own_scope))
+
+    def _log_own(self, scope: int, name: str, values: Any, **options: Any) -> None:
+        try:
+            self._own_scope = self._reducer.scope = scope
+            self._reducer.log_samples(name, values, **options)
+        finally:
+            self._own_scope = None
 
     def follow_loops(self) -> int:
         """How many evaluation loops the caller is in.
@@ -113,10 +139,9 @@ class Windows(TrainerRun):
 
     def watch(self, name: str, losses: Any) -> None:
         """Losses on a device wait there, like any value, until Trainer has read its own."""
-        self._reducer.scope = _LOSSES
         # The user has not asked for this, so a loss that cannot be read must not end the job.
-        with contextlib.suppress(TypeError, ValueError):
-            self._reducer.log_samples(name, losses)
+        with suppress(TypeError, ValueError):
+            self._log_own(_LOSSES, name, losses)
 
     def load(self, state: str) -> None:
         self._reducer.load(state)
@@ -138,8 +163,7 @@ class Windows(TrainerRun):
         return self._reducer.save(True)
 
     def is_true_anywhere(self, fact: bool) -> bool:
-        self._reducer.scope = _AGREEMENT
-        self._reducer.log("fact", fact, reduce="max")
+        self._log_own(_AGREEMENT, "fact", [fact], reduce="max")
         _, [(_, _, [result], _)], _ = self._reducer.exchange(0, 0, 1 << _AGREEMENT, 0, 0)
         return bool(result[1])
 

@@ -53,7 +53,8 @@ def test_an_exception_that_ends_ignites_script_fails_its_run(tmp_path):
     script = """
         import sys, steptally.ignite
         from ignite.engine import Engine, Events
-        engine, logger = Engine(lambda _, batch: {"x": 1 / batch}), steptally.ignite.Logger(sys.argv[1])
+        engine = Engine(lambda _, batch: {"x": 1 / batch})
+        logger = steptally.ignite.Logger(sys.argv[1])
         logger.attach_output_handler(engine, Events.ITERATION_COMPLETED, "", None, lambda out: out)
         engine.run([1, 0])
     """

@@ -1,5 +1,6 @@
-"""Raises a real signal at the call boundaries of the package, and of the functions that it calls."""
+"""Raises a real signal at the call boundaries of the package, and of functions that it calls."""
 
+import inspect
 import signal
 import sys
 from contextlib import contextmanager
@@ -37,11 +38,11 @@ def at_boundaries(visit, also):
     codes = {function.__code__ for function in also}
 
     def profile(frame, event, _):
-        code, caller = frame.f_code, frame.f_back
+        code = frame.f_code
         # Python itself drops what is raised while it closes a generator that nobody holds.
-        is_closing = code.co_name == "<genexpr>"
+        is_closing = code.co_flags & inspect.CO_GENERATOR and event in ("call", "return")
         if (code in codes or code.co_filename.startswith(PACKAGE)) and not is_closing:
-            visit((code, frame.f_lasti, event, caller.f_code, caller.f_lasti))
+            visit((code, frame.f_lasti, event))
 
     sys.setprofile(profile)
     try:
@@ -51,7 +52,7 @@ def at_boundaries(visit, also):
 
 
 def preempt_everywhere(make_job, also=(), but=()):
-    """Runs a new job for each boundary, until one meets no new boundary. 
+    """Runs a new job for each boundary, until one meets no new boundary.
 
     It passes over the files in `but`, and returns the names of the functions that it reached.
     """
