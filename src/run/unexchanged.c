@@ -1,6 +1,7 @@
 /* When the ranks can no longer exchange, the writer's own values are kept as events: as points,
  * one rank's numbers would pass for the job's. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/number.h"
