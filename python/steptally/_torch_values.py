@@ -15,6 +15,7 @@ from steptally._values import require_one_element
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
+_apply_pending_changes: Callable[[torch.Tensor], None] = vars(torch)["_sync"]
 
 
 def _untransformed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -38,7 +39,7 @@ def _under_transforms(tensor: torch.Tensor) -> torch.Tensor:
                 "inside vmap it stands for a whole batch; return it, and log that with log_samples"
             )
         if _functorch.is_functionaltensor(tensor):
-            torch._sync(tensor)
+            _apply_pending_changes(tensor)
         tensor = _functorch.get_unwrapped(tensor)
     return tensor
 
@@ -99,7 +100,7 @@ def vector(tensor: torch.Tensor) -> Any:
         if type(tensor) not in _PLAIN or tensor._is_zerotensor():
             tensor = tensor.clone()
         if torch._is_functional_tensor(tensor):  # Its numpy() would be memory that nothing wrote.
-            torch._sync(tensor)
+            _apply_pending_changes(tensor)
             return vector(torch._from_functional_tensor(tensor))
         try:
             return tensor.resolve_neg().numpy()
