@@ -46,10 +46,10 @@ class Meeting:
     def _attend(self) -> bool:
         """False if a member has gone on to the next meeting."""
         for topic in _ARRIVAL, _ROLL_CALL:
-            verdict = self._vote(topic, _COMPLETE)
-            if verdict == _ABANDONED:
+            decision = self._vote(topic, _COMPLETE)
+            if decision == _ABANDONED:
                 return False
-            if verdict != _COMPLETE:
+            if decision != _COMPLETE:
                 ranks = range(self._channel.world_size)
                 absent = [rank for rank in ranks if not self.store.add(f"{topic}/{rank}", 0)]
                 raise self._channel.late(absent)
@@ -57,23 +57,23 @@ class Meeting:
 
     def first_complaint(self, complaint: str | None) -> str | None:
         """The same on all members: what one of them complained of, if any did."""
-        verdict = self._vote(_OUTCOME, complaint or _COMPLETE)
-        if verdict == _ABANDONED:
-            raise self._channel.lost(verdict)
-        return None if verdict == _COMPLETE else verdict
+        decision = self._vote(_OUTCOME, complaint or _COMPLETE)
+        if decision == _ABANDONED:
+            raise self._channel.lost(decision)
+        return None if decision == _COMPLETE else decision
 
     def _vote(self, topic: str, vote: str) -> str:
-        verdict = _UNANSWERED
+        decision = _UNANSWERED
         try:
             self.store.add(f"{topic}/{self._channel.rank}", 1)
             if vote != _COMPLETE or self.store.add(f"{topic}/votes", 1) == self._channel.world_size:
-                verdict = vote
+                decision = vote
             else:
                 poll(lambda: self._is_decided(topic), self._channel.timeout, longest_nap=0.05)
         finally:
-            # The first verdict stands, also if this rank was interrupted.
-            verdict = bytes(self.store.compare_set(topic, "", verdict)).decode()
-        return verdict
+            # The first decision stands, also if this rank was interrupted.
+            decision = bytes(self.store.compare_set(topic, "", decision)).decode()
+        return decision
 
     def _is_decided(self, topic: str) -> bool:
         if hasattr(self.store, "check"):

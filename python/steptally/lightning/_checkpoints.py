@@ -1,4 +1,4 @@
-"""What a checkpoint holds of the engine, and how a fit goes on from there.
+"""How a fit saves the engine's state in a checkpoint, and goes on from there.
 
 Lightning saves a checkpoint before the windows of its step and its epoch have closed, and on
 resuming it may pass over those closings. The engine then makes them up, and the loggers get the
@@ -11,7 +11,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 from steptally._core import Warning
 from steptally._interrupts import suppress
@@ -29,23 +29,7 @@ from steptally.lightning._scopes import (
     Point,
 )
 from steptally.lightning._specs import Specs
-
-KEY = "steptally"
-
-
-class State(NamedTuple):
-    """A checkpoint has it as a dict of plain types, which load with `weights_only`."""
-
-    places: Sequence[str | None] = ()  # One for each of our loggers.
-    id: str | None = None  # Under which later places are marked.
-    windows: str | None = None  # The reducer's state.
-    step: int = 0  # The loggers' step for the next batch.
-    epoch: int = 0
-    row: dict[str, float] | None = None  # The latest values, if a logged step has yet to close.
-    is_epoch_open: bool = False
-    repeats_batch: bool = False  # Then the windows and places are those from before the batch.
-    is_last: bool = False  # An exception had ended the fit, so no row came after.
-    lacks_ranks: bool = False
+from steptally.lightning._state import KEY, State, state_in
 
 
 class _Stage(Enum):
@@ -53,13 +37,6 @@ class _Stage(Enum):
     BATCH = auto()
     AFTER_BATCH = auto()
     EPOCH_END = auto()
-
-
-def state_in(checkpoint: dict[str, Any]) -> State:
-    saved = checkpoint.get(KEY, ())
-    if not isinstance(saved, dict):
-        return State(places=saved)
-    return State(**{name: saved[name] for name in State._fields if name in saved})
 
 
 def save_after_fit(trainer: Any, left: dict[str, Any]) -> dict[str, Any]:
@@ -79,13 +56,15 @@ def _progress(trainer: Any) -> list[int]:
     return [trainer.fit_loop.epoch_loop.batch_progress.total.ready, trainer.global_step]
 
 
-def go_back(trainer: Any, state: State, marks: Sequence[str]) -> set[str]:
-    """Takes our loggers to the last of `marks` that they reached. Gives all that they did."""
+def go_back(trainer: Any, state: State, moments: Sequence[str]) -> set[str]:
+    """Takes our loggers to the last of `moments` that they reached. Gives all that they did."""
     reached: set[str] = set()
     for logger, place in zip(own_loggers(trainer), state.places):
         if place is not None:
             later = _places.look_up(logger.log_dir, state.id or place)
-            logger._go_back_to([place, *(later[mark] for mark in marks if mark in later)][-1])
+            logger._go_back_to(
+                [place, *(later[moment] for moment in moments if moment in later)][-1]
+            )
             reached.update(later)
     return reached
 
@@ -104,9 +83,8 @@ class Checkpoints:
         self._open: list[str] = []  # The ids of checkpoints whose rows are still coming.
         self._before_monitors: str | None = None  # The windows then, until the epoch's row.
         self._loaded: State | None = None  # Until `resume`.
-        self._reached: set[str] = set()  # Its marks.
+        self._reached: set[str] = set()  # Its moments.
         self._resumed_step: int | None = None  # From `resume` until training goes on.
-        self._evaluated: tuple[int, int] | None = None  # A checkpoint's step and epoch.
         self._is_fit = trainer.state.fn == "fit"
         if self._is_fit and (state := _left_by(trainer, left)).windows:
             self.load(state._replace(is_last=False, lacks_ranks=False), set())
@@ -122,7 +100,7 @@ class Checkpoints:
             # In an epoch's first batch, a hook's first call empties its windows.
             self._connector._log.first_batch = self._loop.batch_idx == 0
         if self._open:
-            self._mark(_places.BATCH)
+            self._record_place(_places.BATCH)
             self._open = []
         self._stage, self._step = _Stage.BATCH, self._loop._batches_that_stepped
         self._reducer.hold()
@@ -133,11 +111,11 @@ class Checkpoints:
 
     def after_row(self) -> None:
         if self._open and self._stage is _Stage.AFTER_BATCH:
-            self._mark(_places.BATCH)
+            self._record_place(_places.BATCH)
 
     def end_batches(self) -> None:
         self._go_on()
-        self._mark(_places.BATCH)
+        self._record_place(_places.BATCH)
         self._stage, self._step = _Stage.EPOCH_END, self._loop._batches_that_stepped
 
     def before_monitors(self) -> None:
@@ -146,7 +124,7 @@ class Checkpoints:
             self._before_monitors = self._reducer.save(True)
 
     def end_epoch(self) -> None:
-        self._mark(_places.EPOCH)
+        self._record_place(_places.EPOCH)
         self._stage, self._open, self._before_monitors = _Stage.BETWEEN_EPOCHS, [], None
 
     def finish(self) -> None:
@@ -162,11 +140,11 @@ class Checkpoints:
             state = self._loaded or self._state()
             self._left.update({KEY: state._asdict(), "progress": _progress(self._trainer)})
 
-    def _mark(self, mark: str, checkpoints: Sequence[str] = ()) -> None:
+    def _record_place(self, moment: str, checkpoints: Sequence[str] = ()) -> None:
         if checkpoints := checkpoints or self._open:
             for logger in own_loggers(self._trainer):
                 if (place := logger._place()) is not None:
-                    _places.record(logger.log_dir, checkpoints, mark, place)
+                    _places.record(logger.log_dir, checkpoints, moment, place)
 
     # ---- Saving ----
 
@@ -180,7 +158,7 @@ class Checkpoints:
             state = state._replace(places=[each._place() for each in own_loggers(self._trainer)])
             if state.is_epoch_open:
                 self._open.append(name)
-                self._mark(_places.SAVED, [name])
+                self._record_place(_places.SAVED, [name])
         return state._asdict()
 
     def _state(self) -> State:
@@ -327,25 +305,3 @@ class Checkpoints:
         # From some checkpoints, Lightning's count is off by one. A larger change is the user's.
         if abs(step - self._loop._batches_that_stepped) == 1:
             self._loop._batches_that_stepped = step
-
-    # ---- Evaluating a checkpoint ----
-
-    def find_evaluated(self) -> None:
-        """Also without `on_load_checkpoint`, which a checkpoint of weights alone does not call."""
-        trainer = self._trainer
-        checkpoint = trainer._checkpoint_connector._loaded_checkpoint
-        if self._is_fit or "global_step" not in checkpoint:
-            return
-        state, step = state_in(checkpoint), checkpoint["global_step"]
-        if state.windows:
-            step = state.step
-        elif not trainer.lightning_module.automatic_optimization:  # It counts each optimizer.
-            loop = checkpoint.get("loops", {}).get("fit_loop", {}).get("epoch_loop.state_dict", {})
-            step = loop.get("_batches_that_stepped", step)
-        self._evaluated = step, checkpoint.get("epoch", 0)
-        for logger in own_loggers(trainer):
-            logger._evaluated_epoch = self._evaluated[1]
-
-    def position(self) -> tuple[int, int]:
-        """The step and the epoch of a row."""
-        return self._evaluated or (self._loop._batches_that_stepped, self._trainer.current_epoch)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from steptally import _core
+from steptally.lightning._position import Position
 from steptally.lightning._probes import Probes
 from steptally.lightning._results import (
     CALLBACK,
@@ -53,6 +54,7 @@ class Connector:
         self.evaluation = Results(stock, log, run, training=False)
         self.on_teardown: Callable[[], None] | None = None
         self.checkpoints: Any = None  # It is told how far training has come.
+        self.position = Position(trainer)
         self.signals = Signals(trainer, stock, run._reducer)
         self.diverted: dict[str, Any] | None = None  # Takes the rows in the loggers' place.
         self.probes = Probes()
@@ -157,7 +159,7 @@ class Connector:
 
     def reset_metrics(self) -> None:
         self._views.clear()
-        self.checkpoints.find_evaluated()
+        self.position.find_evaluated()
 
     def reset_results(self) -> None:
         self._views.settle()
@@ -350,7 +352,7 @@ class Connector:
         if step is None and "step" in row:
             step = int(row.pop("step"))
         elif step is None:
-            step, epoch = self.checkpoints.position()
+            step, epoch = self.position.step_and_epoch()
             row.setdefault("epoch", epoch)
         self._run_rows.tell_faults(row, step)
         for logger in self.trainer.loggers:

@@ -15,6 +15,7 @@ from steptally.lightning._padding import Padding
 from steptally.lightning._plan import BATCH_HOOKS
 from steptally.lightning._probes import Probes
 from steptally.lightning._run import EngineRun
+from steptally.lightning._state import KEY, state_in
 
 
 class Engine(*CALLBACKS):  # type: ignore[misc]
@@ -123,15 +124,15 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         connector = self._connector
         if connector and connector.on_teardown and trainer.state.fn == "fit":
-            checkpoint[_checkpoints.KEY] = connector.checkpoints.save()
+            checkpoint[KEY] = connector.checkpoints.save()
         else:
-            checkpoint[_checkpoints.KEY] = _checkpoints.save_after_fit(trainer, self._left)
+            checkpoint[KEY] = _checkpoints.save_after_fit(trainer, self._left)
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if trainer.state.fn == "fit":
-            state = _checkpoints.state_in(checkpoint)
-            reached = _checkpoints.go_back(trainer, state, _places.MARKS)
+            state = state_in(checkpoint)
+            reached = _checkpoints.go_back(trainer, state, _places.MOMENTS)
             if self._connector:
                 self._connector.checkpoints.load(state, reached)
         elif self._connector:
-            self._connector.checkpoints.find_evaluated()
+            self._connector.position.find_evaluated()

@@ -93,7 +93,8 @@ class Record:
             except (TypeError, ValueError) as error:
                 pass_on_interrupt(error)
                 place = None
-        # A place in another run supersedes nothing, though this folder may hold an earlier attempt.
+        # The first load of a place in another run supersedes nothing, though this folder may hold
+        # an earlier attempt.
         if has_rows and (place is None or place.get("dir") != self._dir):
             self._run.rewind(step + 1)
 
