@@ -27,7 +27,12 @@ tally_status tally_save_state(tally_run *run, const char **state, tally_error *e
         head.counters.step = run->next_step;
         head.counters.last_step = run->next_step - 1;
     }
-    tally_write_state(&run->reducer, &head, &run->state);
+    if (!tally_write_state(&run->reducer, &head, &run->state))
+        tally_warn(run->reducer.caller.warnings,
+                   "this state lacks what the other ranks have logged since the last flush; %s",
+                   run->scope.table.closed
+                       ? "the run has ended, so let each rank save and load a state of its own"
+                       : "call flush() on all ranks just before state_dict()");
     *state = tally_buffer_text(&run->state);
     tally_deliver_warnings(&run->reducer.caller);
     return *state ? TALLY_OK : tally_fail_memory(error);

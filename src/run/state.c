@@ -53,7 +53,7 @@ static bool put_snapshots(const tally_job_reducer *reducer, const tally_buffer *
     return is_current;
 }
 
-void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
+bool tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
                        tally_buffer *text) {
     int world_size = reducer->gather.transport.world_size;
     TALLY_SCOPED(tally_buffer_free) tally_buffer bytes = {0}, totals = {0}, own = {0};
@@ -62,18 +62,14 @@ void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
     tally_put_state_head(&bytes, head);
     tally_put_sized(&bytes, totals.data, totals.length);
     tally_put_varint(&bytes, (uint64_t)world_size);
-    if (!put_snapshots(reducer, &own, &bytes) && world_size > 1)
-        tally_warn(reducer->caller.warnings,
-                   "this state lacks what the other ranks have logged since the last flush; %s",
-                   reducer->scopes->table.closed
-                       ? "the run has ended, so let each rank save and load a state of its own"
-                       : "call flush() on all ranks just before state_dict()");
+    bool has_all_ranks = put_snapshots(reducer, &own, &bytes) || world_size == 1;
     tally_put_u32(&bytes, tally_crc32c(0, bytes.data, bytes.length));
 
     tally_buffer_clear(text);
     tally_put_format(text, PREFIX "%d:", VERSION);
     tally_put_base64(text, bytes.data, bytes.length);
     text->failed |= bytes.failed || totals.failed || own.failed;
+    return has_all_ranks;
 }
 
 static tally_status decode(const char *text, tally_buffer *bytes, tally_error *error) {

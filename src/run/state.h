@@ -16,9 +16,9 @@ typedef struct tally_state_head {
 void tally_put_state_head(tally_buffer *out, const tally_state_head *head);
 tally_state_head tally_get_state_head(tally_cursor *in);
 
-/* Replaces `text`, which is failed if memory is short. It warns if it lacks what other ranks hold.
- */
-void tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
+/* Replaces `text`, which is failed if memory is short. Returns false if it lacks what the other
+ * ranks have logged since the last flush. */
+bool tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
                        tally_buffer *text);
 
 typedef struct tally_saved_state {

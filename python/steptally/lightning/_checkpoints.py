@@ -121,7 +121,7 @@ class Checkpoints:
     def before_monitors(self) -> None:
         """Collective. The epoch windows of `Engine.run` close now, but a resume may need them."""
         if self._connector.has_run():
-            self._before_monitors = self._reducer.save(True)
+            self._before_monitors, _ = self._reducer.save(True)
 
     def end_epoch(self) -> None:
         self._record_place(_places.EPOCH)
@@ -169,7 +169,7 @@ class Checkpoints:
         if self._stage is _Stage.BATCH and not repeats and connector.is_logged_step():
             readings = connector.training.read(True, LOGGED, None) if trainer.loggers else []
             row = connector._row(readings, on_step=True)
-        windows, lacks_ranks = self._save_windows(repeats)
+        windows, has_all_ranks = self._save_windows(repeats)
         return State(
             places=[each._place(before_batch=True) for each in own_loggers(trainer) if repeats],
             windows=windows,
@@ -179,7 +179,7 @@ class Checkpoints:
             is_epoch_open=self._stage is not _Stage.BETWEEN_EPOCHS,
             repeats_batch=repeats,
             is_last=trainer.interrupted,
-            lacks_ranks=lacks_ranks,
+            lacks_ranks=not has_all_ranks,
         )
 
     def _is_batch_done(self) -> bool:
@@ -197,15 +197,10 @@ class Checkpoints:
         return self._step + has_stepped
 
     def _save_windows(self, but_held: bool) -> tuple[str, bool]:
+        """Also gives whether they are those of all ranks."""
         if self._before_monitors:
-            return self._before_monitors, False
-        if not self._trainer.interrupted:
-            return self._reducer.save(True, but_held), False
-        # The reducer warns if it lacks the other ranks' windows. That is told on resuming.
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", Warning)
-            windows = self._reducer.save(False, but_held)
-        return windows, bool(caught) and self._reducer._world_size > 1
+            return self._before_monitors, True
+        return self._reducer.save(not self._trainer.interrupted, but_held)
 
     # ---- Resuming ----
 

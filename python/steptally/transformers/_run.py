@@ -160,7 +160,7 @@ class Windows(TrainerRun):
         self.is_connected, self._early_calls = True, 0
 
     def save(self) -> str:
-        return self._reducer.save(True)
+        return self._reducer.save(True)[0]
 
     def is_true_anywhere(self, fact: bool) -> bool:
         self._log_own(_AGREEMENT, "fact", [fact], reduce="max")

@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import traceback
+import warnings
 from unittest import mock
 
 import pytest
@@ -475,3 +476,24 @@ def test_after_an_exception_no_rank_waits_for_another(ranks, tmp_path):
     with pytest.warns(steptally.Warning, match="without the other ranks' open windows"):
         fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
     assert [step for step, *_ in history(tmp_path)["x_step"]] == [1, 3, 5, 7, 9]
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_checkpoint_after_an_exception_hides_no_warning(ranks, tmp_path, size):
+    def step(model, index):
+        model.run.log("x", 1.0, weight=on_device(-1.0))
+
+    def job(rank):
+        model, engine = Model(training_step=step), Engine()
+        model.run = engine.run
+        build = rank_trainer if size > 1 else make_trainer
+        trainer = build(engine, At(kill, 2), log_every_n_steps=2)
+        with warnings.catch_warnings(record=True) as caught, pytest.raises(Killed):
+            warnings.simplefilter("always", steptally.Warning)
+            trainer.fit(model, batches(1, 1))
+        told = [str(each.message) for each in caught if each.category is steptally.Warning]
+        return told, trainer._checkpoint_connector.dump_checkpoint()["steptally"]["lacks_ranks"]
+
+    for [message], lacks_ranks in ranks.run(job) if size > 1 else [job(0)]:
+        assert "left out: its weight" in message
+        assert lacks_ranks == (size > 1)
