@@ -112,6 +112,11 @@ class Entry(_core._Entry):
 
     def compute_metric(self) -> None:
         """Collective, if the entry is shared."""
+        if self.is_shared:
+            # A rank with no update since would give its cached result, and skip the others' gather.
+            for module in self.metric.modules():
+                if hasattr(module, "_computed"):
+                    module._computed = None
         self.epoch_reading = self._of_metric(self.metric.compute(), self.is_shared)
 
     def _of_metric(self, result: Any, pooled: bool = True) -> Reading | None:

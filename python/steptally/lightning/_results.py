@@ -216,6 +216,9 @@ class Results:
         elif scope == _scopes.SPANS:
             entry.pooled_span = number
         else:
+            is_past = self.dataloader_idx not in entry.dataloaders
+            if entry.epoch_reading and is_past and not spec.suffix:
+                entry.dataloaders.add(None)  # As above.
             entry.compute_metric()
 
     def pool_empty_epochs(self) -> None:

@@ -302,6 +302,29 @@ def test_one_name_is_pooled_over_unpadded_dataloaders(on_ranks):
     assert on_ranks(3, job) == [{"n": 10}] * 3
 
 
+@pytest.mark.parametrize("counts", [(5, 1), (1, 5), (1, 1), (5, 1, 3), (5,)], ids=str)
+@pytest.mark.parametrize("has_steps", [False, True])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_torchmetrics_object_is_computed_again_on_a_rank_with_nothing_new(
+    on_ranks, counts, has_steps, is_nested
+):
+    def job(rank):
+        def batch(model, batch):
+            model.total.update(batch + 1.0)
+            model.log("total", model.total, add_dataloader_idx=False)
+            if has_steps:  # A rank that has finished answers these, and has its object computed.
+                model.log("step_value", 1.0, on_step=True, on_epoch=False, sync_dist=True)
+
+        model, trainer = Evaluated(batch=batch), trainer_with()
+        model.total = torchmetrics.SumMetric() * 1 if is_nested else torchmetrics.SumMetric()
+        outputs = trainer.validate(model, [squares(n, 1) for n in counts], verbose=False)
+        logged = [value for _, value in trainer.logger.series("total")]
+        return outputs, float(trainer.callback_metrics["total"]), logged
+
+    total = sum(n * n + 1 for count in counts for n in range(count))
+    assert on_ranks(2, job) == [([{"total": total}] * len(counts), total, [total])] * 2
+
+
 def test_padding_that_changes_no_result_is_not_told(on_ranks):
     def job(rank):
         unsynced = Evaluated(batch=lambda model, _: model.log("own", 1.0))
