@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from steptally import _core
+from steptally.lightning._patches import wrap
 from steptally.lightning._position import Position
 from steptally.lightning._probes import Probes
 from steptally.lightning._results import (
@@ -264,21 +265,14 @@ class Connector:
         monitor = next((each for each in self.trainer.callbacks if isinstance(each, kinds)), None)
         if monitor is None:
             return
-        hook, own = monitor.on_train_epoch_end, vars(monitor).get("on_train_epoch_end")
 
-        def unwrap() -> None:
-            self._unwrap = None
-            del monitor.on_train_epoch_end
-            if own is not None:
-                monitor.on_train_epoch_end = own
-
-        def exchange_first(*arguments: Any) -> None:
+        def exchange_first(_: Any, hook: Any, *arguments: Any) -> None:
             unwrap()
             self.checkpoints.before_monitors()
             self._end_epoch(self.training, Point.BEFORE_MONITORS)
             hook(*arguments)
 
-        monitor.on_train_epoch_end, self._unwrap = exchange_first, unwrap
+        unwrap = self._unwrap = wrap(monitor, on_train_epoch_end=exchange_first).close
 
     def _end_epoch(self, results: Results, point: Point) -> None:
         """The step windows of training go on until the next logged step."""

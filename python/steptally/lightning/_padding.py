@@ -11,7 +11,6 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
-from types import MethodType
 from typing import Any, NoReturn
 
 import torch
@@ -22,6 +21,7 @@ from torchmetrics.utilities.data import dim_zero_cat
 
 from steptally._core import Error, Warning
 from steptally.lightning._distributed import DistributedConnector
+from steptally.lightning._patches import Change, around, patch, wrap
 from steptally.lightning._stock import LOOPS
 
 # The sampler that Lightning gave each dataloader. A CombinedLoader keeps them for later runs.
@@ -35,11 +35,11 @@ class Padding:
         self.removes = removes
         self._has_warned = False
 
-    def changes(self, trainer: Any) -> list[tuple[object, str, object]]:
+    def changes(self, trainer: Any) -> list[Change]:
         """The attributes to set for the length of a run."""
         hooks: list[Any] = [(trainer._data_connector, "_prepare_dataloader", self._prepare)]
         hooks += [(attrgetter(loop)(trainer), "run", self._evaluate) for loop in LOOPS[1:]]
-        return [(holder, name, _around(holder, name, hook)) for holder, name, hook in hooks]
+        return [around(*each) for each in hooks]
 
     def _prepare(self, data: Any, prepare: Any, loader: Any, shuffle: bool, mode: Any) -> Any:
         if mode == "train":
@@ -57,7 +57,7 @@ class Padding:
             return sampler
 
         with contextlib.ExitStack() as stack:
-            stack.enter_context(_wrapped(data, _resolve_sampler=resolve))
+            stack.enter_context(wrap(data, _resolve_sampler=resolve))
             prepared = prepare(loader, shuffle, mode)
         if samplers:
             _added[prepared] = samplers[0]
@@ -65,7 +65,7 @@ class Padding:
 
     def _evaluate(self, loop: Any, run: Any) -> Any:
         evaluation = _Evaluation(loop, self.removes)
-        with evaluation.stack, _wrapped(loop, **evaluation.hooks()):
+        with evaluation.stack, wrap(loop, **evaluation.hooks()):
             outputs = evaluation.complete(run())
         if evaluation.warning and not self._has_warned and loop.trainer.is_global_zero:
             self._has_warned = True
@@ -126,13 +126,13 @@ class _Evaluation:
         if not self._unpadded:
             return
         strategy = self._trainer.strategy
-        self._batches.enter_context(_wrapped(strategy, all_gather=_refuse_gather))
+        self._batches.enter_context(wrap(strategy, all_gather=_refuse_gather))
         if isinstance(strategy.model, DistributedDataParallel):
             self._batches.enter_context(_without_collectives(strategy.model))
         if self._leaves_out(self._trainer.world_size - 1):
             for metric in _synced_metrics(self._trainer):
                 if metric.dist_sync_fn is None:
-                    self.stack.enter_context(_wrapped(metric, _sync_dist=_sync_states))
+                    self.stack.enter_context(wrap(metric, _sync_dist=_sync_states))
 
     def _leaves_out(self, rank: int) -> bool:
         """Whether some dataloader has no batch for that rank."""
@@ -193,10 +193,10 @@ def _repeats(sampler: Any) -> int:
     return int(max(sampler.total_size - len(sampler.dataset), 0))
 
 
-def _unpadded(sampler: Any) -> contextlib.AbstractContextManager[None]:
+def _unpadded(sampler: Any) -> contextlib.ExitStack:
     size = len(sampler.dataset)
     own = len(range(sampler.rank, size, sampler.num_replicas))
-    return _set(sampler, {"total_size": size, "num_samples": own})
+    return patch((sampler, "total_size", size), (sampler, "num_samples", own))
 
 
 def _reaches_padding(loader: Any, sampler: Any, limit: float) -> bool:
@@ -236,7 +236,7 @@ def _without_collectives(model: Any) -> Iterator[None]:
     model.reducer._rebuild_buckets()
     if model.will_sync_module_buffers():
         model._sync_buffers()
-    with _wrapped(model, will_sync_module_buffers=lambda *_: False):
+    with wrap(model, will_sync_module_buffers=lambda *_: False):
         yield
     model.require_forward_param_sync = False
 
@@ -271,36 +271,3 @@ def _gather_states(state: torch.Tensor, group: Any = None) -> list[torch.Tensor]
         return other if other.ndim else other.expand_as(first)
 
     return [like_first(each).to(state.device) for each in states]
-
-
-# ---- Changing Lightning's objects for a while ----
-
-
-@contextlib.contextmanager
-def _set(holder: object, values: Mapping[str, object]) -> Iterator[None]:
-    own = vars(holder)
-    before = {name: own[name] for name in values if name in own}
-    own.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            del own[name]
-        own.update(before)
-
-
-def _around(holder: object, name: str, hook: Callable[..., Any]) -> MethodType:
-    """A method that calls `hook(holder, original, ...)`, and that pickles as the original."""
-    original = getattr(holder, name)
-
-    def method(self: object, *arguments: Any, **keywords: Any) -> Any:
-        return hook(self, original, *arguments, **keywords)
-
-    method.__name__ = name
-    return MethodType(method, holder)
-
-
-def _wrapped(
-    holder: object, **hooks: Callable[..., Any]
-) -> contextlib.AbstractContextManager[None]:
-    return _set(holder, {name: _around(holder, name, hook) for name, hook in hooks.items()})

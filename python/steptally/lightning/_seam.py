@@ -14,12 +14,12 @@ from steptally._interrupts import pass_on_interrupt, suppress
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
 from steptally.lightning._padding import Padding
+from steptally.lightning._patches import Change, patch
 from steptally.lightning._results import Results, is_scalar
 from steptally.lightning._run import EngineRun
 from steptally.lightning._stock import LOOPS, Stock
 
 _TO_TENSOR = "_LightningModule__to_tensor"
-_ABSENT = object()
 
 
 class Unsupported(Exception):
@@ -45,7 +45,7 @@ def install(
     run._find_scope = connector.run_scope
     connector.training.averages = average_steps
 
-    changes: list[tuple[object, str, object]] = [(trainer, "_logger_connector", connector)]
+    changes: list[Change] = [(trainer, "_logger_connector", connector)]
     for loop, results in zip(LOOPS, [connector.training] + [connector.evaluation] * 3):
         changes.append((attrgetter(loop)(trainer), "_results", results))
     changes += padding.changes(trainer) if channel else ()
@@ -63,21 +63,11 @@ def install(
         log = MethodType(function, module)
         changes += [(holder, "log", log) for holder in (module, *trainer.callbacks)]
 
-    before = [(holder, name, vars(holder).get(name, _ABSENT)) for holder, name, _ in changes]
-    _apply(changes)
-    connector.on_teardown = functools.partial(_remove, connector, fast_log, before)
+    connector.on_teardown = functools.partial(_remove, connector, fast_log, patch(*changes))
     return connector
 
 
-def _apply(changes: list[tuple[object, str, object]]) -> None:
-    for holder, name, value in changes:
-        if value is _ABSENT:
-            vars(holder).pop(name, None)
-        else:
-            vars(holder)[name] = value
-
-
-def _remove(connector: Connector, fast_log: _core._Log, before: list[Any]) -> None:
+def _remove(connector: Connector, fast_log: _core._Log, patches: contextlib.ExitStack) -> None:
     connector.on_teardown = None
     has_failed = connector.trainer.interrupted
     try:
@@ -88,7 +78,7 @@ def _remove(connector: Connector, fast_log: _core._Log, before: list[Any]) -> No
         with suppress(*[Exception] * has_failed):
             connector.hand_back()
     finally:
-        _apply(before)
+        patches.close()
         connector.run._find_scope = None
         connector.run._disconnect()
         fast_log.trainer = fast_log.checked = fast_log.results = fast_log.reached = None
