@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, SupportsFloat, TypeVar
 
 import torch
 
-from steptally._core import Run, Warning, _Reducer
+from steptally._core import Run, _Reducer
 
 NO_RANK = -1
 
@@ -95,13 +94,16 @@ def open_record(dir: str | os.PathLike[str] | None, sinks: Any, resume: bool, ag
 
 def tell_nonfinite(
     record: Run, row: Mapping[str, Any], step: int, ranks: Mapping[str, int], otherwise: int
-) -> None:
+) -> list[str]:
     """Before `row` is logged to `record`, which would blame its own rank.
 
-    `ranks` has the names of which a reducer has warned already, each with the rank at fault.
+    `ranks` has the names of which a reducer has warned already, each with the rank at fault. It
+    gives the warnings for the others, which wait for the row since a filter may make them errors.
     """
+    messages = []
     for name, value in row.items():
         if isinstance(value, float) and not math.isfinite(value):
             message = record._tell_nonfinite(name, value, step, ranks.get(name, otherwise))
             if message and name not in ranks:
-                warnings.warn(message, Warning, stacklevel=3)
+                messages.append(message)
+    return messages

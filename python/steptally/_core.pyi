@@ -233,9 +233,9 @@ class Group:
 
 # A name or a label, a value, logger, prog_bar, and whether the name is the plain one of a pair.
 _Result: TypeAlias = tuple[str, float, bool, bool, bool]
-# A scope, whether the row ends an epoch, its results, and the values that were not finite: a
-# result's name or label, the value, and its rank. They come by rank, so a name may repeat. A metric
-# that does not raise is in one row only, until its scope is cleared.
+# A scope, whether the row pools values that have no ids, its results, and the values that were not
+# finite: a result's name or label, the value, and its rank. They come by rank, so a name may
+# repeat. A metric that does not raise is in one row only, until its scope is cleared.
 _Row: TypeAlias = tuple[int, bool, list[_Result], list[tuple[str, float, int]]]
 
 @final
@@ -250,10 +250,11 @@ class _Reducer(_Logging):
     def connect(self, channel: object, /) -> None: ...
     def close(self) -> None: ...
     # One round, with the fields of tally_request. It gives the place whose ranks have completed
-    # (None for a `save`), the rows, and the message of a NonFiniteError to raise.
+    # (None for a `save`), the rows, and what to raise once they are written: a NonFiniteError, or
+    # a warning that a filter has made an error.
     def exchange(
         self, place: int, step: int, steps: int, epochs: int, kept_epochs: int, /
-    ) -> tuple[int | None, list[_Row], str | None]: ...
+    ) -> tuple[int | None, list[_Row], Exception | None]: ...
     def derive_from(self, results: list[_Result], on_epoch: bool, /) -> list[_Result]: ...
     # The open windows and the totals of the first `saved_count` scopes, and whether they are those
     # of all ranks. Loading adds to them.

@@ -27,13 +27,31 @@ static PyObject *take_results(tally_scope *scope) {
     return results;
 }
 
+static void append_sighting(PyObject **list, const tally_scope *scope, tally_sighting seen,
+                            uint32_t series) {
+    const char *label = scope->catalog.metrics[seen.metric].label;
+    if (*list)
+        append(list, Py_BuildValue("sdi", label ? label : scope->catalog.series.names.texts[series],
+                                   seen.met == TALLY_MET_NAN ? NAN : INFINITY, seen.rank));
+}
+
 typedef struct exchange {
     tally_job_reducer *core;
     long long step;
     PyObject *rows; /* NULL after a failure. */
 } exchange;
 
-static void take_row(void *context, tally_scope *scope, tally_period period,
+/* Whether the row pools values that have no ids, so that a sample on two ranks counts twice. */
+static bool counts_repeats(tally_scope *scope, const tally_section *section) {
+    for (size_t i = 0; i < section->metric_count; i++) {
+        tally_shared_metric *metric = &scope->catalog.metrics[section->metrics[i]];
+        if (metric->options.sync_dist && tally_combined_window(metric, 0)->state != TALLY_HOLDS_IDS)
+            return true;
+    }
+    return false;
+}
+
+static void take_row(void *context, tally_scope *scope, tally_period Py_UNUSED(period),
                      const tally_section *section) {
     exchange *self = context;
     PyObject *sightings = self->rows ? PyList_New(0) : NULL;
@@ -42,16 +60,16 @@ static void take_row(void *context, tally_scope *scope, tally_period period,
         const tally_shared_metric *metric = &scope->catalog.metrics[seen.metric];
         tally_nonfinite_event told;
         tally_tell_sighting(self->core, scope, seen, self->step, &told);
-        for (size_t k = 0; sightings && k < metric->output_count; k++) {
-            const char *name = scope->catalog.series.names.texts[metric->outputs[k].series[period]];
-            append(&sightings,
-                   Py_BuildValue("sdi", metric->label ? metric->label : name,
-                                 seen.met == TALLY_MET_NAN ? NAN : INFINITY, seen.rank));
+        for (size_t k = 0; k < metric->output_count; k++) {
+            const uint32_t *series = metric->outputs[k].series;
+            append_sighting(&sightings, scope, seen, series[TALLY_PERIOD_STEP]);
+            if (tally_is_pair(&metric->options)) /* Its epoch has no sighting of its own. */
+                append_sighting(&sightings, scope, seen, series[TALLY_PERIOD_EPOCH]);
         }
     }
     if (sightings)
         append(&self->rows, Py_BuildValue("nNNN", scope - self->core->scopes,
-                                          PyBool_FromLong(period == TALLY_PERIOD_EPOCH),
+                                          PyBool_FromLong(counts_repeats(scope, section)),
                                           take_results(scope), sightings));
     else
         Py_CLEAR(self->rows);
@@ -88,15 +106,23 @@ PyObject *ext_adapter_exchange(ext_reducer *reducer, PyObject *args) {
     PyObject *rows = go_round(reducer, &request, request.steps | request.epochs, step);
     reducer->commit_count += request.steps & 1 && tally_is_complete(core, &request);
     /* Another rank's checkpoint has no place. */
-    PyObject *outcome =
-        rows ? Py_BuildValue("NNz",
-                             core->gather.lowest == request.call
-                                 ? PyLong_FromUnsignedLongLong(core->inbox.place)
-                                 : ext_none_unless(0),
-                             rows, core->nonfinite.status ? core->nonfinite.message : NULL)
-             : NULL;
+    bool has_place = core->gather.lowest == request.call;
+    place = core->inbox.place;
+    tally_error nonfinite = core->nonfinite;
     core->nonfinite.status = TALLY_OK;
-    return ext_end_turn_with(reducer, outcome, TALLY_OK, NULL);
+    if (!rows)
+        return ext_end_turn_with(reducer, NULL, TALLY_OK, NULL);
+    PyObject *failure = ext_end_turn(reducer, nonfinite.status, &nonfinite);
+    /* The caller raises these, once it has written the rows. */
+    if (!failure && !ext_is_interrupted() &&
+        (PyErr_ExceptionMatches(ext_NonFiniteError) || PyErr_ExceptionMatches(ext_Warning)))
+        failure = ext_take_exception();
+    if (!failure) {
+        Py_DECREF(rows);
+        return NULL;
+    }
+    return Py_BuildValue("NNN", has_place ? PyLong_FromUnsignedLongLong(place) : ext_none_unless(0),
+                         rows, failure);
 }
 
 static int give(tally_scope *scope, PyObject *result) {

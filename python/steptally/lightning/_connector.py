@@ -120,12 +120,15 @@ class Connector:
     def _exchange(self, place: Place, steps: int = 0, epochs: int = 0, kept: int = 0) -> None:
         """Collective. The arguments have a bit for each scope, as in `_Reducer.exchange`."""
         own, step = place.number, self._epoch_loop._batches_that_stepped
+        # Lightning logs a training epoch at its last step, which it has counted by now.
+        row_step = max(self.position.step_and_epoch()[0] - (epochs >> RUN_IN_TRAINING & 1), 0)
         while True:
             lowest, rows, failure = self._reducer.exchange(own, step, steps, epochs, kept)
             self._run_rows.failure = self._run_rows.failure or failure
-            for scope, _, results, sightings in rows:
+            for scope, counts_repeats, results, sightings in rows:
                 if scope in (RUN_IN_TRAINING, RUN_IN_EVALUATION):
-                    self._run_rows.take(results, sightings, step)
+                    self._run_rows.counts_repeats |= counts_repeats
+                    self._run_rows.take(results, sightings, row_step)
                 else:
                     self._take_shared(scope, results, sightings)
             self.signals.handle_agreed()
@@ -354,3 +357,4 @@ class Connector:
             logger.save()
         if not has_own_step:
             self.checkpoints.after_row()
+        self._run_rows.warn()

@@ -35,6 +35,7 @@ class DistributedConnector(Connector):
     def leave(self) -> None:
         """For a rank that had no batches, and so has answered no one yet."""
         self._exchange(Place(Point.LEAVING))
+        self._run_rows.finish_row()
 
     def has_run(self) -> bool:
         return self._plan.has_run
@@ -85,7 +86,7 @@ class DistributedConnector(Connector):
                     plan.step_hooks.add(spec.hook)
                 if not spec.ranks or rank in spec.ranks:
                     (self.training if spec.training else self.evaluation).take(spec, scope, number)
-        for label, _, at_fault in sightings:
+        for label, _, at_fault in reversed(sightings):  # The lowest rank stays.
             if (spec := self._specs[label]).ranks is not None:
                 self._run_rows.blame(spec.names, at_fault)
 

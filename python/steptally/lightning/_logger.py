@@ -171,8 +171,8 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def _tell_nonfinite(
         self, name: str, value: float, step: int, rank: int, has_warned: bool
-    ) -> None:
-        tell_nonfinite(
+    ) -> list[str]:
+        return tell_nonfinite(
             self._opened(), {name: value}, step, {name: rank} if has_warned else {}, rank
         )
 

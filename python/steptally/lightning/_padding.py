@@ -151,7 +151,7 @@ class _Evaluation:
 
     def _pools(self, dataloader: int | None) -> bool:
         """The first rank has no repeats, so only a result that draws on the others has them."""
-        return bool(self._trainer._logger_connector._run_row) or any(
+        return self._trainer._logger_connector._run_rows.counts_repeats or any(
             entry.spec.hook.endswith("_epoch_end")
             or (entry.is_shared and dataloader in entry.dataloaders)
             for entry in self._trainer._results.entries.values()

@@ -6,7 +6,8 @@ import math
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from steptally._core import NonFiniteError, Warning
+from steptally._adapter import NO_RANK
+from steptally._core import Warning
 from steptally.lightning._logger import own_loggers
 from steptally.lightning._results import Results
 from steptally.lightning._run import EngineRun
@@ -26,16 +27,26 @@ class RunRows:
         # The series that have met a value that is not finite: the rank on which it was, and
         # whether the reducer has warned of it.
         self._faults: dict[str, tuple[int, bool]] = {}
-        self.failure: str | None = None  # Of a metric with nonfinite="raise".
+        self._warnings: list[str] = []  # A filter may make them errors, so they wait for the row,
+        self.failure: Exception | None = None  # as does what an exchange has given to raise.
+        self.counts_repeats = False  # Whether a result pools values that have no ids.
 
     def take(self, results: list[_Result], sightings: list[Any], step: int) -> None:
         self._results.update((result[0], result) for result in results)
-        for metric, value, rank in sightings:
-            stems = f"{metric}/", f"{metric}_step", f"{metric}_epoch"
-            names = [name for name, *_ in results if name == metric or name.startswith(stems)]
-            self._faults.update(dict.fromkeys(names, (rank, True)))
-            if all(math.isfinite(self._results[name][1]) for name in names):  # It was skipped.
-                self._tell(metric, value, step, rank, True)
+        if self._trainer.sanity_checking:  # It gives the loggers nothing.
+            return
+        # An epoch's values from after its last logged step have had no sighting yet.
+        any_rank = 0 if self._trainer.world_size == 1 else NO_RANK
+        bad = [result for result in results if not math.isfinite(result[1])]
+        faults = {name: (value, any_rank, False) for name, value, *_, plain in bad if not plain}
+        for name, value, rank in reversed(sightings):  # The lowest rank stays.
+            faults[name] = value, rank, True
+        logged = {name for name, _, is_logged, *_ in bad if is_logged}
+        for name, (value, rank, has_warned) in faults.items():
+            if name in logged:  # It takes the step of its row, which the user may set.
+                self._faults[name] = rank, has_warned
+            else:
+                self._tell(name, value, step, rank, has_warned)
 
     def blame(self, names: list[str], rank: int) -> None:
         """For the series of a `self.log` entry."""
@@ -61,9 +72,15 @@ class RunRows:
     def finish_row(self) -> None:
         """Once the loggers have what `show` gave."""
         self._results.clear()
+        self.counts_repeats = False
         failure, self.failure = self.failure, None
         if failure is not None:
-            raise NonFiniteError(failure)
+            raise failure
+        self.warn()
+
+    def warn(self) -> None:
+        while self._warnings:
+            warnings.warn(self._warnings.pop(0), Warning, stacklevel=1)
 
     def tell_faults(self, row: dict[str, Any], step: int) -> None:
         """Before our logger gets the row, where it would blame its own rank."""
@@ -73,4 +90,4 @@ class RunRows:
 
     def _tell(self, name: str, value: float, step: int, rank: int, has_warned: bool) -> None:
         for logger in own_loggers(self._trainer):
-            logger._tell_nonfinite(name, value, step, rank, has_warned)
+            self._warnings += logger._tell_nonfinite(name, value, step, rank, has_warned)

@@ -22,7 +22,7 @@ warn_if_old(torch, transformers)  # Before the imports that an old one fails.
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from steptally._core import Error, NonFiniteError, Warning
+from steptally._core import Error, Warning
 from steptally._interrupts import pass_on_interrupt
 from steptally.transformers import _stack
 from steptally.transformers._record import Nonfinite, Record
@@ -114,7 +114,7 @@ class Callback(TrainerCallback):
         if not self._is_repeat:
             self._write(state, logs, results.nonfinite)
         if results.error is not None:
-            raise NonFiniteError(results.error)
+            raise results.error
         return results.logged
 
     def _write(self, state: TrainerState, logs: Mapping[str, Any], nonfinite: Nonfinite) -> None:

@@ -59,21 +59,19 @@ class Record:
     def write(self, logs: Mapping[str, Any], step: int, epoch: float, bad: Nonfinite) -> None:
         if self._run is None:
             return
-        tell_nonfinite(self._run, {**logs, **bad.values}, step, bad.ranks, bad.otherwise)
-        if not logs:
-            return
-        refusals = []
-        for name, value in {"epoch": epoch, **logs}.items():
+        messages = tell_nonfinite(self._run, {**logs, **bad.values}, step, bad.ranks, bad.otherwise)
+        for name, value in {"epoch": epoch, **logs}.items() if logs else ():
             try:
                 self._run.log_dict({name: value}, reduce="last")
             except (TypeError, ValueError) as error:
                 pass_on_interrupt(error)
                 if name not in self._refused:
                     self._refused.add(name)
-                    refusals.append(f"a part of Trainer's log is left out: {error}")
-        self._run.commit(step)
-        for refusal in refusals:
-            warnings.warn(refusal, Warning, stacklevel=2)
+                    messages.append(f"a part of Trainer's log is left out: {error}")
+        if logs:
+            self._run.commit(step)
+        for message in messages:
+            warnings.warn(message, Warning, stacklevel=2)
 
     def flush(self) -> None:
         if self._run is not None:

@@ -40,7 +40,7 @@ class TrainerRun(AdapterRun):
 class Results(NamedTuple):
     logged: dict[str, Any]
     nonfinite: Nonfinite
-    error: str | None  # That of a NonFiniteError to raise once the row is written.
+    error: Exception | None  # To raise once the row is written.
 
 
 class _Aside:
@@ -164,7 +164,9 @@ class Windows(TrainerRun):
 
     def is_true_anywhere(self, fact: bool) -> bool:
         self._log_own(_AGREEMENT, "fact", [fact], reduce="max")
-        _, [(_, _, [result], _)], _ = self._reducer.exchange(0, 0, 1 << _AGREEMENT, 0, 0)
+        _, [(_, _, [result], _)], error = self._reducer.exchange(0, 0, 1 << _AGREEMENT, 0, 0)
+        if error:
+            raise error
         return bool(result[1])
 
     def reduce(self, scope: int, logs: Mapping[str, Any], prefix: str, step: int) -> Results:

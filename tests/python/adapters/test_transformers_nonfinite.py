@@ -182,3 +182,20 @@ def test_a_skipped_value_is_told_even_if_it_leaves_no_row(tmp_path):
     with pytest.warns(steptally.Warning, match="skipped"):
         job.evaluate()
     assert problems(tmp_path) == [("eval_late", 0)]
+
+
+@pytest.mark.parametrize("is_derived", [False, True])
+def test_a_warning_that_is_an_error_waits_for_its_row(tmp_path, is_derived):
+    def log(*_):
+        job.callback.run.log("one", 1)
+        if not is_derived:
+            job.callback.run.log("x", math.nan)
+
+    job = Job(tmp_path, others=[Hook(on_step_end=log)], max_steps=4)
+    if is_derived:
+        job.callback.run.derive("x", lambda _: math.nan, "one")
+    with warnings.catch_warnings(), pytest.raises(steptally.Warning, match='"x" was NaN'):
+        warnings.simplefilter("error", steptally.Warning)
+        job.train()
+    assert repr(series(tmp_path, "x")) == "[(2, nan)]"
+    assert events(tmp_path) == [("x", 2, 0)]

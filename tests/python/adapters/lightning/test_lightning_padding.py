@@ -290,6 +290,32 @@ def test_the_engines_run_is_unpadded_or_warned_of(on_ranks, unpadded, count, tot
     assert on_ranks(3, job) == [(outputs, not unpadded), (outputs, 0), (outputs, 0)]
 
 
+@pytest.mark.parametrize(
+    ("has_ids", "options", "total", "is_told"),
+    [
+        ([True], {}, 5, False),
+        ([False], {"sync_dist": False}, 3, False),
+        ([False], {"logger": False}, 6, True),
+        ([True, False], {}, 11, True),
+    ],
+)
+def test_only_synced_values_with_no_ids_are_warned_of(on_ranks, has_ids, options, total, is_told):
+    def job(rank):
+        def batch(model, batch):
+            for each in has_ids:
+                ids = batch if each else None
+                run.log_samples("x", 1 + (batch > 0), ids=ids, reduce="sum", **options)
+
+        trainer = trainer_with(unpadded=False)
+        run = trainer.callbacks[0].run
+        with warnings_of_padding() as messages:
+            trainer.test(Evaluated(batch=batch), squares(3), verbose=False)
+        return float(trainer.callback_metrics["x"]), len(messages)
+
+    # The values are 1, 2 and 2. Rank 0 has the first and the last, and the first is repeated.
+    assert on_ranks(2, job)[0] == (total, is_told)
+
+
 def test_one_name_is_pooled_over_unpadded_dataloaders(on_ranks):
     def job(rank):
         def batch(model, batch):

@@ -5,6 +5,7 @@ import math
 import pickle
 import statistics
 import time
+import warnings
 from fractions import Fraction
 
 import pytest
@@ -218,6 +219,94 @@ class TestRun:
         found = {(e["name"], e["step"], e["rank"]) for e in events if e["kind"] == "nonfinite"}
         names = "logged_step", "logged_epoch", "skipped", "both/min", "both/max"
         assert found == {(name, 1, 1) for name in names}
+
+
+def own_logger(folder):
+    return Logger(folder, name="", version=0, sinks=())
+
+
+def nonfinite_events(folder):
+    events = steptally.read(folder / "version_0").events
+    return sorted((e["name"], e["step"], e.get("rank")) for e in events if e["kind"] == "nonfinite")
+
+
+class TestNonfinite:
+    @pytest.mark.parametrize("options", [{}, {"logger": False}, {"nonfinite": "skip"}])
+    def test_one_between_logged_steps_is_told_at_the_next(self, tmp_path, options):
+        def step(_, index):
+            engine.run.log("x", math.nan if index == 2 else 1, **options)
+            engine.run.log("x_steps", 1)
+
+        engine, given = Engine(), {"logger": own_logger(tmp_path), "log_every_n_steps": 2}
+        with pytest.warns(steptally.Warning, match='"x" was NaN') as caught:
+            fit(engine, [1] * 6, options=given, training_step=step)
+        assert nonfinite_events(tmp_path) == [("x", 3, 0)]
+        assert [each.category for each in caught].count(steptally.Warning) == 1
+
+    def test_a_hidden_one_after_the_last_logged_step_is_told_with_its_epoch(self, tmp_path):
+        def step(_, index):
+            value = math.inf if index == 2 else 1
+            engine.run.log("x", value, on_step=False, on_epoch=True, logger=False)
+
+        engine, given = Engine(), {"logger": own_logger(tmp_path), "log_every_n_steps": 2}
+        with pytest.warns(steptally.Warning, match='"x" was infinite'):
+            fit(engine, [1] * 3, options=given, training_step=step)
+        assert nonfinite_events(tmp_path) == [("x", 2, 0)]
+
+    def test_an_evaluation_tells_a_hidden_one_but_the_sanity_check_does_not(self, tmp_path):
+        def step(*_):
+            engine.run.log("x", math.nan, logger=False)
+
+        engine, given = Engine(), {"logger": own_logger(tmp_path), "num_sanity_val_steps": 1}
+        with pytest.warns(steptally.Warning, match='"x" was NaN'):
+            fit(engine, [1] * 3, [1], options=given, validation_step=step)
+        assert nonfinite_events(tmp_path) == [("x", 2, 0)]
+
+    def test_one_of_self_log_is_told_if_it_reaches_the_logger(self, tmp_path):
+        def step(model, index):
+            model.log("hidden", math.nan, logger=False)
+            model.log("x", math.nan if index == 0 else 1, on_step=True, on_epoch=True)
+
+        given = {"logger": own_logger(tmp_path), "log_every_n_steps": 2}
+        with pytest.warns(steptally.Warning, match='"x_epoch" was NaN'):
+            fit(Engine(), [1] * 2, options=given, training_step=step)
+        assert nonfinite_events(tmp_path) == [("x_epoch", 1, 0)]
+
+    def test_each_series_names_the_lowest_rank_at_fault(self, two_ranks, tmp_path):
+        def job(rank):
+            def step(model, _):
+                model.log("logged", math.nan, sync_dist=True)
+                engine.run.log("all", math.nan)
+                engine.run.log("pair", math.nan if rank else 1, on_epoch=True)
+                engine.run.log("hidden", math.nan if rank else 1, logger=False)
+
+            engine, given = Engine(), {"logger": own_logger(tmp_path)}
+            with pytest.warns(steptally.Warning):
+                fit(engine, [1], build=rank_trainer, options=given, training_step=step)
+
+        two_ranks.run(job)
+        ranks = {"all": 0, "hidden": 1, "logged": 0, "pair_epoch": 1, "pair_step": 1}
+        assert nonfinite_events(tmp_path) == [(name, 0, rank) for name, rank in ranks.items()]
+
+    @pytest.mark.parametrize("is_self_log", [False, True])
+    def test_a_warning_that_is_an_error_waits_for_its_row(self, two_ranks, tmp_path, is_self_log):
+        def job(rank):
+            def step(model, _):
+                (model if is_self_log else engine.run).log("x", math.nan, sync_dist=True)
+                engine.run.log("y", 5)
+
+            engine, given = Engine(), {"logger": own_logger(tmp_path)}
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", steptally.Warning)
+                try:
+                    fit(engine, [1], build=rank_trainer, options=given, training_step=step)
+                except (steptally.Warning, steptally.SyncError, RuntimeError) as error:
+                    return str(error)
+
+        assert two_ranks.run(job)[0] == '"x" was NaN at step 0 on rank 0'
+        history = steptally.read(tmp_path / "version_0")
+        assert repr([list(history[name].values) for name in "xy"]) == "[[nan], [5.0]]"
+        assert nonfinite_events(tmp_path) == [("x", 0, 0)]
 
 
 class TestReducers:
