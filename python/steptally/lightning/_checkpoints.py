@@ -11,6 +11,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
+from itertools import chain, repeat
 from typing import Any
 
 from steptally._core import Warning
@@ -61,12 +62,28 @@ def go_back(trainer: Any, state: State, moments: Sequence[str]) -> set[str]:
     reached: set[str] = set()
     for logger, place in zip(own_loggers(trainer), state.places):
         if place is not None:
-            later = _places.look_up(logger.log_dir, state.id or place)
+            later = logger._places.look_up(logger.log_dir, state.id or place)
             logger._go_back_to(
                 [place, *(later[moment] for moment in moments if moment in later)][-1]
             )
             reached.update(later)
     return reached
+
+
+def go_back_without_place(trainer: Any, state: State, step: int) -> None:
+    """Takes those of our loggers of which a checkpoint holds no place to its `step`.
+
+    Only the first load must go by the step, which misses the rows that a resumed job logs at
+    earlier ones, such as a validation's `on_step` values.
+    """
+    name = state.id or f"step {step}"
+    for logger, place in zip(own_loggers(trainer), chain(state.places, repeat(None))):
+        if place is not None:
+            continue
+        if loaded := logger._places.look_up(logger.log_dir, name).get(_places.LOADED):
+            logger._go_back_to(loaded)
+        else:
+            logger._places.record(logger.log_dir, [name], _places.LOADED, logger._rewind(step))
 
 
 class Checkpoints:
@@ -144,7 +161,7 @@ class Checkpoints:
         if checkpoints := checkpoints or self._open:
             for logger in own_loggers(self._trainer):
                 if (place := logger._place()) is not None:
-                    _places.record(logger.log_dir, checkpoints, moment, place)
+                    logger._places.record(logger.log_dir, checkpoints, moment, place)
 
     # ---- Saving ----
 

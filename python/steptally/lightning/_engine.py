@@ -15,7 +15,7 @@ from steptally.lightning._padding import Padding
 from steptally.lightning._plan import BATCH_HOOKS
 from steptally.lightning._probes import Probes
 from steptally.lightning._run import EngineRun
-from steptally.lightning._state import KEY, state_in
+from steptally.lightning._state import KEY, next_step, state_in
 
 
 class Engine(*CALLBACKS):  # type: ignore[misc]
@@ -132,6 +132,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         if trainer.state.fn == "fit":
             state = state_in(checkpoint)
             reached = _checkpoints.go_back(trainer, state, _places.MOMENTS)
+            _checkpoints.go_back_without_place(trainer, state, next_step(trainer, checkpoint))
             if self._connector:
                 self._connector.checkpoints.load(state, reached)
         elif self._connector:

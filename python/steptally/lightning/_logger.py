@@ -13,6 +13,7 @@ from typing import Any
 from steptally._adapter import open_record, tell_nonfinite
 from steptally._core import Error, Run
 from steptally.lightning._packages import LOGGERS, PACKAGES, global_rank
+from steptally.lightning._places import Places
 
 
 class Logger(*LOGGERS):  # type: ignore[misc]
@@ -45,6 +46,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         self._evaluated_epoch: int | None = None  # That of a checkpoint under evaluation.
         self._batch: int | None = None  # The latest training batch during which a row came.
         self._place_before_batch: str | None = None
+        self._places = Places()
         self._status = "success"  # Of the latest `finalize`.
         self._calls: list[Callable[[], None]] = []
         self._is_in_call = False
@@ -93,6 +95,8 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def finalize(self, status: str) -> None:
         self._in_turn(self._close, status)
+        if self._places.unwritten:
+            self._places.write(self.log_dir)
 
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is not None:  # The new process will be the run's one writer.
@@ -187,6 +191,12 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     def _go_back_to(self, place: str) -> None:
         with self._visit() as run:
             run._load_state(place)
+
+    def _rewind(self, step: int) -> str:
+        """Gives the place after that."""
+        with self._visit() as run:
+            run.rewind(step)
+            return run._save_state()
 
     def _follow(self, trainer: Any) -> None:
         self._trainer = trainer

@@ -32,10 +32,12 @@ def state_in(checkpoint: dict[str, Any]) -> State:
 
 def next_step(trainer: Any, checkpoint: dict[str, Any]) -> int:
     """The loggers' step for the batch after a checkpoint, which may be stock Lightning's."""
-    state, step = state_in(checkpoint), checkpoint["global_step"]
+    state = state_in(checkpoint)
     if state.windows:
         return state.step
+    loop = checkpoint.get("loops", {}).get("fit_loop", {})
+    step = checkpoint.get("global_step", 0)
     if not trainer.lightning_module.automatic_optimization:  # It counts each optimizer.
-        loop = checkpoint.get("loops", {}).get("fit_loop", {}).get("epoch_loop.state_dict", {})
-        step = loop.get("_batches_that_stepped", step)
-    return int(step)
+        step = loop.get("epoch_loop.batch_progress", {}).get("total", {}).get("processed", step)
+    # This count lags until a batch's validation is over, but earlier resumes may have put it ahead.
+    return int(max(step, loop.get("epoch_loop.state_dict", {}).get("_batches_that_stepped", 0)))

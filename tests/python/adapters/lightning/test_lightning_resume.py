@@ -266,6 +266,144 @@ def test_an_evaluation_is_logged_at_the_checkpoints_step(tmp_path, turn, step, e
     }
 
 
+def steps_in(folder):
+    return {name: [step for step, *_ in points] for name, points in history(folder).items()}
+
+
+def test_lightnings_extra_batch_after_an_epochs_end_joins_that_epoch(tmp_path):
+    def trained(*callbacks, checkpoint=None, **options):
+        def step(model, index):
+            seen.append((model.current_epoch, index))
+            model.log("x", index, on_step=False, on_epoch=True)
+
+        seen = []
+        trainer = make_trainer(*callbacks, **{"max_epochs": -1, "max_steps": 6, **options})
+        trainer.fit(Model(training_step=step), batches(1, 1, 1), ckpt_path=checkpoint)
+        return seen, trainer.logger.series("x")
+
+    trained(Engine(), saving(tmp_path / "end.ckpt", 9), saving(tmp_path / "batch.ckpt", 8))
+    seen, means = trained(Engine(), checkpoint=tmp_path / "end.ckpt")
+    assert seen == trained(checkpoint=tmp_path / "end.ckpt")[0] == [(0, 3), (1, 0), (1, 1)]
+    assert means == [(3, 6 / 4), (5, 1 / 2)]
+    unbroken = [(1, 0), (1, 1), (1, 2)], [(5, 1)]
+    assert trained(Engine(), checkpoint=tmp_path / "batch.ckpt") == unbroken
+    limits = {"max_epochs": 2, "max_steps": -1}
+    assert trained(Engine(), checkpoint=tmp_path / "end.ckpt", **limits) == unbroken
+
+
+# ---- Checkpoints that hold no place ----
+
+
+class TwoOptimizers(Model):
+    def __init__(self, **hooks):
+        super().__init__(**hooks)
+        self.automatic_optimization = False
+
+    def training_step(self, batch, batch_idx):
+        self.call("training_step", batch_idx)
+        for optimizer in self.optimizers():
+            optimizer.step()
+
+    def configure_optimizers(self):
+        return [torch.optim.SGD([each], lr=0.1) for each in self.parameters()]
+
+
+def fit_plainly(folder, *callbacks, checkpoint=None, kind=Model, **options):
+    def step(model, index):
+        model.log("x", index, on_step=True, on_epoch=True)
+
+    options = {"logger": Logger(folder, "", "run", sinks=()), "max_epochs": 2, **options}
+    model = kind(training_step=step)
+    make_trainer(*callbacks, **options).fit(model, batches(1, 1, 1, 1), ckpt_path=checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [({}, 4), ({"accumulate_grad_batches": 2}, 2), ({"kind": TwoOptimizers}, 4)],
+    ids=["plain", "accumulating", "manual"],
+)
+@pytest.mark.parametrize("when", ["on_train_batch_end", "on_train_epoch_end"])
+def test_a_stock_checkpoint_keeps_the_rows_that_it_completes(tmp_path, options, steps, when):
+    class Saves(pl.Callback):
+        def save(self, trainer, *_):
+            if trainer.current_epoch == 0:  # The last one stays.
+                trainer.save_checkpoint(tmp_path / "c.ckpt")
+
+    setattr(Saves, when, Saves.save)
+    fit_plainly(tmp_path, Saves(), **options)
+    expected = {"x_step": list(range(2 * steps)), "x_epoch": [steps - 1, 2 * steps - 1]}
+    for _ in range(2):
+        fit_plainly(tmp_path, Engine(), checkpoint=tmp_path / "c.ckpt", **options)
+        assert steps_in(tmp_path) == expected
+
+
+@pytest.mark.parametrize("source", ["stock", "no logger", "another logger"])
+def test_a_checkpoint_with_no_place_may_be_resumed_again(tmp_path, source):
+    def attempt(*callbacks, checkpoint=None, logger):
+        model = Model(
+            training_step=lambda model, _: model.log("x", 1.0, on_step=True, on_epoch=True),
+            validation_step=lambda model, _: model.log("v", 1.0, on_step=True, on_epoch=False),
+        )
+        trainer = make_trainer(*callbacks, logger=logger, max_epochs=2)
+        trainer.fit(model, batches(1, 1, 1, 1), batches(1, 1), ckpt_path=checkpoint)
+        return trainer, model
+
+    checkpoint, engine = tmp_path / "c.ckpt", source != "stock" and Engine()
+    attempt(engine, saving(checkpoint, 13), logger=source != "no logger" and Calls())
+    expected = {"x_step": [4, 5, 6, 7], "x_epoch": [7], "v": [0, 1]}
+    for _ in range(3):
+        logger = Logger(tmp_path, "", "run", sinks=())
+        trainer, model = attempt(Engine(), checkpoint=checkpoint, logger=logger)
+        assert steps_in(tmp_path) == expected
+    for run in trainer.validate, trainer.test:
+        run(model, batches(1), checkpoint, verbose=False)
+    assert steps_in(tmp_path) == {**expected, "v": [0, 1, 0]}
+
+
+# ---- A full disk ----
+
+
+@pytest.mark.parametrize("freed", ["in training", "at the end", "after the fit"])
+def test_places_that_the_disk_refused_are_written_later(tmp_path, whole, freed):
+    class Frees(pl.Callback):
+        def on_train_epoch_start(self, trainer, model):
+            if freed == "in training" and trainer.current_epoch == 1:
+                places.unlink()
+
+        def on_train_end(self, trainer, model):
+            if freed == "at the end":
+                places.unlink()
+            if freed == "in training":  # What a kill would leave.
+                shutil.copytree(tmp_path / "run", tmp_path / "killed" / "run")
+
+    places = tmp_path / "run" / "checkpoint_places.jsonl"
+    places.parent.mkdir()
+    places.symlink_to("/dev/full")
+    savers = saving(tmp_path / "c.ckpt", AFTER_BATCH_3), saving(tmp_path / "later.ckpt", 25)
+    with pytest.warns(steptally.Warning, match="No space.*loses the rows") as caught:
+        logger = fit(tmp_path, Frees(), *savers).logger
+    assert [each.category for each in caught].count(steptally.Warning) == 1
+    folder, options = tmp_path / "killed" if freed == "in training" else tmp_path, {}
+    if freed == "after the fit":
+        places.unlink()
+        options["logger"] = logger
+    fit(folder, checkpoint=tmp_path / "c.ckpt", **options)
+    assert history(folder) == whole
+
+
+def test_places_that_cannot_be_read_are_told_of(tmp_path, whole):
+    fit(tmp_path, saving(tmp_path / "c.ckpt", AFTER_BATCH_3))
+    places = tmp_path / "run" / "checkpoint_places.jsonl"
+    places.rename(tmp_path / "aside")
+    places.mkdir()
+    with pytest.warns(steptally.Warning, match="cannot read.*resume again"):
+        fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
+    places.rmdir()
+    (tmp_path / "aside").rename(places)
+    fit(tmp_path, checkpoint=tmp_path / "c.ckpt")
+    assert history(tmp_path) == whole
+
+
 # ---- Signals ----
 
 
