@@ -299,9 +299,8 @@ const command CHECK_COMMAND = {
     .name = "check",
     .operands = "PATH",
     .summary = "Look for damage, NaNs, spikes, stalls and sinks that are behind",
-    .details =
-        "The exit status is 0 without problems, 1 with any, and 2 if PATH cannot be read.\n"
-        "Kinds: damage, missing, failed, nonfinite, spike, stall, backwards and sink.\n",
+    .details = "The exit status is 0 without problems, 1 with any, and 2 if PATH cannot be read.\n"
+               "Kinds: damage, missing, failed, nonfinite, spike, stall, backwards and sink.\n",
     .examples = "  steptally check runs/digits\n"
                 "  steptally check runs/digits --ignore spike,stall || echo 'look at this run'\n",
     .options = {{"ignore", 'i', "KINDS", "Kinds of problem to pass over, parted by commas"},

@@ -4,7 +4,7 @@
 
 #define MASK "***"
 
-enum { HUB_TOKEN_CHARACTERS = 30, LONGEST_NAME_IN_TEXT = 64 };
+enum { HUB_TOKEN_CHARACTERS = 30 };
 
 /* Those of <ctype.h> follow the job's locale. */
 static bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
@@ -31,6 +31,10 @@ static const char *after(const char *at, const char *end, const char *word, size
     "authorization cookie cookies webhook "
 #define KEY_OWNERS "api access account encryption hf hub license private signing wandb "
 #define KEY_WORDS "key keys token tokens "
+/* Most names that end in "key" choose a column, so only these make one a secret. */
+#define SERVICES                                                                                   \
+    "ai anthropic aws azure claude clearml cohere comet deepseek gcp gemini github gitlab google " \
+    "groq huggingface kaggle mistral mlflow neptune openai openrouter slack ssh subscription "
 /* A language model's settings are full of tokens that are only parts of its vocabulary. */
 #define VOCABULARY "audio bos cls eos eot image mask pad sep start stop unk video "
 
@@ -59,6 +63,15 @@ static bool is_in(word text, const char *list) {
     return false;
 }
 
+/* As in "PGPASSWORD", where nothing parts the words. */
+static bool ends_in(word text, const char *list) {
+    for (size_t length; (length = strcspn(list, " ")); list += length + 1)
+        if ((size_t)(text.end - text.at) >= length &&
+            after(text.end - length, text.end, list, length))
+            return true;
+    return false;
+}
+
 /* As "apikey". */
 static bool is_owner_and_key(word text) {
     const char *list = KEY_OWNERS;
@@ -74,18 +87,29 @@ tally_secrecy tally_secrecy_of(const char *name, size_t length) {
     const char *end = name + length;
     word last = {name, name};
     size_t count = 0;
-    bool is_vocabulary = false;
+    bool is_vocabulary = false, has_service = false;
     for (word now; (now = next_word(last.end, end)).at < end; last = now, count++) {
-        if (is_in(now, SECRET_WORDS) || is_owner_and_key(now) ||
-            (is_in(now, KEY_WORDS) && is_in(last, KEY_OWNERS)) ||
+        if (is_in(now, SECRET_WORDS) || ends_in(now, "secret password apikey ") ||
+            is_owner_and_key(now) || (is_in(now, KEY_WORDS) && is_in(last, KEY_OWNERS)) ||
             (is_in(now, "string ") && is_in(last, "connection ")))
             return TALLY_SECRET;
         is_vocabulary |= AFTER(now.at, now.end, "token") && is_in(last, VOCABULARY);
+        has_service |= is_in(now, SERVICES);
     }
-    bool is_token = last.end - last.at >= 5 && AFTER(last.end - 5, last.end, "token");
-    return (is_token && !is_vocabulary) || (count == 1 && is_in(last, "key "))
-               ? TALLY_SECRET_UNLESS_NUMBER
-               : TALLY_NOT_SECRET;
+    bool is_token = ends_in(last, "token ") && !is_vocabulary;
+    bool is_key = is_in(last, "key ") && (count == 1 || has_service);
+    return is_token || is_key ? TALLY_SECRET_UNLESS_NUMBER : TALLY_NOT_SECRET;
+}
+
+static bool is_in_name(char c) { return is_alphanumeric(c) || is_among(c, "_-."); }
+
+/* What a whole argument such as "--api-key" says of the next one. */
+static tally_secrecy secrecy_of_flag(word text) {
+    for (const char *at = text.at; at < text.end; at++)
+        if (!is_in_name(*at))
+            return TALLY_NOT_SECRET;
+    return *text.at == '-' ? tally_secrecy_of(text.at, (size_t)(text.end - text.at))
+                           : TALLY_NOT_SECRET;
 }
 
 /* ---- Text ---- */
@@ -115,7 +139,7 @@ static const char *skip(const text_span *text, const char *at, const char *set, 
 
 #define SPACES " \t\n\v\f\r"
 
-/* Each of the next three finds a secret whose sign starts at `at`, or gives an empty word. */
+/* Each "find" gives a secret whose sign is at the given place, or else an empty word. */
 
 static word find_user_of_url(const text_span *text, const char *at) {
     for (const char *sign = "://"; *sign; sign++)
@@ -136,33 +160,36 @@ static word find_hub_token(const text_span *text, const char *at, bool starts_wo
     return body && end - body >= HUB_TOKEN_CHARACTERS ? (word){at, end} : (word){0};
 }
 
-/* Past a name that tells of a secret, or NULL. */
-static const char *after_name(const text_span *text, const char *at, bool starts_word) {
-    static const char *const names[] = {"secret", "password", "api_key", "apikey", "signature"};
-    const char *end = NULL;
-    for (size_t i = 0; !end && i < sizeof names / sizeof *names; i++)
-        end = after(at, text->end, names[i], strlen(names[i]));
-    if (!end && starts_word)
-        end = AFTER(at, text->end, "sig");
-    if (end || !(end = AFTER(at, text->end, "token")))
-        return end;
-    while (at > text->start && end - at < LONGEST_NAME_IN_TEXT &&
-           (is_letter(at[-1]) || is_among(at[-1], "_-")))
-        at--;
-    return tally_secrecy_of(at, (size_t)(end - at)) ? end : NULL;
-}
-
-/* As in password=a, token = 'a' and "secret": "a". */
-static word find_named_value(const text_span *text, const char *at, bool starts_word) {
-    const char *name_end = after_name(text, at, starts_word);
-    if (!name_end)
-        return (word){0};
-    at = name_end;
+/* Past the sign in password=a, token = 'a' or "secret": "a", or NULL. */
+static const char *after_assignment(const text_span *text, const char *name_end) {
+    const char *at = name_end;
     bool is_quoted = is_among(take(text, &at), "\"'");
     at = skip(text, is_quoted ? at : name_end, SPACES, true);
-    if (!is_among(take(text, &at), is_quoted ? "=:" : "="))
+    return is_among(take(text, &at), is_quoted ? "=:" : "=") ? skip(text, at, SPACES, true) : NULL;
+}
+
+/* At the value in --token a or '--token', 'a', or NULL if there is none, or another flag. */
+static const char *after_flag(const text_span *text, const char *flag_end) {
+    const char *at = flag_end;
+    bool is_listed = is_among(take(text, &at), "\"'") && take(text, &at) == ',';
+    const char *value = at = skip(text, is_listed ? at : flag_end, SPACES, true);
+    char first = take(text, &at);
+    if (is_among(first, "\"'"))
+        first = take(text, &at);
+    return value > flag_end && first != '-' ? value : NULL;
+}
+
+static word find_named_value(const text_span *text, word name) {
+    const char *value = after_assignment(text, name.end);
+    if (!value && *name.at == '-')
+        value = after_flag(text, name.end);
+    /* A signature is a secret in a URL, but as a key it describes a model. */
+    if (!value ||
+        !(tally_secrecy_of(name.at, (size_t)(name.end - name.at)) || is_in(name, "sig ") ||
+          ends_in(name, "signature -sig .sig ")) ||
+        AFTER(value, text->end, "\"" MASK "\""))
         return (word){0};
-    const char *value = at = skip(text, at, SPACES, true);
+    const char *at = value;
     const char quote[] = {take(text, &at), 0};
     if (is_among(*quote, "\"'")) {
         at = skip(text, at, quote, false);
@@ -173,21 +200,24 @@ static word find_named_value(const text_span *text, const char *at, bool starts_
 }
 
 static void put_masked(tally_buffer *out, text_span text) {
-    const char *copied = text.start;
+    const char *copied = text.start, *name = text.start;
     char previous = 0;
     for (const char *at = text.start; at < text.end;) {
-        bool starts_word = !is_alphanumeric(previous) && previous != '_';
-        word secret = *at == ':' ? find_user_of_url(&text, at) : (word){0};
-        if (is_among(*at, "hH"))
-            secret = find_hub_token(&text, at, starts_word);
-        else if (is_among(*at, "aApPsStT"))
-            secret = find_named_value(&text, at, starts_word);
+        bool ends_name = !is_in_name(*at);
+        word secret = {0};
+        if (*at == ':')
+            secret = find_user_of_url(&text, at);
+        else if (is_among(*at, "hH"))
+            secret = find_hub_token(&text, at, !is_alphanumeric(previous) && previous != '_');
+        else if (ends_name && name < at)
+            secret = find_named_value(&text, (word){name, at});
         previous = take(&text, &at);
+        name = ends_name ? at : name;
         if (secret.at == secret.end)
             continue;
         tally_put_bytes(out, copied, (size_t)(secret.at - copied));
         tally_put_text(out, MASK);
-        at = copied = secret.end;
+        at = copied = name = secret.end;
     }
     tally_put_bytes(out, copied, (size_t)(text.end - copied));
 }
@@ -223,6 +253,14 @@ static bool is_secret_json(const char *value, tally_secrecy secrecy) {
                                    : secrecy != TALLY_NOT_SECRET && is_among(*value, "\"[{");
 }
 
+/* Whether what follows a flag and a comma is its value, and not another flag or an object's key. */
+static bool is_argument(const char *value) {
+    if (*value != '"')
+        return true;
+    const char *end = find_unescaped(value + 1, '"');
+    return value[1] != '-' && (!*end || *skip_spaces(end + 1) != ':');
+}
+
 static void put_masked_json(tally_buffer *out, const char *at) {
     while (*at) {
         tally_put_u8(out, (uint8_t)*at);
@@ -234,12 +272,15 @@ static void put_masked_json(tally_buffer *out, const char *at) {
             return;
         tally_put_u8(out, '"');
         at = string.end + 1;
-        const char *colon = skip_spaces(at);
-        if (*colon == ':' &&
-            is_secret_json(skip_spaces(colon + 1),
-                           tally_secrecy_of(string.start, (size_t)(string.end - string.start)))) {
-            tally_put_text(out, ": \"" MASK "\"");
-            at = end_of_json_value(colon + 1);
+        const char *sign = skip_spaces(at), *value = skip_spaces(sign + (*sign != 0));
+        tally_secrecy secrecy = TALLY_NOT_SECRET;
+        if (*sign == ':')
+            secrecy = tally_secrecy_of(string.start, (size_t)(string.end - string.start));
+        else if (*sign == ',' && is_argument(value))
+            secrecy = secrecy_of_flag((word){string.start, string.end});
+        if (is_secret_json(value, secrecy)) {
+            tally_put_format(out, "%c \"" MASK "\"", *sign);
+            at = end_of_json_value(value);
         }
     }
 }

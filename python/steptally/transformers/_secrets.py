@@ -24,5 +24,12 @@ def without_secrets(value: Any, within: tuple[int, ...] = ()) -> object:
         }
     if _is_collection(value):
         items = sorted(value, key=repr) if isinstance(value, Set) else value
-        return [without_secrets(item, within) for item in items]
+        copies = [without_secrets(item, within) for item in items]
+        return ["***" if _is_argument(*pair) else pair[1] for pair in zip([None, *copies], copies)]
     return _masked(_text(value))
+
+
+def _is_argument(flag: object, value: object) -> bool:
+    """Whether the two are as "--token" and its secret."""
+    is_value = isinstance(value, str) and not value.startswith("-")
+    return is_value and isinstance(flag, str) and _masked(f"{flag} x") == f"{flag} ***"

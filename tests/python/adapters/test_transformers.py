@@ -519,6 +519,7 @@ def test_the_config_has_the_arguments_without_their_secrets(tmp_path):
         "env": {"WANDB_API_KEY": "SECRET", "HF_TOKEN": "SECRET", "TOKENIZERS_PARALLELISM": "0"},
         "stores": [Storage(), {"db_password": 1234, "headers": {"Authorization": "SECRET"}}],
         "uri": "postgresql://me:SECRET@db/runs?password=SECRET&ssl=1",
+        "argv": ["--hub_token", "SECRET", "--sort_key", "size"],
         "command": "login hf_" + "SECRET" * 6,
         "client": threading.Thread(name="api_key='SECRET'"),
     }
@@ -540,6 +541,7 @@ def test_the_config_has_the_arguments_without_their_secrets(tmp_path):
         "env": {"TOKENIZERS_PARALLELISM": "0"},
         "stores": [{"bucket": "models"}, {"headers": {}}],
         "uri": "postgresql://***@db/runs?password=***&ssl=1",
+        "argv": ["--hub_token", "***", "--sort_key", "size"],
         "command": "login ***",
         "itself": "...",
     }

@@ -18,6 +18,11 @@ CONFIG = {
     "stores": [{"bucket": "models", "AWSSecretKey": ["SECRET", {"a": "]"}]}, [{"token": "SECRET"}]],
     "commands": [f"login\n{HUB_TOKEN}", 'curl -d {"api_key": "a SECRET"} \\', "--eos_token=</s>"],
     "mix": {"https://me:9876543@data/a": 0.5},
+    "argv": ["--hub_token", "SECRET", "--use_auth", "--sort_key", "size", "--password", 9876543],
+    "job": "PGPASSWORD=SECRET train --wandb-api-key=SECRET --no-auth --token SECRET --lr 1",
+    "printed": "Job(argv=['--api-key', 'SECRET', '--label_key', 'y'])",
+    "options": [{"flag": "--token", "help": "text"}],
+    "openai_key": "SECRET",
     "use_auth_token": None,
     "eos_token": "</s>",
     "max_tokens": 5,
@@ -33,6 +38,10 @@ MASKED = {
     "stores": [{"bucket": "models", "AWSSecretKey": "***"}, [{"token": "***"}]],
     "commands": ["login\n***", 'curl -d {"api_key": ***} \\', "--eos_token=</s>"],
     "mix": {"https://***@data/a": 0.5},
+    "argv": ["--hub_token", "***", "--use_auth", "--sort_key", "size", "--password", "***"],
+    "job": "PGPASSWORD=*** train --wandb-api-key=*** --no-auth --token *** --lr 1",
+    "printed": "Job(argv=['--api-key', ***, '--label_key', 'y'])",
+    "openai_key": "***",
 }
 
 
@@ -130,6 +139,19 @@ def test_compare_shows_that_secrets_differ_but_not_how(tmp_path):
     assert "SECRET" not in program.call("compare", "--json", tmp_path / "a", tmp_path / "b").stdout
 
 
+SECRET_NAMES = "wandb-api-key AWS_SECRET_ACCESS_KEY hub_token openai_key OpenAIKey PGPASSWORD auth"
+OTHER_NAMES = "eos_token max_tokens sort_key label_key openai_tokens tokenizer author monkey"
+
+
+@pytest.mark.parametrize("name", [*SECRET_NAMES.split(), *OTHER_NAMES.split()])
+def test_a_name_means_the_same_as_a_key_in_a_text_and_as_a_flag(name):
+    def config(value):
+        texts = [f"{name}={value}", f"run --{name}={value} -v", f"run\n--{name} {value} -v"]
+        return {name: value, "argv": [f"--{name}", value, "b"], "texts": texts, "text": texts[2]}
+
+    assert as_given_to_a_sink(config("a")) == config("***" if name in SECRET_NAMES.split() else "a")
+
+
 def texts_of(*parts):
     return st.lists(st.sampled_from(parts), min_size=1, max_size=7).map("".join)
 
@@ -159,7 +181,7 @@ def texts_of(*parts):
 def test_the_rule_for_names_is_that_of_a_regular_expression(name):
     words = " ".join(re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
     always = r"\b(secrets?|passw(or)?ds?|pwd|auth|(api|hub) ?(key|token)s?|connection string)\b"
-    is_always = bool(re.search(always, words))
+    is_always = bool(re.search(always + r"|(secret|password|apikey)\b", words))
     is_token = words == "key" or (words.endswith("token") and not re.search(r"\beos token", words))
     given = as_given_to_a_sink({"text": {name: "a"}, "number": {name: 1}})
     assert given["text"][name] == ("***" if is_always or is_token else "a")
@@ -171,7 +193,7 @@ def test_the_rule_for_names_is_that_of_a_regular_expression(name):
         *["token=", 'secret":', "Sig", "=", "://", "@", "/", '"', "'", "\\", "&", "a", "é"],
         " ",
         "\n",
-        HUB_TOKEN,
+        "hf_" + "x" * 30,
     )
 )
 def test_the_rule_for_text_is_that_of_a_regular_expression_also_within_lists(text):
