@@ -174,6 +174,19 @@ void tally_recorder_move_changes(tally_recorder *recorder, int64_t from, int64_t
         tally_writer_move_changes(recorder->writer, from, to);
 }
 
+static void tell_gap(tally_recorder *recorder, int64_t step, int64_t checkpoint_step) {
+    char message[256];
+    snprintf(message, sizeof message,
+             "the checkpoint is newer than the run log, which lacks the rows between its own step "
+             "%" PRId64 " and the checkpoint's step %" PRId64,
+             step, checkpoint_step);
+    tally_recorder_tell(recorder, "missing", step, "%s", message);
+    tally_warn(recorder->caller->warnings,
+               "%s; training can go on without them, but for a whole series resume from an earlier "
+               "checkpoint, or from a newer copy of the run's folder",
+               message);
+}
+
 void tally_recorder_tell_missing(tally_recorder *recorder, int64_t place,
                                  const tally_counters *counters) {
     if (!recorder->writer)
@@ -182,16 +195,16 @@ void tally_recorder_tell_missing(tally_recorder *recorder, int64_t place,
     tally_before_wait(recorder->caller);
     bool lacks = tally_writer_lacks(recorder->writer, place, counters, &step);
     tally_after_wait(recorder->caller);
-    if (!lacks)
+    if (lacks)
+        tell_gap(recorder, step, counters->step);
+}
+
+void tally_recorder_tell_missing_steps(tally_recorder *recorder, int64_t from, int64_t to) {
+    if (!recorder->writer)
         return;
-    char message[256];
-    snprintf(message, sizeof message,
-             "the checkpoint is newer than the run log, which lacks the rows between its own step "
-             "%" PRId64 " and the checkpoint's step %" PRId64,
-             step, counters->step);
-    tally_recorder_tell(recorder, "missing", step, "%s", message);
-    tally_warn(recorder->caller->warnings,
-               "%s; training can go on without them, but for a whole series resume from an earlier "
-               "checkpoint, or from a newer copy of the run's folder",
-               message);
+    tally_before_wait(recorder->caller);
+    bool lacks = tally_writer_lacks_steps(recorder->writer, to, &from);
+    tally_after_wait(recorder->caller);
+    if (lacks)
+        tell_gap(recorder, from, to);
 }

@@ -61,5 +61,7 @@ void tally_recorder_move_changes(tally_recorder *recorder, int64_t from, int64_t
 /* Warns, with an event, if the run log lacks the last rows before a saved state's place. */
 void tally_recorder_tell_missing(tally_recorder *recorder, int64_t place,
                                  const tally_counters *counters);
+/* Likewise for a rewind from step `from` to a later one. */
+void tally_recorder_tell_missing_steps(tally_recorder *recorder, int64_t from, int64_t to);
 
 #endif

@@ -104,6 +104,7 @@ tally_status tally_load_state(tally_run *run, const char *state, tally_error *er
 /* The writer's part. It tells the others the epoch and the totals that the run log gives. */
 static void supersede_from(tally_run *run, int64_t step) {
     int64_t epoch = run->at.counters.epoch;
+    tally_recorder_tell_missing_steps(&run->recorder, run->at.counters.step, step);
     tally_recorder_rewind(&run->recorder, run->at.sequence, step, &epoch);
     tally_put_signed(&run->message, epoch);
     tally_run_put_logged_totals(run, &run->message);

@@ -230,6 +230,14 @@ static tally_status note_reach(const work *at, int64_t place, tally_counters cou
     return TALLY_OK;
 }
 
+static void note_step(tally_branches *tree, int64_t step) {
+    if (tree->rise_count && step <= tree->top_step)
+        return;
+    tree->skips_steps |= tree->rise_count && step - 1 > tree->top_step;
+    tree->top_step = step;
+    tree->rise_count++;
+}
+
 static tally_status note_other_record(const work *at, tally_record *record) {
     tally_reach reach = last_reach(at->tree);
     tally_cursor *in = &record->payload;
@@ -294,6 +302,7 @@ static tally_status read_block(const work *at, int64_t place, bool *is_full) {
             read = (block){row.sequence, record.offset, 0, tree->tip};
         read.end = at->log->position;
         *is_full = read.end - read.start >= size;
+        note_step(tree, row.step);
         TALLY_TRY(note_reach(at, row.sequence + 1, tally_counters_after(&row)));
         TALLY_TRY(tally_replay_count_row(at->replay, &record, &row, at->error));
     }

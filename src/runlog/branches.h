@@ -26,6 +26,10 @@ typedef struct tally_branches {
     size_t tip;             /* The newest part of the rows that are live at `end`. */
     size_t cut_count;       /* Of the digest's cuts, those that have been applied. */
     uint64_t end;           /* Of what has been read. */
+    /* Of all rows read, superseded ones too: the highest step, how often it rose, and whether it
+     * ever rose by more than one. The first row counts as a rise. */
+    int64_t top_step, rise_count;
+    bool skips_steps;
 } tally_branches;
 
 void tally_branches_free(tally_branches *branches);

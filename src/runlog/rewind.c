@@ -130,6 +130,16 @@ bool tally_writer_lacks(tally_writer *writer, int64_t place, const tally_counter
            (counters->step != reach.counters.step || counters->epoch > reach.counters.epoch);
 }
 
+bool tally_writer_lacks_steps(tally_writer *writer, int64_t wanted, int64_t *step) {
+    const tally_live_rows *live = &writer->replay.digest.live;
+    const tally_branches *seen = &writer->branches;
+    if (wanted <= *step || look_back(writer, NULL, NULL, NULL) != TALLY_OK || !live->count ||
+        seen->rise_count < 2 || seen->skips_steps || wanted - 1 <= live->top_step)
+        return false;
+    *step = *step > live->top_step ? *step : live->top_step + 1;
+    return true;
+}
+
 tally_status tally_writer_totals(tally_writer *writer, const tally_point **points, size_t *count,
                                  tally_error *error) {
     const tally_digest *digest = &writer->replay.digest;

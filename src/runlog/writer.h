@@ -69,6 +69,9 @@ tally_status tally_writer_restore_other(tally_writer *writer, int64_t sequence, 
  * are then missing from `*step` on. */
 bool tally_writer_lacks(tally_writer *writer, int64_t place, const tally_counters *counters,
                         int64_t *step);
+/* Likewise before step `wanted`, for a run that stands at `*step`. That is known only of a log that
+ * has had a row at every step. */
+bool tally_writer_lacks_steps(tally_writer *writer, int64_t wanted, int64_t *step);
 
 /* After an opening or a rewind: the last live point of each series with TALLY_POINT_TOTAL. The
  * writer owns them until its next call. */

@@ -190,6 +190,48 @@ def test_commits_without_a_row_are_no_loss(tmp_path, world_size):
     assert steps_of(tmp_path, "missing") == []
 
 
+@pytest.mark.parametrize("world_size", [1, 2])
+def test_a_rewind_beyond_a_log_of_every_step_tells_of_the_gap(tmp_path, world_size):
+    def resume(step):
+        with steptally.Run(tmp_path) as run:
+            run.rewind(step)
+            train(run, 7)
+
+    job(tmp_path, None, 2)
+    with pytest.warns(steptally.Warning, match=NEWER.format(2, 5)):
+        run_on_threads(world_size, lambda _: resume(5))
+    assert problems(tmp_path) == [("missing", 2)]
+    resume(5)
+    assert problems(tmp_path) == [("missing", 2)]
+    resume(2)
+    assert problems(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "empty_commits", "step"),
+    [
+        ([], 0, 1000),
+        ([0], 0, 30),
+        ([0, 50, 100], 0, 130),
+        ([2, 2, 2, 4, 4, 4], 0, 6),
+        ([0, 1, 2], 0, 3),
+        ([0, 1, 2], 2, 5),
+        ([1, 2, 3, 4, 1], 0, 5),
+    ],
+)
+def test_a_rewind_over_steps_that_logged_nothing_is_no_loss(tmp_path, rows, empty_commits, step):
+    with steptally.Run(tmp_path) as run:
+        for index, row in enumerate(rows):
+            run.log(f"value {index}", 1.0)
+            run.commit(row)
+        for _ in range(empty_commits):
+            run.commit()
+    with steptally.Run(tmp_path) as run:
+        run.rewind(step)
+        train(run, step + 2)
+    assert problems(tmp_path) == []
+
+
 # What is told anew
 
 
