@@ -16,7 +16,7 @@
 typedef struct series_check {
     const char *name;
     bool chosen;
-    int64_t last_step;
+    int64_t last_step; /* Outside evaluations. */
     int64_t back_count, back_from, back_to;
     int64_t nonfinite_count, nonfinite_step;
     bool first_was_nan;
@@ -29,7 +29,8 @@ typedef struct inspection {
     size_t series_capacity;
     stall_finder stalls;
     int64_t row_count, point_count;
-    char *failure; /* The message of the last "failed" event. */
+    bool in_evaluation; /* Its rows may be at any step, such as an earlier checkpoint's. */
+    char *failure;      /* The message of the last "failed" event. */
     problem_list problems;
     tally_run_info info; /* Once the run has been read. */
     char *dir;
@@ -37,6 +38,14 @@ typedef struct inspection {
 
 static bool is_checked(const inspection *found, const char *name) {
     return is_chosen(found->patterns, name) && !matches_any(found->excluded, name);
+}
+
+static void check_step(series_check *series, int64_t step) {
+    if (step < series->last_step && !series->back_count++) {
+        series->back_from = series->last_step;
+        series->back_to = step;
+    }
+    series->last_step = step;
 }
 
 static void check_row(inspection *found, const tally_row *row) {
@@ -49,14 +58,11 @@ static void check_row(inspection *found, const tally_row *row) {
         if (!series->name)
             *series = (series_check){.name = point->name,
                                      .chosen = is_checked(found, point->name),
-                                     .last_step = row->step};
+                                     .last_step = INT64_MIN};
         if (!series->chosen)
             continue;
-        if (row->step < series->last_step && !series->back_count++) {
-            series->back_from = series->last_step;
-            series->back_to = row->step;
-        }
-        series->last_step = row->step;
+        if (!found->in_evaluation)
+            check_step(series, row->step);
         double number = tally_to_double(point->value);
         if (isfinite(number)) {
             spikes_add(&series->spikes, row->step, number);
@@ -94,6 +100,9 @@ static void check_event(inspection *found, const tally_event *event) {
         withdraw(&found->problems, NONFINITE, event->step);
         withdraw(&found->problems, MISSING, event->step);
         stalls_add_resume(&found->stalls);
+        found->in_evaluation = false;
+    } else if (strcmp(event->kind, "evaluation") == 0) {
+        found->in_evaluation = true;
     } else if (strcmp(event->kind, "failed") == 0) {
         free(found->failure);
         found->failure = duplicate(event->message);

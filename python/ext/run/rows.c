@@ -147,6 +147,17 @@ PyObject *ext_run_rewind(ext_run *run, PyObject *args, PyObject *keywords) {
                           &error);
 }
 
+PyObject *ext_run_tell_evaluation(ext_run *run, PyObject *given_step) {
+    counter step;
+    if (counter_of(given_step, "step", &step) < 0 || !begin(run, "_tell_evaluation"))
+        return NULL;
+    tally_recorder_tell(&run->core->recorder, "evaluation",
+                        step.given ? step.number : ext_run_step(run),
+                        "an evaluation apart from training began");
+    tally_recorder_append(&run->core->recorder);
+    return ext_end_turn(&run->base, TALLY_OK, NULL);
+}
+
 PyObject *ext_run_tell_nonfinite(ext_run *run, PyObject *args) {
     const char *name;
     double value;

@@ -167,6 +167,8 @@ static PyMethodDef methods[] = {
         "_tell_nonfinite", ext_run_tell_nonfinite, METH_VARARGS, ", name, value, step, rank, /",
         "Record the event of a value that another reducer met. Its message, or None if the name "
         "has had one."),
+    EXT_METHOD("_tell_evaluation", ext_run_tell_evaluation, METH_O, ", step, /",
+               "Record that the rows until the next resume or rewind are not of training."),
     EXT_METHOD("_save_state", ext_run_save_state, METH_NOARGS, ", /", "The state as text."),
     EXT_METHOD("_load_state", ext_run_load_state, METH_O, ", text, /",
                "Load what _save_state gave."),

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import re
+import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.context import get_spawning_popen
@@ -48,6 +50,8 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         self._place_before_batch: str | None = None
         self._places = Places()
         self._status = "success"  # Of the latest `finalize`.
+        self._failure = ""  # Its reason, if that is "failed".
+        self._is_evaluation_told = False  # Since the run was opened.
         self._calls: list[Callable[[], None]] = []
         self._is_in_call = False
 
@@ -94,6 +98,8 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         """Does nothing: a row is in the run log when `log_metrics` returns."""
 
     def finalize(self, status: str) -> None:
+        if status == "failed":
+            self._failure = _describe_failure()
         self._in_turn(self._close, status)
         if self._places.unwritten:
             self._places.write(self.log_dir)
@@ -116,6 +122,9 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def _write(self, metrics: dict[str, Any], step: int | None) -> None:
         run = self._opened()
+        if self._trainer and self._trainer.state.fn != "fit" and not self._is_evaluation_told:
+            run._tell_evaluation(step)
+            self._is_evaluation_told = True
         batch = self._batch_under_way()
         if batch and batch != self._batch:
             self._place_before_batch, self._batch = run._save_state(), batch
@@ -148,7 +157,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     def _close(self, status: str) -> None:
         run, self._run, self._status = self._run, None, status
         if run is not None and status == "failed":
-            run.__exit__(Error, Error("the trainer failed"), None)
+            run.__exit__(Error, Error(self._failure), None)
         elif run is not None:
             run.close()
 
@@ -158,7 +167,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     def _opened(self) -> Run:
         if self._run is None or not self._run._is_open:
             self._run = open_record(self.log_dir, self._sinks, True, self._has_opened)
-            self._has_opened = True
+            self._has_opened, self._is_evaluation_told = True, False
         return self._run
 
     @contextmanager
@@ -206,6 +215,15 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 def own_loggers(trainer: Any) -> list[Logger]:
     loggers = trainer.loggers if trainer.is_global_zero else ()
     return [logger for logger in loggers if isinstance(logger, Logger)]
+
+
+def _describe_failure() -> str:
+    """Lightning finalizes its loggers while it handles the exception."""
+    error = sys.exc_info()[1]
+    if error is None:
+        return "the trainer failed"
+    lines = traceback.format_exception_only(type(error), error)
+    return "the trainer raised " + "".join(lines).strip()
 
 
 def _next_version(folder: str) -> int:

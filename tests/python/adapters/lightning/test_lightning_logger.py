@@ -14,6 +14,7 @@ import torch
 import steptally
 from steptally.lightning import Engine, Logger
 from support.lightning import QUIET, Calls, Model, batches, make_trainer, pl
+from support.program import call_json
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
 
@@ -127,6 +128,39 @@ def test_a_failed_fit_marks_the_run_and_keeps_its_rows(tmp_path):
         make_trainer(Engine(), logger=logger).fit(model, batches(2, 2))
     assert len(points(logger, "loss_step")) == 2
     assert [event["kind"] for event in steptally.read(logger.log_dir).events] == ["failed"]
+
+
+@pytest.mark.parametrize("error", [KeyError("boom"), SystemExit(3)], ids=repr)
+def test_check_names_the_exception_also_after_a_later_checkpoint(tmp_path, error):
+    def fail(model):
+        raise error
+
+    trainer = make_trainer(Engine(), logger=Logger(tmp_path))
+    with pytest.raises(type(error)):
+        trainer.fit(logging_model(on_train_epoch_end=fail), batches(2, 2))
+    for _ in range(2):
+        (problem,) = call_json("check", trainer.log_dir, status=1)["problems"]
+        assert problem["message"].endswith(f"{type(error).__name__}: {error}")
+        trainer.save_checkpoint(tmp_path / "last.ckpt")
+
+
+def test_check_passes_evaluations_but_not_training_that_goes_back(tmp_path):
+    logger, model = Logger(tmp_path), logging_model()
+    keep = pl.callbacks.ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
+    options = {"logger": logger, "max_epochs": 2}
+    trainer = make_trainer(Engine(), keep, **options)
+    trainer.fit(model, batches(2, 2), batches(1, 1))
+    for _ in range(2):
+        trainer.validate(model, batches(1, 1), tmp_path / "epoch=0.ckpt", verbose=False)
+    assert [step for step, _ in points(logger, "score_epoch")] == [1, 3, 2, 2]
+    assert call_json("check", logger.log_dir)["problems"] == []
+
+    make_trainer(Engine(), **options).fit(logging_model(), batches(2, 2))
+    found = call_json("check", logger.log_dir, status=1)["problems"]
+    assert {(each["kind"], each["name"]) for each in found} == {
+        ("backwards", "loss_step"),
+        ("backwards", "loss_epoch"),
+    }
 
 
 def test_copying_an_open_logger_leaves_it_open(tmp_path):
