@@ -1,5 +1,7 @@
 """What the engine changes in Lightning's objects, it puts back."""
 
+import contextlib
+
 import pytest
 
 from steptally.lightning import Engine
@@ -19,9 +21,7 @@ def test_a_callback_ends_with_the_attributes_that_it_had(fails):
     monitor.on_train_epoch_end = own = lambda *_: calls.append(1)
     trainer = make_trainer(Engine(), monitor, max_epochs=2)
     connector, model = trainer._logger_connector, Model(on_train_epoch_end=end_epoch)
-    if fails:
-        pytest.raises(KeyError, trainer.fit, model, batches(1))
-    else:
+    with pytest.raises(KeyError) if fails else contextlib.nullcontext():
         trainer.fit(model, batches(1))
     assert during[0]["on_train_epoch_end"] is not own
     assert vars(monitor)["on_train_epoch_end"] is own
