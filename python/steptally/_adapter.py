@@ -13,7 +13,7 @@ from typing import Any, SupportsFloat, TypeVar
 
 import torch
 
-from steptally._core import Run, _Reducer
+from steptally._core import Run, _Reducer, _Scope
 
 NO_RANK = -1
 
@@ -39,36 +39,36 @@ class AdapterRun:
     @_untraced
     def log(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log`."""
-        self._reducer_for(options).log(*arguments, **options)
+        self._scope_for(options).log(*arguments, **options)
 
     @_untraced
     def log_dict(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log_dict`."""
-        self._reducer_for(options).log_dict(*arguments, **options)
+        self._scope_for(options).log_dict(*arguments, **options)
 
     @_untraced
     def log_samples(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log_samples`."""
-        self._reducer_for(options).log_samples(*arguments, **options)
+        self._scope_for(options).log_samples(*arguments, **options)
 
     @_untraced
     def log_grad_norms(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log_grad_norms`."""
-        self._reducer_for({}).log_grad_norms(*arguments, **options)
+        self._scope_for({}).log_grad_norms(*arguments, **options)
 
     @_untraced
     def log_gpu_memory(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log_gpu_memory`."""
-        self._reducer_for({}).log_gpu_memory(*arguments, **options)
+        self._scope_for({}).log_gpu_memory(*arguments, **options)
 
     def derive(self, name: str, function: Callable[..., SupportsFloat], /, *sources: str) -> None:
         """As `Run.derive`. A source may also be a value that the framework logs."""
         self._reducer.derive(name, function, *sources)
         self._derivations.append((name, function, *sources))
 
-    def _reducer_for(self, options: Mapping[str, Any]) -> _Reducer:
-        """The reducer, with the scope that a call with these options belongs to."""
-        return self._reducer
+    def _scope_for(self, options: Mapping[str, Any]) -> _Scope:
+        """The scope that a call with these options belongs to."""
+        raise NotImplementedError
 
     @property
     def _reducer(self) -> _Reducer:

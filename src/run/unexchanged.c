@@ -98,7 +98,7 @@ static void report_section(report *to, tally_cursor *shared, tally_cursor *local
 /* A failure has an event of its own, and a failed exchange has said that its commit is no row. */
 static void tell_lost_commits(tally_run *run, tally_outcome outcome) {
     int64_t count = run->scope.outbox.commit_count;
-    if (count <= (run->failed ? 1 : 0) || !tally_run_is_writer(run))
+    if (count <= (run->failed ? 1 : 0))
         return;
     char message[160];
     snprintf(message, sizeof message,

@@ -21,6 +21,12 @@ PyObject *ext_adapter_hold(ext_reducer *reducer, PyObject *nothing);
 PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *args);
 PyObject *ext_adapter_load(ext_reducer *reducer, PyObject *state);
 
+/* ---- scope.c ---- */
+
+extern PyTypeObject ext_scope_type;
+
+PyObject *ext_adapter_scope(ext_reducer *reducer, PyObject *number);
+
 /* ---- windows.c ---- */
 
 /* Each gives a part of the reducer, or NULL with an exception set. */

@@ -78,23 +78,11 @@ static PyObject *adapter_close(ext_reducer *reducer, PyObject *Py_UNUSED(nothing
     return ext_end_turn(reducer, TALLY_OK, NULL);
 }
 
-static PyObject *get_scope(PyObject *object, void *Py_UNUSED(closure)) {
-    ext_reducer *reducer = (ext_reducer *)object;
-    return PyLong_FromSsize_t(reducer->scope - reducer->scopes);
-}
-
-static int set_scope(PyObject *object, PyObject *number, void *Py_UNUSED(closure)) {
-    ext_scope *scope = ext_scope_numbered((ext_reducer *)object, number);
-    if (scope)
-        ((ext_reducer *)object)->scope = scope;
-    return scope ? 0 : -1;
-}
-
-static PyGetSetDef attributes[] = {
-    EXT_REDUCER_ATTRIBUTES, {"scope", get_scope, set_scope, NULL, NULL}, {0}};
+static PyGetSetDef attributes[] = {EXT_REDUCER_ATTRIBUTES, {0}};
 
 static PyMethodDef methods[] = {
-    EXT_LOGGING_METHODS,
+    EXT_DERIVE_METHOD,
+    EXT_METHOD("scope", ext_adapter_scope, METH_O, ", number, /", ""),
     EXT_METHOD("connect", adapter_connect, METH_O, ", channel, /", ""),
     EXT_METHOD("close", adapter_close, METH_NOARGS, ", /", ""),
     EXT_METHOD("exchange", ext_adapter_exchange, METH_VARARGS,
@@ -125,7 +113,8 @@ PyTypeObject ext_adapter_type = {
 };
 
 int ext_add_adapter(PyObject *module) {
-    return PyModule_AddType(module, &ext_metric_type) < 0
+    return PyModule_AddType(module, &ext_metric_type) < 0 ||
+                   PyModule_AddType(module, &ext_scope_type) < 0
                ? -1
                : PyModule_AddType(module, &ext_adapter_type);
 }

@@ -9,7 +9,7 @@ int ext_entry_add(ext_entry *entry, ext_operand value, ext_operand weight) {
             continue;
         const ext_scope *scope = metrics[i]->scope;
         if (ext_put(entry->reducer, metrics[i], value, weight) < 0 ||
-            (scope->journal.count && ext_finish_logging(entry->reducer, scope) < 0))
+            (scope->journal.count && ext_finish_logging(scope) < 0))
             return -1;
     }
     entry->latest.value = value.value;

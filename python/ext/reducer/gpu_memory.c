@@ -15,17 +15,18 @@ static int mode_of(PyObject *given, tally_gpu_memory *mode) {
 }
 
 /* While this thread has the turn, the values go to the journal. */
-static int log_reading(ext_reducer *reducer, const tally_gpu_reading *reading) {
+static int log_reading(ext_scope *scope, const tally_gpu_reading *reading) {
     ext_options options = (EXT_DEFAULT_OPTIONS & ~(ext_options)EXT_REDUCERS) | reading->reduce;
     PyObject *name = PyUnicode_FromString(reading->name);
     PyObject *value = name ? PyFloat_FromDouble(reading->mib) : NULL;
-    int status = value ? ext_log(reducer, name, value, NULL, options) : -1;
+    int status = value ? ext_log(scope, name, value, NULL, options) : -1;
     Py_XDECREF(name);
     Py_XDECREF(value);
     return status;
 }
 
-PyObject *ext_reducer_log_gpu_memory(ext_reducer *reducer, PyObject *args, PyObject *keywords) {
+PyObject *ext_reducer_log_gpu_memory(ext_logging *self, PyObject *args, PyObject *keywords) {
+    ext_reducer *reducer = self->scope->reducer;
     static char *names[] = {"mode", NULL};
     PyObject *given = NULL;
     tally_gpu_memory mode = TALLY_GPU_MEMORY_ALL;
@@ -44,7 +45,7 @@ PyObject *ext_reducer_log_gpu_memory(ext_reducer *reducer, PyObject *args, PyObj
         tally_gauge_read(&reducer->gpu_gauge, &reducer->core->caller,
                          reducer->core->gather.transport.rank, mode, &readings, &count, &error);
     for (size_t i = 0; i < count; i++)
-        if (log_reading(reducer, &readings[i]) < 0)
+        if (log_reading(self->scope, &readings[i]) < 0)
             break;
     return ext_end_turn(reducer, status, &error);
 }

@@ -50,7 +50,7 @@ static int check_field(const ext_item *item) {
 }
 
 int ext_put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_operand weight) {
-    if (value.snapshot || weight.snapshot || !ext_is_direct(reducer, metric->scope))
+    if (value.snapshot || weight.snapshot || !ext_is_direct(metric->scope))
         return ext_journal_value(&metric->scope->journal, metric, value, weight);
     tally_error error;
     if (tally_log(metric->core, value.value, weight.value, &error) == TALLY_OK)
@@ -70,7 +70,8 @@ static int put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_
     return 0;
 }
 
-int ext_finish_logging(ext_reducer *reducer, const ext_scope *scope) {
+int ext_finish_logging(const ext_scope *scope) {
+    ext_reducer *reducer = scope->reducer;
     if (ext_journal_is_full(&scope->journal))
         return ext_catch_up(reducer, scope);
     if (reducer->turn)
@@ -93,14 +94,15 @@ int ext_show_graph(ext_reducer *reducer, PyObject *name, PyObject *copy) {
     return PySet_Add(reducer->graphs, name) < 0 ? -1 : PyDict_SetItem(reducer->shown, name, copy);
 }
 
-int ext_log_items(ext_reducer *reducer, ext_item *items, size_t count, ext_operand weight,
+int ext_log_items(ext_scope *scope, ext_item *items, size_t count, ext_operand weight,
                   ext_options options) {
+    ext_reducer *reducer = scope->reducer;
     int admitted = ext_admit(reducer, count ? items[0].name : NULL);
     if (admitted <= 0)
         return admitted;
     ext_metric *fresh = NULL;
     for (size_t i = 0; i < count; i++) {
-        items[i].metric = ext_metric_for(reducer, items[i].name, options, 0, &fresh);
+        items[i].metric = ext_metric_for(scope, items[i].name, options, 0, &fresh);
         if (!items[i].metric || (items[i].metric->field && check_field(&items[i]) < 0)) {
             ext_forget(reducer, fresh);
             return -1;
@@ -113,23 +115,23 @@ int ext_log_items(ext_reducer *reducer, ext_item *items, size_t count, ext_opera
         if (items[i].graph && !items[i].metric->field &&
             ext_show_graph(reducer, items[i].name, items[i].graph) < 0)
             return -1;
-    return ext_finish_logging(reducer, reducer->scope);
+    return ext_finish_logging(scope);
 }
 
 /* Everything that the short way does not cover. Takes the snapshots. */
-static int log_carefully(ext_reducer *reducer, PyObject *name, PyObject *value,
-                         ext_operand converted, ext_operand weight, ext_options options) {
+static int log_carefully(ext_scope *scope, PyObject *name, PyObject *value, ext_operand converted,
+                         ext_operand weight, ext_options options) {
     ext_item item = {ext_name(name), converted, NULL, NULL};
     int status = item.name ? ext_complete_item(&item, value, options) : -1;
     if (status == 0)
-        status = ext_log_items(reducer, &item, 1, weight, options);
+        status = ext_log_items(scope, &item, 1, weight, options);
     ext_release_item(&item);
     Py_XDECREF(weight.snapshot);
     return status;
 }
 
-static inline int log_value(ext_reducer *reducer, ext_metric *metric, PyObject *name,
-                            PyObject *value, PyObject *weight, ext_options options) {
+static inline int log_value(ext_scope *scope, ext_metric *metric, PyObject *name, PyObject *value,
+                            PyObject *weight, ext_options options) {
     ext_operand converted, weighed = {tally_int(1), NULL};
     if (ext_operand_of(value, &converted) < 0)
         return ext_refuse(name, "");
@@ -139,10 +141,10 @@ static inline int log_value(ext_reducer *reducer, ext_metric *metric, PyObject *
     }
     /* A failure changes nothing, so the careful way may try again and explain it. */
     if (metric && metric->options == options && !metric->field && !(options & EXT_ENABLE_GRAPH) &&
-        !converted.snapshot && !weighed.snapshot && ext_is_direct(reducer, metric->scope) &&
+        !converted.snapshot && !weighed.snapshot && ext_is_direct(scope) &&
         tally_log(metric->core, converted.value, weighed.value, NULL) == TALLY_OK)
         return 0;
-    return log_carefully(reducer, name, value, converted, weighed, options);
+    return log_carefully(scope, name, value, converted, weighed, options);
 }
 
 /* A name that is written in the program is the same object at every call. */
@@ -153,12 +155,12 @@ static inline ext_metric *look_up(ext_scope *scope, PyObject *name) {
     return PyUnicode_CheckExact(name) ? (*recent = ext_known_metric(scope, name)) : NULL;
 }
 
-int ext_log(ext_reducer *reducer, PyObject *name, PyObject *value, PyObject *weight,
+int ext_log(ext_scope *scope, PyObject *name, PyObject *value, PyObject *weight,
             ext_options options) {
-    return log_value(reducer, look_up(reducer->scope, name), name, value, weight, options);
+    return log_value(scope, look_up(scope, name), name, value, weight, options);
 }
 
-PyObject *ext_reducer_log(ext_reducer *reducer, PyObject *const *args, Py_ssize_t count,
+PyObject *ext_reducer_log(ext_logging *self, PyObject *const *args, Py_ssize_t count,
                           PyObject *keywords) {
     static const ext_signature signature = {"log",
                                             2,
@@ -168,11 +170,11 @@ PyObject *ext_reducer_log(ext_reducer *reducer, PyObject *const *args, Py_ssize_
                                                 1 << EXT_KEY_VALUE};
     ext_arguments given;
     if (count == 2 && !keywords && PyUnicode_CheckExact(args[0])) {
-        if (ext_log(reducer, args[0], args[1], NULL, EXT_DEFAULT_OPTIONS) < 0)
+        if (ext_log(self->scope, args[0], args[1], NULL, EXT_DEFAULT_OPTIONS) < 0)
             return NULL;
     } else if (ext_parse_arguments(&signature, args, count, keywords, &given) < 0 ||
                ext_check_name(given.values[EXT_KEY_NAME]) < 0 ||
-               ext_log(reducer, given.values[EXT_KEY_NAME], given.values[EXT_KEY_VALUE],
+               ext_log(self->scope, given.values[EXT_KEY_NAME], given.values[EXT_KEY_VALUE],
                        ext_argument(&given, EXT_KEY_WEIGHT), given.options) < 0) {
         return NULL;
     }

@@ -5,7 +5,7 @@
 #include "reducer/reducer.h"
 
 /* Run.log with its arguments parsed. `weight` may be NULL. */
-int ext_log(ext_reducer *reducer, PyObject *name, PyObject *value, PyObject *weight,
+int ext_log(ext_scope *scope, PyObject *name, PyObject *value, PyObject *weight,
             ext_options options);
 
 /* A value on its way in. It owns its references, each of which may be NULL. */
@@ -29,11 +29,11 @@ int ext_complete_item(ext_item *item, PyObject *value, ext_options options);
 int ext_weight_of(PyObject *name, PyObject *object, ext_operand *weight);
 
 /* Logs all of the items, or none if one is refused. */
-int ext_log_items(ext_reducer *reducer, ext_item *items, size_t count, ext_operand weight,
+int ext_log_items(ext_scope *scope, ext_item *items, size_t count, ext_operand weight,
                   ext_options options);
 
 /* Ends a logging call that has succeeded: keeps the journal within its bound, and warns. */
-int ext_finish_logging(ext_reducer *reducer, const ext_scope *scope);
+int ext_finish_logging(const ext_scope *scope);
 
 /* Gives a value to the core, or to the journal. It runs no Python, and borrows the snapshots. */
 int ext_put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_operand weight);

@@ -86,7 +86,7 @@ static int collect(item_list *list, PyObject *mapping, PyObject *prefix, int dep
     return status;
 }
 
-PyObject *ext_reducer_log_dict(ext_reducer *reducer, PyObject *const *args, Py_ssize_t count,
+PyObject *ext_reducer_log_dict(ext_logging *self, PyObject *const *args, Py_ssize_t count,
                                PyObject *keywords) {
     static const ext_signature signature = {
         "log_dict", 1, 1, {EXT_KEY_VALUES}, EXT_OPTION_KEYS | 1 << EXT_KEY_VALUES};
@@ -109,7 +109,7 @@ PyObject *ext_reducer_log_dict(ext_reducer *reducer, PyObject *const *args, Py_s
         status = ext_weight_of(list.count ? list.items[0].name : NULL,
                                ext_argument(&given, EXT_KEY_WEIGHT), &weight);
     if (status == 0)
-        status = ext_log_items(reducer, list.items, list.count, weight, given.options);
+        status = ext_log_items(self->scope, list.items, list.count, weight, given.options);
 
     Py_XDECREF(weight.snapshot);
     for (size_t i = 0; i < list.count; i++)

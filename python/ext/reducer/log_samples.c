@@ -78,17 +78,17 @@ static int convert(PyObject *name, const ext_arguments *given, ext_batch *batch)
     return ext_weight_of(name, ext_argument(given, EXT_KEY_WEIGHT), &batch->weight);
 }
 
-static ext_metric *series_for(ext_reducer *reducer, PyObject *name, ext_options options,
+static ext_metric *series_for(ext_scope *scope, PyObject *name, ext_options options,
                               double norm_order, ext_metric **fresh) {
-    ext_metric *metric = ext_metric_for(reducer, name, options, norm_order, fresh);
+    ext_metric *metric = ext_metric_for(scope, name, options, norm_order, fresh);
     if (!metric || !metric->field)
         return metric;
     refuse_value(name, "it is a field of the row and takes no samples; use log");
     return NULL;
 }
 
-static int put(ext_reducer *reducer, PyObject *name, ext_batch *batch) {
-    if (ext_is_direct(reducer, reducer->scope) && !ext_batch_is_on_device(batch)) {
+static int put(ext_scope *scope, PyObject *name, ext_batch *batch) {
+    if (ext_is_direct(scope) && !ext_batch_is_on_device(batch)) {
         tally_error error;
         if (ext_batch_log(batch, &error) == TALLY_OK)
             return 0;
@@ -97,28 +97,27 @@ static int put(ext_reducer *reducer, PyObject *name, ext_batch *batch) {
     }
     size_t bad = ext_batch_first_bad_weight(batch);
     if (bad == batch->weights.count)
-        return ext_journal_batch(&reducer->scope->journal, batch);
+        return ext_journal_batch(&scope->journal, batch);
     PyErr_Format(PyExc_ValueError, "weight %zu is negative or not finite", bad);
     return ext_refuse(name, "");
 }
 
-static int log_batch(ext_reducer *reducer, PyObject *name, ext_batch *batch, PyObject *graph,
+static int log_batch(ext_scope *scope, PyObject *name, ext_batch *batch, PyObject *graph,
                      ext_options options) {
-    int admitted = ext_admit(reducer, name);
+    int admitted = ext_admit(scope->reducer, name);
     if (admitted <= 0)
         return admitted;
     ext_metric *fresh = NULL;
-    if (!(batch->metric = series_for(reducer, name, options, 0, &fresh)) ||
-        put(reducer, name, batch) < 0) {
-        ext_forget(reducer, fresh);
+    if (!(batch->metric = series_for(scope, name, options, 0, &fresh)) ||
+        put(scope, name, batch) < 0) {
+        ext_forget(scope->reducer, fresh);
         return -1;
     }
-    return graph && ext_show_graph(reducer, name, graph) < 0
-               ? -1
-               : ext_finish_logging(reducer, reducer->scope);
+    return graph && ext_show_graph(scope->reducer, name, graph) < 0 ? -1
+                                                                    : ext_finish_logging(scope);
 }
 
-PyObject *ext_reducer_log_samples(ext_reducer *reducer, PyObject *const *args, Py_ssize_t count,
+PyObject *ext_reducer_log_samples(ext_logging *self, PyObject *const *args, Py_ssize_t count,
                                   PyObject *keywords) {
     enum {
         OWN_KEYS = 1 << EXT_KEY_NAME | 1 << EXT_KEY_VALUES | 1 << EXT_KEY_IDS | 1 << EXT_KEY_WEIGHTS
@@ -135,26 +134,25 @@ PyObject *ext_reducer_log_samples(ext_reducer *reducer, PyObject *const *args, P
     if (status == 0 && given.options & EXT_ENABLE_GRAPH)
         status = (graph = ext_with_graph(given.values[EXT_KEY_VALUES])) ? 0 : -1;
     if (status == 0)
-        status = log_batch(reducer, name, &batch, graph, given.options);
+        status = log_batch(self->scope, name, &batch, graph, given.options);
     ext_batch_free(&batch);
     Py_XDECREF(graph);
     Py_DECREF(name);
     return ext_none_unless(status);
 }
 
-static ext_metric *norm_for(ext_reducer *reducer, PyObject *name, double order,
-                            ext_metric **fresh) {
+static ext_metric *norm_for(ext_scope *scope, PyObject *name, double order, ext_metric **fresh) {
     ext_options options = (EXT_DEFAULT_OPTIONS & ~(ext_options)EXT_REDUCERS) | TALLY_NORM;
     if (PyUnicode_CheckExact(name))
-        return series_for(reducer, name, options, order, fresh);
+        return series_for(scope, name, options, order, fresh);
     PyErr_SetString(PyExc_TypeError, "the name of a norm must be a str");
     return NULL;
 }
 
 /* `names` and `total` may be None. */
-static int define_norms(ext_reducer *reducer, PyObject *names, PyObject *total, double order,
+static int define_norms(ext_scope *scope, PyObject *names, PyObject *total, double order,
                         ext_batch *batch, ext_metric **fresh) {
-    if (total != Py_None && !(batch->metric = norm_for(reducer, total, order, fresh)))
+    if (total != Py_None && !(batch->metric = norm_for(scope, total, order, fresh)))
         return -1;
     if (!PyTuple_Check(names))
         return 0;
@@ -165,12 +163,13 @@ static int define_norms(ext_reducer *reducer, PyObject *names, PyObject *total, 
         return -1;
     }
     for (size_t i = 0; i < batch->values.count; i++)
-        if (!(batch->spread[i] = norm_for(reducer, PyTuple_GET_ITEM(names, i), order, fresh)))
+        if (!(batch->spread[i] = norm_for(scope, PyTuple_GET_ITEM(names, i), order, fresh)))
             return -1;
     return 0;
 }
 
-PyObject *ext_reducer_log_norms(ext_reducer *reducer, PyObject *args) {
+PyObject *ext_reducer_log_norms(ext_logging *self, PyObject *args) {
+    ext_scope *scope = self->scope;
     PyObject *names, *total, *norms, *id;
     double order;
     if (!PyArg_ParseTuple(args, "OOOOd", &names, &total, &norms, &id, &order))
@@ -183,14 +182,14 @@ PyObject *ext_reducer_log_norms(ext_reducer *reducer, PyObject *args) {
     status = ids ? ext_ids_of(ids, &batch.ids) : -1;
     Py_XDECREF(one);
     Py_XDECREF(ids);
-    if (status == 0 && (status = ext_admit(reducer, total)) > 0)
-        status = define_norms(reducer, names, total, order, &batch, &fresh) < 0
+    if (status == 0 && (status = ext_admit(scope->reducer, total)) > 0)
+        status = define_norms(scope, names, total, order, &batch, &fresh) < 0
                      ? -1
-                     : put(reducer, total, &batch);
+                     : put(scope, total, &batch);
     if (status < 0)
-        ext_forget(reducer, fresh);
+        ext_forget(scope->reducer, fresh);
     else
-        status = ext_finish_logging(reducer, reducer->scope);
+        status = ext_finish_logging(scope);
     ext_batch_free(&batch);
     return ext_none_unless(status);
 }

@@ -24,7 +24,7 @@ PyObject *ext_name(PyObject *name) {
     return ext_check_name(name) < 0 ? NULL : PyUnicode_FromObject(name);
 }
 
-static tally_metric *define(ext_reducer *reducer, PyObject *name, ext_options options,
+static tally_metric *define(ext_scope *scope, PyObject *name, ext_options options,
                             double norm_order) {
     const char *text = ext_text(name, "the name");
     if (!text) {
@@ -35,8 +35,7 @@ static tally_metric *define(ext_reducer *reducer, PyObject *name, ext_options op
     unpacked.norm_order = norm_order;
     tally_metric *metric;
     tally_error error;
-    if (tally_scope_define(reducer->scope->core, text, &unpacked, NULL, &metric, &error) ==
-        TALLY_OK)
+    if (tally_scope_define(scope->core, text, &unpacked, NULL, &metric, &error) == TALLY_OK)
         return metric;
     ext_raise(&error);
     return NULL;
@@ -53,9 +52,9 @@ ext_metric *ext_remember(ext_scope *scope, PyObject *key, PyObject *name, tally_
     return status < 0 ? NULL : metric;
 }
 
-ext_metric *ext_metric_for(ext_reducer *reducer, PyObject *name, ext_options options,
-                           double norm_order, ext_metric **fresh) {
-    ext_metric *metric = ext_known_metric(reducer->scope, name);
+ext_metric *ext_metric_for(ext_scope *scope, PyObject *name, ext_options options, double norm_order,
+                           ext_metric **fresh) {
+    ext_metric *metric = ext_known_metric(scope, name);
     /* The order of a norm is not in the options, so the core compares it. */
     if (metric && (metric->field || (metric->options == options && !(options & TALLY_NORM))))
         return metric;
@@ -66,11 +65,16 @@ ext_metric *ext_metric_for(ext_reducer *reducer, PyObject *name, ext_options opt
         ext_refuse(name, "");
         return NULL;
     }
-    tally_metric *core = define(reducer, name, options, norm_order);
+    tally_metric *core = define(scope, name, options, norm_order);
     if (!core || metric)
         return core ? metric : NULL;
-    if (!(metric = ext_remember(reducer->scope, name, name, core)))
+    if (!(metric = ext_remember(scope, name, name, core)))
         return NULL;
+    if (metric->field && scope->reducer->scope_count > 1)
+        ext_warn(scope->reducer,
+                 "\"%U\" is ignored: the framework gives each row its step, epoch and time; log "
+                 "it under another name",
+                 name);
     metric->options = metric->field ? 0 : options;
     metric->older = *fresh;
     *fresh = metric;

@@ -3,14 +3,17 @@
 #include "system/gauge.h"
 
 int ext_reducer_init(ext_reducer *reducer, unsigned scope_count) {
-    if (!(reducer->scope = reducer->scopes = PyMem_Calloc(scope_count, sizeof(ext_scope)))) {
+    if (!(reducer->scopes = PyMem_Calloc(scope_count, sizeof(ext_scope)))) {
         PyErr_NoMemory();
         return -1;
     }
     reducer->scope_count = scope_count;
-    for (unsigned i = 0; i < scope_count; i++)
+    reducer->logging.scope = reducer->scopes;
+    for (unsigned i = 0; i < scope_count; i++) {
+        reducer->scopes[i].reducer = reducer;
         if (!(reducer->scopes[i].metrics = PyDict_New()))
             return -1;
+    }
     return (reducer->warnings = PyList_New(0)) && (reducer->extras = PyDict_New()) ? 0 : -1;
 }
 
@@ -37,7 +40,7 @@ int ext_reducer_clear(PyObject *object) {
 }
 
 PyObject *ext_reducer_get(PyObject *object, void *attribute) {
-    ext_reducer *reducer = (ext_reducer *)object;
+    ext_reducer *reducer = ((ext_logging *)object)->scope->reducer;
     if (!reducer->core)
         return PyErr_Format(PyExc_AttributeError, "the run has not been opened");
     switch (*(const ext_attribute *)attribute) {
@@ -64,7 +67,7 @@ PyObject *ext_call_as_method(ext_untraced *untraced, PyObject *self, PyObject *a
     return result;
 }
 
-PyObject *ext_reducer_log_grad_norms(PyObject *reducer, PyObject *args, PyObject *keywords) {
+PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *keywords) {
     static ext_untraced function = {{"steptally._gradients", "log_grad_norms", NULL}, NULL};
-    return ext_call_as_method(&function, reducer, args, keywords);
+    return ext_call_as_method(&function, self, args, keywords);
 }

@@ -22,17 +22,23 @@ typedef enum ext_state {
 enum { EXT_RECENT_COUNT = 256, EXT_MAX_SCOPES = 16 };
 
 typedef struct ext_scope {
+    struct ext_reducer *reducer;
     tally_scope *core;
     ext_journal journal;
     PyObject *metrics;                           /* A dict from each name to its ext_metric. */
     struct ext_metric *recent[EXT_RECENT_COUNT]; /* Some of those, by the address of the name. */
 } ext_scope;
 
+/* What has the logging methods: a Run, or a _Scope of a _Reducer. */
+typedef struct ext_logging {
+    PyObject_HEAD
+    ext_scope *scope;
+} ext_logging;
+
 /* The head of both objects. */
 typedef struct ext_reducer {
-    PyObject_HEAD
+    ext_logging logging;
     tally_job_reducer *core; /* NULL until a Run has opened. */
-    ext_scope *scope;        /* Where the logging methods go. */
     ext_scope *scopes;       /* Derived series belong to the last. */
     unsigned scope_count;
     ext_state state;
@@ -78,7 +84,8 @@ typedef struct ext_metric {
 extern PyTypeObject ext_metric_type;
 
 /* Whether a value may go straight to the core, rather than through the journal. */
-static inline bool ext_is_direct(const ext_reducer *reducer, const ext_scope *scope) {
+static inline bool ext_is_direct(const ext_scope *scope) {
+    const ext_reducer *reducer = scope->reducer;
     return reducer->state == EXT_OPEN && !reducer->turn && !scope->journal.count &&
            !scope->journal.holds;
 }
@@ -95,8 +102,8 @@ static inline ext_metric *ext_known_metric(const ext_scope *scope, PyObject *nam
 
 /* Finds or defines a metric, after ext_admit. The result is borrowed. One that is new is added to
  * the chain `*fresh`, which starts as NULL. */
-ext_metric *ext_metric_for(ext_reducer *reducer, PyObject *name, ext_options options,
-                           double norm_order, ext_metric **fresh);
+ext_metric *ext_metric_for(ext_scope *scope, PyObject *name, ext_options options, double norm_order,
+                           ext_metric **fresh);
 
 /* Takes back the definitions of a call that was refused. */
 void ext_forget(ext_reducer *reducer, ext_metric *fresh);
@@ -190,12 +197,12 @@ PyObject *ext_call_as_method(ext_untraced *untraced, PyObject *self, PyObject *a
 
 /* ---- The logging methods ---- */
 
-typedef PyObject *ext_fast_method(ext_reducer *, PyObject *const *, Py_ssize_t, PyObject *);
+typedef PyObject *ext_fast_method(ext_logging *, PyObject *const *, Py_ssize_t, PyObject *);
 ext_fast_method ext_reducer_log, ext_reducer_log_dict, ext_reducer_log_samples;
-PyObject *ext_reducer_log_norms(ext_reducer *reducer, PyObject *args);
+PyObject *ext_reducer_log_norms(ext_logging *self, PyObject *args);
 PyObject *ext_reducer_derive(ext_reducer *reducer, PyObject *args);
-PyObject *ext_reducer_log_gpu_memory(ext_reducer *reducer, PyObject *args, PyObject *keywords);
-PyObject *ext_reducer_log_grad_norms(PyObject *reducer, PyObject *args, PyObject *keywords);
+PyObject *ext_reducer_log_gpu_memory(ext_logging *self, PyObject *args, PyObject *keywords);
+PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *keywords);
 
 #define EXT_FAST (METH_FASTCALL | METH_KEYWORDS)
 #define EXT_KEYWORDS (METH_VARARGS | METH_KEYWORDS)
@@ -225,11 +232,12 @@ PyObject *ext_reducer_log_grad_norms(PyObject *reducer, PyObject *args, PyObject
         "Shards are joined in the commit's exchange, so it neither communicates nor waits."),      \
     EXT_METHOD("log_gpu_memory", ext_reducer_log_gpu_memory, EXT_KEYWORDS, ", /, mode='all'",      \
         "Log the MiB in use on each of this rank's GPUs, or with 'min_max' the extremes of all."), \
-    EXT_METHOD("derive", ext_reducer_derive, METH_VARARGS, ", name, function, /, *sources",        \
-        "Give each row that has all of the sources the value function(*their results)."),          \
     EXT_METHOD("_log_norms", ext_reducer_log_norms, METH_VARARGS,                                  \
         ", names, total, norms, id, order, /",                                                     \
         "Log norms[i] as a shard of the vector `id`, under names[i] and under `total`.")
+#define EXT_DERIVE_METHOD                                                                          \
+    EXT_METHOD("derive", ext_reducer_derive, METH_VARARGS, ", name, function, /, *sources",        \
+        "Give each row that has all of the sources the value function(*their results).")
 /* clang-format on */
 
 #endif

@@ -101,7 +101,7 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
     } else {
         run->core = core;
         run->base.core = &core->reducer;
-        run->base.scope->core = &core->scope;
+        run->base.scopes->core = &core->scope;
         run->has_object_sinks = options.custom_sink_count > 0;
         ext_mark_open(&run->base);
     }

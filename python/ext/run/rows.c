@@ -40,7 +40,7 @@ static int step_of(const char *method, PyObject *const *args, Py_ssize_t count, 
 
 /* With the turn, which it gives up on failure. */
 static bool catch_up(ext_run *run) {
-    if (!run->base.scope->journal.count || ext_replay(&run->base, 1) == 0)
+    if (!run->base.scopes->journal.count || ext_replay(&run->base, 1) == 0)
         return true;
     ext_end_turn(&run->base, TALLY_OK, NULL);
     return false;
@@ -51,12 +51,12 @@ static bool begin(ext_run *run, const char *method) {
 }
 
 int64_t ext_run_step(const ext_run *run) {
-    return run->base.scope->journal.commits ? run->base.scope->journal.next_step
-                                            : tally_run_step(run->core);
+    return run->base.scopes->journal.commits ? run->base.scopes->journal.next_step
+                                             : tally_run_step(run->core);
 }
 
 static void hold_back(ext_run *run, const counter *step) {
-    ext_journal *journal = &run->base.scope->journal;
+    ext_journal *journal = &run->base.scopes->journal;
     int64_t row = step->given                 ? step->number
                   : run->base.has_logged_step ? run->base.logged_step
                                               : ext_run_step(run);
@@ -70,7 +70,7 @@ static void hold_back(ext_run *run, const counter *step) {
 
 PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
                          PyObject *keywords) {
-    const ext_journal *journal = &run->base.scope->journal;
+    const ext_journal *journal = &run->base.scopes->journal;
     counter step;
     tally_error error;
     if (step_of("commit", args, count, keywords, &step) < 0 ||

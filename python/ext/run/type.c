@@ -134,6 +134,7 @@ WRITTEN_IN_PYTHON(load_state_dict, "steptally._state")
 
 static PyMethodDef methods[] = {
     EXT_LOGGING_METHODS,
+    EXT_DERIVE_METHOD,
     EXT_METHOD("commit", ext_run_commit, EXT_FAST, ", /, step=None",
                "Close the step windows into a row. All ranks call it."),
     EXT_METHOD(

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from steptally._core import Run, Warning, _Reducer
+from steptally._core import Run, Warning, _Scope
 from steptally._gradients.norms import norms_of
 from steptally._gradients.parts import Layout, Part
 from steptally._gradients.scaling import Scaling
@@ -34,7 +34,7 @@ def _order(p: Any) -> float:
     return order
 
 
-def _next_call(run: Run | _Reducer, order: float) -> int:
+def _next_call(run: Run | _Scope, order: float) -> int:
     """Counts from 0 in each window, so a call that only some ranks make affects no later one."""
     key, window = f"norm calls {order}", run._commit_count
     latest_window, count = run._extras.get(key, (window, 0))
@@ -43,7 +43,7 @@ def _next_call(run: Run | _Reducer, order: float) -> int:
     return call
 
 
-def _warn_once(run: Run | _Reducer, kind: str, message: str) -> None:
+def _warn_once(run: Run | _Scope, kind: str, message: str) -> None:
     if not run._extras.get(kind):
         run._extras[kind] = True
         # Once torch's compiler is imported, a wrapper of its own stands between us and the caller.
@@ -74,7 +74,7 @@ def _measure(
 
 
 def log_grad_norms(
-    run: Run | _Reducer,
+    run: Run | _Scope,
     module: torch.nn.Module,
     p: float | str = 2.0,
     per_parameter: bool = True,

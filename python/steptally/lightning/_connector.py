@@ -194,12 +194,12 @@ class Connector:
 
     def on_before_optimizer_step(self, optimizer: object) -> None:
         if self.is_logged_step():
-            self.probes.measure_gradients(self.run._reducer_for({}), self.trainer, optimizer)
+            self.probes.measure_gradients(self.run._scope_for({}), self.trainer, optimizer)
 
     def _before_logged_step(self) -> int:
         """Gives the scopes whose step windows close there."""
         if self.probes.gpu_memory:
-            self.probes.measure_memory(self.run._reducer_for({}))
+            self.probes.measure_memory(self.run._scope_for({}))
         return 1 << RUN_IN_TRAINING
 
     def _end_batch(self) -> None:

@@ -65,8 +65,7 @@ class DistributedConnector(Connector):
 
     def _say(self, fact: str, is_news: bool) -> None:
         if is_news:
-            self._reducer.scope = STEPS
-            self._reducer.log(fact, 1, reduce="last")
+            self._reducer.scope(STEPS).log(fact, 1, reduce="last")
 
     def _share_epoch(self, results: Results, place: Place, steps: int = 0, epochs: int = 0) -> None:
         results.offer_metric_objects()

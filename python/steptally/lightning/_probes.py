@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from steptally._core import _Reducer
+from steptally._core import _Scope
 from steptally._gradients import log_grad_norms
 from steptally._gradients.scaling import scaling_at_step
 
@@ -21,12 +21,12 @@ class Probes(NamedTuple):
         if self.gpu_memory not in (None, "all", "min_max"):
             raise ValueError(f'gpu_memory must be "all" or "min_max", not {self.gpu_memory!r}')
 
-    def measure_gradients(self, reducer: _Reducer, trainer: Any, optimizer: Any) -> None:
+    def measure_gradients(self, scope: _Scope, trainer: Any, optimizer: Any) -> None:
         if self.grad_norms:
             scaler = getattr(trainer.precision_plugin, "scaler", None)
             scaling = scaling_at_step(scaler, optimizer, trainer.optimizers)
-            log_grad_norms(reducer, trainer.strategy.model, self.grad_norms, _scaling=scaling)
+            log_grad_norms(scope, trainer.strategy.model, self.grad_norms, _scaling=scaling)
 
-    def measure_memory(self, reducer: _Reducer) -> None:
+    def measure_memory(self, scope: _Scope) -> None:
         if self.gpu_memory:
-            reducer.log_gpu_memory(self.gpu_memory)
+            scope.log_gpu_memory(self.gpu_memory)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from steptally._adapter import AdapterRun
-from steptally._core import Warning, _Reducer
+from steptally._core import Warning, _Reducer, _Scope
 from steptally.lightning._scopes import SAVED_COUNT, SCOPE_COUNT
 
 
@@ -26,11 +26,10 @@ class EngineRun(AdapterRun):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_find_scope": None}
 
-    def _reducer_for(self, options: Mapping[str, Any]) -> _Reducer:
+    def _scope_for(self, options: Mapping[str, Any]) -> _Scope:
         scope = self._find_scope() if self._find_scope else None
         if scope is not None:
-            self._reducer.scope = scope
-            return self._reducer
+            return self._reducer.scope(scope)
         if not self._has_warned:
             self._has_warned = True
             warnings.warn(
@@ -39,4 +38,4 @@ class EngineRun(AdapterRun):
                 Warning,
                 stacklevel=4,
             )
-        return _Reducer(SCOPE_COUNT, SAVED_COUNT)
+        return _Reducer(SCOPE_COUNT, SAVED_COUNT).scope(0)

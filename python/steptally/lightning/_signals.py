@@ -122,9 +122,7 @@ class Signals:
             for label, number in self._labels.items()
             if self._received[number] > self._handled[number]
         }
-        scope, self._reducer.scope = self._reducer.scope, STEPS
-        self._reducer.log_dict(news, reduce="max")
-        self._reducer.scope = scope
+        self._reducer.scope(STEPS).log_dict(news, reduce="max")
         return bool(news)
 
     def take(self, label: str, count: float) -> bool:

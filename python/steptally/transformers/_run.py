@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from types import FrameType
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from steptally import _backends
 from steptally._adapter import NO_RANK, AdapterRun
-from steptally._core import Error, _Reducer
+from steptally._core import Error, _Scope
 from steptally._interrupts import suppress
 from steptally.transformers import _stack
 from steptally.transformers._record import Nonfinite, Record
@@ -43,22 +43,6 @@ class Results(NamedTuple):
     error: Exception | None  # To raise once the row is written.
 
 
-class _Aside:
-    """The reducer for a signal handler that logs while the callback uses a scope of its own."""
-
-    def __init__(self, reducer: _Reducer, scope: int) -> None:
-        self._reducer, self._scope = reducer, scope
-
-    def __getattr__(self, method: str) -> Any:
-        def call(*arguments: Any, **options: Any) -> None:
-            try:
-                getattr(self._reducer, method)(*arguments, **options)
-            finally:
-                self._reducer.scope = self._scope
-
-        return call
-
-
 class Windows(TrainerRun):
     """The callback's side of the run: which windows a value goes to, and how they close."""
 
@@ -70,9 +54,8 @@ class Windows(TrainerRun):
         self.summary: dict[str, Any] | None = None  # The evaluation's results, once it has them.
         self._loop: FrameType | None = None  # That of the evaluation, from its first value.
         self._early_calls = 0  # Trainer evaluates a whole batch before the hook that connects.
-        self._own_scope: int | None = None
 
-    def _reducer_for(self, options: Mapping[str, Any]) -> _Reducer:
+    def _scope_for(self, options: Mapping[str, Any]) -> _Scope:
         if options and (options.get("on_epoch") or not options.get("on_step", True)):
             raise ValueError(
                 "under Trainer a window ends at its next log, or with the evaluation, so leave out "
@@ -86,17 +69,8 @@ class Windows(TrainerRun):
                 "pass the callback to it, as in Trainer(callbacks=[callback])"
             )
         is_evaluating = depth or self.is_evaluating
-        self._reducer.scope = _INNER if depth > 1 else EVALUATION if is_evaluating else TRAINING
-        if self._own_scope is None:
-            return self._reducer
-        return cast(_Reducer, _Aside(self._reducer, self._own_scope))
-
-    def _log_own(self, scope: int, name: str, values: Any, **options: Any) -> None:
-        try:
-            self._own_scope = self._reducer.scope = scope
-            self._reducer.log_samples(name, values, **options)
-        finally:
-            self._own_scope = None
+        scope = _INNER if depth > 1 else EVALUATION if is_evaluating else TRAINING
+        return self._reducer.scope(scope)
 
     def follow_loops(self) -> int:
         """How many evaluation loops the caller is in.
@@ -141,7 +115,7 @@ class Windows(TrainerRun):
         """Losses on a device wait there, like any value, until Trainer has read its own."""
         # The user has not asked for this, so a loss that cannot be read must not end the job.
         with suppress(TypeError, ValueError):
-            self._log_own(_LOSSES, name, losses)
+            self._reducer.scope(_LOSSES).log_samples(name, losses)
 
     def load(self, state: str) -> None:
         self._reducer.load(state)
@@ -163,7 +137,7 @@ class Windows(TrainerRun):
         return self._reducer.save(True)[0]
 
     def is_true_anywhere(self, fact: bool) -> bool:
-        self._log_own(_AGREEMENT, "fact", [fact], reduce="max")
+        self._reducer.scope(_AGREEMENT).log("fact", fact, reduce="max")
         _, [(_, _, [result], _)], error = self._reducer.exchange(0, 0, 1 << _AGREEMENT, 0, 0)
         if error:
             raise error

@@ -546,3 +546,28 @@ def test_the_config_has_the_arguments_without_their_secrets(tmp_path):
         "itself": "...",
     }
     assert args.extra["token"] == "SECRET"
+
+
+def test_a_threads_value_keeps_its_window_while_the_callback_logs_its_own(tmp_path):
+    is_converting, may_finish = threading.Event(), threading.Event()
+
+    class Slow:
+        def __float__(self):
+            is_converting.set()
+            may_finish.wait()
+            return 7.0
+
+    thread = threading.Thread(target=lambda: job.callback.run.log("slow", Slow()))
+
+    def start(job):
+        thread.start()
+        is_converting.wait()
+
+    def finish(*_):
+        may_finish.set()
+        thread.join()
+
+    job = Job(tmp_path, also=start, others=[Hook(on_step_end=finish)], max_steps=1)
+    job.args.gradient_accumulation_steps = 1
+    job.train()
+    assert series(tmp_path, "slow") == [(1, 7.0)]

@@ -105,7 +105,8 @@ def exit_after(folder, count, states):
 
 def test_commits_that_were_never_exchanged_are_told_until_they_are_made_again(tmp_path):
     states = []
-    [message] = exit_after(tmp_path, 149, states)
+    message, other_ranks = exit_after(tmp_path, 149, states)
+    assert message == other_ranks
     assert "49 commits" in message and "step 100" in message and "flush()" in message
     [problem] = call_json("check", tmp_path, status=1)["problems"]
     assert (problem["kind"], problem["step"]) == ("missing", 100)

@@ -68,6 +68,18 @@ class TestRun:
         assert trainer.progress_bar_metrics == {"shown": 2}
         assert trainer.logger.rows == [(0, {**logged, "epoch": 0})]
 
+    @pytest.mark.parametrize("field", ["step", "epoch", "wall_time"])
+    def test_a_field_of_the_row_is_ignored_with_one_warning(self, field):
+        engine = Engine()
+
+        def step(*_):
+            engine.run.log_dict({field: 100, "x": 1})
+
+        with pytest.warns(steptally.Warning, match=f'"{field}" is ignored') as caught:
+            trainer = fit(engine, [1, 1], training_step=step)
+        assert sum(each.category is steptally.Warning for each in caught) == 1
+        assert trainer.logger.rows == [(0, {"x": 1, "epoch": 0}), (1, {"x": 1, "epoch": 0})]
+
     def test_an_epoch_may_end_between_logged_steps(self):
         engine = Engine()
 
