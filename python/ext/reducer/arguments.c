@@ -42,18 +42,23 @@ static word nonfinite_words[NONFINITE_COUNT] = {
     {"raise", TALLY_NONFINITE_RAISE, NULL},
 };
 
+/* An adapter's run has the logging calls too, but no commit. */
+#define STEP_ADVICE                                                                                \
+    "under an adapter the trainer sets the step; otherwise give it to run.commit(step)"
+
 /* Keywords from other tools, and from Run's other methods. */
 static const struct {
     const char *keyword;
     const char *advice;
 } habits[] = {
-    {"step", "give the step to run.commit(step)"},
-    {"global_step", "give the step to run.commit(step)"},
-    {"commit", "a row is written when you call run.commit()"},
+    {"step", STEP_ADVICE},
+    {"global_step", STEP_ADVICE},
+    {"commit", "under an adapter the trainer ends each row; otherwise call run.commit()"},
     {"batch_size", "write weight= instead"},
     {"reduce_fx", "write reduce= instead, with a name such as \"max\""},
     {"rank_zero_only", "just log on that rank, or write sync_dist=False"},
-    {"sync_dist_group", "give the group to Run(group=...)"},
+    {"sync_dist_group",
+     "under an adapter all ranks are pooled; otherwise give the group to Run(group=...)"},
     {"ids", "use run.log_samples"},
     {"weights", "write weight=, or use run.log_samples"},
 };
@@ -209,7 +214,7 @@ static int refuse_count(const ext_signature *signature, Py_ssize_t count) {
     PyErr_Format(PyExc_TypeError, "%s() takes at most %zd positional argument%s, not %zd%s",
                  signature->method, signature->positional_count,
                  signature->positional_count == 1 ? "" : "s", count,
-                 is_logging(signature) ? "; options go by keyword, and the step to run.commit(step)"
+                 is_logging(signature) ? "; options go by keyword. If one is a step: " STEP_ADVICE
                                        : "");
     return -1;
 }
@@ -234,8 +239,8 @@ int ext_parse_arguments(const ext_signature *signature, PyObject *const *args, P
     }
     if (count && signature->positional[0] == EXT_KEY_NAME && ext_is_mapping(args[0])) {
         PyErr_Format(PyExc_TypeError,
-                     "%s() takes one name, not a mapping; write run.log_dict(values), and then "
-                     "run.commit(step)",
+                     "%s() takes one name, not a mapping; write run.log_dict(values). "
+                     "As for the step: " STEP_ADVICE,
                      signature->method);
         return -1;
     }

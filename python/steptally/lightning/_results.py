@@ -18,6 +18,7 @@ from steptally.lightning._specs import Spec
 from steptally.lightning._stock import Stock
 
 CALLBACK, LOGGED, PROGRESS_BAR = VIEWS = range(3)
+_OWN_REDUCERS = "total", "rate", "std", "last", "nanmean"
 
 Readings = list[tuple[Entry, Reading]]
 
@@ -66,12 +67,22 @@ class Results:
         hook = f"{fx}.{index}" if has_suffix else fx
         metric = value if isinstance(value, self._stock.Metric) else None
         ours = _own_reducer(options["reduce_fx"]) if metric is None else None
-        meta = self._stock.Metadata(
-            hook,
-            name,
-            add_dataloader_idx=add_dataloader_idx,
-            **{**options, "reduce_fx": "mean" if ours else options["reduce_fx"]},
-        )
+        try:
+            meta = self._stock.Metadata(
+                hook,
+                name,
+                add_dataloader_idx=add_dataloader_idx,
+                **{**options, "reduce_fx": "mean" if ours else options["reduce_fx"]},
+            )
+        except self._stock.Misconfiguration as error:
+            pass_on_interrupt(error)
+            if metric is not None or not (options["on_step"] or options["on_epoch"]):
+                raise
+            raise self._stock.Misconfiguration(
+                f'cannot log "{name}": reduce_fx={options["reduce_fx"]!r} is none of min, max, '
+                f"mean, sum, {', '.join(_OWN_REDUCERS)}; for another reduction, log a "
+                "torchmetrics.Metric"
+            ) from None
         arguments = meta, ours, metric is None, sync_dist, sync_dist_group, rank_zero_only
         entry = self.entries.get((hook, name))
         if entry is None or entry.arguments is None:
@@ -298,7 +309,7 @@ def _with_parts(readings: Readings) -> Readings:
 def _own_reducer(reduce_fx: object) -> str | None:
     """The name of a reducer that Lightning lacks."""
     name = "nanmean" if reduce_fx is torch.nanmean else reduce_fx
-    is_own = isinstance(name, str) and name.lower() in ("total", "rate", "std", "last", "nanmean")
+    is_own = isinstance(name, str) and name.lower() in _OWN_REDUCERS
     return str(name).lower() if is_own else None
 
 

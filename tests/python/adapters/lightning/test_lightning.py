@@ -124,8 +124,7 @@ MISUSES = {
     "other reducer": lambda m: m.log("x", 1.0, reduce_fx="sum"),
     "metric for a number": lambda m: m.log("x", m.metric),
     "no scope": lambda m: m.log("y", 1.0, on_step=False, on_epoch=False),
-    "reducer": lambda m: m.log("y", 1.0, reduce_fx="median"),
-    "function": lambda m: m.log("y", 1.0, reduce_fx=torch.median),
+    "reducer for a metric": lambda m: m.log("y", m.metric, reduce_fx="total"),
     "suffix": lambda m: m.log("y/dataloader_idx_0", 1.0),
     "stray metric": lambda m: m.log("y", torchmetrics.MeanMetric()),
     "keyword": lambda m: m.log("x", 1.0, step=3),
@@ -155,6 +154,16 @@ class TestMisuse:
 
         ours, stock = self.errors(job)
         assert ours == stock
+
+    @pytest.mark.parametrize("reduce_fx", ["totl", torch.median])
+    def test_an_unknown_reducer_raises_stocks_type_and_names_ours_too(self, reduce_fx):
+        model = Model(training_step=lambda model, _: model.log("y", 1.0, reduce_fx=reduce_fx))
+        (kind, message), (stock_kind, _) = self.errors(
+            lambda engine: make_trainer(engine).fit(model, batches(1))
+        )
+        assert kind is stock_kind
+        assert f'"y": reduce_fx={reduce_fx!r}' in message
+        assert "min, max, mean, sum, total, rate, std, last, nanmean" in message
 
     @pytest.mark.parametrize(
         "hook", ["on_fit_start", "on_train_end", "on_predict_start", "on_train_epoch_end"]
