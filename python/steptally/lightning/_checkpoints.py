@@ -102,6 +102,8 @@ class Checkpoints:
         self._loaded: State | None = None  # Until `resume`.
         self._reached: set[str] = set()  # Its moments.
         self._resumed_step: int | None = None  # From `resume` until training goes on.
+        self._epoch = 0  # The latest that was trained.
+        self._owes_last_row = True  # Unless an earlier attempt may have left it with the loggers.
         self._is_fit = trainer.state.fn == "fit"
         if self._is_fit and (state := _left_by(trainer, left)).windows:
             self.load(state._replace(is_last=False, lacks_ranks=False), set())
@@ -134,6 +136,7 @@ class Checkpoints:
         self._go_on()
         self._record_place(_places.BATCH)
         self._stage, self._step = _Stage.EPOCH_END, self._loop._batches_that_stepped
+        self._epoch, self._owes_last_row = self._trainer.current_epoch, True
 
     def before_monitors(self) -> None:
         """Collective. The epoch windows of `Engine.run` close now, but a resume may need them."""
@@ -144,6 +147,13 @@ class Checkpoints:
         self._record_place(_places.EPOCH)
         self._stage, self._open, self._before_monitors = _Stage.BETWEEN_EPOCHS, [], None
 
+    def end_training(self) -> None:
+        """Collective. The row comes after the last epoch's place, so a resume supersedes it."""
+        self.resume(is_training=False)
+        self._connector.end_training(
+            max(self._next_step() - 1, 0), self._epoch, self._owes_last_row
+        )
+
     def finish(self) -> None:
         """Collective, unless the run has failed."""
         if not self._is_fit:
@@ -152,8 +162,8 @@ class Checkpoints:
         self._left.clear()
         # What ended the job may be a broken device, and its error is the one to see.
         with suppress(*[Exception] * has_failed):
-            if not has_failed:
-                self.resume(is_training=False)
+            if not has_failed:  # With nothing left to train, Lightning calls no on_train_end.
+                self.end_training()
             state = self._loaded or self._state()
             self._left.update({KEY: state._asdict(), "progress": _progress(self._trainer)})
 
@@ -268,6 +278,8 @@ class Checkpoints:
                 self._send(row, state)
         self._connector.reset_metrics()
         self._loaded, self._resumed_step = None, state.step
+        self._epoch = max(state.epoch - (not state.is_epoch_open), 0)
+        self._owes_last_row = state.is_last or any(state.places)
         if state.is_epoch_open and continues_epoch:
             self._stage = _Stage.AFTER_BATCH
 

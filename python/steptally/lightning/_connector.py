@@ -117,11 +117,17 @@ class Connector:
         self.signals.defer()
         self.run_scope()
 
-    def _exchange(self, place: Place, steps: int = 0, epochs: int = 0, kept: int = 0) -> None:
-        """Collective. The arguments have a bit for each scope, as in `_Reducer.exchange`."""
-        own, step = place.number, self._epoch_loop._batches_that_stepped
-        # Lightning logs a training epoch at its last step, which it has counted by now.
-        row_step = max(self.position.step_and_epoch()[0] - (epochs >> RUN_IN_TRAINING & 1), 0)
+    def _exchange(
+        self, place: Place, steps: int = 0, epochs: int = 0, kept: int = 0, step: int | None = None
+    ) -> None:
+        """Collective. Three arguments have a bit for each scope, as in `_Reducer.exchange`."""
+        own = place.number
+        if step is not None:
+            row_step = step
+        else:
+            step = self._epoch_loop._batches_that_stepped
+            # Lightning logs a training epoch at its last step, which it has counted by now.
+            row_step = max(self.position.step_and_epoch()[0] - (epochs >> RUN_IN_TRAINING & 1), 0)
         while True:
             lowest, rows, failure = self._reducer.exchange(own, step, steps, epochs, kept)
             self._run_rows.failure = self._run_rows.failure or failure
@@ -325,6 +331,19 @@ class Connector:
     def _finish_epoch(self, row: dict[str, Any]) -> None:
         self._run_row = {}
         self._send(row)
+        self._run_rows.finish_row()
+
+    def end_training(self, step: int, epoch: int, logs: bool) -> None:
+        """Collective. Closes the step windows of `Engine.run`, or its totals would end short."""
+        self._exchange(Place(Point.TRAINING_END), 1 << RUN_IN_TRAINING, step=step)
+        self._views.settle()
+        shown = self._views.dicts[CALLBACK]
+        # As in stock, a name with both series ends with its epoch's value.
+        of_epochs = {name: value for name, value in shown.items() if f"{name}_epoch" in shown}
+        row = self._run_rows.show(self.training, on_step=True)
+        shown.update(of_epochs)
+        if row and logs and self.trainer.log_every_n_steps:
+            self._send({"epoch": epoch, "step": step, **row})
         self._run_rows.finish_row()
 
     # ---- Loggers ----

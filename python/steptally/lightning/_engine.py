@@ -118,6 +118,10 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
             self._connector.signals.defer()
             self._connector.checkpoints.resume()
 
+    def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        if self._connector:
+            self._connector.checkpoints.end_training()
+
     # The state goes beside the callbacks' states, not among them, so that a trainer without the
     # engine loads the checkpoint without a warning.
 

@@ -32,6 +32,7 @@ class Point(IntEnum):
     BEFORE_EPOCH_HOOKS = auto()
     BEFORE_MONITORS = auto()
     EPOCH_END = auto()
+    TRAINING_END = auto()
     LEAVING = auto()
 
 

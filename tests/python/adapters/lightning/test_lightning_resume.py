@@ -152,7 +152,7 @@ def test_totals_go_on_in_a_second_fit_and_from_a_checkpoint_after_it(tmp_path):
     trainer.save_checkpoint(tmp_path / "c.ckpt")
     trainer.fit_loop.max_epochs = 2
     trainer.fit(model, batches(1, 1, 1))
-    assert trainer.logger.series("n") == [(1, 2), (3, 4), (5, 6)]
+    assert trainer.logger.series("n") == [(1, 2), (2, 3), (3, 4), (5, 6)]
     for checkpoint in tmp_path / "c.ckpt", None:
         other = make_trainer(engine, max_epochs=2, log_every_n_steps=2)
         other.fit(model, batches(1, 1, 1), ckpt_path=checkpoint)

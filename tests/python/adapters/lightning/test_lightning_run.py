@@ -49,8 +49,12 @@ class TestRun:
                 sum(Fraction(0.1 * i) * (i + 1) for i in steps) / sum(i + 1 for i in steps)
             )
 
-        assert trainer.logger.series("x") == [(3, mean(range(4))), (7, mean(range(4, 8)))]
-        assert trainer.logger.series("n/seen") == [(3, 12), (7, 24)]
+        assert trainer.logger.series("x") == [
+            (3, mean(range(4))),
+            (7, mean(range(4, 8))),
+            (9, mean([8, 9])),
+        ]
+        assert trainer.logger.series("n/seen") == [(3, 12), (7, 24), (9, 30)]
 
     def test_the_results_reach_the_dictionaries_as_their_options_say(self):
         engine = Engine()
@@ -88,8 +92,22 @@ class TestRun:
 
         options = {"log_every_n_steps": 4, "max_epochs": 3}
         logger = fit(engine, [1] * 3, options=options, training_step=step).logger
-        assert logger.series("x_step") == [(3, 1.5), (7, 5.5)]
+        assert logger.series("x_step") == [(3, 1.5), (7, 5.5), (8, 8)]
         assert logger.series("x_epoch") == [(2, 1), (5, 4), (8, 7)]
+
+    @pytest.mark.parametrize("has_monitor", [False, True])
+    def test_a_value_of_an_epochs_end_is_its_own_point_only_with_on_epoch(self, has_monitor):
+        engine = Engine()
+
+        def end(model):
+            engine.run.log("window", model.current_epoch)
+            engine.run.log("own", model.current_epoch, on_step=False, on_epoch=True)
+
+        monitor = has_monitor and pl.callbacks.EarlyStopping("own", mode="max")
+        options = {"log_every_n_steps": 5, "max_epochs": 4}
+        logger = fit(engine, [1, 1], None, monitor, options=options, on_train_epoch_end=end).logger
+        assert logger.series("window") == [(4, 0.5), (7, 2.5)]
+        assert logger.series("own") == [(1, 0), (3, 1), (5, 2), (7, 3)]
 
     def test_an_evaluation_has_one_window_and_totals_of_its_own(self):
         engine = Engine()
@@ -161,6 +179,16 @@ class TestRun:
         assert caught[0].filename == __file__
         trainer = fit(engine, [1], training_step=lambda *_: engine.run.log("x", 1))
         assert trainer.logger.series("x") == [(0, 1)]
+
+    @pytest.mark.parametrize(
+        ("arguments", "options"),
+        [(("x", 1), {key: 2}) for key in ("step", "global_step", "commit", "sync_dist_group")]
+        + [(("x", 1, 2), {}), (({"x": 1},), {})],
+    )
+    def test_advice_on_a_bad_call_holds_without_a_commit(self, arguments, options):
+        engine = Engine()
+        with pytest.raises(TypeError, match=r"under an adapter .*; otherwise"):
+            fit(engine, [1], training_step=lambda *_: engine.run.log(*arguments, **options))
 
     def test_a_name_that_self_log_has_too_is_told(self):
         engine = Engine()
@@ -321,6 +349,92 @@ class TestNonfinite:
         assert nonfinite_events(tmp_path) == [("x", 0, 0)]
 
 
+class TestTheEndOfAFit:
+    def count(self, *callbacks, checkpoint=None, build=make_trainer, **options):
+        """Epochs of three batches, with a row at every fourth step."""
+        engine = Engine()
+        engine.run.derive("twice", lambda loss: 2 * loss, "loss")
+
+        def step(model, index):
+            engine.run.log("n", 1, reduce="total")
+            engine.run.log("speed", 1, reduce="rate")
+            engine.run.log("x", index, on_epoch=True)
+            model.log("m", 1, reduce_fx="total", sync_dist=True)
+            model.log("loss", 1.0)
+
+        trainer = build(engine, *callbacks, **{"log_every_n_steps": 4, "max_epochs": 2, **options})
+        trainer.fit(Model(training_step=step), batches(1, 1, 1), ckpt_path=checkpoint)
+        return trainer
+
+    def test_the_open_windows_are_logged_at_the_last_step(self):
+        class Looks(pl.Callback):
+            def on_train_end(self, trainer, model):
+                assert trainer.callback_metrics["n"] == trainer.callback_metrics["m"] == 6
+
+        trainer = self.count(Looks())
+        step, row = trainer.logger.rows[-1]
+        assert row.pop("speed") > 0
+        assert (step, row) == (5, {"n": 6, "m": 6, "x_step": 1.5, "epoch": 1})
+        assert trainer.callback_metrics["x"] == 1
+
+    @pytest.mark.parametrize(
+        ("options", "points"),
+        [
+            ({"max_epochs": 4}, [(3, 4), (7, 8), (11, 12)]),
+            ({"max_steps": 5}, [(3, 4), (4, 5)]),
+            ({"accumulate_grad_batches": 2, "max_epochs": 3}, [(3, 6), (5, 9)]),
+            ({"log_every_n_steps": 0}, []),
+        ],
+        ids=str,
+    )
+    def test_each_step_comes_once(self, options, points):
+        logger = self.count(**options).logger
+        assert logger.series("n") == points
+        assert [step for step, _ in logger.series("speed")] == [step for step, _ in points]
+
+    def test_a_value_on_one_rank_is_enough(self, two_ranks):
+        def job(rank):
+            engine = Engine()
+
+            def step(_, index):
+                if rank and index == 2:
+                    engine.run.log("late", 7, reduce="total")
+
+            options = {"log_every_n_steps": 2}
+            late = fit(engine, [1] * 3, build=rank_trainer, options=options, training_step=step)
+            return late.logger.series("late"), self.count(build=rank_trainer).logger.series("m")
+
+        assert two_ranks.run(job) == [([(2, 7)], [(3, 8), (5, 12)])] * 2
+
+    @pytest.mark.parametrize("saving", [{}, {"every_n_train_steps": 6}], ids=str)
+    def test_a_resume_gives_the_series_of_an_unbroken_fit(self, tmp_path, saving):
+        def attempt(*callbacks, **options):
+            logger = Logger(tmp_path, "", "run", sinks=())
+            trainer = self.count(*callbacks, logger=logger, **options)
+            series = steptally.read(logger.log_dir)["n"]
+            assert trainer.callback_metrics["n"] == series.values[-1]
+            return list(zip(series.steps, series.epochs, series.values))
+
+        path, short = tmp_path / "c.ckpt", [(3, 1, 4), (5, 1, 6)]
+        assert attempt(pl.callbacks.ModelCheckpoint(tmp_path, "c", **saving)) == short
+        assert attempt(checkpoint=path, max_steps=6) == short
+        assert attempt(checkpoint=path, max_epochs=3) == [(3, 1, 4), (7, 2, 8), (8, 2, 9)]
+        assert attempt(checkpoint=path) == short
+
+    def test_another_logger_does_not_get_the_row_twice(self, tmp_path):
+        self.count(pl.callbacks.ModelCheckpoint(tmp_path, "c"))
+        again = self.count(checkpoint=tmp_path / "c.ckpt")
+        assert not again.logger.rows
+        assert again.callback_metrics["n"] == 6
+
+    def test_the_tuners_batches_give_no_row(self, tmp_path):
+        model = Model(training_step=lambda model, _: model.log("n", 1, reduce_fx="total"))
+        trainer = make_trainer(Engine(), default_root_dir=tmp_path, log_every_n_steps=4)
+        pl.tuner.Tuner(trainer).lr_find(model, batches(1, 1, 1), num_training=5, update_attr=False)
+        trainer.fit(model, batches(1, 1, 1))
+        assert trainer.logger.series("n") == [(2, 3)]
+
+
 class TestReducers:
     def test_a_total_counts_every_batch(self):
         def step(model, index):
@@ -345,7 +459,7 @@ class TestReducers:
             model.log("speed", 100, reduce_fx="rate")
 
         logger = fit(Engine(), [1] * 9, options={"log_every_n_steps": 4}, training_step=step).logger
-        [_, (at, rate)] = logger.series("speed")
+        [_, (at, rate), _] = logger.series("speed")
         assert at == 7
         assert 400 / (times[8] - times[3]) <= rate <= 400 / (times[7] - times[4])
 
