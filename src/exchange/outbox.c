@@ -77,6 +77,18 @@ static void put_zeros(section to) {
     tally_put_u8(&to.lanes->local, 0);
 }
 
+static void put_sightings(section to, const tally_table *table, bool only_on_epoch) {
+    for (size_t i = 0; i < table->nonfinite.count; i++) {
+        tally_metric *metric = table->nonfinite.items[i];
+        if (only_on_epoch && !metric->options.on_epoch)
+            continue;
+        if (metric->reference == TALLY_UNDECLARED)
+            declare(to.outbox, metric);
+        tally_put_entry(&to.lanes->shared, metric->reference, metric->met);
+        tally_put_varint(&to.lanes->shared, 0);
+    }
+}
+
 static void put_step(section to, const tally_table *table, const int64_t *step,
                      const tally_row_fields *local_fields) {
     const tally_fields *logged = &table->fields;
@@ -91,13 +103,7 @@ static void put_step(section to, const tally_table *table, const int64_t *step,
         if (!metric->uncounted)
             put_window(to, metric, &metric->step);
     }
-    for (size_t i = 0; i < table->nonfinite.count; i++) {
-        tally_metric *metric = table->nonfinite.items[i];
-        if (metric->reference == TALLY_UNDECLARED)
-            declare(to.outbox, metric);
-        tally_put_entry(&to.lanes->shared, metric->reference, metric->met);
-        tally_put_varint(&to.lanes->shared, 0);
-    }
+    put_sightings(to, table, false);
     put_zeros(to);
 }
 
@@ -126,7 +132,7 @@ static void put_rates(section to, const tally_table *table, bool with_open_step)
     put_zeros(to);
 }
 
-static void put_epoch(section to, const tally_table *table) {
+static void put_epoch(section to, const tally_table *table, bool step_stays_open) {
     put_zeros(to);
     for (size_t i = 0; i < table->open_epochs.count; i++) {
         tally_metric *metric = table->open_epochs.items[i];
@@ -140,6 +146,8 @@ static void put_epoch(section to, const tally_table *table) {
         if (metric->options.on_epoch && tally_window_is_empty(&metric->epoch))
             put_window(to, metric, &metric->step);
     }
+    if (step_stays_open) /* Its row, which would have them, may never come. */
+        put_sightings(to, table, true);
     put_zeros(to);
 }
 
@@ -164,7 +172,7 @@ void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool 
         else if (part == TALLY_PART_OPEN_STEP && steps)
             put_step(to, table, step, &(tally_row_fields){0});
         else if (part == TALLY_PART_OPEN_EPOCH && epochs)
-            put_epoch(to, table);
+            put_epoch(to, table, !steps);
         put_part(tail, to.lanes);
     }
 }

@@ -20,7 +20,7 @@ typedef union tally_stack_summary {
 } tally_stack_summary;
 
 #define TALLY_EACH_STATE(state, summary)                                                           \
-    for (tally_state *state = (tally_state *)((summary) + 1);                                      \
+    for (tally_state * (state) = (tally_state *)((summary) + 1);                                   \
          (char *)(state) < (char *)((summary) + 1) + (summary)->size;                              \
          (state) = (tally_state *)((char *)(state) + (state)->size))
 

@@ -35,7 +35,7 @@ class RunRows:
         self._results.update((result[0], result) for result in results)
         if self._trainer.sanity_checking:  # It gives the loggers nothing.
             return
-        # An epoch's values from after its last logged step have had no sighting yet.
+        # A step window gave the sighting of an epoch's result, and a checkpoint keeps none.
         any_rank = 0 if self._trainer.world_size == 1 else NO_RANK
         bad = [result for result in results if not math.isfinite(result[1])]
         faults = {name: (value, any_rank, False) for name, value, *_, plain in bad if not plain}

@@ -260,6 +260,21 @@ class TestRun:
         names = "logged_step", "logged_epoch", "skipped", "both/min", "both/max"
         assert found == {(name, 1, 1) for name in names}
 
+    def test_a_nan_after_the_last_logged_step_raises_at_the_epochs_end(self, two_ranks, tmp_path):
+        def job(rank):
+            engine = Engine()
+
+            def step(_, index):
+                value = math.nan if rank and index == 2 else 1.0
+                engine.run.log("x", value, on_step=False, on_epoch=True, nonfinite="raise")
+
+            options = {"logger": own_logger(tmp_path), "log_every_n_steps": 2}
+            with pytest.warns(steptally.Warning), pytest.raises(steptally.NonFiniteError):
+                fit(engine, [1] * 3, build=rank_trainer, options=options, training_step=step)
+
+        two_ranks.run(job)
+        assert nonfinite_events(tmp_path) == [("x", 2, 1)]
+
 
 def own_logger(folder):
     return Logger(folder, name="", version=0, sinks=())
