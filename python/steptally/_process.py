@@ -5,8 +5,11 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-from collections.abc import Callable
-from types import FrameType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
 
 _watched: int | None = None  # The process that has the hooks.
 _bootstrap: FrameType | None = None  # If multiprocessing started it, the call that runs its target.

@@ -19,7 +19,7 @@ def test_a_plain_run_imports_next_to_nothing():
     )
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "steptally._backends" in imported
-    assert set(imported) <= {"steptally._backends", "__future__", "atexit"}
+    assert set(imported) <= {"steptally._backends", "steptally._process", "__future__", "atexit"}
 
 
 def test_the_collectives_work_with_no_framework():
