@@ -50,9 +50,10 @@ unsigned tally_field_named(const char *name) {
 }
 
 tally_metric *tally_table_find(tally_table *table, const char *name) {
-    unsigned field = tally_field_named(name);
-    return field ? &table->field_metrics[__builtin_ctz(field)]
-                 : find_ordinary(table, name, strlen(name));
+    for (unsigned i = 0; i < FIELD_COUNT; i++)
+        if (!strcmp(name, field_names[i]))
+            return &table->field_metrics[i];
+    return find_ordinary(table, name, strlen(name));
 }
 
 static bool takes(const tally_metric *metric, const char *series, size_t length) {
