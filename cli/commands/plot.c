@@ -165,7 +165,7 @@ static int plot(const arguments *given) {
     check_order(&paths, plan.pattern);
 
     static chart figure = {.steps = {INFINITY, -INFINITY, .whole = true},
-                           .values = {INFINITY, -INFINITY}};
+                           .values = {.low = INFINITY, .high = -INFINITY}};
     figure.smoothing = option_number(given, "smooth", 0, 0, 0.999999);
     figure.values.logarithmic = option_is_set(given, "log");
     read_runs(&figure, &plan, &paths);

@@ -51,7 +51,7 @@ unsigned tally_field_named(const char *name) {
 
 tally_metric *tally_table_find(tally_table *table, const char *name) {
     for (unsigned i = 0; i < FIELD_COUNT; i++)
-        if (!strcmp(name, field_names[i]))
+        if (!strcmp(name, table->field_metrics[i].name))
             return &table->field_metrics[i];
     return find_ordinary(table, name, strlen(name));
 }

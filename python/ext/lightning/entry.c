@@ -8,7 +8,7 @@ int ext_entry_add(ext_entry *entry, ext_operand value, ext_operand weight) {
         if (!metrics[i])
             continue;
         const ext_scope *scope = metrics[i]->scope;
-        if (ext_put(entry->reducer, metrics[i], value, weight) < 0 ||
+        if (ext_put(metrics[i], value, weight) < 0 ||
             (scope->journal.count && ext_finish_logging(scope) < 0))
             return -1;
     }
@@ -42,7 +42,7 @@ static PyObject *entry_offer(PyObject *object, PyObject *given) {
     ext_operand weight;
     int status = ext_operand_of(given, &weight);
     if (status == 0 && entry->step)
-        status = ext_put(entry->reducer, entry->step, entry->latest, weight);
+        status = ext_put(entry->step, entry->latest, weight);
     Py_XDECREF(weight.snapshot);
     return ext_none_unless(status);
 }

@@ -49,7 +49,7 @@ static int check_field(const ext_item *item) {
     return ext_refuse(item->name, "");
 }
 
-int ext_put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_operand weight) {
+int ext_put(ext_metric *metric, ext_operand value, ext_operand weight) {
     if (value.snapshot || weight.snapshot || !ext_is_direct(metric->scope))
         return ext_journal_value(&metric->scope->journal, metric, value, weight);
     tally_error error;
@@ -62,7 +62,7 @@ int ext_put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_ope
 static int put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_operand weight) {
     if (metric->field && weight.snapshot)
         weight = (ext_operand){tally_int(1), NULL};
-    if (ext_put(reducer, metric, value, weight) < 0)
+    if (ext_put(metric, value, weight) < 0)
         return -1;
     if (metric->field == TALLY_FIELD_STEP && tally_to_double(weight.value) != 0)
         reducer->has_logged_step =

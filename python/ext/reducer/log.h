@@ -36,7 +36,7 @@ int ext_log_items(ext_scope *scope, ext_item *items, size_t count, ext_operand w
 int ext_finish_logging(const ext_scope *scope);
 
 /* Gives a value to the core, or to the journal. It runs no Python, and borrows the snapshots. */
-int ext_put(ext_reducer *reducer, ext_metric *metric, ext_operand value, ext_operand weight);
+int ext_put(ext_metric *metric, ext_operand value, ext_operand weight);
 
 /* A new reference to a copy of a tensor with its graph, or to None for any other value. */
 PyObject *ext_with_graph(PyObject *value);
