@@ -14,7 +14,9 @@ from pathlib import Path
 
 import steptally
 
-PROGRAM = Path(sys.executable).parent / "steptally"
+PROGRAM = Path(
+    os.environ.get("STEPTALLY_TEST_PROGRAM") or Path(sys.executable).parent / "steptally"
+)
 STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
 # Markup, quotes, a terminal's escapes in 7 and 8 bits, a change of direction, a line break.
