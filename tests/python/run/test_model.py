@@ -193,7 +193,7 @@ class Folder:
     series: dict = field(default_factory=dict)
     series_at: dict = field(default_factory=dict)  # What loading a checkpoint goes back to.
     gaps: dict = field(default_factory=dict)  # For checkpoints that it lost: whether steps lack.
-    newer: Checkpoint | None = None  # One that it lost, and that its next job loads.
+    newer: "Checkpoint | None" = None  # One that it lost, and that its next job loads.
 
     def copy_to(self, path):
         shutil.copytree(self.path, path)
