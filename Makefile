@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 files_in = $(shell find $(wildcard $(1)) -type f -not -name '*.pyc')
 C_FILES := $(filter %.c %.h %.cpp,$(call files_in,include src cli python tests bench examples))
-PACKAGE_FILES := CMakeLists.txt pyproject.toml $(call files_in,cmake include src cli python)
+PACKAGE_FILES := CMakeLists.txt pyproject.toml $(call files_in,cmake include src cli web python)
 
 .PHONY: demo test test-c test-python lint format bench build clean
 .NOTPARALLEL:

@@ -1,7 +1,10 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/src/mpi/[^/]*$")
 
-add_library(steptally_objects OBJECT ${sources})
+include(${PROJECT_SOURCE_DIR}/cmake/page.cmake)
+embed_page(${CMAKE_CURRENT_BINARY_DIR}/web.c)
+
+add_library(steptally_objects OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/web.c)
 target_include_directories(steptally_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(steptally_objects PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_link_libraries(steptally_objects PRIVATE steptally_optional)

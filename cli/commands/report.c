@@ -8,10 +8,7 @@
 #include "runs/config.h"
 #include "runs/overview.h"
 #include "text/phrases.h"
-
-/* The files of cli/page, which the build embeds. */
-extern const char PAGE_PAGE_HTML[], PAGE_PAGE_CSS[], PAGE_SCALES_JS[], PAGE_CHART_JS[],
-    PAGE_PAGE_JS[];
+#include "view/page.h"
 
 /* The runs share DATA_BYTES equally, and each is thinned until it fits its share. */
 enum { DATA_BYTES = 9000000, MOST_BUCKETS = 4096, FEWEST_BUCKETS = 32, TOTAL_BUCKETS = 1 << 19 };
@@ -156,23 +153,6 @@ static void add_configs(json *document, const config_table *configs) {
     json_close(document, ']');
 }
 
-/* The page's HTML names each of these as {{name}}. What is put in is never searched for more. */
-static void fill_page(tally_buffer *page, const char *data) {
-    const char *const parts[][2] = {{"{{page.css}}", PAGE_PAGE_CSS},
-                                    {"{{data}}", data},
-                                    {"{{scales.js}}", PAGE_SCALES_JS},
-                                    {"{{chart.js}}", PAGE_CHART_JS},
-                                    {"{{page.js}}", PAGE_PAGE_JS}};
-    const char *rest = PAGE_PAGE_HTML;
-    for (size_t index = 0; index < COUNT_OF(parts); index++) {
-        const char *slot = strstr(rest, parts[index][0]);
-        tally_put_bytes(page, rest, (size_t)(slot - rest));
-        tally_put_text(page, parts[index][1]);
-        rest = slot + strlen(parts[index][0]);
-    }
-    tally_put_text(page, rest);
-}
-
 static int report(const arguments *given) {
     const strings *paths = &given->operands;
     const char *output = option_text(given, "output");
@@ -199,7 +179,7 @@ static int report(const arguments *given) {
 
     tally_buffer page = {0};
     char *document = json_finish(&data.document);
-    fill_page(&page, document);
+    tally_put_page(&page, document);
     write_output(output, force, &page);
     tally_buffer_free(&page);
     free(document);

@@ -20,10 +20,11 @@ MAY_USE = {
     "src/formats": ["src/base"],
     "src/sinks": ["src/formats", "src/runlog"],
     "src/history": ["src/formats", "src/runlog"],
+    "src/view": ["src/history"],
     "src/system": ["src/base"],
     "src/run": ["src/collective", "src/sinks", "src/history", "src/system"],
     "src/mpi": [],
-    "cli": ["src/base"],
+    "cli": ["src/base", "src/view"],
     "python/ext": [
         "src/base",
         "src/history",

@@ -268,6 +268,7 @@ function showHeading() {
     + " line is their mean, and the faint one reaches their least and greatest value.";
 }
 
+addEventListener("DOMContentLoaded", () => {
 report.runs.forEach((run, index) => {
   Object.assign(run, { color: COLORS[index % COLORS.length], isShown: true });
 });
@@ -277,3 +278,4 @@ showCharts();
 showHeading();
 applyFilter();
 listenToControls();
+});
