@@ -265,6 +265,21 @@ tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine,
     return TALLY_OK;
 }
 
+tally_status tally_gather_start(tally_gather *gather, const tally_frame *mine, tally_error *error) {
+    return tally_gather_frames(gather, mine, error);
+}
+
+tally_status tally_gather_advance(tally_gather *gather, bool *is_ready, tally_error *error) {
+    (void)gather, (void)error;
+    *is_ready = true;
+    return TALLY_OK;
+}
+
+tally_status tally_gather_finish(tally_gather *gather, tally_error *error) {
+    (void)gather, (void)error;
+    return TALLY_OK;
+}
+
 tally_status tally_check_calls(const tally_gather *gather, tally_call highest_uneven,
                                tally_error *error) {
     static const char *const names[] = {"commit", "flush",           "end_epoch", "close",

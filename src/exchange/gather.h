@@ -58,6 +58,18 @@ void tally_gather_free(tally_gather *gather);
  * that comes back points into `mine`'s own bytes. */
 tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine, tally_error *error);
 
+/* The same in two halves, between which the caller may do other work. One gather is under way at a
+ * time, and the bytes of `mine` must stay as they are until it has finished. `frames` and `lowest`
+ * mean nothing in between. A transport that cannot start a call and return does all its waiting in
+ * the first half. After a failure of any of the three, only disconnect and free may follow; they
+ * may also follow the start. */
+tally_status tally_gather_start(tally_gather *gather, const tally_frame *mine, tally_error *error);
+/* Does what can be done without waiting; it need not be called. `*is_ready` says that the finish
+ * will not wait. That differs between ranks, so no result may depend on it. */
+tally_status tally_gather_advance(tally_gather *gather, bool *is_ready, tally_error *error);
+/* Waits for the rest. The other ranks may have to advance or finish before it can return. */
+tally_status tally_gather_finish(tally_gather *gather, tally_error *error);
+
 /* TALLY_SYNC if the gathered calls differ, unless they are all `highest_uneven` or lower. */
 tally_status tally_check_calls(const tally_gather *gather, tally_call highest_uneven,
                                tally_error *error);
