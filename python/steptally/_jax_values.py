@@ -66,5 +66,15 @@ def with_graph(array: Any) -> None:
     """JAX arrays carry no graph."""
 
 
-def fetch(snapshots: list[Any]) -> list[Any]:
-    return [array if array.ndim else array.item() for array in jax.device_get(snapshots)]
+class _Copies:
+    def __init__(self, snapshots: list[Any]) -> None:
+        self._snapshots = snapshots
+
+    def is_ready(self) -> bool:
+        return all(snapshot.is_ready() for snapshot in self._snapshots)
+
+    def results(self) -> list[Any]:
+        return [array if array.ndim else array.item() for array in map(np.asarray, self._snapshots)]
+
+
+start_copies = _Copies

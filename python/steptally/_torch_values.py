@@ -130,47 +130,65 @@ def with_graph(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.clone()
 
 
-def _to_host(device: torch.device, parts: list[torch.Tensor]) -> list[torch.Tensor]:
-    """Moves flat tensors, widest dtype first so that each stays aligned, in one transfer."""
-    # XLA cannot view a tensor as a dtype of another width.
-    if len(parts) == 1 or device.type == "xla":
-        return [part.cpu() for part in parts]
-    raw = [part.view(torch.uint8) for part in parts]
-    pieces = torch.cat(raw).cpu().split_with_sizes([piece.numel() for piece in raw])
-    return [piece.view(part.dtype) for piece, part in zip(pieces, parts)]
+class _Transfer:
+    """The snapshots of one device, on their way to the host in one piece."""
+
+    def __init__(self, device: torch.device, snapshots: dict[int, torch.Tensor]) -> None:
+        groups: dict[tuple[torch.dtype, int], list[int]] = defaultdict(list)
+        for place, snapshot in snapshots.items():
+            groups[snapshot.dtype, snapshot.ndim].append(place)
+        # The widest dtype comes first, so that each stays aligned.
+        self._places = sorted(groups.values(), key=lambda g: -snapshots[g[0]].element_size())
+        self._members = [[snapshots[place] for place in places] for places in self._places]
+        parts = [torch.cat(g) if g[0].ndim else torch.stack(g) for g in self._members]
+        self._dtypes = [part.dtype for part in parts]
+        self._sizes = None
+        # XLA cannot view a tensor as a dtype of another width.
+        if len(parts) > 1 and device.type != "xla":
+            parts = [part.view(torch.uint8) for part in parts]
+            self._sizes = [part.numel() for part in parts]
+            parts = [torch.cat(parts)]
+        runtime = getattr(torch, device.type, None)
+        self.event = None
+        if runtime and hasattr(runtime, "current_stream"):
+            parts = [part.to("cpu", non_blocking=True) for part in parts]
+            self.event = runtime.Event()
+            self.event.record(runtime.current_stream(device))
+        self._parts = parts
+
+    def results(self) -> dict[int, Any]:
+        parts = [part.cpu() for part in self._parts]
+        if self._sizes:
+            pieces = parts[0].split_with_sizes(self._sizes)
+            parts = [piece.view(dtype) for piece, dtype in zip(pieces, self._dtypes)]
+        results: dict[int, Any] = {}
+        for places, group, part in zip(self._places, self._members, parts):
+            if group[0].ndim:
+                results.update(zip(places, part.split_with_sizes([one.numel() for one in group])))
+            else:
+                results.update(zip(places, part.tolist()))
+        return results
 
 
-def _fetch_from(device: torch.device, snapshots: dict[int, torch.Tensor]) -> dict[int, Any]:
-    # The snapshots may have been taken on streams other than the current one.
-    runtime = getattr(torch, device.type, None)
-    if runtime and hasattr(runtime, "is_initialized") and runtime.is_initialized():
-        runtime.synchronize(device)
+class _Copies:
+    @_untransformed
+    def __init__(self, snapshots: list[torch.Tensor]) -> None:
+        by_device: dict[torch.device, dict[int, torch.Tensor]] = defaultdict(dict)
+        for place, snapshot in enumerate(snapshots):
+            if snapshot.numel():
+                by_device[snapshot.device][place] = snapshot
+        self._count = len(snapshots)
+        self._transfers = [_Transfer(*pair) for pair in by_device.items()]
 
-    groups: dict[tuple[torch.dtype, int], list[int]] = defaultdict(list)
-    for place, snapshot in snapshots.items():
-        groups[snapshot.dtype, snapshot.ndim].append(place)
-    alike = sorted(groups.values(), key=lambda places: -snapshots[places[0]].element_size())
-    members = [[snapshots[place] for place in places] for places in alike]
-    parts = [torch.cat(group) if group[0].ndim else torch.stack(group) for group in members]
+    def is_ready(self) -> bool:
+        return all(not one.event or one.event.query() for one in self._transfers)
 
-    results: dict[int, Any] = {}
-    for places, group, part in zip(alike, members, _to_host(device, parts)):
-        if group[0].ndim:
-            results.update(zip(places, part.split_with_sizes([member.numel() for member in group])))
-        else:
-            results.update(zip(places, part.tolist()))
-    return results
+    @_untransformed
+    def results(self) -> list[Any]:
+        results: dict[int, Any] = {}
+        for transfer in self._transfers:
+            results.update(transfer.results())
+        return [results.get(place, []) for place in range(self._count)]
 
 
-@_untransformed
-def fetch(snapshots: list[torch.Tensor]) -> list[Any]:
-    by_device: dict[torch.device, dict[int, torch.Tensor]] = defaultdict(dict)
-    results: dict[int, Any] = {}
-    for place, snapshot in enumerate(snapshots):
-        if snapshot.numel():
-            by_device[snapshot.device][place] = snapshot
-        else:
-            results[place] = []
-    for device, on_device in by_device.items():
-        results.update(_fetch_from(device, on_device))
-    return [results[place] for place in range(len(snapshots))]
+start_copies = _Copies

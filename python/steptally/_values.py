@@ -9,12 +9,16 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol
 
 from steptally._interrupts import suppress
+
+_SPIN_SECONDS = 2e-4  # The shortest sleep would outlast a copy from an idle device.
+_LONGEST_SLEEP = 1e-3
 
 
 @cache
@@ -141,12 +145,55 @@ def with_graph(value: object) -> object | None:
     return adapter.with_graph(value) if adapter else None
 
 
-def fetch(snapshots: list[Any]) -> list[Any]:
-    """Waits for snapshots: a number for each 0-d one, and what `vector` gives for the others."""
-    adapters = {kind: _adapter(one) for kind, one in {type(s): s for s in snapshots}.items()}
-    fetched = {
-        adapter: iter(adapter.fetch([s for s in snapshots if adapters[type(s)] is adapter]))
-        for adapter in set(adapters.values())
-    }
-    results = [next(fetched[adapters[type(snapshot)]]) for snapshot in snapshots]
-    return [result if isinstance(result, (int, float)) else vector(result) for result in results]
+class Copies(Protocol):
+    """Snapshots on their way to the host."""
+
+    def is_ready(self) -> bool:
+        """Never waits."""
+
+    def results(self) -> list[Any]:
+        """One for each snapshot, once they are ready. It may be asked again."""
+
+
+def _starter(snapshot: Any) -> Callable[[list[Any]], Copies]:
+    start: Callable[[list[Any]], Copies] = (_adapter(snapshot) or type(snapshot)).start_copies
+    return start
+
+
+class Fetch:
+    """Starts to copy snapshots to the host, without waiting for any device.
+
+    A snapshot is a framework's array, or an object of a class with a static method
+    `start_copies(snapshots) -> Copies`, which is given all the snapshots of that class.
+    """
+
+    def __init__(self, snapshots: list[Any]) -> None:
+        starters = {kind: _starter(one) for kind, one in {type(s): s for s in snapshots}.items()}
+        self._starters = [starters[type(snapshot)] for snapshot in snapshots]
+        self._copies = {
+            start: start([s for s, its in zip(snapshots, self._starters) if its is start])
+            for start in dict.fromkeys(starters.values())
+        }
+
+    def is_ready(self) -> bool:
+        return all(copies.is_ready() for copies in self._copies.values())
+
+    def collect(self, timeout: float = math.inf) -> list[Any]:
+        """A number for each scalar, and an array on the host for each vector.
+
+        It polls, since no signal ends a wait inside a driver. After an interrupt or a TimeoutError
+        it may be called again.
+        """
+        start = time.monotonic()
+        while not self.is_ready():
+            waited = time.monotonic() - start
+            if waited > timeout:
+                raise TimeoutError(f"the device did not finish its work within {timeout:g} s")
+            if waited > _SPIN_SECONDS:
+                time.sleep(min(waited / 32, _LONGEST_SLEEP))
+        results = {start: iter(copies.results()) for start, copies in self._copies.items()}
+        return [next(results[start]) for start in self._starters]
+
+
+def fetch(snapshots: list[Any], timeout: float = math.inf) -> list[Any]:
+    return Fetch(snapshots).collect(timeout)

@@ -1,12 +1,89 @@
-"""A stand-in for an accelerator: CPU tensors that claim another device and count every wait."""
+"""A stand-in for an accelerator: CPU tensors that claim another device and count every wait.
+
+It has streams and events, under `torch.ipu`. While a stream is `busy`, a copy that it makes to the
+host without blocking holds rubbish, and the events behind that copy are not ready.
+"""
 
 from collections import Counter
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import torch
 
-traffic = Counter()  # "reads" of single values, and "transfers" to the host.
+# "reads" of single values, "transfers" to the host and their "bytes", those of both that were
+# "blocking", and "polls" of an event that was not ready.
+traffic = Counter()
+calls = []  # The name of each function and attribute of torch that was given such a tensor.
 
 _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__index__", "__int__"}
+
+
+class Stream:
+    def __init__(self, index=0):
+        self.index = index
+        self.is_capturing = False
+        self._queue = None  # While it is busy: what it will do afterwards.
+
+    def submit(self, work):
+        work() if self._queue is None else self._queue.append(work)
+
+    @contextmanager
+    def busy(self):
+        self._queue = []
+        try:
+            yield
+        finally:
+            queue, self._queue = self._queue, None
+            for work in queue:
+                work()
+
+
+class Event:
+    _is_done = True
+
+    def record(self, stream):
+        self._is_done = False
+        stream.submit(lambda: setattr(self, "_is_done", True))
+
+    def query(self):
+        traffic["polls"] += not self._is_done
+        return self._is_done
+
+
+_current = [Stream(0), Stream(1)]
+
+
+def current_stream(device=None):
+    return _current[device.index if device else 0]
+
+
+@contextmanager
+def on_stream(stream):
+    before, _current[stream.index] = _current[stream.index], stream
+    try:
+        yield
+    finally:
+        _current[stream.index] = before
+
+
+torch.ipu = SimpleNamespace(
+    Stream=Stream,
+    Event=Event,
+    current_stream=current_stream,
+    stream=on_stream,
+    is_current_stream_capturing=lambda: current_stream().is_capturing,
+)
+
+
+def _to_host(values, stream, non_blocking):
+    traffic.update(transfers=1, bytes=values.numel() * values.element_size())
+    traffic["blocking"] += not non_blocking
+    values = values.clone()
+    if not non_blocking:
+        return values
+    target = torch.full_like(values, 77)
+    stream.submit(lambda: target.copy_(values))
+    return target
 
 
 class DeviceTensor(torch.Tensor):
@@ -17,11 +94,15 @@ class DeviceTensor(torch.Tensor):
     def __torch_function__(cls, function, types, args=(), kwargs=None):
         name = getattr(function, "__name__", "")
         assert len(types) == 1, f"{name} was given tensors of several devices"
-        traffic["reads"] += name in _READS
+        calls.append(name)
+        if name in _READS:
+            traffic.update(reads=1, blocking=1)
         result = super().__torch_function__(function, types, args, kwargs)
         if name == "cpu" or (name == "to" and "cpu" in f"{args[1:]} {kwargs}"):
-            traffic["transfers"] += 1
-            return result.as_subclass(torch.Tensor).clone()
+            non_blocking = (kwargs or {}).get("non_blocking", False)
+            return _to_host(
+                result.as_subclass(torch.Tensor), current_stream(cls.device), non_blocking
+            )
         return result
 
 

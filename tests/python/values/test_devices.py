@@ -172,12 +172,12 @@ def test_snapshots_never_hold_more_than_their_bound():
 
 
 def test_a_device_that_fails_costs_only_its_values(monkeypatch):
-    def fail(tensor):
+    def fail(*_, **__):
         raise failure
 
     with steptally.Run() as run:
         run.log_dict({"device": on_device(1.0), "host": 2.0})
-        monkeypatch.setattr(DeviceTensor, "cpu", fail)
+        monkeypatch.setattr(DeviceTensor, "to", fail)
         failure = KeyboardInterrupt()
         with pytest.raises(KeyboardInterrupt):
             run.commit()
