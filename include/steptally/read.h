@@ -62,6 +62,19 @@ TALLY_API tally_status tally_reader_next(tally_reader *reader, tally_item *item,
 /* Goes back to the first row of the run as it is now. Series keep their numbers. */
 TALLY_API tally_status tally_reader_restart(tally_reader *reader, tally_error *error);
 
+/* ---- Attachments ---- */
+
+/* From the next row on, lists the attachments of these kinds, which are tally_attachment_kind bits.
+ * Listing reads none of their content. They come in rows without points: where a commit has both,
+ * two rows have its sequence number. Their names live as long as the reader. */
+TALLY_API void tally_reader_list_attachments(tally_reader *reader, unsigned kinds);
+
+/* Sets the content of a copy of an attachment that this reader has listed, at any time before. The
+ * content lives until the next fetch, and the row in hand stays valid. TALLY_FORMAT if the content
+ * is damaged; the reader can go on after any failure of this call. */
+TALLY_API tally_status tally_reader_fetch(tally_reader *reader, tally_attachment *attachment,
+                                          tally_error *error);
+
 /* ---- What the reader has learnt: complete at the end, and valid until it reads on ---- */
 
 typedef enum tally_run_state {

@@ -86,16 +86,6 @@ typedef struct tally_point {
     tally_value value;
 } tally_point;
 
-typedef struct tally_row {
-    size_t size;
-    int64_t sequence; /* Rises with each row of a run, with gaps, and is never used twice. */
-    int64_t step;
-    int64_t epoch;
-    double wall_time; /* Seconds since 1970, UTC. */
-    size_t count;
-    const tally_point *points; /* No series twice. */
-} tally_row;
-
 typedef enum tally_setting_kind {
     TALLY_SETTING_NULL = 0,
     TALLY_SETTING_BOOL = 1,   /* `number` is the int 0 or 1. */
@@ -114,6 +104,85 @@ typedef struct tally_setting {
 } tally_setting;
 
 #define TALLY_NO_RANK (-1)
+
+/* ---- Attachments: what a row carries besides scalars ---- */
+
+/* Each is a bit, so that a set of kinds is an unsigned. */
+typedef enum tally_attachment_kind {
+    TALLY_ATTACHMENT_HISTOGRAM = 1,
+    TALLY_ATTACHMENT_TEXT = 2,
+    TALLY_ATTACHMENT_TABLE = 4,
+    TALLY_ATTACHMENT_IMAGE = 8
+} tally_attachment_kind;
+
+#define TALLY_ALL_ATTACHMENTS 15U
+
+typedef struct tally_histogram {
+    size_t bucket_count;
+    const double *edges;   /* One more than buckets. They are finite, and never fall. */
+    const int64_t *counts; /* One for each bucket. */
+    int64_t count;         /* Of the finite values, which the buckets hold. */
+    int64_t nonfinite;     /* NaNs and infinities, which no other field takes in. */
+    double min, max, sum;
+} tally_histogram;
+
+/* UTF-8 that may hold NULs. In one that the library gives, another NUL follows it. */
+typedef struct tally_string {
+    const char *bytes;
+    size_t length;
+} tally_string;
+
+typedef struct tally_media_cell {
+    tally_setting_kind kind; /* TALLY_SETTING_NULL for an empty cell. */
+    tally_value number;
+    tally_string text;
+} tally_media_cell;
+
+typedef struct tally_media_table {
+    size_t column_count;
+    const char *const *columns; /* No name twice. */
+    size_t row_count;
+    const tally_media_cell *cells; /* Row by row. */
+} tally_media_table;
+
+typedef struct tally_image {
+    const void *data; /* The bytes of a file. */
+    size_t length;
+    const char *type; /* "image/png" or "image/jpeg". */
+    uint32_t width, height;
+    tally_string caption; /* Its `bytes` are NULL if there is none. */
+} tally_image;
+
+typedef struct tally_attachment {
+    const char *name;
+    tally_attachment_kind kind;
+    int rank; /* The lowest that gave to it; TALLY_NO_RANK for a histogram, or if unknown. */
+    union {   /* By `kind`. NULL in one that a reader has only listed. */
+        const void *content;
+        const tally_histogram *histogram;
+        const tally_string *text;
+        const tally_media_table *table;
+        const tally_image *image;
+    };
+    /* A reader sets these two. */
+    uint64_t stored_bytes;
+    uint64_t place[2]; /* Where tally_reader_fetch finds the content. */
+} tally_attachment;
+
+/* ---- Rows and events ---- */
+
+typedef struct tally_row {
+    size_t size;
+    int64_t sequence; /* Rises with each row of a run, with gaps, and is never used twice. */
+    int64_t step;
+    int64_t epoch;
+    double wall_time; /* Seconds since 1970, UTC. */
+    size_t count;
+    const tally_point *points; /* No series twice. */
+    /* Only for a reader or a sink that asks for them. A name may repeat. */
+    size_t attachment_count;
+    const tally_attachment *attachments;
+} tally_row;
 
 /* Something that happened to a run, other than a row. */
 typedef struct tally_event {

@@ -14,6 +14,7 @@ void tally_series_free(tally_series_set *set) {
     free(set->items);
     free(set->changes);
     free(set->points);
+    tally_attachments_free(&set->attachments);
 }
 
 uint32_t tally_series_enter(tally_series_set *set, const char *name, size_t length) {

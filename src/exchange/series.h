@@ -2,6 +2,7 @@
 #ifndef TALLY_EXCHANGE_SERIES_H
 #define TALLY_EXCHANGE_SERIES_H
 
+#include "base/attachments.h"
 #include "base/names.h"
 #include "reduce/window.h"
 
@@ -42,6 +43,7 @@ typedef struct tally_series_set {
     tally_point *points;
     size_t point_count;
     size_t point_capacity;
+    tally_attachments attachments;
 } tally_series_set;
 
 void tally_series_free(tally_series_set *set);
@@ -52,6 +54,8 @@ uint32_t tally_series_enter(tally_series_set *set, const char *name, size_t leng
 static inline void tally_series_start_row(tally_series_set *set) {
     set->row++;
     set->point_count = 0;
+    if (set->attachments.count)
+        tally_attachments_clear(&set->attachments);
 }
 
 static inline bool tally_series_is_in_row(const tally_series_set *set, uint32_t number) {
@@ -74,6 +78,11 @@ static inline void tally_series_give(tally_series_set *set, uint32_t number, tal
     if (series->logger)
         set->points[set->point_count++] =
             (tally_point){set->names.texts[number], number, flags, value};
+}
+
+/* Adds a copy of the attachment, name and content, to this row. False if memory is short. */
+static inline bool tally_series_attach(tally_series_set *set, const tally_attachment *attachment) {
+    return tally_attachments_add(&set->attachments, attachment) == TALLY_OK;
 }
 
 /* The number of the next series that has changed since it was last taken, or TALLY_NO_NAME. */

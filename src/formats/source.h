@@ -2,6 +2,7 @@
 #ifndef TALLY_FORMATS_SOURCE_H
 #define TALLY_FORMATS_SOURCE_H
 
+#include "base/attachments.h"
 #include "formats/notes.h"
 
 /* The first member of each format's own struct. */
@@ -23,6 +24,9 @@ typedef struct tally_format {
     void (*report)(tally_source *self);
     /* Optional: tally_reader_summarize, for a format that can do it without reading every row. */
     tally_status (*summarize)(tally_source *self, const tally_row **latest, tally_error *error);
+    /* For a format that lists attachments: adds this one, with its content, to `fetched`. */
+    tally_status (*fetch)(tally_source *self, const tally_attachment *listed,
+                          tally_attachments *fetched, tally_error *error);
     /* Frees what the struct holds, also after a failure to open. */
     void (*close)(tally_source *self);
 } tally_format;

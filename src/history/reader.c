@@ -40,6 +40,7 @@ void tally_reader_free(tally_reader *reader) {
     tally_clear_notes(&reader->findings);
     tally_names_free(&reader->findings.names);
     tally_config_free(&reader->findings.config);
+    tally_attachments_free(&reader->fetched);
     free(reader->path);
     free(reader->passed_over);
     free(reader->latest_points);
@@ -84,6 +85,21 @@ tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_err
 tally_status tally_reader_restart(tally_reader *reader, tally_error *error) {
     (void)error; /* The next read does the work, and so has any failure. */
     reader->phase = TALLY_READER_FRESH;
+    return TALLY_OK;
+}
+
+void tally_reader_list_attachments(tally_reader *reader, unsigned kinds) {
+    reader->findings.listed_kinds = kinds;
+}
+
+tally_status tally_reader_fetch(tally_reader *reader, tally_attachment *attachment,
+                                tally_error *error) {
+    attachment->content = NULL;
+    tally_attachments_clear(&reader->fetched);
+    if (!reader->format->fetch)
+        return tally_fail(error, TALLY_INVALID, "\"%s\" has no attachments", reader->path);
+    TALLY_TRY(reader->format->fetch(reader->source, attachment, &reader->fetched, error));
+    attachment->content = reader->fetched.items[0].content;
     return TALLY_OK;
 }
 

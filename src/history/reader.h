@@ -18,6 +18,8 @@ struct tally_reader {
     char *passed_over; /* Of another log in the same folder, or NULL. */
     tally_reader_phase phase;
 
+    tally_attachments fetched; /* One at most. */
+
     tally_row latest; /* For a summary. */
     tally_point *latest_points;
     size_t latest_capacity;

@@ -219,4 +219,4 @@ static tally_status open_source(tally_source *source, tally_error *error) {
 }
 
 const tally_format tally_runlog_format = {
-    sizeof(runlog_source), open_source, start, next, follow, report, summarize, close_source};
+    sizeof(runlog_source), open_source, start, next, follow, report, summarize, NULL, close_source};

@@ -35,6 +35,8 @@ static void take_row(void *context, tally_scope *scope, tally_period period,
         .wall_time = has_time ? fields->wall_time : tally_wall_time(),
         .count = series->point_count,
         .points = series->points,
+        .attachment_count = series->attachments.count,
+        .attachments = series->attachments.items,
     };
     if (row.count)
         tally_recorder_add_row(&run->recorder, &row);

@@ -71,7 +71,7 @@ static void deliver(const tally_sink *sink) {
         sink->write_config(sink->self, config, 2, &error) != TALLY_OK)
         return;
     for (int64_t step = 0; step < 2; step++) {
-        tally_row row = {sizeof row, step, step, 0, 1, 3, points};
+        tally_row row = {sizeof row, step, step, 0, 1, 3, points, 0, NULL};
         if (sink->write_row(sink->self, &row, &error) != TALLY_OK)
             return;
     }

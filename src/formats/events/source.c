@@ -330,5 +330,5 @@ static tally_status open_source(tally_source *source, tally_error *error) {
 }
 
 const tally_format tally_events_format = {
-    sizeof(events_source), open_source, start, tally_grouping_next, follow, report, NULL,
+    sizeof(events_source), open_source, start, tally_grouping_next, follow, report, NULL, NULL,
     close_source};

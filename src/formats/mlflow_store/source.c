@@ -298,5 +298,5 @@ static tally_status open_source(tally_source *source, tally_error *error) {
 }
 
 const tally_format tally_mlflow_format = {
-    sizeof(mlflow_source), open_source, start, tally_grouping_next, follow, report, NULL,
+    sizeof(mlflow_source), open_source, start, tally_grouping_next, follow, report, NULL, NULL,
     close_source};

@@ -197,4 +197,4 @@ static tally_status open_source(tally_source *source, tally_error *error) {
 }
 
 const tally_format tally_table_format = {
-    sizeof(tally_table), open_source, start, next, follow, report, NULL, close_source};
+    sizeof(tally_table), open_source, start, next, follow, report, NULL, NULL, close_source};

@@ -27,7 +27,8 @@ open_log open_sample_log(const char *dir) {
 int64_t append_sample_row(open_log *log, int64_t step) {
     tally_point points[4];
     size_t count = fill_sample(step, points);
-    tally_row row = {sizeof row, log->sequence, step, step / 10, 1e9 + (double)step, count, points};
+    tally_row row = {sizeof row, log->sequence, step, step / 10, 1e9 + (double)step,
+                     count,      points,        0,    NULL};
     tally_writer_add_row(log->writer, &row);
     tally_writer_append(log->writer);
     return log->sequence++;

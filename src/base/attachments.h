@@ -1,0 +1,29 @@
+/* Attachments in memory, and the bytes that stand for their content in frames, states and run logs.
+ * docs/format.md specifies those bytes. */
+#ifndef TALLY_BASE_ATTACHMENTS_H
+#define TALLY_BASE_ATTACHMENTS_H
+
+#include "base/buffer.h"
+
+/* All zeros is empty. It owns each item's name and content, which never move. */
+typedef struct tally_attachments {
+    tally_attachment *items;
+    size_t count, capacity;
+} tally_attachments;
+
+void tally_attachments_clear(tally_attachments *list);
+void tally_attachments_free(tally_attachments *list);
+
+/* Adds a copy. Gives TALLY_NO_MEMORY, or TALLY_FORMAT for content that breaks its type's rules. */
+tally_status tally_attachments_add(tally_attachments *list, const tally_attachment *attachment);
+/* Likewise, for the name, kind and rank of `head`, and what tally_put_content wrote. */
+tally_status tally_attachments_decode(tally_attachments *list, const tally_attachment *head,
+                                      tally_cursor content);
+
+/* A byte of a text that is not UTF-8 becomes U+FFFD. */
+void tally_put_content(tally_buffer *out, const tally_attachment *attachment);
+
+/* "histogram", "text", "table" or "image"; NULL for any other number. */
+const char *tally_attachment_word(unsigned kind);
+
+#endif
