@@ -103,6 +103,16 @@ typedef enum tally_reducer {
     TALLY_NORM = 256
 } tally_reducer;
 
+/* For `across`: series that tell the ranks apart, from the ranks that have a result. */
+typedef enum tally_across {
+    /* "name/min", "name/mean", "name/max", "name/min_rank" and "name/max_rank". The lowest rank
+     * wins a tie, and a NaN is both the least and the greatest. */
+    TALLY_ACROSS_SPREAD = 13,
+    TALLY_ACROSS_EACH = 14, /* "name/rank<R>". */
+    /* The mean as "name", and with several ranks the spread too. */
+    TALLY_ACROSS_MEAN_AND_SPREAD = 15
+} tally_across;
+
 typedef enum tally_nonfinite {
     TALLY_NONFINITE_KEEP = 0,
     TALLY_NONFINITE_SKIP = 1,
@@ -112,7 +122,8 @@ typedef enum tally_nonfinite {
 typedef struct tally_metric_options {
     size_t size;
     unsigned reduce; /* tally_reducer bits. */
-    /* 0 pools the values of all ranks. TALLY_MEAN, _SUM, _MIN or _MAX combines their results. */
+    /* 0 pools the values of all ranks. TALLY_MEAN, _SUM, _MIN, _MAX or one of tally_across
+     * combines their own results. */
     unsigned across;
     tally_nonfinite nonfinite;
     bool on_step;

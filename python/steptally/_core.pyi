@@ -21,7 +21,9 @@ __version__: str
 _Item = TypeVar("_Item")
 _ReducerName: TypeAlias = Literal["mean", "sum", "min", "max", "last", "std", "total", "rate"]
 _Reduce: TypeAlias = _ReducerName | tuple[_ReducerName, ...]
-_Across: TypeAlias = Literal["mean", "sum", "min", "max"] | None
+_Across: TypeAlias = (
+    Literal["mean", "sum", "min", "max", "spread", "each", "mean_and_spread"] | None
+)
 _Nonfinite: TypeAlias = Literal["keep", "skip", "raise"]
 _Values: TypeAlias = Mapping[Any, SupportsFloat | _Values]
 

@@ -8,11 +8,8 @@
 void tally_catalog_free(tally_catalog *catalog) {
     for (size_t number = 0; number < catalog->names.count; number++) {
         tally_shared_metric *metric = &catalog->metrics[number];
-        for (size_t i = 0; i < metric->output_count; i++) {
-            if (metric->outputs[i].ranks)
-                tally_window_free(metric->outputs[i].ranks);
-            free(metric->outputs[i].ranks);
-        }
+        for (size_t i = 0; i < metric->output_count; i += metric->ending_count)
+            tally_across_free(metric->outputs[i].ranks);
         free(metric->outputs);
         free(metric->label);
         tally_window_free(&metric->combined);
@@ -27,6 +24,7 @@ static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_o
     const tally_shared_metric *metric = &catalog->metrics[owner];
     tally_series_name name;
     tally_name_series(metric->name, &metric->options, output->reducer, period, &name);
+    tally_add_ending(&metric->options, output->ending, period, &name);
     if (name.length > TALLY_MAX_SERIES_BYTES || catalog->series.names.count >= TALLY_MAX_SERIES)
         return tally_fail(error, TALLY_SYNC,
                           "\"%.200s\" of rank %d goes past the limits on the run's series; log "
@@ -57,18 +55,22 @@ static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_o
 static tally_status add_outputs(tally_catalog *catalog, uint32_t number, tally_error *error) {
     tally_shared_metric *metric = &catalog->metrics[number];
     unsigned reducers = tally_own_reducers(&metric->options);
-    metric->outputs = calloc((size_t)__builtin_popcount(reducers), sizeof *metric->outputs);
+    tally_endings endings = tally_endings_of(&metric->options, catalog->world_size);
+    metric->ending_count = endings.count;
+    metric->outputs =
+        calloc((size_t)__builtin_popcount(reducers) * endings.count, sizeof *metric->outputs);
     if (!metric->outputs)
         return tally_fail_memory(error);
     while (reducers) {
-        tally_output *output = &metric->outputs[metric->output_count++];
-        output->reducer = tally_next_reducer(&reducers);
-        for (tally_period period = 0; period < TALLY_PERIOD_COUNT; period++)
-            TALLY_TRY(claim_series(catalog, number, output, period, error));
-        if (metric->options.across) {
-            if (!(output->ranks = malloc(sizeof *output->ranks)))
-                return tally_fail_memory(error);
-            tally_window_init(output->ranks, metric->options.across);
+        tally_output next = {.reducer = tally_next_reducer(&reducers), .ending = endings.first};
+        if (metric->options.across &&
+            !(next.ranks = tally_across_new(metric->options.across, catalog->world_size)))
+            return tally_fail_memory(error);
+        for (; next.ending < endings.first + endings.count; next.ending++) {
+            tally_output *output = &metric->outputs[metric->output_count++];
+            *output = next;
+            for (tally_period period = 0; period < TALLY_PERIOD_COUNT; period++)
+                TALLY_TRY(claim_series(catalog, number, output, period, error));
         }
     }
     return TALLY_OK;

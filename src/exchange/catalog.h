@@ -3,21 +3,23 @@
 #ifndef TALLY_EXCHANGE_CATALOG_H
 #define TALLY_EXCHANGE_CATALOG_H
 
+#include "exchange/across.h"
 #include "exchange/series.h"
 #include "reduce/options.h"
 
-/* One reducer of one metric. */
+/* One reducer of one metric, with one of its endings. */
 typedef struct tally_output {
     tally_reducer reducer;
     uint32_t series[TALLY_PERIOD_COUNT]; /* All the same, unless the metric is a pair. */
-    tally_window *ranks;                 /* With `across`: the results of the ranks. */
+    uint32_t ending;
+    tally_ranks_results *ranks; /* With `across`. The reducer's first output owns them. */
 } tally_output;
 
 typedef struct tally_shared_metric {
     tally_window combined; /* Empty between rows, and with `across`. */
     tally_metric_options options;
-    tally_output *outputs;
-    uint8_t output_count;
+    tally_output *outputs; /* By reducer, then by ending. */
+    uint32_t output_count, ending_count;
     uint8_t gap_count; /* For a step rate: its latest results in a row that each followed a gap, */
     uint32_t next_window; /* and the number of the window after its latest. */
     int declared_by;
@@ -26,17 +28,14 @@ typedef struct tally_shared_metric {
     struct tally_metric *local; /* NULL until this rank has declared it too. */
 } tally_shared_metric;
 
-static inline tally_window *tally_combined_window(tally_shared_metric *metric, size_t output) {
-    return metric->options.across ? metric->outputs[output].ranks : &metric->combined;
-}
-
-/* All zeros is an empty catalog. */
+/* All zeros is an empty catalog, which needs its `world_size` only for series that name ranks. */
 typedef struct tally_catalog {
     tally_names names;
     tally_shared_metric *metrics;
     size_t capacity;
     tally_series_set series;
     uint32_t rate_window; /* The number of the one that the step rates have open. */
+    int world_size;
     bool has_local_total;
 } tally_catalog;
 

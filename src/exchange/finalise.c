@@ -25,14 +25,19 @@ static bool give_result(tally_series_set *set, const tally_shared_metric *metric
                         const tally_output *output, const tally_finalising *how) {
     tally_value result;
     bool is_total = output->reducer == TALLY_TOTAL;
-    if (output->ranks)
-        result = tally_window_result(output->ranks, metric->options.across, 0);
-    else if (!is_total)
+    if (output->ranks) {
+        if (output->ending == metric->outputs->ending && !tally_across_finish(output->ranks))
+            return false;
+        if (!tally_across_result(output->ranks, output->ending, &result))
+            return true;
+    } else if (!is_total) {
         result =
             tally_window_result(&metric->combined, output->reducer, metric->options.norm_order);
-    else if (!advance_total(set, metric, output, how, &result))
+    } else if (!advance_total(set, metric, output, how, &result)) {
         return false;
-    if (output->reducer == TALLY_RATE)
+    }
+    if (output->reducer == TALLY_RATE &&
+        !tally_ending_is_a_rank(metric->options.across, output->ending))
         result = tally_float(tally_to_double(result) / how->seconds);
 
     tally_series_give(set, output->series[how->period], result, is_total ? TALLY_POINT_TOTAL : 0);

@@ -17,7 +17,7 @@
  * section  u8      tally_field bits, TALLY_STAMPED and TALLY_DISPUTED; then each that is given,
  *                  a step with its rank
  *          varint  (a metric's number + 1) * 4 + a tally_met. A rank follows, or if that is 0 a
- *                  window; with `across`, one for each reducer, of the ranks' own results
+ *                  window; with `across`, the ranks' own results under each reducer (across.h)
  *          ...     and a 0 at the end
  *
  * Metrics that stay on their rank are declared like any other. Their windows go into a second frame

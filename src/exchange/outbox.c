@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "exchange/across.h"
 
 void tally_lanes_free(tally_lanes *lanes) {
     tally_buffer_free(&lanes->shared);
@@ -39,10 +40,7 @@ static void put_own_results(tally_buffer *out, const tally_metric *metric,
     for (unsigned left = tally_own_reducers(&metric->options); left;) {
         tally_value result =
             tally_window_result(window, tally_next_reducer(&left), metric->options.norm_order);
-        tally_window one; /* It needs no memory for one value. */
-        tally_window_init(&one, metric->options.across);
-        tally_window_add(&one, result, tally_int(1));
-        tally_window_encode(&one, out);
+        tally_put_own_result(out, metric->options.across, result, metric->machine);
     }
 }
 

@@ -21,10 +21,14 @@ tally_status tally_reducer_init(tally_job_reducer *reducer, const tally_caller *
 tally_status tally_reducer_connect(tally_job_reducer *reducer, const tally_transport *transport,
                                    tally_error *error) {
     double now = tally_steady_time();
-    for (unsigned i = 0; i < reducer->scope_count; i++)
-        reducer->scopes[i].started = (tally_seconds){now, now};
     tally_gather_free(&reducer->gather);
-    return tally_gather_init(&reducer->gather, transport, error);
+    TALLY_TRY(tally_gather_init(&reducer->gather, transport, error));
+    for (unsigned i = 0; i < reducer->scope_count; i++) {
+        tally_scope *scope = &reducer->scopes[i];
+        scope->started = (tally_seconds){now, now};
+        scope->table.world_size = scope->catalog.world_size = reducer->gather.transport.world_size;
+    }
+    return TALLY_OK;
 }
 
 void tally_reducer_close(tally_job_reducer *reducer) {

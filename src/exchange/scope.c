@@ -6,6 +6,7 @@
 void tally_scope_init(tally_scope *scope) {
     *scope = (tally_scope){0};
     tally_table_init(&scope->table);
+    scope->catalog.world_size = 1;
 }
 
 void tally_scope_free(tally_scope *scope) {
@@ -61,7 +62,8 @@ tally_status tally_scope_check(tally_scope *scope, const char *name,
     TALLY_TRY(tally_table_check(&scope->table, name, options, error));
     tally_series_name series;
     for (unsigned at = 0;
-         scope->derivations.count && tally_next_series_name(name, options, &at, &series);)
+         scope->derivations.count &&
+         tally_next_series_name(name, options, scope->table.world_size, &at, &series);)
         if (tally_is_derived(&scope->derivations, series.text, series.length))
             return tally_fail(error, TALLY_INVALID,
                               "cannot log \"%.200s\": \"%.200s\" is derived; rename one of them",

@@ -35,9 +35,11 @@ static tally_status add_sighting(tally_section *section, tally_sighting sighting
     return TALLY_OK;
 }
 
-static size_t window_count(const tally_shared_metric *metric) {
-    return metric->options.across ? metric->output_count : 1;
-}
+/* The results of the ranks under each of a metric's reducers; none without `across`. */
+#define EACH_ACROSS(output, metric)                                                                \
+    for (const tally_output *output = (metric)->outputs;                                           \
+         (metric)->options.across && output < (metric)->outputs + (metric)->output_count;          \
+         output += (metric)->ending_count)
 
 tally_status tally_section_combine(tally_section *section, tally_catalog *catalog,
                                    const tally_origin *origin, tally_cursor *in) {
@@ -60,10 +62,13 @@ tally_status tally_section_combine(tally_section *section, tally_catalog *catalo
         tally_shared_metric *metric = &catalog->metrics[number];
         if (metric->options.sync_dist == origin->is_local)
             return TALLY_FORMAT;
-        if (tally_window_is_empty(tally_combined_window(metric, 0)))
+        if (metric->options.across ? tally_across_is_empty(metric->outputs->ranks)
+                                   : tally_window_is_empty(&metric->combined))
             section->metrics[section->metric_count++] = (uint32_t)number;
-        for (size_t i = 0; i < window_count(metric); i++)
-            TALLY_TRY(tally_window_combine(tally_combined_window(metric, i), in));
+        if (!metric->options.across)
+            TALLY_TRY(tally_window_combine(&metric->combined, in));
+        EACH_ACROSS(output, metric)
+            TALLY_TRY(tally_across_combine(output->ranks, origin->first_rank, in));
     }
     return in->failed ? TALLY_FORMAT : TALLY_OK;
 }
@@ -74,8 +79,10 @@ void tally_section_encode(const tally_section *section, tally_catalog *catalog, 
     for (size_t i = 0; i < section->metric_count; i++) {
         tally_shared_metric *metric = &catalog->metrics[section->metrics[i]];
         tally_put_entry(out, section->metrics[i], TALLY_MET_NONE);
-        for (size_t k = 0; k < window_count(metric); k++)
-            tally_window_encode(tally_combined_window(metric, k), out);
+        if (!metric->options.across)
+            tally_window_encode(&metric->combined, out);
+        EACH_ACROSS(output, metric)
+            tally_across_encode(output->ranks, first_rank, out);
     }
     for (size_t i = 0; i < section->sighting_count; i++) {
         tally_put_entry(out, section->sightings[i].metric, section->sightings[i].met);
@@ -87,9 +94,9 @@ void tally_section_encode(const tally_section *section, tally_catalog *catalog, 
 void tally_section_clear(tally_section *section, tally_catalog *catalog, bool ends_epoch) {
     for (size_t i = 0; i < section->metric_count; i++) {
         tally_shared_metric *metric = &catalog->metrics[section->metrics[i]];
-        for (size_t k = 0; k < window_count(metric); k++)
-            tally_window_retire(tally_combined_window(metric, k),
-                                ends_epoch ? section->metric_count : 0);
+        tally_window_retire(&metric->combined, ends_epoch ? section->metric_count : 0);
+        EACH_ACROSS(output, metric)
+            tally_across_clear(output->ranks);
     }
     section->fields.given = 0;
     section->metric_count = section->sighting_count = 0;

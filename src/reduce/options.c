@@ -26,8 +26,9 @@ static const char *objection_to(const tally_metric_options *options) {
     const unsigned across_choices = TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX;
     if (!options->reduce || options->reduce >> tally_reducer_count)
         return "reduce must be one or more of mean, sum, min, max, last, std, total and rate";
-    if (options->across && !(is_one_bit(options->across) && options->across & across_choices))
-        return "across must be one of mean, sum, min and max";
+    if (options->across && !tally_names_ranks(options->across) &&
+        !(is_one_bit(options->across) && options->across & across_choices))
+        return "across must be one of mean, sum, min, max, spread, each and mean_and_spread";
     if (options->across && options->reduce & TALLY_TOTAL)
         return "a total is the sum over all ranks, and takes no across";
     if (options->reduce & TALLY_NORM && options->reduce != TALLY_NORM)
@@ -76,7 +77,9 @@ static void spell(const tally_metric_options *options, int which, tally_option_t
     else if (which == ACROSS && !options->across)
         snprintf(out->text, size, "across=None");
     else if (which == ACROSS)
-        snprintf(out->text, size, "across=\"%s\"", reducer_name(options->across));
+        snprintf(out->text, size, "across=\"%s\"",
+                 tally_names_ranks(options->across) ? tally_across_word(options->across)
+                                                    : reducer_name(options->across));
     else if (which == NONFINITE)
         snprintf(out->text, size, "nonfinite=\"%s\"", policies[options->nonfinite]);
     else if (which == NORM_ORDER)
@@ -172,15 +175,26 @@ void tally_name_series(const char *name, const tally_metric_options *options, ta
     series->length = (size_t)(end - series->text);
 }
 
-bool tally_next_series_name(const char *name, const tally_metric_options *options,
+void tally_add_ending(const tally_metric_options *options, uint32_t ending, tally_period period,
+                      tally_series_name *series) {
+    const char *suffix = tally_is_pair(options) ? tally_period_suffix(period) : "";
+    char *end = series->text + series->length - strlen(suffix);
+    end = stpcpy(tally_spell_ending(end, options->across, ending), suffix);
+    series->length = (size_t)(end - series->text);
+}
+
+bool tally_next_series_name(const char *name, const tally_metric_options *options, int world_size,
                             unsigned *position, tally_series_name *series) {
+    tally_endings endings = tally_endings_of(options, world_size);
     unsigned period_count = tally_is_pair(options) ? TALLY_PERIOD_COUNT : 1;
     unsigned left = options->reduce;
-    for (unsigned done = *position / period_count; done && left; done--)
+    for (unsigned done = *position / period_count / endings.count; done && left; done--)
         tally_next_reducer(&left);
     if (!left)
         return false;
-    tally_name_series(name, options, tally_next_reducer(&left),
-                      (tally_period)((*position)++ % period_count), series);
+    tally_period period = (tally_period)(*position % period_count);
+    tally_name_series(name, options, tally_next_reducer(&left), period, series);
+    tally_add_ending(options, endings.first + (*position)++ / period_count % endings.count, period,
+                     series);
     return true;
 }

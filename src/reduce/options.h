@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/limits.h"
+#include "reduce/endings.h"
 #include "reduce/reducers.h"
 
 /* A metric on both step and epoch has a series for each, and its plain name shows the later. */
@@ -63,8 +64,12 @@ typedef struct tally_series_name {
 void tally_name_series(const char *name, const tally_metric_options *options, tally_reducer reducer,
                        tally_period period, tally_series_name *series);
 
+/* Puts one of the metric's endings into what tally_name_series gave for that period. */
+void tally_add_ending(const tally_metric_options *options, uint32_t ending, tally_period period,
+                      tally_series_name *series);
+
 /* Steps through all the names that a metric takes. `*position` starts at 0. */
-bool tally_next_series_name(const char *name, const tally_metric_options *options,
+bool tally_next_series_name(const char *name, const tally_metric_options *options, int world_size,
                             unsigned *position, tally_series_name *series);
 
 #endif

@@ -8,7 +8,7 @@ enum { FIELD_COUNT = 3 };
 static const char *const field_names[FIELD_COUNT] = {"step", "epoch", "wall_time"};
 
 void tally_table_init(tally_table *table) {
-    *table = (tally_table){0};
+    *table = (tally_table){.world_size = 1};
     for (unsigned i = 0; i < FIELD_COUNT; i++)
         table->field_metrics[i] = (tally_metric){
             .table = table, .name = field_names[i], .field = (uint8_t)(1U << i), .used = true};
@@ -58,7 +58,8 @@ tally_metric *tally_table_find(tally_table *table, const char *name) {
 
 static bool takes(const tally_metric *metric, const char *series, size_t length) {
     tally_series_name taken;
-    for (unsigned at = 0; tally_next_series_name(metric->name, &metric->options, &at, &taken);)
+    for (unsigned at = 0; tally_next_series_name(metric->name, &metric->options,
+                                                 metric->table->world_size, &at, &taken);)
         if (taken.length == length && !memcmp(taken.text, series, length))
             return true;
     return false;
@@ -70,9 +71,11 @@ static size_t length_before_last(char separator, const char *text, size_t length
 }
 
 const tally_metric *tally_table_owner(const tally_table *table, const char *series, size_t length) {
-    /* A series is its metric's name, alone or before "_period", "/reducer" or "/reducer_period". */
-    const size_t stems[] = {length, length_before_last('_', series, length),
-                            length_before_last('/', series, length)};
+    /* A series is its metric's name, alone or before "_period", "/reducer" or "/reducer_period".
+     * An ending may stand beside the reducer, or in its place. */
+    size_t shorter = length_before_last('/', series, length);
+    const size_t stems[] = {length, length_before_last('_', series, length), shorter,
+                            length_before_last('/', series, shorter)};
     for (size_t i = 0; i < sizeof stems / sizeof *stems; i++) {
         const tally_metric *metric = find_ordinary(table, series, stems[i]);
         if (metric && takes(metric, series, length))
@@ -117,7 +120,13 @@ tally_status tally_table_check(tally_table *table, const char *name,
                           "other running numbers out of names",
                           name, TALLY_MAX_METRICS);
     tally_series_name series;
-    for (unsigned at = 0; tally_next_series_name(name, options, &at, &series);) {
+    for (unsigned at = 0; tally_next_series_name(name, options, table->world_size, &at, &series);) {
+        if (series.length > TALLY_MAX_SERIES_BYTES)
+            return tally_fail(
+                error, TALLY_INVALID,
+                "cannot log \"%.60s...\": the name of one of its series would be over "
+                "%d bytes long; shorten it",
+                name, TALLY_MAX_SERIES_BYTES);
         const tally_metric *owner = tally_table_owner(table, series.text, series.length);
         if (owner)
             return fail_clash(name, series.text, owner, error);

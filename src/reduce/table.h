@@ -41,6 +41,7 @@ struct tally_metric {
     tally_metric_options options;
     uint32_t number;       /* In the table's names. */
     uint32_t reference;    /* How frames refer to it, or TALLY_UNDECLARED. */
+    uint32_t machine;      /* If not 0, which machine it measures: other ranks may do so too. */
     uint8_t field;         /* A tally_field if it stands for one, else 0. */
     uint8_t met;           /* A tally_met, since the last commit, if it is to be told. */
     bool met_told;         /* One is enough, unless the metric raises. */
@@ -70,6 +71,7 @@ struct tally_table {
     /* A pair's value goes into both of its windows, so that either can close without the other. */
     bool epochs_apart;
     tally_warnings *warnings; /* For a forgotten commit. NULL once told, and under an adapter. */
+    int world_size;           /* The names of some series depend on it. */
     bool closed;
 };
 

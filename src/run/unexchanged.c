@@ -42,23 +42,21 @@ static void put_result(report *to, const tally_metric *metric, tally_reducer red
         add_event(to);
 }
 
-/* With `across`, each reducer has a window that holds only its result. */
+/* With `across`, the section has a result for each reducer in place of the window. */
 static void put_results(report *to, const tally_metric *metric, tally_cursor *in) {
     const tally_metric_options *options = &metric->options;
     unsigned left = tally_own_reducers(options);
     TALLY_SCOPED(tally_window_free) tally_window window;
-    tally_window_init(&window, options->across ? options->across : left);
+    tally_window_init(&window, left);
+    if (!options->across && tally_window_combine(&window, in) != TALLY_OK)
+        tally_cursor_fail(in);
     while (left && !in->failed) {
         tally_reducer reducer = tally_next_reducer(&left);
-        if (tally_window_is_empty(&window) && tally_window_combine(&window, in) != TALLY_OK)
-            tally_cursor_fail(in);
-        else if (options->logger)
-            put_result(to, metric, reducer,
-                       options->across
-                           ? tally_one_value(&window)
-                           : tally_window_result(&window, reducer, options->norm_order));
-        if (options->across)
-            tally_window_clear(&window);
+        tally_value result = options->across
+                                 ? tally_get_own_result(in, options->across)
+                                 : tally_window_result(&window, reducer, options->norm_order);
+        if (options->logger && !in->failed)
+            put_result(to, metric, reducer, result);
     }
 }
 

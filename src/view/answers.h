@@ -53,14 +53,14 @@
  *   LINE is "x": [number], "y": [VALUE], "step": [number], and if asked for "smooth": [VALUE], "n":
  *   [how many points this one stands for] and "mean": [their mean], all of one length, by rising x.
  *   Each entry is a point that was logged. A column with more than four keeps its least, its
- *   greatest and its first that is not finite, and a line keeps its first and last point. So a spike
- *   or a NaN shows at any zoom. A run without the series has no curve. With mean_over there are
+ *   greatest and its first that is not finite, and a line keeps its first and last point. So a
+ * spike or a NaN shows at any zoom. A run without the series has no curve. With mean_over there are
  *   groups, of smoothed values if asked for, and the curves are left out. A curve has the events
  *   in the range that concern its run as a whole or its series, and at most the last 50.
  *
- * csv?...                      With the parameters of `curves`: every point in the range, unthinned.
- *   The columns are run, step, epoch, wall_time, then x if it is none of these, the series' name,
- *   and `smoothed` if asked for. It is text/csv, sent as a download.
+ * csv?...                      With the parameters of `curves`: every point in the range,
+ * unthinned. The columns are run, step, epoch, wall_time, then x if it is none of these, the
+ * series' name, and `smoothed` if asked for. It is text/csv, sent as a download.
  *
  * run?run=ID                   All about one run.
  *   The members that it has in `runs`, and "path", "notes": [text], "config": [{"key", "value"}],
@@ -70,7 +70,8 @@
  *   {"problems": [{"kind", "name", "step", "rank", "message"}]}
  *
  * attachments?runs=RUNS&name=NAME         The attachments of that name, without their contents.
- *   {"runs": [{"run": id, "kind", "step": [number], "wall_time": [time], "rank": [number or null]}]}
+ *   {"runs": [{"run": id, "kind", "step": [number], "wall_time": [time], "rank": [number or
+ * null]}]}
  *
  * contents?run=ID&name=NAME&items=LIST    LIST has at most 500 places in those lists, as in RUNS.
  *   {"items": [{"item": its place, "step", "kind", and by kind

@@ -45,7 +45,7 @@ typedef struct exchange {
 static bool counts_repeats(tally_scope *scope, const tally_section *section) {
     for (size_t i = 0; i < section->metric_count; i++) {
         tally_shared_metric *metric = &scope->catalog.metrics[section->metrics[i]];
-        if (metric->options.sync_dist && tally_combined_window(metric, 0)->state != TALLY_HOLDS_IDS)
+        if (metric->options.sync_dist && metric->combined.state != TALLY_HOLDS_IDS)
             return true;
     }
     return false;

@@ -30,11 +30,21 @@ static word keyword_words[EXT_KEY_COUNT] = {
     [EXT_KEY_VALUES] = {"values", 0, NULL},
 };
 
-enum { ACROSS_COUNT = 4, NONFINITE_COUNT = 3 };
+enum { ACROSS_COUNT = 7, NONFINITE_COUNT = 3 };
 
-/* From the core's table. `across` takes the first four. */
+/* From the core's table. */
 static word reducer_words[EXT_ACROSS_SHIFT];
 static size_t reducer_count;
+
+static word across_words[ACROSS_COUNT] = {
+    {"mean", TALLY_MEAN, NULL},
+    {"sum", TALLY_SUM, NULL},
+    {"min", TALLY_MIN, NULL},
+    {"max", TALLY_MAX, NULL},
+    {"spread", TALLY_ACROSS_SPREAD, NULL},
+    {"each", TALLY_ACROSS_EACH, NULL},
+    {"mean_and_spread", TALLY_ACROSS_MEAN_AND_SPREAD, NULL},
+};
 
 static word nonfinite_words[NONFINITE_COUNT] = {
     {"keep", TALLY_NONFINITE_KEEP, NULL},
@@ -77,6 +87,8 @@ int ext_intern_keywords(void) {
         if (line->reducer != TALLY_NORM) /* Only log_grad_norms has its order. */
             reducer_words[reducer_count++] = (word){line->name, line->reducer, NULL};
     if (intern(keyword_words, EXT_KEY_COUNT) < 0 || intern(reducer_words, reducer_count) < 0)
+        return -1;
+    if (intern(across_words, ACROSS_COUNT) < 0)
         return -1;
     return intern(nonfinite_words, NONFINITE_COUNT);
 }
@@ -161,8 +173,9 @@ static inline int set_option(ext_options *options, ext_keyword keyword, PyObject
     if (keyword == EXT_KEY_REDUCE)
         return ext_set_reducers(options, given);
     if (keyword == EXT_KEY_ACROSS && given != Py_None) {
-        if (!(choice = find(reducer_words, ACROSS_COUNT, given)))
-            return refuse_choice("across must be None, \"mean\", \"sum\", \"min\" or \"max\"",
+        if (!(choice = find(across_words, ACROSS_COUNT, given)))
+            return refuse_choice("across must be None, \"mean\", \"sum\", \"min\", \"max\", "
+                                 "\"spread\", \"each\" or \"mean_and_spread\"",
                                  given);
         *options |= choice->meaning << EXT_ACROSS_SHIFT;
     } else if (keyword == EXT_KEY_NONFINITE) {

@@ -10,7 +10,7 @@ typedef uint32_t ext_options;
 
 enum {
     EXT_REDUCERS = 0xFFFF,
-    EXT_ACROSS_SHIFT = 16,    /* Four tally_reducer bits. */
+    EXT_ACROSS_SHIFT = 16,    /* Four bits. */
     EXT_NONFINITE_SHIFT = 20, /* Two bits of tally_nonfinite. */
     EXT_ON_STEP = 1 << 22,
     EXT_ON_EPOCH = 1 << 23,

@@ -15,15 +15,16 @@ from support.thread_ranks import run_on_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::steptally.Warning")
 REDUCERS = ["mean", "sum", "min", "max", "last", "total"]
+ACROSS = [*REDUCERS[:4], "spread", "each", "mean_and_spread"]
 
 
 def random_options(draw):
     reduce = tuple(draw.sample(REDUCERS, 3)) if draw.random() < 0.3 else draw.choice(REDUCERS)
     on_step, on_epoch = draw.choice([(True, False), (True, True), (False, True)])
-    is_across = "total" not in reduce and draw.random() < 0.3
+    is_across = "total" not in reduce and draw.random() < 0.4
     return {
         "reduce": reduce,
-        "across": draw.choice(REDUCERS[:4]) if is_across else None,
+        "across": draw.choice(ACROSS) if is_across else None,
         "on_step": on_step,
         "on_epoch": on_epoch,
         "sync_dist": draw.random() < 0.8,

@@ -41,6 +41,29 @@ def result_of(reducer, across, windows):
     return reduced(reducer, [sample for window in windows for sample in once_each(window, seen)])
 
 
+def spread_of(results):
+    """From each rank's result to the value for each ending of the name."""
+    spoilt = [rank for rank, result in results.items() if result != result]
+    samples = [Sample(result, 1, None) for result in results.values()]
+    return {
+        **{f"/{reducer}": reduced(reducer, samples) for reducer in ("min", "mean", "max")},
+        "/min_rank": spoilt[0] if spoilt else min(results, key=results.get),
+        "/max_rank": spoilt[0] if spoilt else max(results, key=results.get),
+    }
+
+
+def results_by_ending(reducer, across, windows, has_several_ranks):
+    if across not in ("each", "spread", "mean_and_spread"):
+        return {"": result_of(reducer, across, list(windows.values()))}
+    results = {rank: result_of(reducer, None, [window]) for rank, window in windows.items()}
+    if across == "each":
+        return {f"/rank{rank}": result for rank, result in results.items()}
+    spread = spread_of(results)
+    if across == "spread":
+        return spread
+    return {"": spread["/mean"], **(spread if has_several_ranks else {})}
+
+
 class Rank:
     def __init__(self, script):
         self.script = list(script)
@@ -110,19 +133,21 @@ class Job:
 
     def write(self, scope, step, windows_by_rank):
         for name, options in self.metrics.items():
-            counted = (
-                windows_by_rank if options["sync_dist"] else [windows_by_rank[self.writer_rank]]
-            )
-            windows = [windows[name] for windows in counted if name in windows]
+            counted = range(len(windows_by_rank)) if options["sync_dist"] else [self.writer_rank]
+            by_rank = {r: windows_by_rank[r][name] for r in counted if name in windows_by_rank[r]}
+            windows = list(by_rank.values())
             is_pair = options["on_step"] and options["on_epoch"]
             is_tuple = isinstance(options["reduce"], tuple)
             for reducer in (options["reduce"] if is_tuple else [options["reduce"]]) * bool(windows):
                 if reducer != "total":
-                    value = result_of(reducer, options["across"], windows)
+                    results = results_by_ending(
+                        reducer, options["across"], by_rank, len(counted) > 1
+                    )
                 else:
                     if scope == "step" or not is_pair:
                         seen = set()
                         self.totals[name] += [s for w in windows for s in once_each(w, seen)]
-                    value = reduced("sum", self.totals[name])
-                series = name + f"/{reducer}" * is_tuple + f"_{scope}" * is_pair
-                self.series[series].append((step, self.epoch, value))
+                    results = {"": reduced("sum", self.totals[name])}
+                for ending, value in results.items():
+                    series = name + f"/{reducer}" * is_tuple + ending + f"_{scope}" * is_pair
+                    self.series[series].append((step, self.epoch, value))
