@@ -12,6 +12,7 @@ typedef struct tally_derived {
     uint32_t *sources;
     tally_value *arguments;
     size_t source_count;
+    size_t number; /* In the order in which they were added. */
     bool had_sources; /* In one row. */
     bool told_failure;
     bool told_clash;
@@ -115,7 +116,8 @@ tally_status tally_derivations_add(tally_derivations *derivations, tally_series_
                      .context = context,
                      .sources = calloc(count, sizeof *added.sources),
                      .arguments = calloc(count, sizeof *added.arguments),
-                     .source_count = count};
+                     .source_count = count,
+                     .number = derivations->count};
     bool has_memory =
         added.sources && added.arguments && enter_names(derivations, set, &added, name, sources);
     bool feeds_others = has_memory && is_source(&added, set);
@@ -193,7 +195,8 @@ static void apply(derived *item, tally_series_set *set, tally_period period,
 void tally_derivations_apply(tally_derivations *derivations, tally_series_set *set,
                              tally_period period, tally_warnings *warnings) {
     for (size_t i = 0; i < derivations->count; i++)
-        apply(&derivations->items[i], set, period, warnings);
+        if (derivations->items[i].number < derivations->count - derivations->too_new)
+            apply(&derivations->items[i], set, period, warnings);
 }
 
 static void tell_unused(const derived *item, const tally_series_set *set,

@@ -11,6 +11,7 @@ typedef struct tally_derivations {
     struct tally_derived *items; /* Each after those whose results it uses. */
     size_t count;
     size_t capacity;
+    size_t too_new;    /* The last so many to be added came after the commit of this row. */
     tally_names taken; /* Each one's name, alone and with the suffixes of a pair. */
 } tally_derivations;
 

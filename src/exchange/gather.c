@@ -269,6 +269,11 @@ tally_status tally_gather_start(tally_gather *gather, const tally_frame *mine, t
     return tally_gather_frames(gather, mine, error);
 }
 
+bool tally_gather_overlaps(const tally_gather *gather) {
+    (void)gather;
+    return false;
+}
+
 tally_status tally_gather_advance(tally_gather *gather, bool *is_ready, tally_error *error) {
     (void)gather, (void)error;
     *is_ready = true;

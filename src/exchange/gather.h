@@ -70,6 +70,10 @@ tally_status tally_gather_advance(tally_gather *gather, bool *is_ready, tally_er
 /* Waits for the rest. The other ranks may have to advance or finish before it can return. */
 tally_status tally_gather_finish(tally_gather *gather, tally_error *error);
 
+/* Whether a start never waits, and may come in any order with the job's own collectives. Only then
+ * does a run with a lag start an exchange before it needs the results. */
+bool tally_gather_overlaps(const tally_gather *gather);
+
 /* TALLY_SYNC if the gathered calls differ, unless they are all `highest_uneven` or lower. */
 tally_status tally_check_calls(const tally_gather *gather, tally_call highest_uneven,
                                tally_error *error);

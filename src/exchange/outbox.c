@@ -5,11 +5,6 @@
 #include "base/array.h"
 #include "exchange/across.h"
 
-void tally_lanes_free(tally_lanes *lanes) {
-    tally_buffer_free(&lanes->shared);
-    tally_buffer_free(&lanes->local);
-}
-
 void tally_outbox_free(tally_outbox *outbox) {
     tally_lanes_free(&outbox->commits);
     tally_lanes_free(&outbox->section);
@@ -34,6 +29,20 @@ typedef struct section {
     tally_lanes *lanes;
 } section;
 
+/* Starts an entry, and gives its lane. */
+static inline tally_buffer *put_entry(section to, tally_metric *metric, tally_met met,
+                                      bool is_local) {
+    tally_buffer *out = is_local ? &to.lanes->local : &to.lanes->shared;
+    if (to.outbox->unnumbered) {
+        tally_mention_metric(to.outbox->unnumbered, metric, met, is_local);
+        return out;
+    }
+    if (metric->reference == TALLY_UNDECLARED)
+        declare(to.outbox, metric);
+    tally_put_entry(out, metric->reference, met);
+    return out;
+}
+
 /* What `across` combines is each rank's own results. */
 static void put_own_results(tally_buffer *out, const tally_metric *metric,
                             const tally_window *window) {
@@ -45,10 +54,7 @@ static void put_own_results(tally_buffer *out, const tally_metric *metric,
 }
 
 static inline void put_window(section to, tally_metric *metric, const tally_window *window) {
-    if (metric->reference == TALLY_UNDECLARED)
-        declare(to.outbox, metric);
-    tally_buffer *out = metric->options.sync_dist ? &to.lanes->shared : &to.lanes->local;
-    tally_put_entry(out, metric->reference, TALLY_MET_NONE);
+    tally_buffer *out = put_entry(to, metric, TALLY_MET_NONE, !metric->options.sync_dist);
     if (metric->options.across)
         put_own_results(out, metric, window);
     else
@@ -80,10 +86,7 @@ static void put_sightings(section to, const tally_table *table, bool only_on_epo
         tally_metric *metric = table->nonfinite.items[i];
         if (only_on_epoch && !metric->options.on_epoch)
             continue;
-        if (metric->reference == TALLY_UNDECLARED)
-            declare(to.outbox, metric);
-        tally_put_entry(&to.lanes->shared, metric->reference, metric->met);
-        tally_put_varint(&to.lanes->shared, 0);
+        tally_put_varint(put_entry(to, metric, metric->met, false), 0);
     }
 }
 
@@ -105,12 +108,24 @@ static void put_step(section to, const tally_table *table, const int64_t *step,
     put_zeros(to);
 }
 
+static inline void put_commit(section to, tally_table *table, const int64_t *step,
+                              double wall_time) {
+    put_step(to, table, step, &(tally_row_fields){.given = TALLY_STAMPED, .wall_time = wall_time});
+    to.outbox->failed |= !tally_table_end_step(table);
+}
+
 void tally_outbox_commit(tally_outbox *outbox, tally_table *table, const int64_t *step,
                          double wall_time) {
-    put_step((section){outbox, &outbox->commits}, table, step,
-             &(tally_row_fields){.given = TALLY_STAMPED, .wall_time = wall_time});
-    outbox->failed |= !tally_table_end_step(table);
+    put_commit((section){outbox, &outbox->commits}, table, step, wall_time);
     outbox->commit_count++;
+}
+
+void tally_outbox_commit_to(tally_outbox *outbox, tally_table *table, const int64_t *step,
+                            double wall_time, tally_batch *batch) {
+    outbox->unnumbered = &batch->commits;
+    put_commit((section){outbox, &batch->commits.lanes}, table, step, wall_time);
+    outbox->unnumbered = NULL;
+    batch->commit_count++;
 }
 
 static void put_rates(section to, const tally_table *table, bool with_open_step) {
@@ -128,6 +143,39 @@ static void put_rates(section to, const tally_table *table, bool with_open_step)
             put_window(to, metric, &metric->step);
     }
     put_zeros(to);
+}
+
+void tally_outbox_close_batch(tally_outbox *outbox, tally_table *table, tally_batch *batch) {
+    outbox->unnumbered = &batch->rates;
+    if (table->open_uncounted.count)
+        put_rates((section){outbox, &batch->rates.lanes}, table, false);
+    outbox->unnumbered = NULL;
+    tally_table_clear_uncounted(table);
+}
+
+/* Copies a lane from `*copied` up to `end`. */
+static void copy_lane(tally_buffer *out, const tally_buffer *lane, size_t *copied, size_t end) {
+    if (end > *copied)
+        tally_put_bytes(out, lane->data + *copied, end - *copied);
+    *copied = end;
+}
+
+void tally_outbox_number(tally_outbox *outbox, const tally_unnumbered *sections, tally_lanes *out) {
+    const tally_buffer *from[] = {&sections->lanes.shared, &sections->lanes.local};
+    tally_buffer *to[] = {&out->shared, &out->local};
+    size_t copied[] = {0, 0};
+    if (from[0]->failed || from[1]->failed) {
+        out->shared.failed = true;
+        return;
+    }
+    for (size_t i = 0; i < sections->count; i++) {
+        tally_mention mention = sections->mentions[i];
+        size_t lane = mention.is_local;
+        copy_lane(to[lane], from[lane], &copied[lane], mention.offset);
+        put_entry((section){outbox, out}, mention.metric, mention.met, mention.is_local);
+    }
+    for (size_t lane = 0; lane < 2; lane++)
+        copy_lane(to[lane], from[lane], &copied[lane], from[lane]->length);
 }
 
 static void put_epoch(section to, const tally_table *table, bool step_stays_open) {
@@ -175,11 +223,8 @@ void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool 
     }
 }
 
-void tally_outbox_put_body(tally_outbox *outbox, const tally_table *table, tally_seconds seconds,
-                           tally_lanes *body) {
-    tally_lanes_clear(&outbox->section);
-    if (table->open_uncounted.count)
-        put_rates((section){outbox, &outbox->section}, table, false);
+/* The scratch section holds the rates. */
+static inline void put_body(tally_outbox *outbox, tally_seconds seconds, tally_lanes *body) {
     tally_put_varint(&body->shared, outbox->agreed_count);
     put_sized(&body->shared, &outbox->declarations);
     tally_put_varint(&body->shared, (uint64_t)(seconds.step * 1e9));
@@ -189,7 +234,23 @@ void tally_outbox_put_body(tally_outbox *outbox, const tally_table *table, tally
     body->shared.failed |= outbox->failed;
 }
 
-void tally_outbox_sent(tally_outbox *outbox, tally_table *table, uint32_t agreed_count) {
+void tally_outbox_put_body(tally_outbox *outbox, const tally_table *table, tally_seconds seconds,
+                           tally_lanes *body) {
+    tally_lanes_clear(&outbox->section);
+    if (table->open_uncounted.count)
+        put_rates((section){outbox, &outbox->section}, table, false);
+    put_body(outbox, seconds, body);
+}
+
+void tally_outbox_put_batch(tally_outbox *outbox, const tally_batch *batch, tally_lanes *body) {
+    tally_outbox_number(outbox, &batch->commits, &outbox->commits);
+    tally_lanes_clear(&outbox->section);
+    tally_outbox_number(outbox, &batch->rates, &outbox->section);
+    put_body(outbox, (tally_seconds){batch->seconds, 0}, body);
+    tally_lanes_clear(&outbox->commits);
+}
+
+void tally_outbox_sent(tally_outbox *outbox, uint32_t agreed_count) {
     tally_lanes_clear(&outbox->commits);
     outbox->commit_count = 0;
     outbox->agreed_count = agreed_count;
@@ -198,5 +259,4 @@ void tally_outbox_sent(tally_outbox *outbox, tally_table *table, uint32_t agreed
         outbox->declared = (tally_metric_list){0};
         tally_buffer_free(&outbox->declarations);
     }
-    tally_table_clear_uncounted(table);
 }

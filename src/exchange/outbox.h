@@ -3,19 +3,7 @@
 #ifndef TALLY_EXCHANGE_OUTBOX_H
 #define TALLY_EXCHANGE_OUTBOX_H
 
-#include "exchange/frame.h"
-
-/* The same bytes of two frames: the one that travels, and the one that stays. */
-typedef struct tally_lanes {
-    tally_buffer shared, local;
-} tally_lanes;
-
-static inline void tally_lanes_clear(tally_lanes *lanes) {
-    tally_buffer_clear(&lanes->shared);
-    tally_buffer_clear(&lanes->local);
-}
-
-void tally_lanes_free(tally_lanes *lanes);
+#include "exchange/batch.h"
 
 /* All zeros is an empty outbox. A failed allocation shows in the next body that it writes. */
 typedef struct tally_outbox {
@@ -25,6 +13,7 @@ typedef struct tally_outbox {
     uint32_t agreed_count;      /* Metrics that all ranks know. */
     tally_metric_list declared; /* Others, whose references count on from `agreed_count`. */
     tally_buffer declarations;
+    tally_unnumbered *unnumbered; /* Of a batch, while it is being written to. */
     bool failed;
 } tally_outbox;
 
@@ -33,6 +22,20 @@ void tally_outbox_free(tally_outbox *outbox);
 /* Closes the table's step windows into a commit. `step` may be NULL. */
 void tally_outbox_commit(tally_outbox *outbox, tally_table *table, const int64_t *step,
                          double wall_time);
+
+/* Likewise, but into a batch, and leaves the outbox as it is. */
+void tally_outbox_commit_to(tally_outbox *outbox, tally_table *table, const int64_t *step,
+                            double wall_time, tally_batch *batch);
+/* Gives the batch the values of the step rates, whose windows start anew. */
+void tally_outbox_close_batch(tally_outbox *outbox, tally_table *table, tally_batch *batch);
+
+/* Adds sections to `out` with their metrics' numbers, and declares those that have none. */
+void tally_outbox_number(tally_outbox *outbox, const tally_unnumbered *sections, tally_lanes *out);
+
+static inline void tally_outbox_take_commits(tally_outbox *outbox, const tally_batch *batch) {
+    tally_outbox_number(outbox, &batch->commits, &outbox->commits);
+    outbox->commit_count += batch->commit_count;
+}
 
 static inline size_t tally_outbox_held_bytes(const tally_outbox *outbox) {
     return outbox->commits.shared.length + outbox->commits.local.length;
@@ -47,7 +50,10 @@ void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool 
 void tally_outbox_put_body(tally_outbox *outbox, const tally_table *table, tally_seconds seconds,
                            tally_lanes *body);
 
+/* The same for a closed batch, when the outbox has no commits of its own. */
+void tally_outbox_put_batch(tally_outbox *outbox, const tally_batch *batch, tally_lanes *body);
+
 /* Forgets the commits and declarations, which have arrived. */
-void tally_outbox_sent(tally_outbox *outbox, tally_table *table, uint32_t agreed_count);
+void tally_outbox_sent(tally_outbox *outbox, uint32_t agreed_count);
 
 #endif

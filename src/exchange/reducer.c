@@ -65,9 +65,9 @@ static void write_tail(tally_job_reducer *reducer, const tally_request *request)
                               &reducer->tail);
 }
 
-/* Gives the frame that stays here. */
-static tally_status gather_frames(tally_job_reducer *reducer, tally_request *request, double now,
-                                  tally_frame *local, tally_error *error) {
+tally_status tally_reducer_start(tally_job_reducer *reducer, tally_request *request,
+                                 tally_error *error) {
+    double now = reducer->now = tally_steady_time();
     /* A tail can be long, so a waiting rank writes it anew only when it may have changed: after
      * its own commits and declarations have gone, and after another rank's end_epoch. */
     if (request->rounds++ < 2 || reducer->gather.lowest == TALLY_CALL_END_EPOCH)
@@ -78,15 +78,15 @@ static tally_status gather_frames(tally_job_reducer *reducer, tally_request *req
     for (unsigned i = 0; i < reducer->scope_count; i++) {
         tally_scope *scope = &reducer->scopes[i];
         tally_seconds seconds = {now - scope->started.step, now - scope->started.epoch};
-        tally_outbox_put_body(&scope->outbox, &scope->table, seconds, body);
+        if (request->batch)
+            tally_outbox_put_batch(&scope->outbox, request->batch, body);
+        else
+            tally_outbox_put_body(&scope->outbox, &scope->table, seconds, body);
     }
     body->shared.failed |= body->local.failed || tail->local.failed;
-    *local =
-        (tally_frame){request->call, tally_cursor_of(&body->local), tally_cursor_of(&tail->local)};
     tally_frame shared = {request->call, tally_cursor_of(&body->shared),
                           tally_cursor_of(request->message ? request->message : &tail->shared)};
-    TALLY_TRY(tally_gather_frames(&reducer->gather, &shared, error));
-    return tally_check_calls(&reducer->gather, TALLY_CALL_CLOSE, error);
+    return tally_gather_start(&reducer->gather, &shared, error);
 }
 
 /* ---- Receiving ---- */
@@ -96,6 +96,7 @@ typedef struct receiver {
     tally_scope *scope;
     tally_row_taker take;
     void *context;
+    tally_batch *batch; /* That was sent, or NULL. */
 } receiver;
 
 /* Adds each rank's next section of a part to the row. */
@@ -105,13 +106,13 @@ static tally_status combine(const receiver *to, tally_part part, tally_error *er
                                error);
 }
 
-static tally_status finish_row(const receiver *to, tally_period period, tally_error *error) {
+static tally_status form_row(const receiver *to, tally_period period, double seconds,
+                             tally_error *error) {
     tally_job_reducer *reducer = to->reducer;
     tally_scope *scope = to->scope;
     bool is_epoch = period == TALLY_PERIOD_EPOCH;
     tally_finalising how = {.period = period,
-                            .seconds = is_epoch ? reducer->inbox.seconds.epoch
-                                                : reducer->inbox.seconds.step,
+                            .seconds = seconds,
                             .is_writer = reducer->gather.transport.rank == reducer->writer_rank,
                             .epochs_apart = scope->table.epochs_apart};
     tally_series_start_row(&scope->catalog.series);
@@ -123,6 +124,32 @@ static tally_status finish_row(const receiver *to, tally_period period, tally_er
     to->take(to->context, scope, period, &reducer->section);
     tally_section_clear(&reducer->section, &scope->catalog, is_epoch);
     reducer->snapshots_hold = false;
+    return TALLY_OK;
+}
+
+static tally_status finish_row(const receiver *to, tally_period period, tally_error *error) {
+    tally_job_reducer *reducer = to->reducer;
+    tally_seconds seconds = reducer->inbox.seconds;
+    if (to->take)
+        return form_row(to, period, period == TALLY_PERIOD_EPOCH ? seconds.epoch : seconds.step,
+                        error);
+    to->batch->seconds = seconds.step;
+    tally_section_encode(&reducer->section, &to->scope->catalog, 0, &to->batch->rows);
+    tally_section_clear(&reducer->section, &to->scope->catalog, false);
+    return to->batch->rows.failed ? tally_fail_memory(error) : TALLY_OK;
+}
+
+tally_status tally_reducer_form_kept(tally_job_reducer *reducer, const tally_batch *batch,
+                                     tally_row_taker take, void *context, tally_error *error) {
+    receiver to = {reducer, reducer->scopes, take, context, NULL};
+    tally_catalog *catalog = &to.scope->catalog;
+    tally_origin origin = {.is_whole = true, .agreed_count = (uint32_t)catalog->names.count};
+    tally_section_clear(&reducer->section, catalog, false); /* Of what a failure has left. */
+    for (tally_cursor in = tally_cursor_of(&batch->rows); tally_cursor_left(&in);) {
+        if (tally_section_combine(&reducer->section, catalog, &origin, &in) != TALLY_OK)
+            return tally_fail_memory(error);
+        TALLY_TRY(form_row(&to, TALLY_PERIOD_STEP, batch->seconds, error));
+    }
     return TALLY_OK;
 }
 
@@ -160,7 +187,7 @@ static tally_status form_rows(const receiver *to, double now, tally_error *error
     bool has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
     bool ends_step = tally_inbox_has(inbox, TALLY_PART_OPEN_STEP);
     bool ends_epoch = tally_inbox_has(inbox, TALLY_PART_OPEN_EPOCH);
-    if (has_commit || ends_step)
+    if ((has_commit || ends_step) && !to->batch)
         to->scope->started.step = now;
     while (has_commit) {
         TALLY_TRY(combine(to, TALLY_PART_COMMITS, error));
@@ -205,13 +232,14 @@ static tally_status keep_snapshots(tally_job_reducer *reducer, bool moved_totals
     return reducer->snapshots.failed ? tally_fail_memory(error) : TALLY_OK;
 }
 
-tally_status tally_reducer_exchange(tally_job_reducer *reducer, tally_request *request,
-                                    tally_row_taker take, void *context, tally_error *error) {
+tally_status tally_reducer_finish(tally_job_reducer *reducer, const tally_request *request,
+                                  tally_row_taker take, void *context, tally_error *error) {
     tally_gather *gather = &reducer->gather;
     tally_inbox *inbox = &reducer->inbox;
-    double now = tally_steady_time();
-    tally_frame local;
-    TALLY_TRY(gather_frames(reducer, request, now, &local, error));
+    tally_frame local = {request->call, tally_cursor_of(&reducer->body.local),
+                         tally_cursor_of(&reducer->tail.local)};
+    TALLY_TRY(tally_gather_finish(gather, error));
+    TALLY_TRY(tally_check_calls(gather, TALLY_CALL_CLOSE, error));
     TALLY_TRY(tally_inbox_open(inbox, gather, reducer->writer_rank, error));
     bool tail_counts = tally_call_closes_windows(gather->lowest) && inbox->place == request->place;
     bool moved_totals = false;
@@ -219,15 +247,24 @@ tally_status tally_reducer_exchange(tally_job_reducer *reducer, tally_request *r
         tally_scope *scope = &reducer->scopes[i];
         TALLY_TRY(tally_inbox_next_scope(inbox, gather, &local, &scope->catalog,
                                          &scope->outbox.declared, error));
-        tally_outbox_sent(&scope->outbox, &scope->table, (uint32_t)scope->catalog.names.count);
+        tally_outbox_sent(&scope->outbox, (uint32_t)scope->catalog.names.count);
+        if (!request->batch)
+            tally_table_clear_uncounted(&scope->table);
         if (tail_counts && request->steps >> i & 1)
             tally_table_clear_steps(&scope->table);
         if (tail_counts && (request->epochs & ~request->kept_epochs) >> i & 1)
             tally_table_clear_epochs(&scope->table);
         uint64_t row = scope->catalog.series.row;
-        TALLY_TRY(form_rows(&(receiver){reducer, scope, take, context}, now, error));
+        receiver to = {reducer, scope, take, context, request->batch};
+        TALLY_TRY(form_rows(&to, reducer->now, error));
         moved_totals |= scope->catalog.has_local_total && scope->catalog.series.row != row;
     }
     return takes_snapshots(reducer, gather->lowest) ? keep_snapshots(reducer, moved_totals, error)
                                                     : TALLY_OK;
+}
+
+tally_status tally_reducer_exchange(tally_job_reducer *reducer, tally_request *request,
+                                    tally_row_taker take, void *context, tally_error *error) {
+    TALLY_TRY(tally_reducer_start(reducer, request, error));
+    return tally_reducer_finish(reducer, request, take, context, error);
 }

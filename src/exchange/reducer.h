@@ -24,7 +24,8 @@ typedef struct tally_job_reducer {
     tally_buffer snapshots;
     bool snapshots_hold; /* No row has been formed since. */
 
-    tally_lanes body, tail;
+    tally_lanes body, tail; /* Of this rank's frames, from the start of an exchange to its end. */
+    double now;             /* When that started, on the steady clock. */
     tally_inbox inbox;
     tally_section section;
 } tally_job_reducer;
@@ -59,6 +60,8 @@ typedef struct tally_request {
     unsigned steps, epochs, kept_epochs;
     const int64_t *step;         /* Of the rows that it closes, or NULL. */
     const tally_buffer *message; /* For any other call but a flush: the frame's tail, or NULL. */
+    /* For a commit of a reducer with one scope: what to send in place of the outbox, or NULL. */
+    tally_batch *batch;
     unsigned rounds;             /* So far. It starts at 0. */
 } tally_request;
 
@@ -70,6 +73,18 @@ typedef void (*tally_row_taker)(void *context, tally_scope *scope, tally_period 
  * reducer can only be closed. */
 tally_status tally_reducer_exchange(tally_job_reducer *reducer, tally_request *request,
                                     tally_row_taker take, void *context, tally_error *error);
+
+/* The same in two halves, between which values may be logged and committed to batches, and the
+ * gather advanced. For a batch, `take` may be NULL: it then keeps its rows, and no result changes.
+ */
+tally_status tally_reducer_start(tally_job_reducer *reducer, tally_request *request,
+                                 tally_error *error);
+tally_status tally_reducer_finish(tally_job_reducer *reducer, const tally_request *request,
+                                  tally_row_taker take, void *context, tally_error *error);
+
+/* Forms the rows that a batch has kept. It works after a later exchange has failed too. */
+tally_status tally_reducer_form_kept(tally_job_reducer *reducer, const tally_batch *batch,
+                                     tally_row_taker take, void *context, tally_error *error);
 
 /* Whether the latest round was the request's own. */
 static inline bool tally_is_complete(const tally_job_reducer *reducer,

@@ -60,7 +60,7 @@ tally_status tally_section_combine(tally_section *section, tally_catalog *catalo
             continue;
         }
         tally_shared_metric *metric = &catalog->metrics[number];
-        if (metric->options.sync_dist == origin->is_local)
+        if (metric->options.sync_dist == origin->is_local && !origin->is_whole)
             return TALLY_FORMAT;
         if (metric->options.across ? tally_across_is_empty(metric->outputs->ranks)
                                    : tally_window_is_empty(&metric->combined))

@@ -26,6 +26,7 @@ typedef struct tally_section {
 typedef struct tally_origin {
     int first_rank;
     bool is_local; /* It holds the metrics that stay on their rank, and no others. */
+    bool is_whole; /* It holds those and all others: this rank has combined it. */
     /* References from `agreed_count` on stand for the catalog's numbers in `declared`. */
     uint32_t agreed_count, declared_count;
     const uint32_t *declared;
