@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "arguments/patterns.h"
-#include "text/phrases.h"
+#include "view/phrases.h"
 
 enum { HELP_COLUMN = 24 };
 
@@ -110,7 +110,7 @@ const arguments *parse_arguments(const command *chosen, int count, char **words)
         least += *at == ' ';
     if (operands < least || (operands > least && !strstr(chosen->operands, "...")))
         fail("%s takes %s, and was given %s; see steptally %s --help", chosen->name,
-             chosen->operands, counted((int64_t)operands, "argument").text, chosen->name);
+             chosen->operands, tally_counted((int64_t)operands, "argument").text, chosen->name);
     return &given;
 }
 
@@ -140,8 +140,8 @@ double option_number(const arguments *given, const char *name, double fallback, 
     char *end;
     double number = strtod(word, &end);
     if (end == word || *end || !(number >= least && number <= most))
-        fail("--%s takes a number from %s to %s, not \"%s\"", name, rounded(least, 9).text,
-             rounded(most, 9).text, word);
+        fail("--%s takes a number from %s to %s, not \"%s\"", name, tally_rounded(least, 9).text,
+             tally_rounded(most, 9).text, word);
     return number;
 }
 
@@ -154,8 +154,8 @@ int64_t option_count(const arguments *given, const char *name, int64_t fallback,
     errno = 0;
     int64_t number = strtoll(word, &end, 10);
     if (end == word || *end || errno || number < least || number > most)
-        fail("--%s takes a whole number from %s to %s, not \"%s\"", name, grouped(least).text,
-             grouped(most).text, word);
+        fail("--%s takes a whole number from %s to %s, not \"%s\"", name, tally_grouped(least).text,
+             tally_grouped(most).text, word);
     return number;
 }
 

@@ -22,6 +22,14 @@ bool is_chosen(const strings *patterns, const char *name) {
     return !patterns->count || matches_any(patterns, name);
 }
 
+static bool is_selected(const void *context, const char *name) {
+    const selection *given = context;
+    return is_chosen(given->patterns, name) &&
+           !(given->excluded && matches_any(given->excluded, name));
+}
+
+tally_choice choice_of(const selection *given) { return (tally_choice){is_selected, given}; }
+
 static size_t least(size_t left, size_t right) { return left < right ? left : right; }
 
 static bool alike(char left, char right) {

@@ -21,4 +21,12 @@ char *explain_unmatched(const strings *patterns, const strings *names);
 /* Ends the program unless each pattern matches one of the series `names`. */
 void require_matches(const strings *patterns, const strings *names);
 
+typedef struct selection {
+    const strings *patterns; /* None chooses all. */
+    const strings *excluded; /* May be NULL. */
+} selection;
+
+/* For the library. `given` must outlast it. */
+tally_choice choice_of(const selection *given);
+
 #endif

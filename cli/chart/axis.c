@@ -15,7 +15,7 @@ double axis_place(const axis *scale, double value) {
     return high > low ? fmin(fmax((at - low) / (high - low), 0), 1) : 0.5;
 }
 
-static void add_tick(ticks *found, const axis *scale, double value, phrase label) {
+static void add_tick(ticks *found, const axis *scale, double value, tally_phrase label) {
     bool is_new = !found->count || value > found->values[found->count - 1];
     if (is_new && found->count < MAX_TICKS && value >= scale->low && value <= scale->high) {
         found->values[found->count] = value;
@@ -30,24 +30,24 @@ static double round_interval(double rough) {
     return power * (leading < 1.5 ? 1 : leading < 3.2 ? 2 : leading < 7.1 ? 5 : 10);
 }
 
-static phrase label_of(double value, double interval, double largest) {
+static tally_phrase label_of(double value, double interval, double largest) {
     static const struct {
         double size;
         char suffix;
     } UNITS[] = {{1e12, 'T'}, {1e9, 'G'}, {1e6, 'M'}, {1e3, 'k'}};
     if (value == 0)
-        return (phrase){"0"};
+        return (tally_phrase){"0"};
     int digits = (int)fmin(floor(log10(largest)) - floor(log10(interval)) + 1, 17);
     if (largest >= 1e15 || largest < 1e-3)
-        return rounded(value, digits);
+        return tally_rounded(value, digits);
     for (size_t index = 0; index < COUNT_OF(UNITS); index++) {
         double size = UNITS[index].size;
         if (largest >= fmax(size, 1e4) && interval >= size / 10)
-            return phrased("%g%c", value / size, UNITS[index].suffix);
+            return tally_phrased("%g%c", value / size, UNITS[index].suffix);
     }
     if (interval >= 1)
-        return grouped(llround(value));
-    return phrased("%.*f", (int)-floor(log10(interval) + 1e-9), value);
+        return tally_grouped(llround(value));
+    return tally_phrased("%.*f", (int)-floor(log10(interval) + 1e-9), value);
 }
 
 static ticks even_ticks(const axis *scale, int wanted) {
@@ -78,7 +78,7 @@ static ticks logarithmic_ticks(const axis *scale, int wanted) {
     for (int power = (int)floor(log10(scale->low)); power <= log10(scale->high); power++) {
         for (int index = 0; multiples[index] && power % stride == 0; index++) {
             double value = multiples[index] * pow(10, power);
-            add_tick(&found, scale, value, rounded(value, 4));
+            add_tick(&found, scale, value, tally_rounded(value, 4));
         }
     }
     return found;
@@ -90,8 +90,8 @@ ticks axis_ticks(const axis *scale, int wanted) {
     ticks found = spans_a_decade ? logarithmic_ticks(scale, wanted) : even_ticks(scale, wanted);
     if (found.count < 2) {
         found = (ticks){0};
-        add_tick(&found, scale, scale->low, brief(tally_float(scale->low)));
-        add_tick(&found, scale, scale->high, brief(tally_float(scale->high)));
+        add_tick(&found, scale, scale->low, tally_brief(tally_float(scale->low)));
+        add_tick(&found, scale, scale->high, tally_brief(tally_float(scale->high)));
     }
     return found;
 }

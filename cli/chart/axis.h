@@ -2,7 +2,7 @@
 #ifndef CLI_CHART_AXIS_H
 #define CLI_CHART_AXIS_H
 
-#include "text/phrases.h"
+#include "view/phrases.h"
 
 enum { MAX_TICKS = 32 };
 
@@ -16,7 +16,7 @@ typedef struct ticks {
     int count;
     int width; /* Of the longest label. */
     double values[MAX_TICKS];
-    phrase labels[MAX_TICKS];
+    tally_phrase labels[MAX_TICKS];
 } ticks;
 
 /* From 0 at the low end to 1 at the high end; a half if they are the same. */

@@ -59,10 +59,10 @@ static void draw_to(void *context, double x, double y, bool joined) {
 
 /* How far a bucket's raw values reach from its smoothed ones, as a part of the chart's height. */
 static double reach(const chart *figure, const chart_line *line, size_t index) {
-    const bucket *raw = &line->raw.buckets[index];
+    const tally_bucket *raw = &line->raw.buckets[index];
     if (!raw->count)
         return 0;
-    double middle = axis_place(&figure->values, bucket_mean(&line->smoothed.buckets[index]));
+    double middle = axis_place(&figure->values, tally_bucket_mean(&line->smoothed.buckets[index]));
     return fmax(axis_place(&figure->values, raw->high.value) - middle,
                 middle - axis_place(&figure->values, raw->low.value));
 }
@@ -80,9 +80,10 @@ static void draw_spikes(canvas *sheet, const chart *figure, const chart_line *li
             total += reach(figure, line, end);
         if (own * (double)(end - first) < TIMES_THE_USUAL * total)
             continue;
-        const bucket *raw = &line->raw.buckets[index];
-        double middle = bucket_mean(&line->smoothed.buckets[index]);
-        sample tip = raw->high.value - middle > middle - raw->low.value ? raw->high : raw->low;
+        const tally_bucket *raw = &line->raw.buckets[index];
+        double middle = tally_bucket_mean(&line->smoothed.buckets[index]);
+        tally_sample tip =
+            raw->high.value - middle > middle - raw->low.value ? raw->high : raw->low;
         double x = axis_place(&figure->steps, (double)tip.step);
         draw_to(sheet, x, axis_place(&figure->values, middle), false);
         draw_to(sheet, x, axis_place(&figure->values, tip.value), true);
@@ -149,7 +150,7 @@ static void print_step_axis(const canvas *sheet, const chart *figure, int margin
         }
     }
     for (size_t index = 0; index < figure->line_count; index++) {
-        const thinning *raw = &figure->lines[index].raw;
+        const tally_thinning *raw = &figure->lines[index].raw;
         for (size_t at = 0; at < raw->count; at++)
             if (raw->buckets[at].has_nonfinite)
                 kinds[column_of(sheet, figure, (double)raw->buckets[at].nonfinite_step)] =
@@ -172,8 +173,8 @@ static void print_legend(const chart *figure, int indent, int width) {
     enum { KEY_WIDTH = 3, GAP = 4 };
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
-        phrase last = line->count ? brief(line->last) : (phrase){"no points"};
-        phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (phrase){""};
+        tally_phrase last = line->count ? tally_brief(line->last) : (tally_phrase){"no points"};
+        tally_phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
         int fixed =
             KEY_WIDTH + 1 + shown_width(last.text) + (*note.text ? 1 + shown_width(note.text) : 0);
         if (index && terminal_column() + GAP + fixed + shown_width(line->label) > width)
@@ -199,7 +200,7 @@ void chart_print(const chart *figure, int width, int height) {
     sheet.cells = allocate((size_t)sheet.width * (size_t)height, sizeof *sheet.cells);
     draw_lines(&sheet, figure);
 
-    phrase subtitle = chart_subtitle(figure);
+    tally_phrase subtitle = chart_subtitle(figure);
     print_spaces(margin + 2);
     if (print_within(BOLD, figure->title, sheet.width) + 2 + shown_width(subtitle.text) <=
         sheet.width)

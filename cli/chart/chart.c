@@ -21,10 +21,8 @@ void chart_add_point(chart *figure, size_t index, int64_t step, tally_value valu
     chart_line *line = &figure->lines[index];
     double number = tally_to_double(value), kept = figure->smoothing;
     bool finite = isfinite(number);
-    if (finite && kept > 0) {
-        line->average = kept * line->average + (1 - kept) * number;
-        line->weight = kept * line->weight + (1 - kept);
-    }
+    if (finite && kept > 0)
+        tally_smooth(&line->average, kept, number);
     if (!visible)
         return;
     line->last = value;
@@ -38,32 +36,34 @@ void chart_add_point(chart *figure, size_t index, int64_t step, tally_value valu
         include(&figure->values, number);
     else if (!line->nonfinite_count++)
         line->first_nonfinite_step = step;
-    thinning_add(&line->raw, step, number);
+    require_memory(tally_thinning_add(&line->raw, step, number));
     if (kept > 0)
-        thinning_add(&line->smoothed, step, finite ? line->average / line->weight : NAN);
+        require_memory(tally_thinning_add(&line->smoothed, step,
+                                          finite ? tally_smoothed(line->average) : NAN));
 }
 
-phrase chart_subtitle(const chart *figure) {
+tally_phrase chart_subtitle(const chart *figure) {
     const char *scale = figure->values.logarithmic ? " · log scale" : "";
     if (figure->smoothing > 0)
-        return phrased("by step%s · smoothing %g", scale, figure->smoothing);
-    return phrased("by step%s", scale);
+        return tally_phrased("by step%s · smoothing %g", scale, figure->smoothing);
+    return tally_phrased("by step%s", scale);
 }
 
-phrase chart_nonfinite_note(const chart_line *line) {
+tally_phrase chart_nonfinite_note(const chart_line *line) {
     if (line->nonfinite_count == 1)
-        return phrased("× not finite at step %s", grouped(line->first_nonfinite_step).text);
-    return phrased("× %s not finite, from step %s", grouped(line->nonfinite_count).text,
-                   grouped(line->first_nonfinite_step).text);
+        return tally_phrased("× not finite at step %s",
+                             tally_grouped(line->first_nonfinite_step).text);
+    return tally_phrased("× %s not finite, from step %s", tally_grouped(line->nonfinite_count).text,
+                         tally_grouped(line->first_nonfinite_step).text);
 }
 
-void chart_trace(const chart *figure, const thinning *thinned, chart_visitor *visit,
+void chart_trace(const chart *figure, const tally_thinning *thinned, chart_visitor *visit,
                  void *context) {
     bool joined = false;
     for (size_t index = 0; index < thinned->count; index++) {
-        const bucket *part = &thinned->buckets[index];
+        const tally_bucket *part = &thinned->buckets[index];
         bool rises = part->low.step <= part->high.step;
-        sample samples[] = {rises ? part->low : part->high, rises ? part->high : part->low};
+        tally_sample samples[] = {rises ? part->low : part->high, rises ? part->high : part->low};
         int count = !part->count ? 0 : part->low.value == part->high.value ? 1 : 2;
         for (int at = 0; at < count; at++)
             visit(context, axis_place(&figure->steps, (double)samples[at].step),

@@ -3,16 +3,17 @@
 #define CLI_CHART_CHART_H
 
 #include "chart/axis.h"
-#include "chart/thinning.h"
 #include "text/text.h"
+#include "view/smoothing.h"
+#include "view/thinning.h"
 
 enum { MAX_LINES = 256, WIDEST_SPARKLINE = 32 };
 
 typedef struct chart_line {
     char *label;
-    thinning raw;
-    thinning smoothed;      /* The same buckets as `raw`; none without smoothing. */
-    double average, weight; /* The moving average, and how much of it the values make up so far. */
+    tally_thinning raw;
+    tally_thinning smoothed; /* The same buckets as `raw`; none without smoothing. */
+    tally_average average;
     tally_value last;
     int64_t count;
     int64_t nonfinite_count;
@@ -34,19 +35,20 @@ size_t chart_add_line(chart *figure);
 void chart_add_point(chart *figure, size_t index, int64_t step, tally_value value, bool visible);
 
 /* What stands after the title, and after a line's label. */
-phrase chart_subtitle(const chart *figure);
-phrase chart_nonfinite_note(const chart_line *line);
+tally_phrase chart_subtitle(const chart *figure);
+tally_phrase chart_nonfinite_note(const chart_line *line);
 
 /* Calls `visit` with each point's place, from 0 to 1 on both axes. `joined` is false where the
  * line starts, and after a stretch with no finite value. */
 typedef void chart_visitor(void *context, double x, double y, bool joined);
-void chart_trace(const chart *figure, const thinning *thinned, chart_visitor *visit, void *context);
+void chart_trace(const chart *figure, const tally_thinning *thinned, chart_visitor *visit,
+                 void *context);
 
 /* The size is in characters, and in pixels. */
 void chart_print(const chart *figure, int width, int height);
 void chart_add_svg(tally_buffer *target, const chart *figure, int width, int height);
 
 /* Adds up to `width` characters. A stretch with a NaN or an infinity is a "!". */
-void add_sparkline(tally_buffer *target, const thinning *thinned, size_t width);
+void add_sparkline(tally_buffer *target, const tally_thinning *thinned, size_t width);
 
 #endif

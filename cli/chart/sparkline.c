@@ -4,15 +4,15 @@
 static const char *const BARS[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
 static const double UNUSUAL_SPREAD = 3;
 
-static double spread(const bucket *cell) {
+static double spread(const tally_bucket *cell) {
     return cell->count ? cell->high.value - cell->low.value : 0;
 }
 
 /* A character can show one value. The mean shows the trend through noise, but where a stretch
  * spreads much wider than its neighbours, its far extreme is a spike, and that is shown. */
-static double shown_value(const bucket *cells, size_t count, size_t index) {
-    const bucket *cell = &cells[index];
-    double mean = bucket_mean(cell), usual = INFINITY;
+static double shown_value(const tally_bucket *cells, size_t count, size_t index) {
+    const tally_bucket *cell = &cells[index];
+    double mean = tally_bucket_mean(cell), usual = INFINITY;
     /* Two on one side, since a spike may be wide enough to touch a neighbour. */
     if (index >= 2)
         usual = fmax(spread(cell - 1), spread(cell - 2));
@@ -23,14 +23,14 @@ static double shown_value(const bucket *cells, size_t count, size_t index) {
     return cell->high.value - mean >= mean - cell->low.value ? cell->high.value : cell->low.value;
 }
 
-void add_sparkline(tally_buffer *target, const thinning *thinned, size_t width) {
-    bucket cells[WIDEST_SPARKLINE];
+void add_sparkline(tally_buffer *target, const tally_thinning *thinned, size_t width) {
+    tally_bucket cells[WIDEST_SPARKLINE];
     double values[WIDEST_SPARKLINE];
     size_t count = thinned->count < width ? thinned->count : width;
     for (size_t index = 0; index < count; index++)
-        cells[index] = empty_bucket(0);
+        cells[index] = tally_empty_bucket(0);
     for (size_t index = 0; count && index < thinned->count; index++)
-        bucket_merge(&cells[index * count / thinned->count], &thinned->buckets[index]);
+        tally_bucket_merge(&cells[index * count / thinned->count], &thinned->buckets[index]);
 
     axis range = {.low = INFINITY, .high = -INFINITY};
     double noise = INFINITY;

@@ -71,17 +71,17 @@ static void add_dot(void *context, double x, double y, bool joined) {
     add_vertex(context, x, y, false);
 }
 
-static void add_path(picture *image, const thinning *thinned, chart_visitor *visit,
+static void add_path(picture *image, const tally_thinning *thinned, chart_visitor *visit,
                      const char *color, const char *attributes) {
     tally_put_format(image->markup, "<path stroke=\"%s\" %s d=\"", color, attributes);
     chart_trace(image->figure, thinned, visit, image);
     tally_put_text(image->markup, "\"/>\n");
 }
 
-static void add_nonfinite_marks(const picture *image, const thinning *raw) {
+static void add_nonfinite_marks(const picture *image, const tally_thinning *raw) {
     double previous = -INFINITY;
     for (size_t index = 0; index < raw->count; index++) {
-        const bucket *part = &raw->buckets[index];
+        const tally_bucket *part = &raw->buckets[index];
         double x = pixel_x(image, axis_place(&image->figure->steps, (double)part->nonfinite_step));
         if (!part->has_nonfinite || x - previous < 10)
             continue;
@@ -104,7 +104,7 @@ static void add_lines(picture *image) {
                  "stroke-width=\"1\" opacity=\"0.25\"");
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
-        const thinning *shown = smooth ? &line->smoothed : &line->raw;
+        const tally_thinning *shown = smooth ? &line->smoothed : &line->raw;
         bool is_dense = !smooth && (double)shown->count > image->width / 2;
         add_path(image, shown, add_vertex, color_of(index),
                  is_dense ? "class=\"line\" stroke-width=\"1\" opacity=\"0.85\""
@@ -122,8 +122,8 @@ static int add_legend(tally_buffer *markup, const chart *figure, int left, int r
     int x = left, y = LEGEND_LINE;
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
-        phrase last = line->count ? brief(line->last) : (phrase){"no points"};
-        phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (phrase){""};
+        tally_phrase last = line->count ? tally_brief(line->last) : (tally_phrase){"no points"};
+        tally_phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
         int width = KEY_WIDTH + CHARACTER * (shown_width(line->label) + 1 + shown_width(last.text) +
                                              (*note.text ? 1 + shown_width(note.text) : 0));
         if (x > left && x + width > right) {

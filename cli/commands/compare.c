@@ -2,28 +2,30 @@
 
 #include "arguments/patterns.h"
 #include "commands/commands.h"
-#include "runs/config.h"
 #include "runs/difference.h"
+#include "runs/source.h"
 #include "terminal/table.h"
-#include "text/phrases.h"
+#include "text/json.h"
+#include "view/phrases.h"
+#include "view/settings.h"
 
 typedef struct comparison {
     size_t count;
     source *runs;
-    overview **seen;
+    tally_overview **seen;
     difference *differences; /* Of each run from the first; NULL without --exact. */
     bool has_difference;
     strings labels, names;
-    config_table configs;
+    tally_config_table configs;
     bool all; /* Also show what is the same. */
 } comparison;
 
 static bool result_differs(const comparison *runs, const char *name) {
-    const series_overview *first = overview_find(runs->seen[0], name);
+    const tally_series_overview *first = tally_overview_find(runs->seen[0], name);
     for (size_t run = 1; run < runs->count; run++) {
-        const series_overview *other = overview_find(runs->seen[run], name);
-        if (!first || !other || first->last.step != other->last.step ||
-            !same_value(first->last.value, other->last.value))
+        const tally_series_overview *other = tally_overview_find(runs->seen[run], name);
+        if (!first || !other || first->summary.last.step != other->summary.last.step ||
+            !tally_same_value(first->summary.last.value, other->summary.last.value))
             return true;
     }
     return false;
@@ -41,7 +43,8 @@ static void finish_table(table *grid, size_t same, const char *noun) {
               has_lines  ? ""
               : same > 1 ? "All "
                          : "The ",
-              counted((int64_t)same, noun).text, same == 1 ? "is" : "are", has_lines ? "" : ".");
+              tally_counted((int64_t)same, noun).text, same == 1 ? "is" : "are",
+              has_lines ? "" : ".");
 }
 
 static void print_configs(const comparison *runs) {
@@ -51,7 +54,7 @@ static void print_configs(const comparison *runs) {
     for (size_t run = 0; run < runs->count; run++)
         table_add_column(&grid, runs->labels.items[run], COLUMN_SHRINKS);
     for (size_t index = 0; index < runs->configs.count; index++) {
-        const config_line *line = &runs->configs.lines[index];
+        const tally_config_line *line = &runs->configs.lines[index];
         if (!line->differs && !runs->all) {
             same++;
             continue;
@@ -66,31 +69,32 @@ static void print_configs(const comparison *runs) {
 }
 
 /* How far a result is from the first run's. */
-static void add_change(table *grid, const series_overview *first, const series_overview *other) {
-    double from = first ? tally_to_double(first->last.value) : NAN;
-    double change = other ? tally_to_double(other->last.value) - from : NAN;
+static void add_change(table *grid, const tally_series_overview *first,
+                       const tally_series_overview *other) {
+    double from = first ? tally_to_double(first->summary.last.value) : NAN;
+    double change = other ? tally_to_double(other->summary.last.value) - from : NAN;
     if (!isfinite(change) || change == 0)
         table_add(grid, FAINT, "%s", "");
     else if (fabs(change) >= 10 * fabs(from) || fabs(change) < 1e-3 * fabs(from))
-        table_add(grid, FAINT, "%s%s", change > 0 ? "+" : "", rounded(change, 3).text);
+        table_add(grid, FAINT, "%s%s", change > 0 ? "+" : "", tally_rounded(change, 3).text);
     else
         table_add(grid, FAINT, "%+.1f%%", 100 * change / fabs(from));
 }
 
 static void add_result(table *grid, const comparison *runs, const char *name, bool differs) {
-    const series_overview *first = overview_find(runs->seen[0], name);
+    const tally_series_overview *first = tally_overview_find(runs->seen[0], name);
     bool steps_differ = false;
     for (size_t run = 1; first && run < runs->count; run++) {
-        const series_overview *other = overview_find(runs->seen[run], name);
-        steps_differ |= other && other->last.step != first->last.step;
+        const tally_series_overview *other = tally_overview_find(runs->seen[run], name);
+        steps_differ |= other && other->summary.last.step != first->summary.last.step;
     }
     table_add(grid, differs ? PLAIN : FAINT, "%s", name);
     for (size_t run = 0; run < runs->count; run++) {
-        const series_overview *series = overview_find(runs->seen[run], name);
+        const tally_series_overview *series = tally_overview_find(runs->seen[run], name);
         table_add_value(grid, differs ? line_style(run) : FAINT,
-                        series ? &series->last.value : NULL);
+                        series ? &series->summary.last.value : NULL);
         if (series && steps_differ)
-            table_add(grid, FAINT, "@%s", grouped(series->last.step).text);
+            table_add(grid, FAINT, "@%s", tally_grouped(series->summary.last.step).text);
         else
             table_add(grid, FAINT, "%s", "");
         add_change(grid, first, series);
@@ -124,13 +128,13 @@ static void print_difference(const comparison *runs, size_t run) {
     tally_buffer message = {0};
     tally_put_format(&message, "%s and %s ", labels[0], labels[1]);
     if (found->name)
-        tally_put_format(&message, "first differ at step %s: \"%s\"", grouped(found->step).text,
-                         found->name);
+        tally_put_format(&message, "first differ at step %s: \"%s\"",
+                         tally_grouped(found->step).text, found->name);
     else
         tally_put_text(&message, "have exactly the same points");
     for (int side = 0; found->name && side < 2; side++)
         tally_put_format(&message, " %s %s in %s", side ? "and" : "is",
-                         found->has_value[side] ? exact(found->values[side]).text : "missing",
+                         found->has_value[side] ? tally_exact(found->values[side]).text : "missing",
                          labels[side]);
     tally_put_text(&message, ".");
     print_wrapped(found->name ? BAD : GOOD, text_of(&message));
@@ -147,75 +151,76 @@ static void print_comparison(const comparison *runs) {
         print_difference(runs, run);
 }
 
-static void json_add_differences(json *document, const comparison *runs) {
-    json_open(document, "differences", '[');
+static void json_add_differences(tally_json *document, const comparison *runs) {
+    tally_json_open(document, "differences", '[');
     for (size_t run = 1; run < runs->count; run++) {
         const difference *found = &runs->differences[run];
         if (!found->name)
             continue;
-        json_open(document, NULL, '{');
-        json_string(document, "run", runs->runs[run].path);
-        json_int(document, "step", found->step);
-        json_string(document, "name", found->name);
-        json_open(document, "values", '[');
+        tally_json_open(document, NULL, '{');
+        tally_json_string(document, "run", runs->runs[run].path);
+        tally_json_int(document, "step", found->step);
+        tally_json_string(document, "name", found->name);
+        tally_json_open(document, "values", '[');
         for (int side = 0; side < 2; side++)
-            json_optional(document, NULL, found->has_value[side], found->values[side]);
-        json_close(document, ']');
-        json_close(document, '}');
+            tally_json_optional(document, NULL, found->has_value[side], found->values[side]);
+        tally_json_close(document, ']');
+        tally_json_close(document, '}');
     }
-    json_close(document, ']');
+    tally_json_close(document, ']');
 }
 
-static void json_add_results(json *document, const comparison *runs) {
-    json_open(document, "results", '{');
+static void json_add_results(tally_json *document, const comparison *runs) {
+    tally_json_open(document, "results", '{');
     for (size_t index = 0; index < runs->names.count; index++) {
         const char *name = runs->names.items[index];
         if (!runs->all && !result_differs(runs, name))
             continue;
-        json_open(document, name, '[');
+        tally_json_open(document, name, '[');
         for (size_t run = 0; run < runs->count; run++) {
-            const series_overview *series = overview_find(runs->seen[run], name);
+            const tally_series_overview *series = tally_overview_find(runs->seen[run], name);
             if (series)
-                json_add_mark(document, NULL, series->last);
+                tally_json_add_mark(document, NULL, series->summary.last);
             else
-                json_string(document, NULL, NULL);
+                tally_json_string(document, NULL, NULL);
         }
-        json_close(document, ']');
+        tally_json_close(document, ']');
     }
-    json_close(document, '}');
+    tally_json_close(document, '}');
 }
 
 static void print_json(const comparison *runs) {
-    json document = {0};
-    json_open(&document, NULL, '{');
-    json_open(&document, "runs", '[');
+    tally_json document = {0};
+    tally_json_open(&document, NULL, '{');
+    tally_json_open(&document, "runs", '[');
     for (size_t run = 0; run < runs->count; run++)
-        json_string(&document, NULL, runs->runs[run].path);
-    json_close(&document, ']');
-    json_open(&document, "config", '{');
+        tally_json_string(&document, NULL, runs->runs[run].path);
+    tally_json_close(&document, ']');
+    tally_json_open(&document, "config", '{');
     for (size_t index = 0; index < runs->configs.count; index++) {
-        const config_line *line = &runs->configs.lines[index];
+        const tally_config_line *line = &runs->configs.lines[index];
         if (!line->differs && !runs->all)
             continue;
-        json_open(&document, line->key, '[');
+        tally_json_open(&document, line->key, '[');
         for (size_t run = 0; run < runs->count; run++)
-            json_literal(&document, NULL, line->jsons[run]);
-        json_close(&document, ']');
+            tally_json_literal(&document, NULL, line->jsons[run]);
+        tally_json_close(&document, ']');
     }
-    json_close(&document, '}');
+    tally_json_close(&document, '}');
     json_add_results(&document, runs);
     if (runs->differences)
         json_add_differences(&document, runs);
-    json_close(&document, '}');
+    tally_json_close(&document, '}');
     json_print(&document);
 }
 
 /* Only the first run stays open, since a process may have few files. */
-static void read_run(comparison *runs, size_t run, overview_options options, strings *all_names) {
+static void read_run(comparison *runs, size_t run, tally_overview_options options,
+                     strings *all_names) {
     source *opened = &runs->runs[run];
-    overview *seen = runs->seen[run] = overview_read(opened, options);
+    tally_overview *seen = runs->seen[run] = source_overview(opened, options);
     tally_run_info info = source_info(opened);
-    config_table_add(&runs->configs, &info);
+    require_memory(tally_config_table_add(&runs->configs, info.config, info.config_count));
     source_add_names(opened, all_names);
     source_tell_notes(opened);
     strings_make_room(&runs->names, seen->series_count);
@@ -225,19 +230,20 @@ static void read_run(comparison *runs, size_t run, overview_options options, str
     }
     if (run && runs->differences) {
         runs->differences[run] = first_difference((source *[]){&runs->runs[0], opened},
-                                                  (const overview *[]){runs->seen[0], seen});
+                                                  (const tally_overview *[]){runs->seen[0], seen});
         runs->has_difference |= runs->differences[run].name != NULL;
     }
     if (run)
         source_close(opened);
 }
 
-static void read_runs(comparison *runs, const strings *paths, overview_options options) {
+static void read_runs(comparison *runs, const strings *paths, selection chosen) {
+    tally_overview_options options = {.choice = choice_of(&chosen)};
     strings all_names = {0};
     runs->count = runs->configs.run_count = paths->count;
     runs->labels = label_runs(paths->items, paths->count);
     runs->runs = allocate(paths->count, sizeof *runs->runs);
-    runs->seen = allocate(paths->count, sizeof(overview *));
+    runs->seen = allocate(paths->count, sizeof(tally_overview *));
     for (size_t run = 0; run < paths->count; run++) {
         runs->runs[run] = source_open(paths->items[run]);
         read_run(runs, run, options, &all_names);
@@ -245,7 +251,7 @@ static void read_runs(comparison *runs, const strings *paths, overview_options o
     source_close(&runs->runs[0]);
     strings_sort(&runs->names);
     strings_sort(&all_names);
-    require_matches(options.patterns, &all_names);
+    require_matches(chosen.patterns, &all_names);
     strings_free(&all_names);
 }
 
@@ -255,8 +261,8 @@ static int compare(const arguments *given) {
     if (option_is_set(given, "exact"))
         runs.differences = allocate(given->operands.count, sizeof *runs.differences);
     read_runs(&runs, &given->operands,
-              (overview_options){.patterns = option_values(given, "metric"),
-                                 .excluded = option_values(given, "exclude")});
+              (selection){.patterns = option_values(given, "metric"),
+                          .excluded = option_values(given, "exclude")});
     if (option_is_set(given, "json"))
         print_json(&runs);
     else

@@ -4,7 +4,7 @@
 #include "files/output.h"
 #include "runs/source.h"
 #include "steptally/sink.h"
-#include "text/phrases.h"
+#include "view/phrases.h"
 
 static void add_option(void *context, const tally_sink_state *state) {
     tally_put_format(context, " --to %s", state->name);
@@ -26,7 +26,7 @@ static int import(const arguments *given) {
     source_tell_notes(&run);
     tally_run_info info = source_info(&run);
     print(PLAIN, "Imported %s series from %s (%s) into %s\n",
-          grouped((int64_t)info.name_count).text, run.path, format_title(info.format), dir);
+          tally_grouped((int64_t)info.name_count).text, run.path, format_title(info.format), dir);
     if (old_sinks.length)
         notify("the sinks of %s still hold the run that was replaced; for this one, run "
                "steptally sync %s%s",

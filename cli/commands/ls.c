@@ -1,9 +1,6 @@
-#include <dirent.h>
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "arguments/patterns.h"
 #include "base/names.h"
@@ -13,7 +10,7 @@
 #include "runs/source.h"
 #include "terminal/table.h"
 #include "text/json.h"
-#include "text/phrases.h"
+#include "view/phrases.h"
 
 typedef enum sort_column { BY_RUN, BY_STATUS, BY_STEP, BY_UPDATED, BY_METRIC } sort_column;
 static const char *const COLUMN_NAMES[] = {"run", "status", "step", "updated"};
@@ -38,42 +35,6 @@ typedef struct listing {
     const char *sort_metric;
     int direction;
 } listing;
-
-/* Hidden folders are passed over. A link counts if it leads to a run, and is not searched, so there
- * are no loops. */
-static void find_runs(const char *folder, strings *paths) {
-    progress_show("searching", -1);
-    if (tally_is_run(folder))
-        strings_add(paths, folder);
-    DIR *entries = tally_open_folder(folder);
-    if (!entries) {
-        notify("cannot look in %s: %s", folder, strerror(errno));
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        if (entry->d_name[0] == '.' || entry->d_type == DT_REG)
-            continue;
-        char *path =
-            allocated(tally_path_join(strcmp(folder, ".") == 0 ? "" : folder, entry->d_name));
-        struct stat file;
-        if (entry->d_type == DT_DIR || (lstat(path, &file) == 0 && S_ISDIR(file.st_mode)))
-            find_runs(path, paths);
-        else if (is_folder(path) && tally_is_run(path))
-            strings_add(paths, path);
-        free(path);
-    }
-    closedir(entries);
-}
-
-static void search(const char *root, strings *paths) {
-    struct stat file;
-    if (stat(root, &file) != 0)
-        fail("cannot open %s: %s", root, strerror(errno));
-    if (S_ISDIR(file.st_mode))
-        find_runs(root, paths);
-    else
-        strings_add(paths, root);
-}
 
 static void keep_values(listing *list, listed_run *run, const tally_row *latest) {
     run->values = allocate(latest->count, sizeof *run->values);
@@ -151,9 +112,9 @@ static void set_key(listing *list, listed_run *run, const char *metric) {
 static int by_key(const void *first, const void *second, void *direction) {
     const listed_run *left = first, *right = second;
     int order = left->has_key && right->has_key
-                    ? *(int *)direction * compare_values(left->key, right->key)
+                    ? *(int *)direction * tally_compare_values(left->key, right->key)
                     : right->has_key - left->has_key;
-    return order ? order : compare_names(left->path, right->path);
+    return order ? order : tally_compare_names(left->path, right->path);
 }
 
 static void sort_runs(listing *list) {
@@ -182,8 +143,8 @@ static void print_table(const listing *list) {
                       run->state ? tally_run_state_name(run->state) : "-");
         else
             table_add(&grid, BAD, "unreadable");
-        table_add(&grid, PLAIN, "%s", run->has_rows ? grouped(run->step).text : "-");
-        table_add(&grid, FAINT, "%s", age(run->update_time).text);
+        table_add(&grid, PLAIN, "%s", run->has_rows ? tally_grouped(run->step).text : "-");
+        table_add(&grid, FAINT, "%s", tally_age(run->update_time).text);
         for (size_t index = 0; index < list->columns.count; index++)
             table_add_value(&grid, PLAIN, value_of(run, list->columns.items[index]));
         table_add(&grid, FAINT, "%s", run->format ? format_title(run->format) : "");
@@ -192,23 +153,23 @@ static void print_table(const listing *list) {
 }
 
 static void print_json(const listing *list) {
-    json document = {0};
-    json_open(&document, NULL, '[');
+    tally_json document = {0};
+    tally_json_open(&document, NULL, '[');
     for (const listed_run *run = list->runs; run < list->runs + list->paths.count; run++) {
-        json_open(&document, NULL, '{');
-        json_string(&document, "path", run->path);
-        json_string(&document, "format", run->format);
-        json_string(&document, "status",
-                    run->format ? tally_run_state_name(run->state) : "unreadable");
-        json_optional(&document, "step", run->has_rows, tally_int(run->step));
-        json_time(&document, "updated", run->update_time);
-        json_open(&document, "metrics", '{');
+        tally_json_open(&document, NULL, '{');
+        tally_json_string(&document, "path", run->path);
+        tally_json_string(&document, "format", run->format);
+        tally_json_string(&document, "status",
+                          run->format ? tally_run_state_name(run->state) : "unreadable");
+        tally_json_optional(&document, "step", run->has_rows, tally_int(run->step));
+        tally_json_time(&document, "updated", run->update_time);
+        tally_json_open(&document, "metrics", '{');
         for (size_t index = 0; index < run->names.count; index++)
-            json_value(&document, run->names.texts[index], run->values[index]);
-        json_close(&document, '}');
-        json_close(&document, '}');
+            tally_json_value(&document, run->names.texts[index], run->values[index]);
+        tally_json_close(&document, '}');
+        tally_json_close(&document, '}');
     }
-    json_close(&document, ']');
+    tally_json_close(&document, ']');
     json_print(&document);
 }
 
@@ -228,9 +189,9 @@ static int ls(const arguments *given) {
         strings_add(&list.patterns, metrics->items[index]);
     choose_sort(&list, option_text(given, "sort"));
     for (size_t index = 0; index < roots->count; index++)
-        search(roots->items[index], &list.paths);
+        find_runs(roots->items[index], &list.paths);
     if (!roots->count)
-        search(".", &list.paths);
+        find_runs(".", &list.paths);
     strings_sort(&list.paths);
 
     list.runs = allocate(list.paths.count, sizeof *list.runs);

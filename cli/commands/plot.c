@@ -121,7 +121,7 @@ static void check_points(chart *figure, const char *range) {
         fail("\"%s\" has no value above 0 to put on a log scale", figure->title);
     if (figure->not_positive_count)
         notify("the log scale leaves out %s of 0 or less",
-               counted(figure->not_positive_count, "value").text);
+               tally_counted(figure->not_positive_count, "value").text);
     if (!has_values) /* Only the marks of NaNs are drawn. */
         figure->values = (axis){.low = 0, .high = 1};
 }

@@ -1,13 +1,17 @@
 #include <stdlib.h>
 
+#include "arguments/patterns.h"
 #include "base/json.h"
+#include "base/secrets.h"
 #include "chart/chart.h"
 #include "commands/commands.h"
 #include "messages/glyphs.h"
-#include "runs/config.h"
-#include "runs/overview.h"
+#include "runs/source.h"
 #include "terminal/table.h"
-#include "text/phrases.h"
+#include "text/json.h"
+#include "view/overview.h"
+#include "view/phrases.h"
+#include "view/settings.h"
 
 enum { SHAPE_BUCKETS = 256, TOTAL_BUCKETS = 1 << 18, NARROWEST_SPARKLINE = 8, EVENTS_SHOWN = 5 };
 
@@ -20,19 +24,20 @@ static void print_fact(style look, const char *before, const char *fact) {
     print(look, "%s%s", before, fact);
 }
 
-static void print_heading(const source *run, const tally_run_info *info, const overview *seen) {
+static void print_heading(const source *run, const tally_run_info *info,
+                          const tally_overview *seen) {
     print_within(BOLD, run->path, terminal_width());
     if (info->state)
         print_fact(state_style(info->state), "", tally_run_state_name(info->state));
     print_fact(PLAIN, "", format_title(info->format));
     if (seen->row_count)
-        print_fact(PLAIN, "step ", grouped(seen->last_step).text);
+        print_fact(PLAIN, "step ", tally_grouped(seen->last_step).text);
     if (seen->last_epoch)
-        print_fact(PLAIN, "epoch ", grouped(seen->last_epoch).text);
+        print_fact(PLAIN, "epoch ", tally_grouped(seen->last_epoch).text);
     if (seen->last_time > seen->first_time)
-        print_fact(PLAIN, "", duration(seen->last_time - seen->first_time).text);
-    if (*age(info->update_time).text)
-        print_fact(PLAIN, "updated ", age(info->update_time).text);
+        print_fact(PLAIN, "", tally_duration(seen->last_time - seen->first_time).text);
+    if (*tally_age(info->update_time).text)
+        print_fact(PLAIN, "updated ", tally_age(info->update_time).text);
     end_line();
 }
 
@@ -43,9 +48,10 @@ static void print_config(const tally_run_info *info) {
     end_line();
     TALLY_SCOPED(tally_buffer_free) tally_buffer space = {0};
     for (size_t index = 0; index < info->config_count; index++) {
-        tally_setting shown = shown_setting(&info->config[index], &space);
+        tally_setting shown;
+        require_memory(tally_mask_setting(&info->config[index], &space, &shown));
         const char *key = shown.key;
-        char *value = setting_text(&shown);
+        char *value = allocated(tally_setting_text(&shown));
         int needed = GAP + shown_width(key) + 1 + shown_width(value);
         if (index && (width == UNLIMITED || terminal_column() + needed > width))
             end_line();
@@ -59,12 +65,12 @@ static void print_config(const tally_run_info *info) {
     end_line();
 }
 
-static void add_mark(table *grid, style look, mark point) {
+static void add_mark(table *grid, style look, tally_mark point) {
     table_add_value(grid, look, &point.value);
-    table_add(grid, FAINT, "@%s", grouped(point.step).text);
+    table_add(grid, FAINT, "@%s", tally_grouped(point.step).text);
 }
 
-static void print_series(const overview *seen) {
+static void print_series(const tally_overview *seen) {
     table grid = {0};
     table_add_column(&grid, "series", COLUMN_SHRINKS);
     table_add_column(&grid, "count", COLUMN_RIGHT | COLUMN_WANTED);
@@ -76,42 +82,42 @@ static void print_series(const overview *seen) {
     }
     table_add_column(&grid, "", 0);
     for (size_t index = 0; index < seen->series_count; index++) {
-        const series_overview *series = &seen->series[index];
+        const tally_series_overview *series = &seen->series[index];
         table_add(&grid, PLAIN, "%s", series->name);
-        table_add(&grid, PLAIN, "%s", grouped(series->count).text);
-        add_mark(&grid, BOLD, series->last);
-        add_mark(&grid, PLAIN, series->least);
-        add_mark(&grid, PLAIN, series->greatest);
+        table_add(&grid, PLAIN, "%s", tally_grouped(series->summary.count).text);
+        add_mark(&grid, BOLD, series->summary.last);
+        add_mark(&grid, PLAIN, series->summary.least);
+        add_mark(&grid, PLAIN, series->summary.greatest);
         table_add(&grid, PLAIN, "%s", "");
     }
     int room = terminal_width() - table_width(&grid) - 2;
     room = room < NARROWEST_SPARKLINE ? NARROWEST_SPARKLINE : room;
     tally_buffer line = {0};
     for (size_t index = 0; index < seen->series_count; index++) {
-        const series_overview *series = &seen->series[index];
+        const tally_series_overview *series = &seen->series[index];
         tally_buffer_clear(&line);
         add_sparkline(&line, &series->shape, room < WIDEST_SPARKLINE ? room : WIDEST_SPARKLINE);
         table_set(&grid, index, grid.column_count - 1,
-                  series->nonfinite_count ? BAD : line_style(0), text_of(&line));
+                  series->summary.nonfinite_count ? BAD : line_style(0), text_of(&line));
     }
     tally_buffer_free(&line);
     table_print(&grid);
 }
 
-static void print_events(const overview *seen) {
-    size_t first = overview_first_event(seen, EVENTS_SHOWN);
+static void print_events(const tally_overview *seen) {
+    size_t first = tally_overview_first_event(seen, EVENTS_SHOWN);
     end_line();
     if (first)
-        print(FAINT, "%s before these\n", counted((int64_t)first, "event").text);
+        print(FAINT, "%s before these\n", tally_counted((int64_t)first, "event").text);
     for (size_t index = first; index < seen->event_count; index++) {
-        const tally_event *event = overview_event(seen, index);
+        const tally_event *event = tally_overview_event(seen, index);
         print_within(DOUBTFUL, event->kind, 16);
-        print(FAINT, " @%s  ", grouped(event->step).text);
+        print(FAINT, " @%s  ", tally_grouped(event->step).text);
         print_wrapped(PLAIN, event->message);
     }
 }
 
-static void print_overview(const source *run, const overview *seen) {
+static void print_overview(const source *run, const tally_overview *seen) {
     tally_run_info info = source_info(run);
     print_heading(run, &info, seen);
     if (info.config_count)
@@ -125,26 +131,27 @@ static void print_overview(const source *run, const overview *seen) {
         print_events(seen);
 }
 
-static void print_json(const source *run, const overview *seen) {
+static void print_json(const source *run, const tally_overview *seen) {
     tally_run_info info = source_info(run);
-    json document = {0};
-    json_open(&document, NULL, '{');
-    json_add_run(&document, run, seen);
-    json_open(&document, "config", '{');
+    tally_json document = {0};
+    tally_json_open(&document, NULL, '{');
+    tally_json_add_run(&document, run->path, &info, seen);
+    tally_json_open(&document, "config", '{');
     TALLY_SCOPED(tally_buffer_free) tally_buffer space = {0};
     for (size_t index = 0; index < info.config_count; index++) {
-        tally_setting shown = shown_setting(&info.config[index], &space);
-        tally_json_put_setting(json_item(&document, shown.key), &shown);
+        tally_setting shown;
+        require_memory(tally_mask_setting(&info.config[index], &space, &shown));
+        tally_json_put_setting(tally_json_item(&document, shown.key), &shown);
     }
-    json_close(&document, '}');
-    json_open(&document, "series", '[');
+    tally_json_close(&document, '}');
+    tally_json_open(&document, "series", '[');
     for (size_t index = 0; index < seen->series_count; index++) {
-        json_open(&document, NULL, '{');
-        json_add_series(&document, &seen->series[index]);
-        json_close(&document, '}');
+        tally_json_open(&document, NULL, '{');
+        tally_json_add_series(&document, &seen->series[index]);
+        tally_json_close(&document, '}');
     }
-    json_close(&document, ']');
-    json_close(&document, '}');
+    tally_json_close(&document, ']');
+    tally_json_close(&document, '}');
     json_print(&document);
 }
 
@@ -152,15 +159,16 @@ static int show(const arguments *given) {
     bool as_json = option_is_set(given, "json");
     const strings *patterns = option_values(given, "metric");
     source run = source_open(given->operands.items[0]);
-    overview *seen = overview_read(&run, (overview_options){.patterns = patterns,
-                                                            .buckets = as_json ? 0 : SHAPE_BUCKETS,
-                                                            .total_buckets = TOTAL_BUCKETS});
+    tally_overview *seen = source_overview(
+        &run, (tally_overview_options){.choice = choice_of(&(selection){patterns, NULL}),
+                                       .buckets = as_json ? 0 : SHAPE_BUCKETS,
+                                       .total_buckets = TOTAL_BUCKETS});
     source_require_matches(&run, patterns);
     if (as_json)
         print_json(&run, seen);
     else
         print_overview(&run, seen);
-    overview_free(seen);
+    tally_overview_free(seen);
     source_close(&run);
     return EXIT_CLEAN;
 }

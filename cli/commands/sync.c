@@ -5,7 +5,7 @@
 #include "messages/progress.h"
 #include "runs/source.h"
 #include "steptally/sink.h"
-#include "text/phrases.h"
+#include "view/phrases.h"
 
 static void on_warning(void *context, const char *message) {
     (void)context;
@@ -14,14 +14,14 @@ static void on_warning(void *context, const char *message) {
 
 static void on_progress(void *context, const char *sink, int64_t rows, bool done) {
     if (!done) {
-        progress_show(phrased("sending: %s", counted(rows, "row").text).text, -1);
+        progress_show(tally_phrased("sending: %s", tally_counted(rows, "row").text).text, -1);
         return;
     }
     ++*(size_t *)context;
     print(BOLD, "%s", sink);
     print(GOOD, " is up to date");
     if (rows)
-        print(PLAIN, ": sent %s", counted(rows, "row").text);
+        print(PLAIN, ": sent %s", tally_counted(rows, "row").text);
     end_line();
 }
 
@@ -60,7 +60,7 @@ static void catch_up(const char *dir, const strings *sinks) {
 
 static int synchronize(const arguments *given) {
     const strings *sinks = option_values(given, "to"), *unwanted = option_values(given, "forget");
-    char *dir = run_folder(given->operands.items[0]);
+    char *dir = allocated(tally_run_folder(given->operands.items[0]));
     source run = source_open(dir);
     const char *format = source_info(&run).format;
     if (strcmp(format, "runlog") != 0)

@@ -88,7 +88,7 @@ static void print_new_items(follower *reading) {
     kept_row copy = {0};
     for (tally_item item; source_next(&reading->run, &item);) {
         if (item.event) {
-            notify("%s at step %s: %s", item.event->kind, grouped(item.event->step).text,
+            notify("%s at step %s: %s", item.event->kind, tally_grouped(item.event->step).text,
                    item.event->message);
         } else if (copy_chosen(reading, item.row, &copy)) {
             if (!reading->printer.column_count)

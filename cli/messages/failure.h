@@ -20,6 +20,11 @@ static inline void require_ok(tally_status status, const tally_error *error) {
         fail("%s", error->message);
 }
 
+static inline void require_memory(bool had_enough) {
+    if (!had_enough)
+        fail("out of memory");
+}
+
 /* These end the program when memory runs out. New memory is zeroed. */
 void *allocated(void *memory) __attribute__((returns_nonnull));
 static inline void *allocate(size_t count, size_t size) {

@@ -13,13 +13,6 @@ int32_t next_character(const char **at) {
     return width ? (int32_t)character : NOT_A_CHARACTER;
 }
 
-bool is_control(int32_t character) {
-    return character < 0x20 || (character >= 0x7F && character <= 0x9F) ||
-           (character >= 0x2028 && character <= 0x202E) ||
-           (character >= 0x2066 && character <= 0x2069) || character == 0xFFFE ||
-           character == 0xFFFF;
-}
-
 /* The output is UTF-8 whatever the user's locale, which on a cluster is often unset. */
 static int character_width(int32_t character) {
     static bool locale_is_set;
@@ -36,7 +29,7 @@ glyph next_glyph(const char **at) {
     const char *start = *at;
     int32_t character = next_character(at);
     glyph shown = {{0}, 0};
-    if (!is_control(character)) {
+    if (!tally_is_control(character)) {
         memcpy(shown.bytes, start, (size_t)(*at - start));
         shown.width = character_width(character);
     } else if (character == '\n' || character == '\t') {

@@ -11,9 +11,6 @@ enum { NOT_A_CHARACTER = -1 };
 /* Steps over one character, or over one byte that is not UTF-8. */
 int32_t next_character(const char **at);
 
-/* Whether a terminal or a page would act on the character: controls, and changes of direction. */
-bool is_control(int32_t character);
-
 /* One character as it is shown: itself, or an escape such as \x1b. */
 typedef struct glyph {
     char bytes[12];

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "text/phrases.h"
+#include "view/phrases.h"
 
 /* One series in both runs. The points of the run that is ahead wait for the other's. */
 typedef struct pairing {
     const char *name;
     int64_t counts[2], taken[2];
-    mark *waiting;
+    tally_mark *waiting;
     size_t first, end, capacity;
     bool differs;
 } pairing;
@@ -22,16 +22,17 @@ typedef struct comparison {
     difference earliest;
 } comparison;
 
-static void pair_series(comparison *state, const overview *const seen[2]) {
+static void pair_series(comparison *state, const tally_overview *const seen[2]) {
     state->pairings = allocate(seen[0]->series_count + seen[1]->series_count, sizeof(pairing));
     for (int side = 0; side < 2; side++) {
         for (size_t index = 0; index < seen[side]->series_count; index++) {
-            const series_overview *series = &seen[side]->series[index];
-            const series_overview *twin = side ? overview_find(seen[0], series->name) : NULL;
+            const tally_series_overview *series = &seen[side]->series[index];
+            const tally_series_overview *twin =
+                side ? tally_overview_find(seen[0], series->name) : NULL;
             pairing *pair =
                 &state->pairings[twin ? (size_t)(twin - seen[0]->series) : state->pairing_count++];
             pair->name = series->name;
-            pair->counts[side] = series->count;
+            pair->counts[side] = series->summary.count;
             RESERVE(state->by_number[side], state->number_count[side], (size_t)series->number + 1);
             state->by_number[side][series->number] = pair;
         }
@@ -39,8 +40,8 @@ static void pair_series(comparison *state, const overview *const seen[2]) {
 }
 
 /* `theirs` is NULL if the other run's series has ended. */
-static void note_difference(comparison *state, pairing *pair, int side, mark ours,
-                            const mark *theirs) {
+static void note_difference(comparison *state, pairing *pair, int side, tally_mark ours,
+                            const tally_mark *theirs) {
     /* Once one run has no more, points that wait for it may yet differ earlier. */
     pair->differs = theirs != NULL;
     int64_t step = theirs && theirs->step < ours.step ? theirs->step : ours.step;
@@ -56,17 +57,17 @@ static void note_difference(comparison *state, pairing *pair, int side, mark our
     }
 }
 
-static void keep_waiting(pairing *pair, mark point) {
+static void keep_waiting(pairing *pair, tally_mark point) {
     if (pair->first && pair->first >= pair->end / 2) {
         pair->end -= pair->first;
-        memmove(pair->waiting, pair->waiting + pair->first, pair->end * sizeof(mark));
+        memmove(pair->waiting, pair->waiting + pair->first, pair->end * sizeof(tally_mark));
         pair->first = 0;
     }
     RESERVE(pair->waiting, pair->capacity, pair->end + 1);
     pair->waiting[pair->end++] = point;
 }
 
-static void take_point(comparison *state, pairing *pair, int side, mark point) {
+static void take_point(comparison *state, pairing *pair, int side, tally_mark point) {
     /* A live run may have grown since its overview. */
     if (!pair || pair->differs || pair->taken[side] == pair->counts[side])
         return;
@@ -77,13 +78,13 @@ static void take_point(comparison *state, pairing *pair, int side, mark point) {
     } else if (index >= pair->taken[!side]) {
         keep_waiting(pair, point);
     } else {
-        mark theirs = pair->waiting[pair->first++];
-        if (theirs.step != point.step || !same_value(theirs.value, point.value))
+        tally_mark theirs = pair->waiting[pair->first++];
+        if (theirs.step != point.step || !tally_same_value(theirs.value, point.value))
             note_difference(state, pair, side, point, &theirs);
     }
 }
 
-difference first_difference(source *const runs[2], const overview *const seen[2]) {
+difference first_difference(source *const runs[2], const tally_overview *const seen[2]) {
     comparison state = {0};
     pair_series(&state, seen);
     const tally_row *rows[2];
@@ -101,7 +102,7 @@ difference first_difference(source *const runs[2], const overview *const seen[2]
         for (const tally_point *point = row->points; point < row->points + row->count; point++)
             if (point->series < state.number_count[side])
                 take_point(&state, state.by_number[side][point->series], side,
-                           (mark){row->step, point->value});
+                           (tally_mark){row->step, point->value});
         rows[side] = source_next_row(runs[side]);
     }
     for (size_t index = 0; index < state.pairing_count; index++)

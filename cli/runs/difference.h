@@ -2,7 +2,7 @@
 #ifndef CLI_RUNS_DIFFERENCE_H
 #define CLI_RUNS_DIFFERENCE_H
 
-#include "runs/overview.h"
+#include "runs/source.h"
 
 typedef struct difference {
     const char *name; /* Of the series; NULL if the runs are the same. */
@@ -13,6 +13,6 @@ typedef struct difference {
 
 /* Reads both runs again, and compares the n-th point of each series in their overviews with the
  * other's n-th, by step and value. So it does not matter how the points are grouped into rows. */
-difference first_difference(source *const runs[2], const overview *const seen[2]);
+difference first_difference(source *const runs[2], const tally_overview *const seen[2]);
 
 #endif

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "arguments/patterns.h"
-#include "base/secrets.h"
 #include "files/output.h"
 #include "messages/progress.h"
+#include "view/settings.h"
 
 static bool on_progress(void *context, double fraction) {
     (void)context;
@@ -26,25 +26,13 @@ source source_open(const char *path) {
     return run;
 }
 
-static const tally_event *mask_event(source *run, const tally_event *event) {
-    tally_buffer *texts = &run->masked_texts;
-    tally_buffer_clear(texts);
-    tally_put_masked_change(texts, event->message);
-    tally_put_u8(texts, 0);
-    size_t name = texts->length;
-    if (event->name)
-        tally_put_masked_key(texts, event->name, strchr(event->name, 0));
-    run->masked_event = *event;
-    run->masked_event.message = text_of(texts);
-    run->masked_event.name = event->name ? run->masked_event.message + name : NULL;
-    return &run->masked_event;
-}
-
 bool source_next(source *run, tally_item *item) {
     tally_error error;
     require_ok(tally_reader_next(run->reader, item, &error), &error);
-    if (item->event && strcmp(item->event->kind, "config") == 0)
-        item->event = mask_event(run, item->event);
+    if (item->event) {
+        free(run->shown_event);
+        item->event = run->shown_event = allocated(tally_shown_event(item->event));
+    }
     return item->row || item->event;
 }
 
@@ -53,6 +41,13 @@ const tally_row *source_next_row(source *run) {
     while (source_next(run, &item) && !item.row) {
     }
     return item.row;
+}
+
+tally_overview *source_overview(source *run, tally_overview_options options) {
+    tally_overview *seen;
+    tally_error error;
+    require_ok(tally_overview_read(run->reader, options, &seen, &error), &error);
+    return seen;
 }
 
 tally_run_info source_info(const source *run) {
@@ -88,7 +83,7 @@ void source_tell_notes(source *run) {
 void source_close(source *run) {
     source_tell_notes(run);
     tally_reader_free(run->reader);
-    tally_buffer_free(&run->masked_texts);
+    free(run->shown_event);
     run->reader = NULL;
 }
 
@@ -111,11 +106,21 @@ const char *format_title(const char *format) {
     return format;
 }
 
-char *run_folder(const char *path) {
-    const char *slash = strrchr(path, '/');
-    if (is_folder(path) || access(path, F_OK) != 0)
-        return duplicate(path);
-    return slash ? formatted("%.*s", (int)(slash + 1 - path), path) : duplicate(".");
+static bool on_folder(void *context, const char *folder, int failure) {
+    (void)context;
+    progress_show("searching", -1);
+    if (failure)
+        notify("cannot look in %s: %s", folder, strerror(failure));
+    return true;
+}
+
+void find_runs(const char *root, strings *paths) {
+    tally_names found = {0};
+    tally_error error;
+    require_ok(tally_find_runs(root, &found, on_folder, NULL, &error), &error);
+    for (size_t index = 0; index < found.count; index++)
+        strings_add(paths, found.texts[index]);
+    tally_names_free(&found);
 }
 
 /* The length of the folders that start every path, and leave something of each. */

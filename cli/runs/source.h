@@ -6,13 +6,14 @@
 #include "base/run_state.h"
 #include "terminal/terminal.h"
 #include "text/text.h"
+#include "view/overview.h"
+#include "view/search.h"
 
 typedef struct source {
     const char *path;
     tally_reader *reader;
     size_t notes_told;
-    tally_event masked_event;
-    tally_buffer masked_texts;
+    tally_event *shown_event;
 } source;
 
 source source_open(const char *path);
@@ -20,6 +21,7 @@ source source_open(const char *path);
 bool source_next(source *run, tally_item *item);
 /* The next row, passing over events; NULL at the end. */
 const tally_row *source_next_row(source *run);
+tally_overview *source_overview(source *run, tally_overview_options options);
 tally_run_info source_info(const source *run);
 /* Adds the names of the series that it has met. */
 void source_add_names(const source *run, strings *names);
@@ -33,8 +35,8 @@ void source_close(source *run);
 style state_style(tally_run_state state);
 const char *format_title(const char *format);
 
-/* The folder of a run that is named by its folder or by a file in it, as a new string. */
-char *run_folder(const char *path);
+/* Adds the runs under `root`, in no order. */
+void find_runs(const char *root, strings *paths);
 /* Short names for runs: their paths, without the folders that all of them share. */
 strings label_runs(char *const *paths, size_t count);
 

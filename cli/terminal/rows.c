@@ -20,7 +20,7 @@ static void widen(row_printer *printer, int *width, const char *content, int lea
 }
 
 void rows_prepare(row_printer *printer, const tally_row *row) {
-    widen(printer, &printer->step_width, grouped(row->step).text, STEP_WIDTH);
+    widen(printer, &printer->step_width, tally_grouped(row->step).text, STEP_WIDTH);
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
         RESERVE(printer->places, printer->place_capacity, (size_t)point->series + 1);
         size_t *place = &printer->places[point->series];
@@ -31,7 +31,7 @@ void rows_prepare(row_printer *printer, const tally_row *row) {
         }
         int *width = &printer->columns[*place - 1].width;
         widen(printer, width, point->name, NUMBER_WIDTH);
-        widen(printer, width, brief(point->value).text, NUMBER_WIDTH);
+        widen(printer, width, tally_brief(point->value).text, NUMBER_WIDTH);
     }
 }
 
@@ -68,7 +68,7 @@ static void print_cells(row_printer *printer, const tally_row *row) {
         row_column *column = &printer->columns[index];
         owed += GAP + column->width;
         if (column->value) {
-            print(style_of(*column->value), "%*s", owed, brief(*column->value).text);
+            print(style_of(*column->value), "%*s", owed, tally_brief(*column->value).text);
             column->value = NULL;
             owed = 0;
         }
@@ -78,7 +78,7 @@ static void print_cells(row_printer *printer, const tally_row *row) {
 static void print_pairs(const row_printer *printer, const tally_row *row) {
     int indent = fields_width(printer), column = indent, width = terminal_width();
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
-        phrase value = brief(point->value);
+        tally_phrase value = tally_brief(point->value);
         int fixed = GAP + 1 + shown_width(value.text);
         if (column > indent && column + fixed + shown_width(point->name) > width) {
             end_line();
@@ -93,16 +93,16 @@ static void print_pairs(const row_printer *printer, const tally_row *row) {
 }
 
 static void print_json(const row_printer *printer, const tally_row *row) {
-    json document = {0};
-    json_open(&document, NULL, '{');
-    json_int(&document, "step", row->step);
-    json_optional(&document, "epoch", printer->has_epochs, tally_int(row->epoch));
-    json_time(&document, "wall_time", row->wall_time);
-    json_open(&document, "values", '{');
+    tally_json document = {0};
+    tally_json_open(&document, NULL, '{');
+    tally_json_int(&document, "step", row->step);
+    tally_json_optional(&document, "epoch", printer->has_epochs, tally_int(row->epoch));
+    tally_json_time(&document, "wall_time", row->wall_time);
+    tally_json_open(&document, "values", '{');
     for (const tally_point *point = row->points; point < row->points + row->count; point++)
-        json_value(&document, point->name, point->value);
-    json_close(&document, '}');
-    json_close(&document, '}');
+        tally_json_value(&document, point->name, point->value);
+    tally_json_close(&document, '}');
+    tally_json_close(&document, '}');
     json_print(&document);
 }
 
@@ -117,11 +117,11 @@ void rows_print(row_printer *printer, const tally_row *row) {
         print_titles(printer, as_table);
     printer->titles_are_stale = false;
     printer->has_printed = true;
-    print(PLAIN, "%*s", printer->step_width, grouped(row->step).text);
+    print(PLAIN, "%*s", printer->step_width, tally_grouped(row->step).text);
     if (printer->has_epochs)
-        print(FAINT, "  %*s", EPOCH_WIDTH, grouped(row->epoch).text);
+        print(FAINT, "  %*s", EPOCH_WIDTH, tally_grouped(row->epoch).text);
     if (printer->has_times)
-        print(FAINT, "  %*s", TIME_WIDTH, time_of_day(row->wall_time).text);
+        print(FAINT, "  %*s", TIME_WIDTH, tally_time_of_day(row->wall_time).text);
     if (as_table)
         print_cells(printer, row);
     else

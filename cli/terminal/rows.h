@@ -3,7 +3,7 @@
 #ifndef CLI_TERMINAL_ROWS_H
 #define CLI_TERMINAL_ROWS_H
 
-#include "text/phrases.h"
+#include "view/phrases.h"
 
 typedef struct row_column {
     const char *name; /* Borrowed from the rows. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "messages/glyphs.h"
-#include "text/phrases.h"
 #include "text/text.h"
+#include "view/phrases.h"
 
 /* How far text is cut to keep an optional column, to keep a wanted one, and to fit at all. */
 enum { ROOMY_WIDTH = 28, READABLE_WIDTH = 14, NARROWEST_WIDTH = 7 };
@@ -20,7 +20,8 @@ void table_add(table *grid, style look, const char *format, ...) {
 
 void table_add_value(table *grid, style look, const tally_value *value) {
     if (value)
-        table_add(grid, isfinite(tally_to_double(*value)) ? look : BAD, "%s", brief(*value).text);
+        table_add(grid, isfinite(tally_to_double(*value)) ? look : BAD, "%s",
+                  tally_brief(*value).text);
     else
         table_add(grid, FAINT, "-");
 }

@@ -35,10 +35,8 @@ void strings_add(strings *list, const char *string) {
     list->items[list->count++] = duplicate(string);
 }
 
-int compare_names(const char *left, const char *right) { return strverscmp(left, right); }
-
 static int by_name(const void *left, const void *right) {
-    return compare_names(*(char *const *)left, *(char *const *)right);
+    return tally_compare_names(*(char *const *)left, *(char *const *)right);
 }
 
 void strings_sort(strings *list) {

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "messages/failure.h"
+#include "view/choice.h"
 
 /* The buffer's own memory as a string. The program ends if the buffer ran out of memory. */
 char *text_of(tally_buffer *buffer);
@@ -24,7 +25,7 @@ typedef struct strings {
 } strings;
 
 void strings_add(strings *list, const char *string);
-/* Sorts the list by compare_names, and leaves each string in it once. */
+/* Sorts the list by tally_compare_names, and leaves each string in it once. */
 void strings_sort(strings *list);
 /* For a list that will be sorted in the end, before `count` more are added. It sorts a list that is
  * full, so that repeats neither pile up nor cost a sort each time. */
@@ -32,8 +33,5 @@ void strings_make_room(strings *list, size_t count);
 /* In a sorted list. */
 bool strings_contain(const strings *list, const char *string);
 void strings_free(strings *list);
-
-/* The order in which names are listed: "run2" comes before "run10". */
-int compare_names(const char *left, const char *right);
 
 #endif

@@ -20,7 +20,7 @@ MAY_USE = {
     "src/formats": ["src/base"],
     "src/sinks": ["src/formats", "src/runlog"],
     "src/history": ["src/formats", "src/runlog"],
-    "src/view": ["src/history"],
+    "src/view": ["src/history", "src/sinks"],
     "src/system": ["src/base"],
     "src/run": ["src/collective", "src/sinks", "src/history", "src/system"],
     "src/mpi": [],
@@ -32,6 +32,7 @@ MAY_USE = {
         "src/exchange",
         "src/run",
         "src/system",
+        "src/view",
     ],
     "examples": [],
 }

@@ -1,4 +1,4 @@
-#include "runs/spikes.h"
+#include "view/spikes.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ static double smaller(double left, double right) { return left < right ? left : 
 
 /* How far from the usual range a spike starts. The level counts too, so that a ripple on a smooth
  * series is none; and a constant, such as a batch size or a flag, must more than double. */
-static double tolerance(const spike_finder *finder) {
+static double tolerance(const tally_spike_finder *finder) {
     double range = finder->high - finder->low;
     double level = larger(fabs(finder->low), fabs(finder->high));
     if (range > 0)
@@ -18,7 +18,7 @@ static double tolerance(const spike_finder *finder) {
     return level > 0 ? level : INFINITY;
 }
 
-static void add_usual(spike_finder *finder, double value) {
+static void add_usual(tally_spike_finder *finder, double value) {
     if (finder->usual_count % BLOCK == 0) {
         finder->low = finder->usual_count ? finder->block_low : value;
         finder->high = finder->usual_count ? finder->block_high : value;
@@ -31,7 +31,7 @@ static void add_usual(spike_finder *finder, double value) {
     finder->high = larger(finder->high, value);
 }
 
-static void confirm(spike_finder *finder) {
+static void confirm(tally_spike_finder *finder) {
     if (!finder->count++)
         finder->first = finder->pending;
     if (finder->pending.size > finder->largest.size)
@@ -39,17 +39,17 @@ static void confirm(spike_finder *finder) {
     finder->points_away = 0;
 }
 
-static void add_unusual(spike_finder *finder, int64_t step, double value, double distance) {
+static void add_unusual(tally_spike_finder *finder, int64_t step, double value, double distance) {
     double size = distance / tolerance(finder);
     if (!finder->points_away || size > finder->pending.size)
-        finder->pending = (spike){step, value, finder->low, finder->high, size};
+        finder->pending = (tally_spike){step, value, finder->low, finder->high, size};
     if (++finder->points_away > LONGEST_SPIKE) {
         finder->points_away = 0;
         finder->usual_count = 0;
     }
 }
 
-void spikes_add(spike_finder *finder, int64_t step, double value) {
+void tally_spikes_add(tally_spike_finder *finder, int64_t step, double value) {
     double distance = larger(value - finder->high, finder->low - value);
     if (distance > 0 && finder->usual_count >= WARM_UP && distance > tolerance(finder)) {
         add_unusual(finder, step, value, distance);
@@ -62,7 +62,7 @@ void spikes_add(spike_finder *finder, int64_t step, double value) {
 
 /* A series that ends away from its range may have been on a spike. One that fell towards zero and
  * stayed there is more likely a schedule. */
-void spikes_finish(spike_finder *finder) {
+void tally_spikes_finish(tally_spike_finder *finder) {
     if (finder->points_away && fabs(finder->pending.value) > fabs(finder->pending.usual_high))
         confirm(finder);
 }

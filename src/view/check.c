@@ -1,0 +1,294 @@
+#include "view/check.h"
+
+#include <math.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "steptally/sink.h"
+#include "view/phrases.h"
+#include "view/search.h"
+#include "view/spikes.h"
+#include "view/stalls.h"
+
+typedef struct series_check {
+    const char *name;
+    bool chosen;
+    int64_t last_step; /* Outside evaluations. */
+    int64_t back_count, back_from, back_to;
+    int64_t nonfinite_count, nonfinite_step;
+    bool first_was_nan;
+    tally_spike_finder spikes;
+} series_check;
+
+typedef struct inspection {
+    tally_checkup *checkup;
+    tally_problems *problems; /* The checkup's. */
+    series_check *series;     /* By number. */
+    size_t series_count, series_capacity;
+    tally_stall_finder stalls;
+    bool in_evaluation;   /* Its rows may be at any step, such as an earlier checkpoint's. */
+    tally_buffer failure; /* ": " and the message of the last "failed" event. */
+    tally_run_info info;  /* Once the run has been read. */
+    char *dir;
+} inspection;
+
+static void check_step(series_check *series, int64_t step) {
+    if (step < series->last_step && !series->back_count++) {
+        series->back_from = series->last_step;
+        series->back_to = step;
+    }
+    series->last_step = step;
+}
+
+static void check_row(inspection *found, const tally_row *row) {
+    found->checkup->row_count++;
+    found->checkup->point_count += (int64_t)row->count;
+    tally_stalls_add_row(&found->stalls, row->step, row->wall_time);
+    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+        if (!TALLY_EXTEND(found->series, found->series_count, found->series_capacity,
+                          (size_t)point->series + 1, 0)) {
+            found->problems->failed = true;
+            return;
+        }
+        series_check *series = &found->series[point->series];
+        if (!series->name)
+            *series = (series_check){.name = point->name,
+                                     .chosen = tally_is_kept(found->checkup->choice, point->name),
+                                     .last_step = INT64_MIN};
+        if (!series->chosen)
+            continue;
+        if (!found->in_evaluation)
+            check_step(series, row->step);
+        double number = tally_to_double(point->value);
+        if (isfinite(number)) {
+            tally_spikes_add(&series->spikes, row->step, number);
+        } else if (!series->nonfinite_count++) {
+            series->nonfinite_step = row->step;
+            series->first_was_nan = isnan(number);
+        }
+    }
+}
+
+/* Only the event knows the rank, and it is all that is left of a value that was skipped. */
+static void add_nonfinite_event(inspection *found, const tally_event *event) {
+    if (event->name && !tally_is_kept(found->checkup->choice, event->name))
+        return;
+    tally_problem *added = tally_problems_add(found->problems, TALLY_PROBLEM_NONFINITE, event->name,
+                                              &event->step, "%s", event->message);
+    if (added)
+        added->rank = event->rank;
+}
+
+/* Events outlive the rows that a run supersedes when it goes back to `step`. */
+static void withdraw(tally_problems *problems, tally_problem_kind kind, int64_t step) {
+    for (size_t index = 0; index < problems->count; index++)
+        if (problems->items[index].kind == kind && problems->items[index].step >= step)
+            problems->items[index].withdrawn = true;
+}
+
+static void check_event(inspection *found, const tally_event *event) {
+    if (strcmp(event->kind, "nonfinite") == 0) {
+        add_nonfinite_event(found, event);
+    } else if (strcmp(event->kind, "dropped") == 0) {
+        tally_problems_add(found->problems, TALLY_PROBLEM_DAMAGE, NULL, &event->step, "%s",
+                           event->message);
+    } else if (strcmp(event->kind, "missing") == 0) {
+        withdraw(found->problems, TALLY_PROBLEM_MISSING,
+                 event->step); /* Each load of the state tells of it. */
+        tally_problems_add(found->problems, TALLY_PROBLEM_MISSING, NULL, &event->step, "%s",
+                           event->message);
+    } else if (strcmp(event->kind, "resume") == 0 || strcmp(event->kind, "rewind") == 0) {
+        withdraw(found->problems, TALLY_PROBLEM_NONFINITE, event->step);
+        withdraw(found->problems, TALLY_PROBLEM_MISSING, event->step);
+        tally_stalls_add_resume(&found->stalls);
+        found->in_evaluation = false;
+    } else if (strcmp(event->kind, "evaluation") == 0) {
+        found->in_evaluation = true;
+    } else if (strcmp(event->kind, "failed") == 0) {
+        tally_buffer_clear(&found->failure);
+        tally_put_format(&found->failure, ": %s", event->message);
+    }
+}
+
+/* The length of `name` without the first of the endings that it has. */
+static size_t without_ending(const char *name, size_t length, const char *const *endings) {
+    for (; *endings; endings++) {
+        size_t ending = strlen(*endings);
+        if (length > ending && memcmp(name + length - ending, *endings, ending) == 0)
+            return length - ending;
+    }
+    return length;
+}
+
+/* A metric's series are named "metric", "metric_epoch", "metric/max_step" and so on. */
+static bool belongs_to_any(const char *series, const tally_names *metrics) {
+    static const char *const WINDOWS[] = {"_step", "_epoch", NULL};
+    static const char *const REDUCERS[] = {"/mean", "/sum",   "/min",  "/max", "/last",
+                                           "/std",  "/total", "/rate", NULL};
+    size_t whole = strlen(series), windowless = without_ending(series, whole, WINDOWS);
+    return tally_names_find(metrics, series, whole) != TALLY_NO_NAME ||
+           tally_names_find(metrics, series, windowless) != TALLY_NO_NAME ||
+           tally_names_find(metrics, series, without_ending(series, windowless, REDUCERS)) !=
+               TALLY_NO_NAME;
+}
+
+/* Adds a problem whose message was put together in a buffer, and frees that. */
+static void report(inspection *found, tally_problem_kind kind, const char *series,
+                   const int64_t *step, tally_buffer *message) {
+    const char *text = tally_buffer_text(message);
+    found->problems->failed |= !text;
+    if (text)
+        tally_problems_add(found->problems, kind, series, step, "%s", text);
+    tally_buffer_free(message);
+}
+
+static void report_nonfinite(inspection *found, const series_check *series) {
+    tally_buffer message = {0};
+    tally_put_format(&message, "\"%s\" was %s at step %lld", series->name,
+                     series->first_was_nan ? "NaN" : "infinite", (long long)series->nonfinite_step);
+    if (series->nonfinite_count > 1)
+        tally_put_format(&message, ", and not finite at %s",
+                         tally_counted(series->nonfinite_count - 1, "later point").text);
+    report(found, TALLY_PROBLEM_NONFINITE, series->name, &series->nonfinite_step, &message);
+}
+
+static void report_spikes(inspection *found, const series_check *series) {
+    const tally_spike *first = &series->spikes.first, *largest = &series->spikes.largest;
+    tally_buffer message = {0};
+    tally_put_format(&message, "\"%s\" jumped to %s at step %lld, from ", series->name,
+                     tally_rounded(first->value, 4).text, (long long)first->step);
+    if (first->usual_low < first->usual_high)
+        tally_put_format(&message, "between %s and ", tally_rounded(first->usual_low, 4).text);
+    tally_put_text(&message, tally_rounded(first->usual_high, 4).text);
+    if (series->spikes.count > 1)
+        tally_put_format(&message, "; the largest of %s is %s at step %lld",
+                         tally_counted(series->spikes.count, "spike").text,
+                         tally_rounded(largest->value, 4).text, (long long)largest->step);
+    report(found, TALLY_PROBLEM_SPIKE, series->name, &first->step, &message);
+}
+
+static void report_backwards(inspection *found, const series_check *series) {
+    tally_buffer message = {0};
+    tally_put_format(&message, "\"%s\" went back from step %lld to step %lld", series->name,
+                     (long long)series->back_from, (long long)series->back_to);
+    if (series->back_count > 1)
+        tally_put_format(&message, ", and %s",
+                         tally_counted(series->back_count - 1, "more time").text);
+    report(found, TALLY_PROBLEM_BACKWARDS, series->name, &series->back_to, &message);
+}
+
+static void report_series(inspection *found) {
+    tally_names told = {0}; /* The metrics whose first NaN an event has told of. */
+    for (size_t index = 0; index < found->problems->count; index++) {
+        const tally_problem *each = &found->problems->items[index];
+        if (each->kind == TALLY_PROBLEM_NONFINITE && each->series && !each->withdrawn)
+            found->problems->failed |=
+                tally_names_add(&told, each->series, strlen(each->series)) == TALLY_NO_NAME;
+    }
+    for (size_t index = 0; index < found->series_count; index++) {
+        series_check *series = &found->series[index];
+        tally_spikes_finish(&series->spikes);
+        if (series->nonfinite_count && !belongs_to_any(series->name, &told))
+            report_nonfinite(found, series);
+        if (series->spikes.count)
+            report_spikes(found, series);
+        if (series->back_count)
+            report_backwards(found, series);
+    }
+    tally_names_free(&told);
+}
+
+static void report_stalls(inspection *found, double threshold) {
+    for (size_t index = 0; index < TALLY_LONGEST_PAUSES; index++) {
+        const tally_stall *pause = &found->stalls.longest[index];
+        if (pause->seconds > threshold)
+            tally_problems_add(found->problems, TALLY_PROBLEM_STALL, NULL, &pause->step,
+                               "nothing was logged for %s after step %lld",
+                               tally_duration(pause->seconds).text, (long long)pause->step);
+    }
+    double silence = tally_wall_time() - found->info.update_time;
+    if (found->info.state == TALLY_STATE_RUNNING && silence > threshold)
+        tally_problems_add(found->problems, TALLY_PROBLEM_STALL, NULL, NULL,
+                           "the run is open, but has logged nothing for %s",
+                           tally_duration(silence).text);
+}
+
+bool tally_note_is_damage(const tally_note *note, tally_run_state state) {
+    /* The file of a live run may end in a record that is being written. */
+    bool is_cut = strcmp(note->kind, "cut") == 0 && state != TALLY_STATE_RUNNING;
+    return is_cut || strcmp(note->kind, "damage") == 0 || strcmp(note->kind, "skipped") == 0;
+}
+
+static void report_state(inspection *found) {
+    if (found->info.state == TALLY_STATE_KILLED)
+        tally_problems_add(found->problems, TALLY_PROBLEM_FAILED, NULL, NULL,
+                           "the run was killed before it could end");
+    const char *failure = tally_buffer_text(&found->failure);
+    found->problems->failed |= !failure;
+    if (found->info.state == TALLY_STATE_FAILED && failure)
+        tally_problems_add(found->problems, TALLY_PROBLEM_FAILED, NULL, NULL, "the run failed%s",
+                           failure);
+    for (size_t index = 0; index < found->info.note_count; index++)
+        if (tally_note_is_damage(&found->info.notes[index], found->info.state))
+            tally_problems_add(found->problems, TALLY_PROBLEM_DAMAGE, NULL, NULL, "%s",
+                               found->info.notes[index].message);
+}
+
+static void report_sink(void *context, const tally_sink_state *state) {
+    enum { ROWS_UNDER_WAY = 1000 };
+    inspection *found = context;
+    /* A live run's sinks always trail it a little. */
+    bool is_live = found->info.state == TALLY_STATE_RUNNING;
+    if (is_live ? state->rows_behind <= ROWS_UNDER_WAY : !state->rows_behind && !state->superseded)
+        return;
+    tally_buffer message = {0};
+    if (state->rows_behind)
+        tally_put_format(&message, "%s is %s behind", state->name,
+                         tally_counted(state->rows_behind, "row").text);
+    else
+        tally_put_format(&message, "%s holds rows that were superseded", state->name);
+    if (!is_live)
+        tally_put_format(&message, "; run steptally sync %s", found->dir);
+    report(found, TALLY_PROBLEM_SINK, NULL, NULL, &message);
+}
+
+static void report_sinks(inspection *found, const char *path) {
+    found->dir = tally_run_folder(path);
+    tally_error error;
+    tally_status status =
+        found->dir ? tally_list_sinks(found->dir, report_sink, found, &error) : TALLY_NO_MEMORY;
+    if (status == TALLY_NO_MEMORY)
+        found->problems->failed = true;
+    else if (status != TALLY_OK)
+        tally_problems_add(found->problems, TALLY_PROBLEM_SINK, NULL, NULL, "%s", error.message);
+}
+
+static void free_inspection(inspection *found) {
+    free(found->series);
+    tally_buffer_free(&found->failure);
+    free(found->dir);
+}
+
+tally_status tally_check_run(tally_reader *reader, const char *path, tally_checkup *checkup,
+                             tally_error *error) {
+    TALLY_SCOPED(free_inspection)
+    inspection found = {.checkup = checkup, .problems = &checkup->problems};
+    tally_item item;
+    do {
+        TALLY_TRY(tally_reader_next(reader, &item, error));
+        if (item.row)
+            check_row(&found, item.row);
+        else if (item.event)
+            check_event(&found, item.event);
+    } while (item.row || item.event);
+    found.info.size = sizeof found.info;
+    tally_reader_info(reader, &found.info);
+    report_series(&found);
+    report_state(&found);
+    report_stalls(&found, checkup->stall_seconds > 0 ? checkup->stall_seconds
+                                                     : tally_stalls_threshold(&found.stalls));
+    if (strcmp(found.info.format, "runlog") == 0 && !found.problems->ignored[TALLY_PROBLEM_SINK])
+        report_sinks(&found, path);
+    tally_problems_finish(found.problems);
+    return found.problems->failed ? tally_fail_memory(error) : TALLY_OK;
+}
