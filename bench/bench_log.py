@@ -56,6 +56,12 @@ def scalars(run: steptally.Run) -> Iterator[Figure]:
     yield Figure("log a float with three options", options, "s", "operator.is_", floor)
     yield Figure("log a numpy float32", small, "s", "operator.is_", floor)
 
+    current, held = per_call(
+        'steptally.log("a", 2.3)', 'run.log("a", 2.3)', run=run, steptally=steptally
+    )
+    assert steptally.current() is run
+    yield Figure("steptally.log of a float", current, "s", "run.log", held, at_most=2)
+
     loss = torch.tensor(2.3, requires_grad=True) * 1
     ours, item = per_call('run.log("a", loss)', "loss.item()", calls=5000, run=run, loss=loss)
     yield Figure("log a CPU tensor with a gradient", ours, "s", "item()", item, at_most=1.5)

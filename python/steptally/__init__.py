@@ -9,8 +9,10 @@ from steptally._core import (
     SyncError,
     Warning,
     __version__,
+    current,
     read,
 )
+from steptally._current import log, log_dict, log_samples
 
 __all__ = [
     "Error",
@@ -21,6 +23,10 @@ __all__ = [
     "SyncError",
     "Warning",
     "__version__",
+    "current",
+    "log",
+    "log_dict",
+    "log_samples",
     "read",
 ]
 

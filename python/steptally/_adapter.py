@@ -70,6 +70,10 @@ class AdapterRun:
         """The scope that a call with these options belongs to."""
         raise NotImplementedError
 
+    def _is_current(self) -> bool:
+        """Whether `steptally.current()` may give it now, once `_make_current` has been called."""
+        raise NotImplementedError
+
     @property
     def _reducer(self) -> _Reducer:
         """It takes values before the ranks have connected."""
@@ -88,7 +92,7 @@ class AdapterRun:
 
 def open_record(dir: str | os.PathLike[str] | None, sinks: Any, resume: bool, again: bool) -> Run:
     """A run that this process opens `again` is continued with no warning."""
-    options: dict[str, Any] = {"resume": resume or again, "_is_reopened": again}
+    options: dict[str, Any] = {"resume": resume or again, "_is_record": True, "_is_reopened": again}
     return Run(dir, sinks=sinks, backend="serial", **options)
 
 

@@ -44,14 +44,20 @@ def _under_transforms(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def _unwrapped(tensor: Any) -> Any:
+def local_part(tensor: Any) -> Any:
+    """A replicated DTensor's copy on this rank, and any other tensor as it is."""
     if hasattr(tensor, "placements") and hasattr(tensor, "to_local"):
         if not all(placement.is_replicate() for placement in tensor.placements):
             raise ValueError(
                 f"the DTensor has the placements {tensor.placements}, so this rank holds only a "
                 "part of it; use its .full_tensor()"
             )
-        tensor = tensor.to_local()
+        return tensor.to_local()
+    return tensor
+
+
+def _unwrapped(tensor: Any) -> Any:
+    tensor = local_part(tensor)
     if hasattr(tensor, "fake_mode"):
         raise ValueError("a fake tensor has no values")
     return tensor

@@ -24,6 +24,14 @@ typedef struct ext_run {
     PyObject *weak_references;
 } ext_run;
 
+extern PyTypeObject ext_run_type;
+
+/* ---- current.c ---- */
+
+/* For a Run that has just opened, or an adapter's run. An adapter's record, to which it gives its
+ * results, does not take that adapter's place. Returns 0 or -1. */
+int ext_make_current(PyObject *run, bool is_record);
+
 /* ---- views.c ---- */
 
 PyObject *ext_get_view(ext_run *run, ext_view view);

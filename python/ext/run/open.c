@@ -6,7 +6,8 @@
 /* Each is NULL if it was not given. */
 typedef struct request {
     PyObject *dir, *sinks, *config, *resume, *backend, *group, *writer_rank, *sync_every, *timeout;
-    int is_reopened; /* For the adapters: continuing the folder needs no warning. */
+    int is_record;   /* An adapter opens it, to keep its results. */
+    int is_reopened; /* Continuing the folder needs no warning. */
 } request;
 
 /* What the options point into. */
@@ -104,6 +105,7 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
         run->base.scopes->core = &core->scope;
         run->has_object_sinks = options.custom_sink_count > 0;
         ext_mark_open(&run->base);
+        ext_make_current((PyObject *)run, given->is_record);
     }
     Py_XDECREF(kept.dir);
     ext_sinks_free(&kept.sinks);
@@ -111,14 +113,14 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
 }
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"dir",     "sinks",        "config",      "resume",
-                            "backend", "group",        "writer_rank", "sync_every",
-                            "timeout", "_is_reopened", NULL};
+    static char *names[] = {"dir",     "sinks",      "config",       "resume",
+                            "backend", "group",      "writer_rank",  "sync_every",
+                            "timeout", "_is_record", "_is_reopened", NULL};
     request given = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOOp:Run", names, &given.dir,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOOpp:Run", names, &given.dir,
                                      &given.sinks, &given.config, &given.resume, &given.backend,
                                      &given.group, &given.writer_rank, &given.sync_every,
-                                     &given.timeout, &given.is_reopened) ||
+                                     &given.timeout, &given.is_record, &given.is_reopened) ||
         ext_watch_process() < 0)
         return -1;
     if (run->core || run->base.turn) {

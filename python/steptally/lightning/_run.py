@@ -26,6 +26,9 @@ class EngineRun(AdapterRun):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_find_scope": None}
 
+    def _is_current(self) -> bool:
+        return self._find_scope is not None
+
     def _scope_for(self, options: Mapping[str, Any]) -> _Scope:
         scope = self._find_scope() if self._find_scope else None
         if scope is not None:

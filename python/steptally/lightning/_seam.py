@@ -44,6 +44,7 @@ def install(
     run._reducer.connect(channel)
     connector = (DistributedConnector if channel else Connector)(trainer, stock, fast_log, run)
     run._find_scope = connector.run_scope
+    _core._make_current(run)
     connector.training.averages = average_steps
 
     changes: list[Change] = [(trainer, "_logger_connector", connector)]

@@ -22,7 +22,7 @@ warn_if_old(torch, transformers)  # Before the imports that an old one fails.
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from steptally._core import Error, Warning
+from steptally._core import Error, Warning, _make_current
 from steptally._interrupts import pass_on_interrupt
 from steptally.transformers import _stack
 from steptally.transformers._record import Nonfinite, Record
@@ -72,6 +72,7 @@ class Callback(TrainerCallback):
         self._last_results: dict[str, Any] = {}  # Those in the summary of the training.
         if config is not None:
             self._record.update_config(config)
+        _make_current(self.run)
 
     def _take_places(self) -> None:
         """Logs must pass here before the reporters, and the control after all who may change it."""
@@ -226,6 +227,7 @@ class Callback(TrainerCallback):
         self._windows.leave_evaluation()
         self._open(args)
         self._windows.is_training = True
+        _make_current(self.run)
         if state.global_step > 0:
             self._resume(args, state)
         _saved(state)["record"] = self._record.place()

@@ -55,6 +55,10 @@ class Windows(TrainerRun):
         self._loop: FrameType | None = None  # That of the evaluation, from its first value.
         self._early_calls = 0  # Trainer evaluates a whole batch before the hook that connects.
 
+    def _is_current(self) -> bool:
+        callbacks = () if self.is_connected else _stack.evaluating_callbacks()
+        return self.is_connected or any(getattr(each, "run", None) is self for each in callbacks)
+
     def _scope_for(self, options: Mapping[str, Any]) -> _Scope:
         if options and (options.get("on_epoch") or not options.get("on_step", True)):
             raise ValueError(

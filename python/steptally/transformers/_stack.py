@@ -77,6 +77,12 @@ def evaluation_loops() -> list[FrameType]:
     return [loop for loop in loops if loop is loops[0] or _self(loop) is _self(loops[0])]
 
 
+def evaluating_callbacks() -> list[Any]:
+    """Those of the Trainer in whose evaluation loop the caller is, if it is in one."""
+    handler = getattr(_self(next(_calls_of("evaluation_loop"), None)), "callback_handler", None)
+    return handler.callbacks if handler else []
+
+
 def training_loss() -> Any:
     """In the hook after a micro-batch: this rank's loss before Trainer filters it, or None."""
     return _variables(_hook_caller(), "tr_loss_step")[0]
