@@ -20,7 +20,7 @@ from steptally._torch_values import local_part
 _HAS_EFFECTS = hasattr(getattr(torch.library, "CustomOpDef", None), "register_effect")
 
 
-def _as_tensor(value: Any) -> torch.Tensor:
+def _as_tensor(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return local_part(value).detach()
     if isinstance(value, float):  # Only as a factor can a float change without a new graph.
@@ -66,10 +66,10 @@ def _call_outside(name: str, arguments: tuple[object, ...], options: dict[str, o
 def call(name: str, arguments: tuple[object, ...], options: dict[str, object]) -> None:
     """While torch.compile traces a call of the function `name`."""
     if not _HAS_EFFECTS or options.get("enable_graph"):
-        return _call_outside(name, arguments, options)
-    tensors: list[torch.Tensor] = []
-    torch.ops.steptally.log(_outline((name, arguments, options), tensors), tensors)
-    return None
+        _call_outside(name, arguments, options)
+    else:
+        tensors: list[torch.Tensor] = []
+        torch.ops.steptally.log(_outline((name, arguments, options), tensors), tensors)
 
 
 if _HAS_EFFECTS:
@@ -78,4 +78,4 @@ if _HAS_EFFECTS:
         "steptally::log", _run_call, mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,)
     )
     _operator.register_fake(lambda outline, tensors: None)
-    _operator.register_effect(torch.library.EffectType.ORDERED)
+    _operator.register_effect(torch._library.effects.EffectType.ORDERED)

@@ -46,7 +46,7 @@ def _under_transforms(tensor: torch.Tensor) -> torch.Tensor:
 
 def local_part(tensor: Any) -> Any:
     """A replicated DTensor's copy on this rank, and any other tensor as it is."""
-    if hasattr(tensor, "placements") and hasattr(tensor, "to_local"):
+    if hasattr(type(tensor), "placements") and hasattr(type(tensor), "to_local"):
         if not all(placement.is_replicate() for placement in tensor.placements):
             raise ValueError(
                 f"the DTensor has the placements {tensor.placements}, so this rank holds only a "

@@ -198,9 +198,11 @@ static tally_media_cell get_cell(decoder *self) {
     switch (kind) {
     case CELL_FALSE:
     case CELL_TRUE:
-        return (tally_media_cell){.kind = TALLY_SETTING_BOOL, .number = tally_int(kind == CELL_TRUE)};
+        return (tally_media_cell){.kind = TALLY_SETTING_BOOL,
+                                  .number = tally_int(kind == CELL_TRUE)};
     case CELL_INT:
-        return (tally_media_cell){TALLY_SETTING_NUMBER, tally_int(tally_get_signed(&self->in)), {0}};
+        return (tally_media_cell){
+            TALLY_SETTING_NUMBER, tally_int(tally_get_signed(&self->in)), {0}};
     case CELL_FLOAT:
         return (tally_media_cell){TALLY_SETTING_NUMBER, tally_float(tally_get_f64(&self->in)), {0}};
     case CELL_TEXT:

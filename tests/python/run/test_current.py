@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.distributed.tensor import DTensor, Replicate, init_device_mesh
 from torch.utils.checkpoint import checkpoint
 
 import steptally
+from support.ranks import run_on_ranks
 
 
 @pytest.fixture(autouse=True)
@@ -129,6 +131,18 @@ def test_each_call_in_a_whole_graph_logs_once_to_the_run_that_is_current_then(ba
             "ordered/sum": 10,
         }
     assert compiler.frame_count == 1
+
+
+def test_a_graph_logs_a_replicated_dtensor():
+    def job(_):
+        mesh = init_device_mesh("cpu", (2,))
+        x = DTensor.from_local(torch.ones(3), mesh, [Replicate()])
+        step = torch.compile(lambda x: steptally.log("a", x.sum()), backend="eager", fullgraph=True)
+        with steptally.Run() as run:
+            step(x)
+        return run.logged_metrics
+
+    assert run_on_ranks(2, job) == [{"a": 3}] * 2
 
 
 def test_a_graph_refuses_a_value_as_the_run_does():
