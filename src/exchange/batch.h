@@ -45,7 +45,7 @@ typedef struct tally_batch {
 
     /* These are set when it closes. */
     tally_unnumbered rates;
-    double seconds;          /* That the rates were open: here, and once it has arrived, as agreed. */
+    double seconds; /* That the rates were open: here, and once it has arrived, as agreed. */
     size_t derivation_count; /* Its rows get the series that had been derived by then. */
     int64_t closed_at;       /* How many commits the run had made. */
 

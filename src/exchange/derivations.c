@@ -12,7 +12,7 @@ typedef struct tally_derived {
     uint32_t *sources;
     tally_value *arguments;
     size_t source_count;
-    size_t number; /* In the order in which they were added. */
+    size_t number;    /* In the order in which they were added. */
     bool had_sources; /* In one row. */
     bool told_failure;
     bool told_clash;

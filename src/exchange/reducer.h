@@ -62,7 +62,7 @@ typedef struct tally_request {
     const tally_buffer *message; /* For any other call but a flush: the frame's tail, or NULL. */
     /* For a commit of a reducer with one scope: what to send in place of the outbox, or NULL. */
     tally_batch *batch;
-    unsigned rounds;             /* So far. It starts at 0. */
+    unsigned rounds; /* So far. It starts at 0. */
 } tally_request;
 
 /* Is given each row. Its results are in the series of the scope's catalog. */

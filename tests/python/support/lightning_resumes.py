@@ -3,9 +3,11 @@
 import os
 from fractions import Fraction
 
+import pytest
+
 import steptally
 from steptally.lightning import Engine, Logger
-from support.lightning import Model, batches, make_trainer, pl
+from support.lightning import Model, batches, make_trainer, pl, rank_trainer
 
 BATCHES = 5  # In an epoch.
 SAMPLES = 6  # In a batch, over all ranks.
@@ -29,6 +31,12 @@ def value_of(epoch, batch, sample):
 def mean_of(epoch, indices):
     values = [value_of(epoch, batch, sample) for batch in indices for sample in range(SAMPLES)]
     return float(sum(map(Fraction, values)) / len(values))
+
+
+MEANS = [(4, 0, mean_of(0, range(BATCHES))), (9, 1, mean_of(1, range(BATCHES)))]
+# Turns of At: three in each batch, then the validation's end and the epoch's.
+AFTER_BATCH_2, IN_BATCH_3, AFTER_BATCH_3, AFTER_BATCH_4 = 8, 10, 11, 14
+VALIDATED, EPOCH_END = 15, 16
 
 
 def train(model, index):
@@ -91,3 +99,25 @@ def history(folder):
     read = steptally.read(os.path.join(folder, "run"))
     series = {name: read[name] for name in read.names}
     return {name: list(zip(s.steps, s.epochs, s.values)) for name, s in series.items() if len(s)}
+
+
+def but_score(series):
+    """Lightning does not make up a validation that was due when the checkpoint was saved."""
+    return {name: points for name, points in series.items() if name != "score"}
+
+
+def assert_close(found, expected):
+    """Each rank rounds its own batch's mean."""
+    assert found == {
+        name: [(step, epoch, pytest.approx(value, rel=1e-14)) for step, epoch, value in points]
+        for name, points in expected.items()
+    }
+
+
+def saving(path, turn):
+    return At(lambda trainer: trainer.save_checkpoint(path), turn)
+
+
+def fit_on_ranks(rank, folder, checkpoint=None, turn=None):
+    saver = turn and saving(folder / "c.ckpt", turn)
+    fit(folder, saver, checkpoint=checkpoint, build=rank_trainer)
