@@ -11,14 +11,6 @@ static struct {
     const dlpack_exchange *exchange; /* NULL before torch 2.10. */
 } torch;
 
-/* 0 for a failure that the slow route will explain or avoid; -1 for an interrupt. */
-static int forgive(void) {
-    if (ext_is_interrupted())
-        return -1;
-    PyErr_Clear();
-    return 0;
-}
-
 static const dlpack_exchange *exchange_of(PyObject *type) {
     PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
     const dlpack_exchange *exchange =
@@ -51,15 +43,8 @@ static bool is_plain_tensor(PyObject *object) {
            ((PyObject *)type == torch.tensor || (PyObject *)type == torch.parameter);
 }
 
-/* Takes the reference to `answer`, which may be NULL. */
-static bool answer_is(PyObject *answer, PyObject *expected) {
-    bool same = answer == expected;
-    Py_XDECREF(answer);
-    return same;
-}
-
 static bool is_on_cpu(PyObject *tensor) {
-    return answer_is(PyObject_GetAttr(tensor, torch.is_cpu), Py_True);
+    return ext_answer_is(PyObject_GetAttr(tensor, torch.is_cpu), Py_True);
 }
 
 static bool count_contiguous(const dlpack_tensor *tensor, size_t *count) {
@@ -97,24 +82,45 @@ static int has_memory(PyObject *object, const dlpack_tensor *tensor) {
     PyObject *offset = PyObject_CallOneArg(torch.storage_offset, object);
     uint64_t elements = offset ? PyLong_AsUnsignedLongLong(offset) : 0;
     Py_XDECREF(offset);
-    return PyErr_Occurred() ? forgive() : address != elements * (tensor->bits / 8U);
+    return PyErr_Occurred() ? ext_decline() : address != elements * (tensor->bits / 8U);
+}
+
+/* The loan lasts until another thread runs. */
+static int borrow(PyObject *object, dlpack_tensor *tensor) {
+    if (!torch.exchange)
+        return 0;
+    if (torch.exchange->borrow(object, tensor) == 0)
+        return 1;
+    /* A refusal costs a C++ stack trace. On a device that DLPack lacks, every call pays it. */
+    if (ext_decline() == 0 && ext_answer_is(PyObject_GetAttrString(object, "is_xla"), Py_True))
+        torch.exchange = NULL;
+    return ext_decline();
+}
+
+int ext_scalar_type_of(PyObject *object, ext_scalar_type *type) {
+    if (!torch.tensor)
+        find_torch();
+    dlpack_tensor tensor;
+    int lent = borrow(object, &tensor);
+    if (lent <= 0)
+        return lent;
+    size_t count;
+    type->dimensions = tensor.ndim;
+    type->width = tensor.bits / 8U;
+    return tensor.data && tensor.lanes == 1 && is_known_width(type->width) &&
+           kind_of_code(tensor.code, &type->kind) && count_contiguous(&tensor, &count) &&
+           count == 1;
 }
 
 static int elements_of_tensor(PyObject *object, ext_elements *elements) {
     /* A negative view is exported with the wrong sign. Asking may let other threads run, so it
-     * comes before the loan, which lasts only until they do. */
-    if (!torch.exchange || !answer_is(PyObject_CallOneArg(torch.is_neg, object), Py_False))
-        return forgive();
-    const dlpack_exchange *exchange = torch.exchange;
+     * comes before the loan. */
+    if (!torch.exchange || !ext_answer_is(PyObject_CallOneArg(torch.is_neg, object), Py_False))
+        return ext_decline();
     dlpack_tensor tensor;
-    if (!exchange)
-        return 0;
-    if (exchange->borrow(object, &tensor) != 0) {
-        /* A refusal costs a C++ stack trace. On a device that DLPack lacks, every call pays it. */
-        if (forgive() == 0 && answer_is(PyObject_GetAttrString(object, "is_xla"), Py_True))
-            torch.exchange = NULL;
-        return forgive();
-    }
+    int lent = borrow(object, &tensor);
+    if (lent <= 0)
+        return lent;
     if (tensor.device_type != DLPACK_CPU || !tensor.data || tensor.lanes != 1)
         return 0;
     elements->data = tensor.data + tensor.byte_offset;
@@ -144,14 +150,14 @@ static bool kind_of_format(const char *format, ext_element_kind *kind) {
     return *kind != EXT_BOOL || format[0] == '?';
 }
 
-static int elements_of_numpy(PyObject *object, ext_elements *elements) {
+int ext_elements_of_buffer(PyObject *object, bool is_array, ext_elements *elements) {
     Py_buffer *buffer = &elements->buffer;
     if (PyObject_GetBuffer(object, buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
         buffer->obj = NULL;
-        return forgive();
+        return ext_decline();
     }
     /* Scalars that are not numbers, such as dates, show themselves as a row of bytes. */
-    bool is_bytes = buffer->ndim > 0 && strcmp(Py_TYPE(object)->tp_name, "numpy.ndarray") != 0;
+    bool is_bytes = buffer->ndim > 0 && !is_array;
     elements->width = (size_t)buffer->itemsize;
     if (is_bytes || !buffer->format || !is_known_width(elements->width) ||
         !kind_of_format(buffer->format, &elements->kind)) {
@@ -171,8 +177,9 @@ int ext_elements_of(PyObject *object, ext_elements *elements) {
     if (is_plain_tensor(object))
         return elements_of_tensor(object, elements);
     /* Subclasses, such as masked arrays, have names of their own. */
-    if (strncmp(Py_TYPE(object)->tp_name, "numpy.", strlen("numpy.")) == 0)
-        return elements_of_numpy(object, elements);
+    const char *name = Py_TYPE(object)->tp_name;
+    if (strncmp(name, "numpy.", strlen("numpy.")) == 0)
+        return ext_elements_of_buffer(object, strcmp(name, "numpy.ndarray") == 0, elements);
     return 0;
 }
 
@@ -181,7 +188,7 @@ PyObject *ext_item_on_cpu(PyObject *object) {
         return NULL;
     PyObject *item = is_on_cpu(object) ? PyObject_CallOneArg(torch.item, object) : NULL;
     if (!item)
-        forgive();
+        ext_decline();
     return item;
 }
 

@@ -40,12 +40,25 @@ typedef struct ext_elements {
  * and -1 with an exception set. After 1, keep `object` alive until ext_elements_release. */
 int ext_elements_of(PyObject *object, ext_elements *elements);
 
+/* The same for an array, or else a scalar, that lends its buffer. `elements` starts at zeros. */
+int ext_elements_of_buffer(PyObject *object, bool is_array, ext_elements *elements);
+
 static inline void ext_elements_release(ext_elements *elements) {
     if (elements->buffer.obj)
         PyBuffer_Release(&elements->buffer);
 }
 
 tally_value ext_element(const ext_elements *elements, size_t index);
+
+typedef struct ext_scalar_type {
+    ext_element_kind kind;
+    size_t width;
+    int dimensions;
+} ext_scalar_type;
+
+/* For a torch tensor on any device: 1 if it is known to be one dense, real number, 0 if not, or -1
+ * with an exception set. */
+int ext_scalar_type_of(PyObject *tensor, ext_scalar_type *type);
 
 /* The item() of a plain torch tensor on the CPU. NULL with no exception set for anything else. */
 PyObject *ext_item_on_cpu(PyObject *object);

@@ -44,6 +44,15 @@ bool ext_put_off_interrupt(void);
 /* The same, but drops any other exception. */
 void ext_forgive(void);
 
+/* For a short way that has failed, where the long way will explain or avoid the failure: drops the
+ * exception, if one is set, and gives 0. An interrupt stays, and gives -1. */
+static inline int ext_decline(void) {
+    if (ext_is_interrupted())
+        return -1;
+    PyErr_Clear();
+    return 0;
+}
+
 /* Moves the exception that is set into `*held`. One that was there becomes its context. */
 void ext_take_over(PyObject **held);
 
@@ -93,6 +102,13 @@ static inline const char *ext_text(PyObject *object, const char *what) {
         return text;
     PyErr_Format(PyExc_ValueError, "%s must not have a NUL character", what);
     return NULL;
+}
+
+/* Takes the reference to `answer`, which may be NULL. */
+static inline bool ext_answer_is(PyObject *answer, PyObject *expected) {
+    bool same = answer == expected;
+    Py_XDECREF(answer);
+    return same;
 }
 
 /* None, or NULL if `status` is negative. */

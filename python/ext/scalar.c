@@ -1,4 +1,5 @@
-/* Python's numbers and plain arrays are read here. steptally._values sorts out the rest. */
+/* Python's numbers and plain arrays are read here, and device.c takes the usual scalars on a
+ * device. steptally._values sorts out the rest. */
 #include "scalar.h"
 
 #include <math.h>
@@ -49,13 +50,7 @@ static int from_array(PyObject *object, tally_value *value) {
 }
 
 /* With a NULL `snapshot`, a value on a device is waited for. */
-static int convert(PyObject *object, tally_value *value, PyObject **snapshot) {
-    if (from_number(object, value))
-        return 0;
-    int found = from_array(object, value);
-    if (found)
-        return found < 0 ? -1 : 0;
-
+static int from_python(PyObject *object, tally_value *value, PyObject **snapshot) {
     static ext_untraced scalar = {{"steptally._values", "scalar", NULL}, NULL};
     PyObject *taken =
         ext_call_untraced(&scalar, (PyObject *[]){object, snapshot ? Py_False : Py_True}, 2);
@@ -69,8 +64,38 @@ static int convert(PyObject *object, tally_value *value, PyObject **snapshot) {
     return 0;
 }
 
-int ext_scalar(PyObject *object, tally_value *value) { return convert(object, value, NULL); }
+int ext_scalar(PyObject *object, tally_value *value) {
+    int found = from_number(object, value) ? 1 : from_array(object, value);
+    return found < 0 ? -1 : found ? 0 : from_python(object, value, NULL);
+}
+
+int ext_operand_or_source(PyObject *object, ext_operand *operand, ext_source *source) {
+    /* An array is likely to be where the last one was, and looking in the wrong place costs. */
+    static bool was_on_device;
+    operand->snapshot = source->array = NULL;
+    if (from_number(object, &operand->value))
+        return 0;
+    bool device_first = was_on_device;
+    int found = device_first ? ext_source_of(object, source) : 0;
+    if (!found)
+        found = from_array(object, &operand->value);
+    if (!found && !device_first)
+        found = ext_source_of(object, source);
+    was_on_device = source->array != NULL;
+    return found < 0 ? -1 : found ? 0 : from_python(object, &operand->value, &operand->snapshot);
+}
+
+int ext_operand_of_source(ext_source *source, ext_operand *operand) {
+    int status = ext_take_source(source, operand);
+    if (status == 0)
+        status = from_python(source->array, &operand->value, &operand->snapshot);
+    ext_release_source(source);
+    return status < 0 ? -1 : 0;
+}
 
 int ext_operand_of_any(PyObject *object, ext_operand *operand) {
-    return convert(object, &operand->value, &operand->snapshot);
+    ext_source source;
+    if (ext_operand_or_source(object, operand, &source) < 0)
+        return -1;
+    return source.array ? ext_operand_of_source(&source, operand) : 0;
 }

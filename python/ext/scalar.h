@@ -5,16 +5,10 @@
 #ifndef EXT_SCALAR_H
 #define EXT_SCALAR_H
 
-#include "module.h"
+#include "device.h"
 
 /* Reads `object` now, waiting for its device if it is on one. 0, or -1 with an exception set. */
 int ext_scalar(PyObject *object, tally_value *value);
-
-/* A scalar that may still be on its device. */
-typedef struct ext_operand {
-    tally_value value;
-    PyObject *snapshot; /* If not NULL, an owned copy on the device, and `value` means nothing. */
-} ext_operand;
 
 int ext_operand_of_any(PyObject *object, ext_operand *operand);
 
@@ -26,6 +20,12 @@ static inline int ext_operand_of(PyObject *object, ext_operand *operand) {
     operand->value = tally_float(PyFloat_AS_DOUBLE(object));
     return 0;
 }
+
+/* The same, but a usual scalar on a device is only noted in `source`, and not yet copied. */
+int ext_operand_or_source(PyObject *object, ext_operand *operand, ext_source *source);
+
+/* Completes that operand, and releases the source. */
+int ext_operand_of_source(ext_source *source, ext_operand *operand);
 
 /* A new Python int or float. */
 static inline PyObject *ext_number(tally_value value) {

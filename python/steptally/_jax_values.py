@@ -2,13 +2,42 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from steptally._values import require_one_element
+
+# An array never changes, but its memory can be donated, and JAX then has no way to read it. So a
+# snapshot is a copy. A compiled function is the cheapest way to ask for one.
+_copy = jax.jit(jnp.copy)
+_stack = jax.jit(jnp.stack)
+_flat_copy = jax.jit(lambda array: jnp.copy(array).reshape(-1))
+
+
+class Route(NamedTuple):
+    """How device.c takes the scalars of one type and sharding. It knows the fields by position."""
+
+    stack: Callable[..., Any]
+    copy: Callable[..., Any]
+    is_on_cpu: bool
+    is_replicated: bool
+
+
+def family(kind: type) -> int:
+    return 0 if issubclass(kind, jax.core.Tracer) else 2
+
+
+def route(array: Any) -> Route | None:
+    """A refusal, which is raised, is not remembered."""
+    local = _readable(array)
+    if array.size != 1:
+        return None
+    copy = jax.jit(lambda one: jnp.copy(one).reshape(())) if array.ndim else _copy
+    return Route(_stack, copy, _is_on_cpu(local), local is not array)
 
 
 def _readable(array: Any) -> Any:
@@ -27,28 +56,30 @@ def _readable(array: Any) -> Any:
     return array
 
 
+def _is_on_cpu(array: Any) -> bool:
+    return all(device.platform == "cpu" for device in array.devices())
+
+
 def _is_at_hand(array: Any) -> bool:
     # JAX runs ahead of its CPU devices too.
-    return all(device.platform == "cpu" for device in array.devices()) and bool(array.is_ready())
+    return _is_on_cpu(array) and bool(array.is_ready())
 
 
-def _snapshot(array: Any, shape: tuple[int, ...]) -> Any:
-    # An array never changes, but its memory can be donated. Joining snapshots on the device would
-    # compile a program for each new set of them, so each travels as soon as it is computed.
-    snapshot = array.copy().reshape(shape)
-    snapshot.copy_to_host_async()
-    return snapshot
+def _snapshot(array: Any, is_scalar: bool) -> Any:
+    with jax.ensure_compile_time_eval():  # A function may be being traced.
+        copy = _flat_copy(array)
+        return copy.reshape(()) if is_scalar else copy
 
 
 def scalar(array: Any, wait: bool) -> Any:
     array = _readable(array)
     require_one_element(array.size, "array")
-    return np.asarray(array).item() if wait or _is_at_hand(array) else _snapshot(array, ())
+    return np.asarray(array).item() if wait or _is_at_hand(array) else _snapshot(array, True)
 
 
 def vector(array: Any) -> Any:
     array = _readable(array)
-    return np.asarray(array) if _is_at_hand(array) else (_snapshot(array, (-1,)), array.size)
+    return np.asarray(array) if _is_at_hand(array) else (_snapshot(array, False), array.size)
 
 
 def stack(items: list[Any]) -> Any | None:
@@ -68,6 +99,9 @@ def with_graph(array: Any) -> None:
 
 class _Copies:
     def __init__(self, snapshots: list[Any]) -> None:
+        # Joining them on the device would compile a program for each new set of them.
+        for snapshot in snapshots:
+            snapshot.copy_to_host_async()
         self._snapshots = snapshots
 
     def is_ready(self) -> bool:

@@ -5,17 +5,41 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._C import _are_functorch_transforms_active, _DisableFuncTorch, _functorch
 
 from steptally._interrupts import pass_on_interrupt
+from steptally._torch_streams import mark, refuse_capture, stream_of, streams_of
 from steptally._values import require_one_element
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 _apply_pending_changes: Callable[[torch.Tensor], None] = vars(torch)["_sync"]
+
+
+class Route(NamedTuple):
+    """How device.c takes the scalars of one device. It knows the fields by position."""
+
+    stack: Callable[..., torch.Tensor]
+    current_stream: Callable[[], object]
+    is_capturing: Callable[[], bool]
+    is_transforming: Callable[[], bool] = _are_functorch_transforms_active
+    is_grad_on: Callable[[], bool] = torch.is_grad_enabled
+    set_grad: Callable[[bool], None] = torch._C._set_grad_enabled
+
+
+def family(kind: type[torch.Tensor]) -> int:
+    """A subclass with a dispatch of its own, such as DTensor, may have no memory."""
+    return int(kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__)
+
+
+def route(device: torch.device) -> Route | None:
+    if device.type in ("cpu", "meta"):
+        return None
+    streams = streams_of(device)
+    return Route(torch.stack, streams.current, streams.is_capturing)
 
 
 def _untransformed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,6 +96,7 @@ def _readable(tensor: torch.Tensor) -> torch.Tensor:
         raise TypeError(f"its dtype is {tensor.dtype}, which is not a real number")
     if tensor.is_meta:
         raise ValueError("a tensor on the meta device has no values")
+    refuse_capture(tensor.device)
     if tensor.layout is not torch.strided:
         return tensor.to_dense()
     return tensor.dequantize() if tensor.is_quantized else tensor
@@ -87,7 +112,7 @@ def scalar(tensor: torch.Tensor, wait: bool) -> Any:
     tensor = _readable(tensor)
     require_one_element(tensor.numel(), "tensor")
     if not wait and tensor.device.type != "cpu":
-        return (tensor.reshape(()) if tensor.ndim else tensor).clone()
+        return mark((tensor.reshape(()) if tensor.ndim else tensor).clone())
     try:
         return tensor.item()
     except RuntimeError as error:
@@ -99,7 +124,7 @@ def scalar(tensor: torch.Tensor, wait: bool) -> Any:
 def vector(tensor: torch.Tensor) -> Any:
     tensor = _readable(tensor)
     if tensor.device.type != "cpu":
-        return tensor.clone(memory_format=torch.contiguous_format).reshape(-1), tensor.numel()
+        return mark(tensor.clone(memory_format=torch.contiguous_format).view(-1)), tensor.numel()
     try:
         if tensor.is_floating_point() and tensor.dtype not in _NUMPY_FLOATS:
             tensor = tensor.float()
@@ -136,65 +161,75 @@ def with_graph(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.clone()
 
 
-class _Transfer:
-    """The snapshots of one device, on their way to the host in one piece."""
+def _joined(snapshots: list[torch.Tensor]) -> torch.Tensor:
+    flat = [one.reshape(-1) if one.ndim > 1 else one for one in snapshots]
+    if len(flat) == 1:
+        return flat[0].reshape(-1)
+    return torch.cat(flat) if flat[0].ndim else torch.stack(flat)
 
-    def __init__(self, device: torch.device, snapshots: dict[int, torch.Tensor]) -> None:
-        groups: dict[tuple[torch.dtype, int], list[int]] = defaultdict(list)
-        for place, snapshot in snapshots.items():
-            groups[snapshot.dtype, snapshot.ndim].append(place)
+
+class _Transfer:
+    """The snapshots of one stream, on their way to the host in one piece.
+
+    That stream does the work. So no stream waits for another, and the allocator may have the
+    snapshots' memory back at any time.
+    """
+
+    def __init__(self, device: torch.device, stream: object, snapshots: list[torch.Tensor]) -> None:
+        groups: dict[tuple[torch.dtype, bool], list[torch.Tensor]] = defaultdict(list)
+        for snapshot in snapshots:
+            groups[snapshot.dtype, not snapshot.ndim].append(snapshot)
         # The widest dtype comes first, so that each stays aligned.
-        self._places = sorted(groups.values(), key=lambda g: -snapshots[g[0]].element_size())
-        self._members = [[snapshots[place] for place in places] for places in self._places]
-        parts = [torch.cat(g) if g[0].ndim else torch.stack(g) for g in self._members]
-        self._dtypes = [part.dtype for part in parts]
-        self._sizes = None
+        self._groups = sorted(groups.values(), key=lambda group: -group[0].element_size())
+        self._sizes: list[int] | None = None
+        refuse_capture(device)
+        self._parts, self.event = streams_of(device).send(stream, lambda: self._packed(device))
+
+    def _packed(self, device: torch.device) -> list[torch.Tensor]:
+        parts = [_joined(group) for group in self._groups]
         # XLA cannot view a tensor as a dtype of another width.
-        if len(parts) > 1 and device.type != "xla":
-            parts = [part.view(torch.uint8) for part in parts]
-            self._sizes = [part.numel() for part in parts]
-            parts = [torch.cat(parts)]
-        runtime = getattr(torch, device.type, None)
-        self.event = None
-        if runtime and hasattr(runtime, "current_stream"):
-            parts = [part.to("cpu", non_blocking=True) for part in parts]
-            self.event = runtime.Event()
-            self.event.record(runtime.current_stream(device))
-        self._parts = parts
+        if len(parts) == 1 or device.type == "xla":
+            return parts
+        raw = [part.view(torch.uint8) for part in parts]
+        self._sizes = [part.numel() for part in raw]
+        return [torch.cat(raw)]
 
     def results(self) -> dict[int, Any]:
+        """By the id of each snapshot."""
         parts = [part.cpu() for part in self._parts]
         if self._sizes:
-            pieces = parts[0].split_with_sizes(self._sizes)
-            parts = [piece.view(dtype) for piece, dtype in zip(pieces, self._dtypes)]
+            pieces = zip(parts[0].split_with_sizes(self._sizes), self._groups)
+            parts = [piece.view(group[0].dtype) for piece, group in pieces]
         results: dict[int, Any] = {}
-        for places, group, part in zip(self._places, self._members, parts):
-            if group[0].ndim:
-                results.update(zip(places, part.split_with_sizes([one.numel() for one in group])))
+        for group, part in zip(self._groups, parts):
+            if not group[0].ndim:
+                results.update(zip(map(id, group), part.tolist()))
+            elif len(group) == 1:
+                results[id(group[0])] = part
             else:
-                results.update(zip(places, part.tolist()))
+                results.update(zip(map(id, group), part.split([one.numel() for one in group])))
         return results
 
 
 class _Copies:
     @_untransformed
     def __init__(self, snapshots: list[torch.Tensor]) -> None:
-        by_device: dict[torch.device, dict[int, torch.Tensor]] = defaultdict(dict)
-        for place, snapshot in enumerate(snapshots):
+        by_stream: dict[tuple[torch.device, object], list[torch.Tensor]] = defaultdict(list)
+        for snapshot in snapshots:
             if snapshot.numel():
-                by_device[snapshot.device][place] = snapshot
-        self._count = len(snapshots)
-        self._transfers = [_Transfer(*pair) for pair in by_device.items()]
+                by_stream[snapshot.device, stream_of(snapshot)].append(snapshot)
+        self._snapshots = snapshots
+        self._transfers = [_Transfer(*place, group) for place, group in by_stream.items()]
 
     def is_ready(self) -> bool:
-        return all(not one.event or one.event.query() for one in self._transfers)
+        return all(one.event is None or one.event.query() for one in self._transfers)
 
     @_untransformed
     def results(self) -> list[Any]:
         results: dict[int, Any] = {}
         for transfer in self._transfers:
             results.update(transfer.results())
-        return [results.get(place, []) for place in range(self._count)]
+        return [results.get(id(snapshot), []) for snapshot in self._snapshots]
 
 
 start_copies = _Copies

@@ -36,6 +36,12 @@ def _adapter(value: object) -> Any:
     return None
 
 
+def family(value: object) -> int:
+    """For device.c: 1 if it can take torch tensors of this type, 2 for JAX's arrays, or else 0."""
+    adapter = _adapter(value)
+    return adapter.family(type(value)) if adapter else 0
+
+
 def _is_numpy(value: object) -> bool:
     numpy = sys.modules.get("numpy")
     return numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
@@ -155,28 +161,27 @@ class Copies(Protocol):
         """One for each snapshot, once they are ready. It may be asked again."""
 
 
-def _starter(snapshot: Any) -> Callable[[list[Any]], Copies]:
-    start: Callable[[list[Any]], Copies] = (_adapter(snapshot) or type(snapshot)).start_copies
-    return start
-
-
 class Fetch:
     """Starts to copy snapshots to the host, without waiting for any device.
 
     A snapshot is a framework's array, or an object of a class with a static method
-    `start_copies(snapshots) -> Copies`, which is given all the snapshots of that class.
+    `start_copies(snapshots) -> Copies`, which is given all the snapshots of that class. A tuple of
+    a snapshot and an index stands for one element of it.
     """
 
     def __init__(self, snapshots: list[Any]) -> None:
-        starters = {kind: _starter(one) for kind, one in {type(s): s for s in snapshots}.items()}
-        self._starters = [starters[type(snapshot)] for snapshot in snapshots]
-        self._copies = {
-            start: start([s for s, its in zip(snapshots, self._starters) if its is start])
-            for start in dict.fromkeys(starters.values())
-        }
+        self._snapshots = snapshots
+        wholes = [one[0] if type(one) is tuple else one for one in snapshots]
+        by_type: dict[type, list[Any]] = {}
+        for whole in dict(zip(map(id, wholes), wholes)).values():
+            by_type.setdefault(type(whole), []).append(whole)
+        groups: dict[Callable[[list[Any]], Copies], list[Any]] = {}
+        for kind, group in by_type.items():
+            groups.setdefault((_adapter(group[0]) or kind).start_copies, []).extend(group)
+        self._groups = [(group, start(group)) for start, group in groups.items()]
 
     def is_ready(self) -> bool:
-        return all(copies.is_ready() for copies in self._copies.values())
+        return all(copies.is_ready() for _, copies in self._groups)
 
     def collect(self, timeout: float = math.inf) -> list[Any]:
         """A number for each scalar, and an array on the host for each vector.
@@ -191,8 +196,15 @@ class Fetch:
                 raise TimeoutError(f"the device did not finish its work within {timeout:g} s")
             if waited > _SPIN_SECONDS:
                 time.sleep(min(waited / 32, _LONGEST_SLEEP))
-        results = {start: iter(copies.results()) for start, copies in self._copies.items()}
-        return [next(results[start]) for start in self._starters]
+        results: dict[int, Any] = {}
+        for group, copies in self._groups:
+            results.update(zip(map(id, group), copies.results()))
+        shared = {id(one[0]) for one in self._snapshots if type(one) is tuple}
+        numbers = {key: results[key].reshape(-1).tolist() for key in shared}
+        return [
+            numbers[id(one[0])][one[1]] if type(one) is tuple else results[id(one)]
+            for one in self._snapshots
+        ]
 
 
 def fetch(snapshots: list[Any], timeout: float = math.inf) -> list[Any]:

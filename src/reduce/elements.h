@@ -38,7 +38,7 @@ TALLY_INLINE size_t tally_dtype_size(tally_dtype dtype) {
 
 /* The elements from number `first` on. */
 TALLY_INLINE const void *tally_elements_from(const void *array, tally_dtype dtype, size_t first) {
-    return array ? (const char *)array + first * tally_dtype_size(dtype) : NULL;
+    return (const char *)array + first * tally_dtype_size(dtype);
 }
 
 TALLY_INLINE bool tally_is_weight(tally_value weight) {

@@ -37,7 +37,7 @@ typedef struct targets {
 } targets;
 
 static block block_of(const void *array, tally_dtype dtype, size_t first, size_t count) {
-    return (block){(const char *)array + first * tally_dtype_size(dtype), dtype, count};
+    return (block){tally_elements_from(array, dtype, first), dtype, count};
 }
 
 /* With a `moment` of TALLY_MAX_SUMS, none of the moments. */

@@ -23,7 +23,7 @@ typedef struct ext_entry {
     ext_metric *epoch, *span; /* These take every value. Either may be NULL. */
     ext_operand latest;
     long long count; /* Of the values since the last reset. */
-    char is_plain;   /* _Log may add host values by itself. */
+    char is_plain;   /* _Log may add values by itself. */
     char needs_batch_size;
     char is_default_wide; /* torch's default dtype was float64. */
     char is_wide;         /* The latest value is shown as float64, */

@@ -1,7 +1,7 @@
 /* _Log: what stands in for LightningModule.log.
  *
  * A call takes the first of three ways that it can:
- *   1. here, if Lightning has checked the same call before and the value is on the host;
+ *   1. here, if Lightning has checked the same call before and the value is a usual one;
  *   2. `add`, in Python, for such a call with any other value;
  *   3. `check`, which is Lightning's own method, and gives back the entry that the call reached. */
 #include "lightning/entry.h"
@@ -155,10 +155,23 @@ static int read_tensor(PyObject *tensor, tally_value *value, size_t *float_width
     return 1;
 }
 
+/* The same for a tensor on a device, of which it takes a snapshot. */
+static int copy_tensor(PyObject *tensor, ext_operand *value, size_t *float_width) {
+    ext_source source;
+    int status = ext_source_of(tensor, &source);
+    if (status > 0) {
+        *float_width = source.float_width;
+        status = ext_take_source(&source, value);
+    }
+    ext_release_source(&source);
+    return status;
+}
+
 /* ---- The three ways. The first two give 1 if they took the value, 0 if not, or -1. ---- */
 
-static int add_on_host(const log_method *self, ext_entry *entry, const call *parsed) {
-    tally_value value, weight = tally_int(1);
+static int add_here(const log_method *self, ext_entry *entry, const call *parsed) {
+    ext_operand value = {0};
+    tally_value weight = tally_int(1);
     if (entry->needs_batch_size) {
         PyObject *size = parsed->batch_size ? parsed->batch_size : self->batch_size;
         if (!size || !PyLong_CheckExact(size) || ext_scalar(size, &weight) < 0 ||
@@ -166,22 +179,26 @@ static int add_on_host(const log_method *self, ext_entry *entry, const call *par
             return 0;
     }
     PyObject *object = parsed->given[EXT_LOG_VALUE];
-    bool is_number = (PyObject *)Py_TYPE(object) != self->tensor_type;
+    bool is_number = !PyObject_TypeCheck(object, (PyTypeObject *)self->tensor_type);
     bool is_wide = entry->is_default_wide;
     if (is_number) {
         if (!PyFloat_Check(object) && !PyLong_Check(object))
             return 0;
-        if (ext_scalar(object, &value) < 0)
+        if (ext_scalar(object, &value.value) < 0)
             return -1;
     } else {
         size_t float_width = 0;
-        int found = read_tensor(object, &value, &float_width);
+        int found = read_tensor(object, &value.value, &float_width);
+        if (found == 0)
+            found = copy_tensor(object, &value, &float_width);
         if (found <= 0)
             return found;
         if (float_width >= sizeof(float))
             is_wide = float_width == sizeof(double);
     }
-    if (ext_entry_add(entry, (ext_operand){value, NULL}, (ext_operand){weight, NULL}) < 0)
+    int status = ext_entry_add(entry, value, (ext_operand){weight, NULL});
+    Py_XDECREF(value.snapshot);
+    if (status < 0)
         return -1;
     entry->is_number = (char)is_number;
     entry->is_wide = (char)is_wide;
@@ -225,7 +242,7 @@ static PyObject *log_call(PyObject *object, PyObject *const *args, size_t count,
     ext_entry *entry = find_entry(self, &parsed);
     Py_INCREF(parsed.hook);
     Py_XINCREF(entry);
-    int status = entry && entry->is_plain ? add_on_host(self, entry, &parsed) : 0;
+    int status = entry && entry->is_plain ? add_here(self, entry, &parsed) : 0;
     if (status == 0 && entry)
         status = add_in_python(self, entry, &parsed);
     if (status == 0)
@@ -268,7 +285,7 @@ static void log_dealloc(PyObject *object) {
 
 static PyObject *log_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *module, *tensor_type, *add, *checker;
-    if (!PyArg_UnpackTuple(args, "_Log", 4, 4, &module, &tensor_type, &add, &checker))
+    if (!PyArg_ParseTuple(args, "OO!OO", &module, &PyType_Type, &tensor_type, &add, &checker))
         return NULL;
     log_method *self = (log_method *)type->tp_alloc(type, 0);
     if (!self)

@@ -9,13 +9,18 @@ size_t ext_batch_first_bad_weight(const ext_batch *batch) {
                              : tally_find_bad_weight(weights->data, weights->dtype, weights->count);
 }
 
+/* NULL for a vector that was not given. */
+static const void *elements_from(const ext_vector *vector, size_t start) {
+    return vector->data ? tally_elements_from(vector->data, vector->dtype, start) : NULL;
+}
+
 static tally_samples slice(const ext_batch *batch, size_t start, size_t count) {
     const ext_vector *values = &batch->values, *weights = &batch->weights;
     return (tally_samples){sizeof(tally_samples),
                            count,
-                           tally_elements_from(values->data, values->dtype, start),
-                           tally_elements_from(weights->data, weights->dtype, start),
-                           tally_elements_from(batch->ids.data, TALLY_DTYPE_INT64, start),
+                           elements_from(values, start),
+                           elements_from(weights, start),
+                           elements_from(&batch->ids, start),
                            values->dtype,
                            weights->dtype};
 }

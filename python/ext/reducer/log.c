@@ -1,24 +1,29 @@
 /* Run.log, and the steps that the other logging methods share with it. */
 #include "reducer/log.h"
 
-int ext_weight_of(PyObject *name, PyObject *object, ext_operand *weight) {
-    *weight = (ext_operand){tally_int(1), NULL};
-    if (!object)
-        return 0;
-    if (ext_operand_of(object, weight) < 0)
-        return ext_refuse(name, " with that weight");
-    if (weight->snapshot || tally_is_weight(weight->value))
+int ext_check_weight(PyObject *name, PyObject *object, ext_operand weight) {
+    if (weight.snapshot || tally_is_weight(weight.value))
         return 0;
     PyErr_Format(PyExc_ValueError, "a weight must be finite and not negative, but it is %.100R",
                  object);
     return ext_refuse(name, "");
 }
 
+int ext_weight_of(PyObject *name, PyObject *object, ext_operand *weight) {
+    *weight = (ext_operand){tally_int(1), NULL};
+    if (!object)
+        return 0;
+    if (ext_operand_of(object, weight) < 0)
+        return ext_refuse(name, " with that weight");
+    return ext_check_weight(name, object, *weight);
+}
+
 int ext_complete_item(ext_item *item, PyObject *value, ext_options options) {
     /* A field of the row cannot wait for the exchange. */
-    if (item->value.snapshot && PyUnicode_IS_ASCII(item->name) &&
+    if ((item->value.snapshot || item->source.array) && PyUnicode_IS_ASCII(item->name) &&
         tally_field_named(PyUnicode_DATA(item->name))) {
         Py_CLEAR(item->value.snapshot);
+        ext_release_source(&item->source);
         if (ext_scalar(value, &item->value.value) < 0)
             return ext_refuse(item->name, "");
     }
@@ -121,7 +126,7 @@ int ext_log_items(ext_scope *scope, ext_item *items, size_t count, ext_operand w
 /* Everything that the short way does not cover. Takes the snapshots. */
 static int log_carefully(ext_scope *scope, PyObject *name, PyObject *value, ext_operand converted,
                          ext_operand weight, ext_options options) {
-    ext_item item = {ext_name(name), converted, NULL, NULL};
+    ext_item item = {.name = ext_name(name), .value = converted};
     int status = item.name ? ext_complete_item(&item, value, options) : -1;
     if (status == 0)
         status = ext_log_items(scope, &item, 1, weight, options);

@@ -12,7 +12,8 @@ int ext_log(ext_scope *scope, PyObject *name, PyObject *value, PyObject *weight,
 typedef struct ext_item {
     PyObject *name; /* An exact str. */
     ext_operand value;
-    PyObject *graph; /* From ext_with_graph. */
+    ext_source source; /* Stands for the value until log_dict has copied it. */
+    PyObject *graph;   /* From ext_with_graph. */
     ext_metric *metric;
 } ext_item;
 
@@ -20,6 +21,7 @@ static inline void ext_release_item(ext_item *item) {
     Py_XDECREF(item->name);
     Py_XDECREF(item->value.snapshot);
     Py_XDECREF(item->graph);
+    ext_release_source(&item->source);
 }
 
 /* Makes an item ready, once it has its name and the operand of `value`. */
@@ -27,6 +29,9 @@ int ext_complete_item(ext_item *item, PyObject *value, ext_options options);
 
 /* The `weight` argument, which may be NULL, checked unless it is on a device. */
 int ext_weight_of(PyObject *name, PyObject *object, ext_operand *weight);
+
+/* Only the check, for a `weight` that was made from `object`. */
+int ext_check_weight(PyObject *name, PyObject *object, ext_operand weight);
 
 /* Logs all of the items, or none if one is refused. */
 int ext_log_items(ext_scope *scope, ext_item *items, size_t count, ext_operand weight,

@@ -7,6 +7,7 @@ typedef struct item_list {
     ext_item *items;
     size_t count, capacity;
     size_t mappings; /* Those that share their parts can be countless, and hold no value. */
+    size_t sources;  /* At least as many as there are items with a source. */
     ext_options options;
     ext_item usual[USUAL_ITEMS];
 } item_list;
@@ -35,8 +36,11 @@ static int collect_value(item_list *list, PyObject *name, PyObject *value) {
     ext_item *item = &list->items[list->count++];
     Py_INCREF(name);
     *item = (ext_item){.name = name};
-    if (ext_operand_of(value, &item->value) < 0)
+    if (PyFloat_CheckExact(value))
+        item->value.value = tally_float(PyFloat_AS_DOUBLE(value));
+    else if (ext_operand_or_source(value, &item->value, &item->source) < 0)
         return ext_refuse(name, "");
+    list->sources += item->source.array != NULL;
     return ext_complete_item(item, value, list->options);
 }
 
@@ -86,6 +90,74 @@ static int collect(item_list *list, PyObject *mapping, PyObject *prefix, int dep
     return status;
 }
 
+static PyObject *first_name(const item_list *list) {
+    return list->count ? list->items[0].name : NULL;
+}
+
+static int refuse_weight(const item_list *list) {
+    return ext_refuse(first_name(list), " with that weight");
+}
+
+static ext_item *item_of(ext_operand *value) {
+    return (ext_item *)((char *)value - offsetof(ext_item, value));
+}
+
+/* The weight is the item after the last. */
+static ext_item *item_at(const item_list *list, ext_item *weight, size_t index) {
+    return index < list->count ? &list->items[index] : weight;
+}
+
+/* Copies the source of item `first` together with all later ones that are like it. `operands` has
+ * room for them. Returns as ext_take_sources does. */
+static int take_alike(const item_list *list, ext_item *weight, size_t first,
+                      ext_operand **operands) {
+    const ext_source *model = &item_at(list, weight, first)->source;
+    Py_ssize_t count = 0;
+    for (size_t i = first; i <= list->count; i++) {
+        ext_item *item = item_at(list, weight, i);
+        if (item->source.array && ext_are_alike(model, &item->source))
+            operands[count++] = &item->value;
+    }
+    PyObject *arrays = PyTuple_New(count);
+    if (!arrays)
+        return -1;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_INCREF(item_of(operands[i])->source.array);
+        PyTuple_SET_ITEM(arrays, i, item_of(operands[i])->source.array);
+    }
+    int status = ext_take_sources(model, arrays, operands);
+    Py_DECREF(arrays);
+    for (Py_ssize_t i = 0; status > 0 && i < count; i++)
+        ext_release_source(&item_of(operands[i])->source);
+    return status;
+}
+
+static int take_sources(const item_list *list, ext_item *weight) {
+    ext_operand **operands = PyMem_New(ext_operand *, list->sources + 1);
+    int status = operands ? 1 : -1;
+    if (!operands)
+        PyErr_NoMemory();
+    for (size_t i = 0; status >= 0 && i <= list->count; i++) {
+        ext_item *item = item_at(list, weight, i);
+        if (status > 0 && item->source.array) /* Once that has declined, the rest go one by one. */
+            status = take_alike(list, weight, i, operands);
+        if (status == 0 && item->source.array &&
+            ext_operand_of_source(&item->source, &item->value) < 0)
+            status = item == weight ? refuse_weight(list) : ext_refuse(item->name, "");
+    }
+    PyMem_Free(operands);
+    return status < 0 ? -1 : 0;
+}
+
+/* Completes the values and the weight, whose `object` may be NULL. */
+static int complete(const item_list *list, PyObject *object, ext_item *weight) {
+    if (object && ext_operand_or_source(object, &weight->value, &weight->source) < 0)
+        return refuse_weight(list);
+    if ((list->sources || weight->source.array) && take_sources(list, weight) < 0)
+        return -1;
+    return ext_check_weight(first_name(list), object, weight->value);
+}
+
 PyObject *ext_reducer_log_dict(ext_logging *self, PyObject *const *args, Py_ssize_t count,
                                PyObject *keywords) {
     static const ext_signature signature = {
@@ -99,19 +171,18 @@ PyObject *ext_reducer_log_dict(ext_logging *self, PyObject *const *args, Py_ssiz
                             Py_TYPE(values)->tp_name);
     item_list list;
     list.items = list.usual;
-    list.count = list.mappings = 0;
+    list.count = list.mappings = list.sources = 0;
     list.capacity = USUAL_ITEMS;
     list.options = given.options;
-    ext_operand weight = {tally_int(1), NULL};
+    ext_item weight = {.value = {tally_int(1), NULL}};
 
     int status = collect(&list, values, NULL, 0);
     if (status == 0)
-        status = ext_weight_of(list.count ? list.items[0].name : NULL,
-                               ext_argument(&given, EXT_KEY_WEIGHT), &weight);
+        status = complete(&list, ext_argument(&given, EXT_KEY_WEIGHT), &weight);
     if (status == 0)
-        status = ext_log_items(self->scope, list.items, list.count, weight, given.options);
+        status = ext_log_items(self->scope, list.items, list.count, weight.value, given.options);
 
-    Py_XDECREF(weight.snapshot);
+    ext_release_item(&weight);
     for (size_t i = 0; i < list.count; i++)
         ext_release_item(&list.items[i]);
     if (list.items != list.usual)

@@ -331,7 +331,9 @@ def to_numbers(readings: Readings, on_step: bool, stock: Stock) -> dict[str, Any
     for reading in unread:
         if reading.source.numel() != 1:
             stock.to_scalars(reading.source)  # For its error.
-    fetched = _values.fetch([each.source.reshape(()) for each in unread]) if unread else ()
+    # A snapshot is 0-d already, and a view of it would not know its stream.
+    sources = [each.source.reshape(()) if each.source.ndim else each.source for each in unread]
+    fetched = _values.fetch(sources) if unread else ()
     for reading, number in zip(unread, fetched):
         reading.number = number
     numbers = {

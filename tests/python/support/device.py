@@ -6,6 +6,7 @@ host without blocking holds rubbish, and the events behind that copy are not rea
 
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -19,10 +20,18 @@ _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__in
 
 
 class Stream:
-    def __init__(self, index=0):
-        self.index = index
-        self.is_capturing = False
-        self._queue = None  # While it is busy: what it will do afterwards.
+    """As CUDA's, it is new unless it is named by its numbers."""
+
+    _all = []
+
+    def __new__(cls, device_index=0, stream_id=None, device_type=None):
+        if stream_id is None:
+            stream = super().__new__(cls)
+            stream.numbers = (len(cls._all), device_index, 0)
+            stream.index = device_index
+            stream._queue = None  # While it is busy: what it will do afterwards.
+            cls._all.append(stream)
+        return cls._all[-1 if stream_id is None else stream_id]
 
     def submit(self, work):
         work() if self._queue is None else self._queue.append(work)
@@ -50,29 +59,38 @@ class Event:
         return self._is_done
 
 
-_current = [Stream(0), Stream(1)]
+_current = [Stream(0).numbers, Stream(1).numbers]
+_captures = []
 
 
 def current_stream(device=None):
-    return _current[device.index if device else 0]
+    return Stream(stream_id=_current[device.index if device else 0][0])
 
 
 @contextmanager
 def on_stream(stream):
-    before, _current[stream.index] = _current[stream.index], stream
+    before, _current[stream.index] = _current[stream.index], stream.numbers
     try:
         yield
     finally:
         _current[stream.index] = before
 
 
+@contextmanager
+def capturing():
+    _captures.append(True)
+    try:
+        yield
+    finally:
+        _captures.pop()
+
+
 torch.ipu = SimpleNamespace(
-    Stream=Stream,
-    Event=Event,
-    current_stream=current_stream,
-    stream=on_stream,
-    is_current_stream_capturing=lambda: current_stream().is_capturing,
+    Stream=Stream, Event=Event, current_stream=current_stream, stream=on_stream
 )
+# As CUDA's, these enter no Python frame.
+torch._C._ipu_getCurrentStream = _current.__getitem__
+torch._C._ipu_isCurrentStreamCapturing = partial(bool, _captures)
 
 
 def _to_host(values, stream, non_blocking):
@@ -108,6 +126,14 @@ class DeviceTensor(torch.Tensor):
 
 class SecondDeviceTensor(DeviceTensor):
     device = torch.device("ipu", 1)
+
+
+class BareDeviceTensor(torch.Tensor):
+    """For timing. It counts nothing, and its operations cost what they do on the CPU."""
+
+    device = DeviceTensor.device
+    is_cpu = False
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
 
 def on_device(data, dtype=None, index=0):
