@@ -65,8 +65,8 @@ TALLY_API tally_status tally_reader_restart(tally_reader *reader, tally_error *e
 /* ---- Attachments ---- */
 
 /* From the next row on, lists the attachments of these kinds, which are tally_attachment_kind bits.
- * Listing reads none of their content. They come in rows without points: where a commit has both,
- * two rows have its sequence number. Their names live as long as the reader. */
+ * Listing reads none of their content. A row may then have attachments and no points. Their names
+ * live as long as the reader. */
 TALLY_API void tally_reader_list_attachments(tally_reader *reader, unsigned kinds);
 
 /* Sets the content of a copy of an attachment that this reader has listed, at any time before. The

@@ -63,6 +63,10 @@ typedef struct tally_sink {
     /* Called once, last, on any thread. If the run gave up waiting for a call, that is after the
      * call returns, which may be after tally_run_free, or never. */
     void (*release)(void *self);
+
+    /* The attachments that its rows carry, with their content, as tally_attachment_kind bits. Such
+     * a row may have no points. The user is told once of each other kind that the run has. */
+    unsigned attachment_kinds;
 } tally_sink;
 
 /* ---- What a sink may ask for, from within its calls ---- */

@@ -13,6 +13,8 @@ enum { NAMES_SHOWN = 8 };
 static int history_traverse(PyObject *object, visitproc visit, void *arg) {
     Py_VISIT(((ext_history *)object)->config);
     Py_VISIT(((ext_history *)object)->events);
+    Py_VISIT(((ext_history *)object)->attached[EXT_HISTOGRAMS]);
+    Py_VISIT(((ext_history *)object)->attached[EXT_MEDIA]);
     return 0;
 }
 
@@ -27,6 +29,9 @@ static void history_dealloc(PyObject *object) {
     Py_XDECREF(self->status);
     Py_XDECREF(self->config);
     Py_XDECREF(self->events);
+    Py_XDECREF(self->attached[EXT_HISTOGRAMS]);
+    Py_XDECREF(self->attached[EXT_MEDIA]);
+    tally_reader_free(self->reader);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -59,6 +64,10 @@ static PyObject *advice_for(PyObject *self, PyObject *name) {
     for (size_t i = 0; i < Py_ARRAY_LENGTH(fields); i++)
         if (PyUnicode_CompareWithASCIIString(name, fields[i]) == 0)
             return PyUnicode_FromFormat("every series has it, as .%ss", fields[i]);
+    for (ext_attached which = EXT_HISTOGRAMS; which <= EXT_MEDIA; which++)
+        if (ext_history_has_attached((ext_history *)self, which, name))
+            return PyUnicode_FromFormat("it is in .%s",
+                                        which == EXT_MEDIA ? "media" : "histograms");
     PyObject *find = ext_import("difflib", "get_close_matches");
     PyObject *close =
         find ? PyObject_CallFunction(find, "OOid", name, numbers_of(self), 1, 0.5) : NULL;
@@ -107,13 +116,16 @@ static PyObject *history_repr(PyObject *object) {
 
 static PyObject *history_reduce(PyObject *object, PyObject *Py_UNUSED(unused)) {
     ext_history *self = (ext_history *)object;
+    if (!ext_history_attached(self, EXT_HISTOGRAMS) || !ext_history_attached(self, EXT_MEDIA))
+        return NULL;
     tally_buffer packed = {0};
     tally_history_pack(self->held, &packed);
     PyObject *arguments =
         packed.failed
             ? PyErr_NoMemory()
-            : Py_BuildValue("y#OOOOOO", packed.data, (Py_ssize_t)packed.length, self->path,
-                            self->format, self->run_id, self->status, self->config, self->events);
+            : Py_BuildValue("y#OOOOOOOO", packed.data, (Py_ssize_t)packed.length, self->path,
+                            self->format, self->run_id, self->status, self->config, self->events,
+                            self->attached[EXT_HISTOGRAMS], self->attached[EXT_MEDIA]);
     tally_buffer_free(&packed);
     return ext_reduced("_unpickle_history", arguments);
 }
@@ -132,7 +144,21 @@ static PyMemberDef history_members[] = {
     {0},
 };
 
+static PyObject *history_attached(PyObject *self, void *which) {
+    PyObject *by_name = ext_history_attached((ext_history *)self, *(ext_attached *)which);
+    Py_XINCREF(by_name);
+    return by_name;
+}
+
 static PyGetSetDef history_properties[] = {
+    {"histograms", history_attached, NULL,
+     "For each name, dicts of step, epoch, wall_time, edges, counts, count, min, max, sum and "
+     "nonfinite.",
+     &(ext_attached){EXT_HISTOGRAMS}},
+    {"media", history_attached, NULL,
+     "For each name, dicts of step, epoch, wall_time and rank, with text; or columns and rows; or "
+     "data, type and caption.",
+     &(ext_attached){EXT_MEDIA}},
     {"names", history_names, NULL, "The series, in the order that they first appear.", NULL},
     {0},
 };
@@ -179,13 +205,6 @@ static int add_names(ext_history *self) {
     return status;
 }
 
-/* Takes over `entry`, which may be NULL. */
-static int append(PyObject *list, PyObject *entry) {
-    int status = entry ? PyList_Append(list, entry) : -1;
-    Py_XDECREF(entry);
-    return status;
-}
-
 static PyObject *event_dict(const tally_event *event) {
     PyObject *dict = Py_BuildValue("{sNsLsdsN}", "kind", ext_history_text(event->kind), "step",
                                    (long long)event->step, "wall_time", event->wall_time, "message",
@@ -203,15 +222,9 @@ static int add_events(ext_history *self, const tally_run_info *info) {
     int status = 0;
     const tally_event *event;
     for (size_t i = 0; status == 0 && (event = tally_history_event(self->held, i)); i++)
-        status = append(self->events, event_dict(event));
-    for (size_t i = 0; status == 0 && i < info->note_count; i++) {
-        const tally_note *note = &info->notes[i];
-        status =
-            append(self->events, Py_BuildValue("{sssOsOss}", "kind", note->kind, "step", Py_None,
-                                               "wall_time", Py_None, "message", note->message));
-        if (status == 0 && strcmp(note->kind, "info") != 0)
-            status = PyErr_WarnEx(ext_Warning, note->message, 1);
-    }
+        status = ext_append(self->events, event_dict(event));
+    for (size_t i = 0; status == 0 && i < info->note_count; i++)
+        status = ext_history_note(self, &info->notes[i]);
     return status;
 }
 
@@ -251,14 +264,17 @@ static int load(ext_history *self, const char *path) {
     tally_status status = tally_reader_open(path, &reader, &error);
     if (status == TALLY_OK) {
         tally_reader_on_progress(reader, check_signals, (void *)&thread);
+        tally_reader_list_attachments(reader, TALLY_ALL_ATTACHMENTS);
         status = tally_history_load(reader, &self->held, &error);
+        tally_reader_on_progress(reader, NULL, NULL);
     }
     PyEval_RestoreThread(thread);
     if (status != TALLY_OK)
         ext_raise(&error);
-    int result = status == TALLY_OK && own_held(self) ? describe(self, reader) : -1;
-    tally_reader_free(reader);
-    return result;
+    self->reader = reader;
+    if (status != TALLY_OK || !own_held(self) || describe(self, reader) < 0)
+        return -1;
+    return ext_history_fetch_if_small(self);
 }
 
 static PyObject *read_run(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
@@ -279,9 +295,10 @@ static PyObject *read_run(PyObject *Py_UNUSED(module), PyObject *arguments, PyOb
 static PyObject *unpickle_history(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *packed;
     Py_ssize_t size;
-    ext_history given;
-    if (!PyArg_ParseTuple(arguments, "y#UUOOOO", &packed, &size, &given.path, &given.format,
-                          &given.run_id, &given.status, &given.config, &given.events))
+    ext_history given = {0}; /* The first release pickled no attachments. */
+    if (!PyArg_ParseTuple(arguments, "y#UUOOOO|OO", &packed, &size, &given.path, &given.format,
+                          &given.run_id, &given.status, &given.config, &given.events,
+                          &given.attached[EXT_HISTOGRAMS], &given.attached[EXT_MEDIA]))
         return NULL;
     ext_history *self = (ext_history *)PyType_GenericAlloc(&history_type, 0);
     if (!self)
@@ -292,6 +309,7 @@ static PyObject *unpickle_history(PyObject *Py_UNUSED(module), PyObject *argumen
     self->status = given.status;
     self->config = given.config;
     self->events = given.events;
+    memcpy((void *)self->attached, (void *)given.attached, sizeof given.attached);
     for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(arguments); i++)
         Py_INCREF(PyTuple_GET_ITEM(arguments, i));
     tally_error error;

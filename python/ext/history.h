@@ -5,6 +5,8 @@
 #include "module.h"
 #include "steptally/read.h"
 
+typedef enum ext_attached { EXT_HISTOGRAMS, EXT_MEDIA } ext_attached;
+
 typedef struct ext_history {
     PyObject_HEAD
     tally_history *held;
@@ -16,6 +18,9 @@ typedef struct ext_history {
     PyObject *status;
     PyObject *config;
     PyObject *events;
+    PyObject *attached[2]; /* By ext_attached; NULL until fetched. */
+    tally_reader *reader;  /* Until both are. */
+    bool is_fetching;
 } ext_history;
 
 int ext_add_series(PyObject *module);
@@ -25,6 +30,12 @@ PyObject *ext_series_new(ext_history *history, PyObject *name, uint32_t number);
 PyObject *ext_history_config(const tally_setting *settings, size_t count);
 PyObject *ext_history_to_pandas(PyObject *self, PyObject *unused);
 PyObject *ext_history_arrow_stream(PyObject *self, PyObject *arguments, PyObject *keywords);
+
+/* Borrowed, or NULL with an exception set. */
+PyObject *ext_history_attached(ext_history *self, ext_attached which);
+/* It fetches nothing. `name` is a str. */
+bool ext_history_has_attached(const ext_history *self, ext_attached which, PyObject *name);
+int ext_history_fetch_if_small(ext_history *self);
 
 /* What __reduce__ gives. Takes over `arguments`, which may be NULL. Pickles hold the name of the
  * module's `function`, so it must stay. */
@@ -44,6 +55,21 @@ static inline int ext_put_entry(PyObject *dict, PyObject *key, PyObject *value) 
     Py_XDECREF(key);
     Py_XDECREF(value);
     return status;
+}
+
+/* Takes over `entry`, which may be NULL. */
+static inline int ext_append(PyObject *list, PyObject *entry) {
+    int status = entry ? PyList_Append(list, entry) : -1;
+    Py_XDECREF(entry);
+    return status;
+}
+
+/* Adds a note to the events, and warns of it. */
+static inline int ext_history_note(ext_history *self, const tally_note *note) {
+    if (ext_append(self->events, Py_BuildValue("{sssOsOss}", "kind", note->kind, "step", Py_None,
+                                               "wall_time", Py_None, "message", note->message)) < 0)
+        return -1;
+    return strcmp(note->kind, "info") != 0 ? PyErr_WarnEx(ext_Warning, note->message, 1) : 0;
 }
 
 #endif

@@ -1,9 +1,11 @@
 #include "base/attachments.h"
 
 #include <float.h>
+#include <limits.h>
 #include <math.h>
 
 #include "base/array.h"
+#include "base/limits.h"
 #include "base/utf8.h"
 
 /* The same numbers as a setting's kinds in the run log. */
@@ -111,6 +113,37 @@ void tally_put_content(tally_buffer *out, const tally_attachment *attachment) {
         put_table(out, attachment->table);
     else
         put_image(out, attachment->image);
+}
+
+void tally_put_attachment(tally_buffer *out, const tally_attachment *attachment) {
+    tally_put_sized(out, attachment->name, strlen(attachment->name) + 1);
+    tally_put_u8(out, (uint8_t)attachment->kind);
+    tally_put_signed(out, attachment->rank);
+    tally_put_u32(out, 0);
+    size_t start = out->length;
+    if (attachment->content)
+        tally_put_content(out, attachment);
+    out->failed |= out->length - start > UINT32_MAX;
+    uint32_t length = (uint32_t)(out->length - start);
+    if (!out->failed)
+        memcpy(out->data + start - sizeof length, &length, sizeof length);
+}
+
+tally_cursor tally_get_attachment(tally_cursor *in, tally_attachment *head) {
+    tally_cursor name = tally_get_sized(in);
+    size_t size = tally_cursor_left(&name);
+    unsigned kind = tally_get_u8(in);
+    int64_t rank = tally_get_signed(in);
+    uint32_t length = tally_get_u32(in);
+    const uint8_t *content = tally_get_bytes(in, length);
+    if (size < 2 || size - 1 > TALLY_MAX_SERIES_BYTES || name.at[size - 1] ||
+        !tally_utf8_is_valid((const char *)name.at, size - 1) || !tally_attachment_word(kind) ||
+        rank < TALLY_NO_RANK || rank > INT_MAX)
+        tally_cursor_fail(in);
+    *head = (tally_attachment){.name = in->failed ? "" : (const char *)name.at,
+                               .kind = (tally_attachment_kind)kind,
+                               .rank = (int)rank};
+    return tally_cursor_over(content, in->failed ? 0 : length);
 }
 
 /* ---- Decoding, into one block: the content's struct, its arrays, and then its bytes ---- */

@@ -23,6 +23,12 @@ tally_status tally_attachments_decode(tally_attachments *list, const tally_attac
 /* A byte of a text that is not UTF-8 becomes U+FFFD. */
 void tally_put_content(tally_buffer *out, const tally_attachment *attachment);
 
+/* A whole attachment, as frames and states hold it: its name, kind and rank, and its content.
+ * One that is only listed has an empty content. */
+void tally_put_attachment(tally_buffer *out, const tally_attachment *attachment);
+/* Gives the content's bytes. The name in `head` points into the input, which fails on nonsense. */
+tally_cursor tally_get_attachment(tally_cursor *in, tally_attachment *head);
+
 /* "histogram", "text", "table" or "image"; NULL for any other number. */
 const char *tally_attachment_word(unsigned kind);
 

@@ -19,6 +19,16 @@ bool tally_buffer_grow(tally_buffer *buffer, size_t extra) {
     return false;
 }
 
+void tally_buffer_shrink(tally_buffer *buffer, size_t capacity) {
+    if (buffer->capacity <= capacity || buffer->length > capacity)
+        return;
+    uint8_t *data = realloc(buffer->data, capacity);
+    if (data) {
+        buffer->data = data;
+        buffer->capacity = capacity;
+    }
+}
+
 void tally_put_format(tally_buffer *buffer, const char *format, ...) {
     /* Most texts fit the room that is there, and are formatted once. */
     for (size_t needed = 1; tally_buffer_reserve(buffer, needed);) {

@@ -24,6 +24,8 @@ typedef struct tally_buffer {
 
 void tally_buffer_free(tally_buffer *buffer);
 bool tally_buffer_grow(tally_buffer *buffer, size_t extra);
+/* Gives back the room beyond `capacity`, which is not 0, if the content fits. */
+void tally_buffer_shrink(tally_buffer *buffer, size_t capacity);
 
 static inline void tally_buffer_clear(tally_buffer *buffer) {
     buffer->length = 0;

@@ -16,6 +16,9 @@ enum { BLOCK_BYTES = 64 << 10 };
 
 typedef enum export_format { CSV, JSONL, TENSORBOARD, FORMAT_COUNT } export_format;
 
+/* The attachments that each format holds. */
+static const unsigned kept_kinds[FORMAT_COUNT] = {[CSV] = 0, [JSONL] = 0, [TENSORBOARD] = 0};
+
 typedef struct exporter {
     tally_reader *reader;
     export_format format;
@@ -26,6 +29,7 @@ typedef struct exporter {
     tally_buffer out;
     tally_csv_writer csv;
     tally_labels labels;
+    tally_attachments fetched;
 } exporter;
 
 static tally_status find_format(const char *name, export_format *found, tally_error *error) {
@@ -86,6 +90,12 @@ static tally_status put_csv_header(exporter *self, uint64_t *rows, tally_error *
 }
 
 static tally_status put_row(exporter *self, const tally_row *row, tally_error *error) {
+    tally_row whole;
+    if (row->attachment_count) {
+        whole = *row;
+        TALLY_TRY(tally_reader_fetch_row(self->reader, &whole, &self->fetched, error));
+        row = &whole;
+    }
     size_t width = self->csv.columns.count;
     if (self->format == CSV)
         tally_csv_put_row(&self->out, &self->csv, row);
@@ -122,8 +132,13 @@ static tally_status write_rows(exporter *self, tally_error *error) {
 }
 
 static tally_status run_export(exporter *self, tally_error *error) {
+    tally_findings *findings = &self->reader->findings;
+    unsigned listed_kinds = findings->listed_kinds;
+    findings->listed_kinds = kept_kinds[self->format];
     tally_status status = write_rows(self, error);
     int cause = errno;
+    findings->listed_kinds = listed_kinds;
+    tally_attachments_free(&self->fetched);
     tally_buffer_free(&self->out);
     tally_csv_writer_free(&self->csv);
     tally_labels_free(&self->labels);

@@ -84,7 +84,23 @@ static bool add_point(tally_held_series *series, const tally_point *point, uint3
     return true;
 }
 
+static bool add_attachments(tally_history *history, const tally_row *row) {
+    if (!TALLY_RESERVE(history->attachments, history->attachment_capacity,
+                       history->attachment_count + row->attachment_count))
+        return false;
+    for (size_t i = 0; i < row->attachment_count; i++)
+        history->attachments[history->attachment_count++] =
+            (tally_held_attachment){row->step, row->epoch, row->wall_time, row->attachments[i]};
+    return true;
+}
+
 static tally_status add_row(tally_history *history, const tally_row *row, tally_error *error) {
+    if (row->attachment_count) {
+        if (!add_attachments(history, row))
+            return tally_fail_memory(error);
+        if (!row->count)
+            return TALLY_OK;
+    }
     if (history->row_count == UINT32_MAX)
         return tally_fail(error, TALLY_NO_MEMORY, "the run has too many rows to hold in memory");
     if (!reserve_row(history))
@@ -165,6 +181,7 @@ void tally_history_free(tally_history *history) {
     for (size_t i = 0; i < history->event_count; i++)
         free(history->events[i]);
     free(history->series);
+    free(history->attachments);
     free((void *)history->events);
     free(history->steps);
     free(history->epochs);

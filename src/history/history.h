@@ -25,6 +25,13 @@ typedef struct tally_held_series {
         *fields; /* With `rows`: its steps, epochs and wall times, gathered when first asked for. */
 } tally_held_series;
 
+/* Its name and its content are those of the reader that listed it. */
+typedef struct tally_held_attachment {
+    int64_t step, epoch;
+    double wall_time;
+    tally_attachment listed;
+} tally_held_attachment;
+
 struct tally_history {
     atomic_size_t references; /* The caller's, and one for each Arrow stream. */
 
@@ -44,6 +51,10 @@ struct tally_history {
     tally_event **events;
     size_t event_count;
     size_t event_capacity;
+
+    tally_held_attachment *attachments;
+    size_t attachment_count;
+    size_t attachment_capacity;
 };
 
 static inline size_t tally_row_of_point(const tally_held_series *series, size_t index) {

@@ -27,16 +27,19 @@ typedef struct importer {
 static tally_status copy_items(importer *self, tally_item item, tally_counters *counters,
                                tally_error *error) {
     size_t gathered = 0;
+    TALLY_SCOPED(tally_attachments_free) tally_attachments fetched = {0};
     for (int64_t sequence = 0; item.row || item.event;) {
         if (item.row) {
             tally_row row = *item.row;
             row.sequence = sequence++;
+            TALLY_TRY(tally_reader_fetch_row(self->reader, &row, &fetched, error));
             tally_writer_add_row(self->writer, &row);
             *counters = (tally_counters){row.step + (row.step < INT64_MAX), row.epoch, row.step};
         } else {
             tally_writer_add_event(self->writer, item.event);
         }
-        gathered += item.row ? item.row->count : POINTS_TO_AN_APPEND / 64;
+        gathered +=
+            item.row && !item.row->attachment_count ? item.row->count : POINTS_TO_AN_APPEND / 64;
         if (gathered >= POINTS_TO_AN_APPEND) {
             tally_writer_append(self->writer);
             TALLY_TRY(tally_writer_check(self->writer, error));
@@ -101,8 +104,11 @@ tally_status tally_import(tally_reader *reader, const char *dir, bool replace, t
     bool existed = access(dir, F_OK) == 0;
     importer self = {.reader = reader};
     tally_status status = prepare(&self, dir, replace, error);
+    unsigned listed_kinds = reader->findings.listed_kinds;
+    reader->findings.listed_kinds = TALLY_ALL_ATTACHMENTS;
     if (status == TALLY_OK)
         status = write_run(&self, error);
+    reader->findings.listed_kinds = listed_kinds;
     tally_writer_free(self.writer);
     if (status == TALLY_OK)
         status = publish(&self, error);

@@ -58,6 +58,10 @@ static tally_status gather_notes(tally_reader *reader, tally_error *error) {
         tally_add_note(&reader->findings, TALLY_NOTE_INFO,
                        "%s is not read with its folder; name it to read it", reader->passed_over);
     reader->format->report(reader->source);
+    if (reader->left_out)
+        tally_add_note(&reader->findings, TALLY_NOTE_DAMAGE,
+                       "%s is damaged: left out %" PRIu64 " attachment%s", reader->path,
+                       reader->left_out, tally_plural(reader->left_out));
     return tally_finish_notes(&reader->findings, error);
 }
 
@@ -84,6 +88,7 @@ tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_err
 
 tally_status tally_reader_restart(tally_reader *reader, tally_error *error) {
     (void)error; /* The next read does the work, and so has any failure. */
+    reader->left_out = 0;
     reader->phase = TALLY_READER_FRESH;
     return TALLY_OK;
 }
@@ -96,10 +101,27 @@ tally_status tally_reader_fetch(tally_reader *reader, tally_attachment *attachme
                                 tally_error *error) {
     attachment->content = NULL;
     tally_attachments_clear(&reader->fetched);
+    if (!tally_attachment_word(attachment->kind) || !attachment->name)
+        return tally_fail(error, TALLY_INVALID, "fetch an attachment that the reader has listed");
     if (!reader->format->fetch)
         return tally_fail(error, TALLY_INVALID, "\"%s\" has no attachments", reader->path);
     TALLY_TRY(reader->format->fetch(reader->source, attachment, &reader->fetched, error));
     attachment->content = reader->fetched.items[0].content;
+    return TALLY_OK;
+}
+
+tally_status tally_reader_fetch_row(tally_reader *reader, tally_row *row,
+                                    tally_attachments *fetched, tally_error *error) {
+    tally_attachments_clear(fetched);
+    for (size_t i = 0; i < row->attachment_count; i++) {
+        tally_status status =
+            reader->format->fetch(reader->source, &row->attachments[i], fetched, error);
+        if (status != TALLY_OK && status != TALLY_FORMAT)
+            return status;
+        reader->left_out += status == TALLY_FORMAT;
+    }
+    row->attachments = fetched->items;
+    row->attachment_count = fetched->count;
     return TALLY_OK;
 }
 
@@ -135,6 +157,7 @@ static bool keep_latest(tally_reader *reader, const tally_row *row) {
         reader->latest_points[row->points[i].series] = row->points[i];
     reader->latest = *row;
     reader->latest.count = count;
+    reader->latest.attachment_count = 0;
     return true;
 }
 

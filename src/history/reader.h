@@ -19,6 +19,7 @@ struct tally_reader {
     tally_reader_phase phase;
 
     tally_attachments fetched; /* One at most. */
+    uint64_t left_out;         /* The damaged attachments that this pass has met. */
 
     tally_row latest; /* For a summary. */
     tally_point *latest_points;
@@ -27,6 +28,11 @@ struct tally_reader {
 
 /* Decides what to read at `path` and how: sets the reader's format and its two paths. */
 tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error);
+
+/* For a conversion: fetches all of a row's attachments into `fetched`, and points the row at them.
+ * A damaged one is left out, and becomes a note. */
+tally_status tally_reader_fetch_row(tally_reader *reader, tally_row *row,
+                                    tally_attachments *fetched, tally_error *error);
 
 extern const tally_format tally_runlog_format;
 

@@ -19,6 +19,9 @@ typedef struct runlog_source {
     tally_point *points;
     size_t point_capacity;
     tally_row row;
+    tally_names attachment_names;
+    tally_attachment *attachments;
+    size_t attachment_capacity;
 
     tally_sightings damage;
     uint64_t damaged_bytes;
@@ -91,6 +94,21 @@ static tally_status follow(tally_source *source, tally_error *error) {
 
 /* ---- Rows ---- */
 
+static tally_status adopt_attachments(runlog_source *self, tally_row *row, tally_error *error) {
+    if (!TALLY_RESERVE(self->attachments, self->attachment_capacity, row->attachment_count))
+        return tally_fail_memory(error);
+    for (size_t i = 0; i < row->attachment_count; i++) {
+        const char *name = row->attachments[i].name;
+        uint32_t number = tally_names_add(&self->attachment_names, name, strlen(name));
+        if (number == TALLY_NO_NAME)
+            return tally_fail_memory(error);
+        self->attachments[i] = row->attachments[i];
+        self->attachments[i].name = self->attachment_names.texts[number];
+    }
+    row->attachments = self->attachments;
+    return TALLY_OK;
+}
+
 /* The log's numbers and names last only until it is opened again. */
 static tally_status adopt_row(runlog_source *self, const tally_row *row, tally_error *error) {
     if (!TALLY_RESERVE(self->points, self->point_capacity, row->count))
@@ -105,7 +123,7 @@ static tally_status adopt_row(runlog_source *self, const tally_row *row, tally_e
     }
     self->row = *row;
     self->row.points = self->points;
-    return TALLY_OK;
+    return row->attachment_count ? adopt_attachments(self, &self->row, error) : TALLY_OK;
 }
 
 static void count_damage(runlog_source *self, const tally_entry *entry) {
@@ -150,6 +168,7 @@ static tally_status read_entry(runlog_source *self, tally_error *error) {
 static tally_status next(tally_source *source, tally_item *item, tally_error *error) {
     runlog_source *self = (runlog_source *)source;
     const tally_entry *entry = &self->entry;
+    tally_log_reader_list(self->log, source->findings->listed_kinds);
     for (;;) {
         TALLY_TRY(read_entry(self, error));
         if (entry->kind == TALLY_ENTRY_NONE)
@@ -164,7 +183,8 @@ static tally_status next(tally_source *source, tally_item *item, tally_error *er
         } else if (entry->kind == TALLY_ENTRY_EVENT) {
             item->event = &entry->event;
             return TALLY_OK;
-        } else if (entry->kind == TALLY_ENTRY_ROW && entry->row.count) {
+        } else if (entry->kind == TALLY_ENTRY_ROW &&
+                   (entry->row.count || entry->row.attachment_count)) {
             item->row = &self->row;
             return adopt_row(self, &entry->row, error);
         }
@@ -188,6 +208,11 @@ static tally_status summarize(tally_source *source, const tally_row **latest, ta
 
 /* ---- The rest of a source ---- */
 
+static tally_status fetch(tally_source *source, const tally_attachment *listed,
+                          tally_attachments *fetched, tally_error *error) {
+    return tally_log_reader_fetch(((runlog_source *)source)->log, listed, fetched, error);
+}
+
 static void report(tally_source *source) {
     runlog_source *self = (runlog_source *)source;
     tally_findings *findings = source->findings;
@@ -208,6 +233,8 @@ static void close_source(tally_source *source) {
     tally_log_reader_free(self->log);
     free(self->numbers.items);
     free(self->points);
+    tally_names_free(&self->attachment_names);
+    free(self->attachments);
 }
 
 static tally_status open_source(tally_source *source, tally_error *error) {
@@ -219,4 +246,5 @@ static tally_status open_source(tally_source *source, tally_error *error) {
 }
 
 const tally_format tally_runlog_format = {
-    sizeof(runlog_source), open_source, start, next, follow, report, summarize, NULL, close_source};
+    sizeof(runlog_source), open_source, start, next, follow, report, summarize, fetch,
+    close_source};

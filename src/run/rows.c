@@ -38,7 +38,7 @@ static void take_row(void *context, tally_scope *scope, tally_period period,
         .attachment_count = series->attachments.count,
         .attachments = series->attachments.items,
     };
-    if (row.count)
+    if (row.count || row.attachment_count)
         tally_recorder_add_row(&run->recorder, &row);
     for (size_t i = 0; i < section->sighting_count; i++) {
         tally_nonfinite_event told;

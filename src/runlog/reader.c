@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runlog/attached.h"
 #include "runlog/lock.h"
 #include "runlog/replay.h"
 
@@ -20,6 +21,8 @@ struct tally_log_reader {
     bool had_writer; /* Just before the opening read the tail. */
     bool at_start;   /* Before the header. */
     tally_point_array last_points;
+    unsigned listed_kinds;
+    tally_listing listing; /* For the next row. */
 };
 
 static tally_status load(tally_log_reader *reader, tally_error *error) {
@@ -74,6 +77,7 @@ void tally_log_reader_free(tally_log_reader *reader) {
     tally_scanner_free(&reader->scanner);
     tally_replay_free(&reader->replay);
     tally_liveness_free(&reader->liveness);
+    tally_listing_free(&reader->listing);
     free(reader->last_points.items);
     free(reader->path);
     free(reader);
@@ -119,7 +123,7 @@ static void leave_out_nameless(tally_log_reader *reader, const tally_record *rec
         put_back(reader, record);
         *entry = (tally_entry){.kind = TALLY_ENTRY_DAMAGE, .offset = record->offset};
         entry->damaged_bytes = 0;
-    } else if (!kept) {
+    } else if (!kept && !reader->listing.count) {
         entry->kind = TALLY_ENTRY_NONE;
     }
 }
@@ -131,6 +135,28 @@ static void sift_row(tally_log_reader *reader, const tally_record *record, tally
         entry->kind = TALLY_ENTRY_NONE;
     else if (table->names.count < table->count)
         leave_out_nameless(reader, record, entry);
+}
+
+/* Keeps a list until its row comes. */
+static tally_status follow_list(tally_log_reader *reader, const tally_record *record,
+                                tally_entry *entry, tally_error *error) {
+    tally_listing *listing = &reader->listing;
+    if (record->type == TALLY_RECORD_LIST) {
+        tally_status status = tally_listing_read(listing, record, reader->listed_kinds);
+        if (status == TALLY_NO_MEMORY) {
+            put_back(reader, record);
+            return tally_fail_memory(error);
+        }
+        if (status != TALLY_OK) {
+            entry->kind = TALLY_ENTRY_DAMAGE;
+            entry->damaged_bytes = record->size;
+        }
+    } else if (entry->kind == TALLY_ENTRY_ROW) {
+        tally_listing_give(listing, record->offset, &entry->row);
+    } else if (record->type != TALLY_RECORD_NONE && entry->kind != TALLY_ENTRY_DAMAGE) {
+        listing->count = 0;
+    }
+    return TALLY_OK;
 }
 
 static bool apply_cuts(tally_log_reader *reader) {
@@ -173,17 +199,31 @@ tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
         }
         if (entry->kind == TALLY_ENTRY_ROW)
             sift_row(reader, &record, entry);
+        if (reader->listing.count || (record.type == TALLY_RECORD_LIST && reader->listed_kinds))
+            TALLY_TRY(follow_list(reader, &record, entry, error));
     } while (entry->kind == TALLY_ENTRY_NONE && record.type != TALLY_RECORD_NONE);
     return TALLY_OK;
 }
 
+void tally_log_reader_list(tally_log_reader *reader, unsigned kinds) {
+    reader->listed_kinds = kinds;
+}
+
+tally_status tally_log_reader_fetch(const tally_log_reader *reader, const tally_attachment *listed,
+                                    tally_attachments *fetched, tally_error *error) {
+    return tally_fetch_attached(reader->scanner.fd, reader->path, listed, fetched, error);
+}
+
 uint64_t tally_log_reader_position(const tally_log_reader *reader) {
+    if (reader->listing.count) /* Their row is still being written. */
+        return reader->listing.offset;
     return reader->at_start ? 0 : reader->scanner.position;
 }
 
 bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position) {
     if (position > reader->replay.end)
         return false;
+    reader->listing.count = 0;
     reader->at_start = position < TALLY_HEADER_BYTES;
     tally_scanner_seek(&reader->scanner, reader->at_start ? TALLY_HEADER_BYTES : position);
     return true;

@@ -5,6 +5,7 @@
 #ifndef TALLY_RUNLOG_READER_H
 #define TALLY_RUNLOG_READER_H
 
+#include "base/attachments.h"
 #include "base/config.h"
 #include "base/file.h"
 #include "runlog/cuts.h"
@@ -14,7 +15,7 @@ typedef struct tally_log_reader tally_log_reader;
 
 typedef enum tally_entry_kind {
     TALLY_ENTRY_NONE, /* The end, for now: a follower may ask again later. */
-    TALLY_ENTRY_ROW,
+    TALLY_ENTRY_ROW,  /* It has no points if it was written for its attachments alone. */
     TALLY_ENTRY_EVENT,
     TALLY_ENTRY_CONFIG,  /* The config changed here; see tally_log_reader_config. */
     TALLY_ENTRY_OPENING, /* A writer opened the run. */
@@ -59,6 +60,11 @@ void tally_log_reader_free(tally_log_reader *reader);
 /* Fails only for want of memory or on an I/O error, and may then be called again. */
 tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
                                    tally_error *error);
+
+/* As tally_reader_list_attachments and tally_reader_fetch. The names last until it is freed. */
+void tally_log_reader_list(tally_log_reader *reader, unsigned kinds);
+tally_status tally_log_reader_fetch(const tally_log_reader *reader, const tally_attachment *listed,
+                                    tally_attachments *fetched, tally_error *error);
 
 /* The offset just after the last entry given. It holds for good in the log of this run id. */
 uint64_t tally_log_reader_position(const tally_log_reader *reader);

@@ -71,8 +71,9 @@ bool tally_get_row_head(tally_cursor *cursor, tally_row *row) {
     row->step = tally_get_signed(cursor);
     row->epoch = tally_get_signed(cursor);
     row->wall_time = tally_get_f64(cursor);
-    row->count = 0;
+    row->count = row->attachment_count = 0;
     row->points = NULL;
+    row->attachments = NULL;
     return !cursor->failed && sequence < TALLY_SEQUENCE_END;
 }
 

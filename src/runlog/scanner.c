@@ -6,7 +6,9 @@
 
 enum {
     READ_AHEAD = 128 << 10, /* Stays in the second-level cache between the read and the decoding. */
-    SEARCH_BACK = 16 << 10
+    SEARCH_BACK = 16 << 10,
+    LONG_CONTENTS = 8 << 10,
+    SPARE_AHEAD = 512
 };
 
 typedef enum frame_state { FRAME_SOUND, FRAME_CUT_SHORT, FRAME_BAD } frame_state;
@@ -40,7 +42,9 @@ static inline tally_status look_at(tally_scanner *scanner, uint64_t offset, size
                                    tally_cursor *bytes, tally_error *error) {
     *bytes = held_from(scanner, offset);
     if (tally_cursor_left(bytes) < count) {
-        TALLY_TRY(read_window(scanner, offset, count > READ_AHEAD ? count : READ_AHEAD, error));
+        uint64_t ahead = scanner->read_ahead ? scanner->read_ahead : READ_AHEAD;
+        scanner->read_ahead = least(4 * ahead, READ_AHEAD);
+        TALLY_TRY(read_window(scanner, offset, count > ahead ? count : ahead, error));
         *bytes = held_from(scanner, offset);
     }
     return TALLY_OK;
@@ -140,12 +144,43 @@ static inline bool holds_sound_frame(const tally_scanner *scanner) {
         return false;
     size_t size = (size_t)tally_frame_length(bytes.at) + TALLY_FRAME_BYTES;
     return size <= tally_cursor_left(&bytes) && scanner->position + size <= scanner->end &&
-           !scanner->after_damage && tally_ends_with_checksum(bytes.at, size);
+           !scanner->after_damage && bytes.at[2] != TALLY_RECORD_CONTENTS &&
+           tally_ends_with_checksum(bytes.at, size);
+}
+
+/* Gives the record at the position if it is contents, and a sound head where it ends vouches for
+ * its length. Otherwise the record's type is TALLY_RECORD_NONE. */
+static tally_status pass_contents(tally_scanner *scanner, tally_record *record,
+                                  tally_error *error) {
+    uint64_t start = scanner->position;
+    record->type = TALLY_RECORD_NONE;
+    tally_cursor bytes;
+    TALLY_TRY(look_at(scanner, start, TALLY_FRAME_HEAD, &bytes, error));
+    if (tally_cursor_left(&bytes) < TALLY_FRAME_HEAD || bytes.at[2] != TALLY_RECORD_CONTENTS ||
+        !head_is_sound(bytes.at))
+        return TALLY_OK;
+    uint64_t size = (uint64_t)tally_frame_length(bytes.at) + TALLY_FRAME_BYTES;
+    if (start + size + TALLY_FRAME_HEAD > scanner->end)
+        return TALLY_OK;
+    if (size > LONG_CONTENTS) {
+        scanner->read_ahead = least(start - scanner->contents_end, READ_AHEAD) + SPARE_AHEAD;
+        scanner->contents_end = start + size;
+    }
+    TALLY_TRY(look_at(scanner, start + size, TALLY_FRAME_HEAD, &bytes, error));
+    if (tally_cursor_left(&bytes) >= TALLY_FRAME_HEAD && head_is_sound(bytes.at)) {
+        *record = (tally_record){TALLY_RECORD_CONTENTS, start, size, tally_cursor_over(NULL, 0)};
+        scanner->position += size;
+        scanner->after_damage = false;
+    }
+    return TALLY_OK;
 }
 
 tally_status tally_scanner_next(tally_scanner *scanner, tally_record *record, tally_error *error) {
     for (;;) {
         if (!holds_sound_frame(scanner)) {
+            TALLY_TRY(pass_contents(scanner, record, error));
+            if (record->type != TALLY_RECORD_NONE)
+                return TALLY_OK;
             frame_state state;
             TALLY_TRY(judge_frame(scanner, scanner->position, &state, error));
             if (state != FRAME_SOUND)

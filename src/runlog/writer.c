@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/number.h"
 #include "base/utf8.h"
+#include "runlog/attached.h"
 #include "runlog/rows.h"
 #include "runlog/settings.h"
 #include "runlog/writer_state.h"
@@ -14,11 +15,15 @@
 enum {
     ROW_BACKLOG = 64 << 20,
     OTHER_BACKLOG = ROW_BACKLOG + (4 << 20), /* Events and counters outlast rows. */
+    CONTENTS_BACKLOG = 256 << 20, /* Apart from the others, so that no image costs a scalar. */
     GATHER_LIMIT = 1 << 20,
+    KEPT_GATHERING = 8 << 20,
     MAX_EVENT_TEXT = 16 << 20,
     /* Digests take at most one part in DIGEST_SHARE of a long file. */
     DIGEST_SHARE = 64,
     DIGEST_SPACING = 32 << 10,
+    /* Readers leap over attachments but read digests, so those count for this much less. */
+    CONTENTS_DISCOUNT = 16,
     DIGEST_BYTES_PER_SERIES = 10
 };
 
@@ -29,7 +34,10 @@ double tally_writer_time(const tally_writer *writer) {
 }
 
 static bool has_room(tally_writer *writer, uint64_t limit) {
-    return tally_appender_waiting(writer->appender) + writer->gathered.length < limit;
+    uint64_t waiting = tally_appender_waiting(writer->appender) + writer->gathered.length;
+    if (writer->contents_waiting > waiting)
+        writer->contents_waiting = waiting;
+    return waiting - writer->contents_waiting < limit;
 }
 
 static void report_missing(tally_writer *writer, const char *what) {
@@ -74,10 +82,12 @@ void tally_writer_add_digest(tally_writer *writer) {
         add_changes(writer, 0, NULL); /* The next opening reads nothing before the digest. */
     }
     writer->digest_end = writer->end + gathered->length;
+    writer->contents_since_digest = 0;
 }
 
 bool tally_writer_is_digest_due(const tally_writer *writer) {
-    uint64_t bytes = bytes_since_digest(writer);
+    uint64_t contents = writer->contents_since_digest;
+    uint64_t bytes = bytes_since_digest(writer) - contents + contents / CONTENTS_DISCOUNT;
     return bytes >= DIGEST_SPACING && bytes / DIGEST_SHARE >= writer->digest_size;
 }
 
@@ -182,11 +192,34 @@ static bool add_new_names(tally_writer *writer) {
     return true;
 }
 
+static void drop_attachments(tally_writer *writer, const tally_row *row) {
+    char message[128];
+    snprintf(message, sizeof message,
+             "%zu attachments were dropped, for want of room on the disk and in memory",
+             row->attachment_count);
+    tally_event event = {sizeof event, "dropped", row->step,    tally_writer_time(writer),
+                         message,      NULL,      TALLY_NO_RANK};
+    tally_writer_add_event(writer, &event);
+    writer->dropped_attachments += (int64_t)row->attachment_count;
+}
+
+/* Gives how many bytes they take. */
+static size_t gather_attachments(tally_writer *writer, const tally_row *row) {
+    size_t start = writer->gathered.length;
+    if (writer->contents_waiting < CONTENTS_BACKLOG && tally_put_attached(&writer->gathered, row))
+        return writer->gathered.length - start;
+    drop_attachments(writer, row);
+    return 0;
+}
+
 static bool gather_row(tally_writer *writer, const tally_row *row) {
     if (!has_room(writer, ROW_BACKLOG) || !number_points(writer, row) || !add_new_names(writer))
         return false;
     if (writer->dropped_rows != writer->dropped_reported)
         report_dropped(writer, row->step);
+    size_t contents = row->attachment_count ? gather_attachments(writer, row) : 0;
+    writer->contents_waiting += contents;
+    writer->contents_since_digest += contents;
     size_t start = tally_record_begin(&writer->gathered);
     tally_put_row(&writer->gathered, row, writer->numbers);
     return tally_record_end(&writer->gathered, start, TALLY_RECORD_ROW);
@@ -348,6 +381,8 @@ void tally_writer_append(tally_writer *writer) {
         tally_appender_put(writer->appender, gathered->data, gathered->length)) {
         writer->end += gathered->length;
         gathered->length = 0;
+        if (gathered->capacity > KEPT_GATHERING)
+            tally_buffer_shrink(gathered, GATHER_LIMIT);
     }
 }
 
@@ -421,6 +456,11 @@ void tally_writer_end(tally_writer *writer, const tally_counters *counters, tall
         report_dropped(writer, counters->last_step);
     add_end(writer, counters, outcome);
     bool synced = append_and_sync(writer);
+    if (writer->dropped_attachments && !writer->importing)
+        tally_warn(writer->warnings,
+                   "%" PRId64 " attachments were dropped from \"%s\": there was no room for them "
+                   "on the disk or in memory",
+                   writer->dropped_attachments, writer->path);
     int64_t lost = writer->dropped_rows + count_waiting_rows(writer);
     if (lost && !writer->importing)
         tally_warn(writer->warnings, "%" PRId64 " rows were dropped from \"%s\": %s", lost,
@@ -441,5 +481,5 @@ tally_status tally_writer_check(tally_writer *writer, tally_error *error) {
                           "%" PRId64 " rows were dropped from \"%s\": memory is short, or a name "
                           "is empty, too long or not UTF-8",
                           writer->dropped_rows, writer->path);
-    return writer->lost_record ? tally_fail_memory(error) : TALLY_OK;
+    return writer->lost_record || writer->dropped_attachments ? tally_fail_memory(error) : TALLY_OK;
 }

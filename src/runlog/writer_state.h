@@ -22,7 +22,8 @@ struct tally_writer {
 
     uint64_t digest_end;  /* Where the last digest is. */
     uint64_t digest_size; /* About what the next will take. */
-    bool digest_owed;     /* A record was lost for want of memory, and a digest makes up for it. */
+    uint64_t contents_since_digest;
+    bool digest_owed; /* A record was lost for want of memory, and a digest makes up for it. */
 
     size_t named;        /* The series that the file has names for. */
     tally_numbers known; /* The log's number for each of the caller's series. */
@@ -30,6 +31,8 @@ struct tally_writer {
     size_t numbers_capacity;
     tally_point_array totals;
 
+    uint64_t contents_waiting; /* At most so many of the bytes that wait are attachments. */
+    int64_t dropped_attachments;
     int64_t dropped_rows;
     int64_t dropped_reported; /* In events. */
     bool lost_record;         /* An event, settings or the end, for want of memory. */

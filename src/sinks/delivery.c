@@ -90,6 +90,7 @@ static tally_status open_reader(tally_delivery *delivery, tally_error *error) {
     delivery->log_inode = log_inode(delivery);
     TALLY_TRY(tally_log_reader_open(delivery->run.dir, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED,
                                     &delivery->reader, error));
+    tally_log_reader_list(delivery->reader, TALLY_ALL_ATTACHMENTS);
     return check_run_id(delivery, error);
 }
 
@@ -195,6 +196,60 @@ static tally_status save(tally_delivery *delivery, tally_error *error) {
     return TALLY_OK;
 }
 
+static void warn_of_damage(tally_delivery *delivery) {
+    if (!delivery->warned_of_damage)
+        tally_warn(delivery->run.warnings,
+                   "the sink \"%s\" skips a damaged stretch of the run log in \"%s\"; "
+                   "`steptally check` says more",
+                   delivery->sink.name, delivery->run.dir);
+    delivery->warned_of_damage = true;
+}
+
+static void refuse_kind(tally_delivery *delivery, const tally_attachment *attachment) {
+    if (!(delivery->refused_kinds & attachment->kind))
+        tally_warn(delivery->run.warnings,
+                   "the sink \"%s\" cannot take %ss, such as \"%.200s\"; %s", delivery->sink.name,
+                   tally_attachment_word(attachment->kind), attachment->name,
+                   delivery->queue ? "give the run a folder to keep them" : "the run log has them");
+    delivery->refused_kinds |= attachment->kind;
+}
+
+/* Leaves the row with the attachments that the sink takes, each with its content. */
+static tally_status fetch_attachments(tally_delivery *delivery, tally_row *row,
+                                      tally_error *error) {
+    tally_attachments *fetched = &delivery->fetched;
+    tally_attachments_clear(fetched);
+    for (size_t i = 0; i < row->attachment_count; i++) {
+        const tally_attachment *listed = &row->attachments[i];
+        tally_status status = TALLY_OK;
+        if (!(delivery->sink.attachment_kinds & listed->kind))
+            refuse_kind(delivery, listed);
+        else if (delivery->queue)
+            status = tally_queue_fetch(delivery->queue, listed, fetched, error);
+        else
+            status = tally_log_reader_fetch(delivery->reader, listed, fetched, error);
+        if (status == TALLY_FORMAT)
+            warn_of_damage(delivery);
+        else
+            TALLY_TRY(status);
+    }
+    row->attachment_count = fetched->count;
+    row->attachments = fetched->items;
+    return TALLY_OK;
+}
+
+static tally_status write_row(tally_delivery *delivery, tally_error *error) {
+    tally_row row = delivery->entry.row;
+    if (row.attachment_count)
+        TALLY_TRY(fetch_attachments(delivery, &row, error));
+    tally_status status = row.count || row.attachment_count
+                              ? delivery->sink.write_row(delivery->sink.self, &row, error)
+                              : TALLY_OK;
+    if (row.attachment_count)
+        tally_attachments_clear(&delivery->fetched);
+    return status;
+}
+
 static tally_status give_row(tally_delivery *delivery, tally_error *error) {
     const tally_row *row = &delivery->entry.row;
     TALLY_TRY(give_config(delivery, error));
@@ -203,7 +258,7 @@ static tally_status give_row(tally_delivery *delivery, tally_error *error) {
     TALLY_TRY(check_wanted(delivery, error));
     bool was_refused = delivery->entry_was_offered;
     delivery->entry_was_offered = true;
-    TALLY_TRY(delivery->sink.write_row(delivery->sink.self, row, error));
+    TALLY_TRY(write_row(delivery, error));
     delivery->entry_waits = false;
     delivery->unsaved = true;
     delivery->given.sequence = row->sequence;
@@ -227,13 +282,8 @@ static tally_status read_entry(tally_delivery *delivery, tally_error *error) {
                               : tally_log_reader_next(delivery->reader, entry, error));
     if (entry->kind == TALLY_ENTRY_CONFIG)
         delivery->config_due = true;
-    if (entry->kind == TALLY_ENTRY_DAMAGE && !delivery->warned_of_damage) {
-        delivery->warned_of_damage = true;
-        tally_warn(delivery->run.warnings,
-                   "the sink \"%s\" skips a damaged stretch of the run log in \"%s\"; "
-                   "`steptally check` says more",
-                   delivery->sink.name, delivery->run.dir);
-    }
+    if (entry->kind == TALLY_ENTRY_DAMAGE)
+        warn_of_damage(delivery);
     delivery->entry_was_offered = false;
     delivery->entry_waits = entry->kind == TALLY_ENTRY_ROW &&
                             entry->row.sequence > delivery->given.sequence &&

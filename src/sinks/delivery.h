@@ -33,6 +33,8 @@ typedef struct tally_delivery {
     tally_entry entry;
     bool entry_waits; /* The entry is a row that the sink has not taken yet. */
     bool entry_was_offered;
+    tally_attachments fetched; /* Those of the entry that the sink takes. */
+    unsigned refused_kinds;    /* The user has been told that the sink cannot take these. */
     bool started;
     bool unsaved;    /* The sink has been given something since `save`. */
     bool config_due; /* The config may differ from the one with `config_checksum`. */

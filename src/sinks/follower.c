@@ -49,6 +49,7 @@ struct tally_follower {
 static void release_sink(tally_delivery *delivery) {
     tally_release_sink(&delivery->sink);
     tally_log_reader_free(delivery->reader);
+    tally_attachments_free(&delivery->fetched);
 }
 
 static void drop_reference(tally_follower *follower) {
@@ -233,7 +234,7 @@ tally_status tally_follower_new(const tally_sink *sink, const tally_followed *ru
     tally_delivery *delivery = &follower->delivery;
     tally_status status = TALLY_OK;
     if (!run->dir)
-        delivery->queue = tally_queue_new();
+        delivery->queue = tally_queue_new(sink->attachment_kinds);
     if (!run->dir && !delivery->queue)
         status = tally_fail_memory(error);
     else if (sink->open)

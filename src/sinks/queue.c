@@ -13,19 +13,24 @@ struct tally_queue {
     /* The offering thread's. The names are copies, since a sink that hangs outlives the run. */
     tally_names names;
     tally_numbers by_series;
+    unsigned attachment_kinds;
 
     /* The taking thread's. */
     tally_buffer taken;
     tally_cursor unread;
     tally_point *points;
     size_t point_capacity;
+    tally_attachment *attachments; /* Each one's place is its offset in `taken`. */
+    size_t attachment_capacity;
     tally_config config;
 };
 
-tally_queue *tally_queue_new(void) {
+tally_queue *tally_queue_new(unsigned attachment_kinds) {
     tally_queue *queue = calloc(1, sizeof *queue);
-    if (queue)
+    if (queue) {
         pthread_mutex_init(&queue->lock, NULL);
+        queue->attachment_kinds = attachment_kinds;
+    }
     return queue;
 }
 
@@ -39,6 +44,7 @@ void tally_queue_free(tally_queue *queue) {
     tally_config_free(&queue->config);
     free(queue->by_series.items);
     free(queue->points);
+    free(queue->attachments);
     free(queue);
 }
 
@@ -69,7 +75,7 @@ static const char *name_of(tally_queue *queue, const tally_point *point) {
 bool tally_queue_offer_row(tally_queue *queue, const tally_row *row) {
     size_t start = begin_entry(queue, TALLY_ENTRY_ROW);
     tally_buffer *out = &queue->offered;
-    tally_put_varint(out, row->count);
+    tally_put_varint(out, row->count << 1 | (row->attachment_count > 0));
     tally_put_signed(out, row->sequence);
     tally_put_signed(out, row->step);
     tally_put_signed(out, row->epoch);
@@ -83,6 +89,14 @@ bool tally_queue_offer_row(tally_queue *queue, const tally_row *row) {
         tally_put_varint(out, point->series);
         tally_put_varint(out, (uint64_t)point->flags << 1 | (point->value.kind == TALLY_FLOAT));
         tally_put_u64(out, (uint64_t)point->value.as_int);
+    }
+    if (row->attachment_count)
+        tally_put_varint(out, row->attachment_count);
+    for (size_t index = 0; fits && index < row->attachment_count; index++) {
+        tally_attachment attachment = row->attachments[index];
+        if (!(attachment.kind & queue->attachment_kinds))
+            attachment.content = NULL;
+        tally_put_attachment(out, &attachment);
     }
     return end_entry(queue, start, fits);
 }
@@ -103,8 +117,23 @@ void tally_queue_refill(tally_queue *queue) {
     queue->unread = tally_cursor_over(queue->taken.data, queue->taken.length);
 }
 
-static tally_status take_row(tally_queue *queue, tally_cursor *in, tally_row *row) {
+static tally_status take_attachments(tally_queue *queue, tally_cursor *in, tally_row *row) {
     size_t count = tally_get_varint(in);
+    if (!TALLY_RESERVE(queue->attachments, queue->attachment_capacity, count))
+        return TALLY_NO_MEMORY;
+    for (size_t index = 0; index < count; index++) {
+        tally_attachment *listed = &queue->attachments[index];
+        tally_cursor content = tally_get_attachment(in, listed);
+        listed->place[0] = (uint64_t)(content.at - queue->taken.data);
+        listed->stored_bytes = tally_cursor_left(&content);
+    }
+    row->attachment_count = count;
+    row->attachments = queue->attachments;
+    return TALLY_OK;
+}
+
+static tally_status take_row(tally_queue *queue, tally_cursor *in, tally_row *row) {
+    size_t head = tally_get_varint(in), count = head >> 1;
     if (!TALLY_RESERVE(queue->points, queue->point_capacity, count))
         return TALLY_NO_MEMORY;
     *row = (tally_row){.size = sizeof *row, .count = count, .points = queue->points};
@@ -121,7 +150,7 @@ static tally_status take_row(tally_queue *queue, tally_cursor *in, tally_row *ro
         point->value.kind = bits & 1 ? TALLY_FLOAT : TALLY_INT;
         point->value.as_int = (int64_t)tally_get_u64(in);
     }
-    return TALLY_OK;
+    return head & 1 ? take_attachments(queue, in, row) : TALLY_OK;
 }
 
 tally_status tally_queue_next(tally_queue *queue, tally_entry *entry, tally_error *error) {
@@ -136,6 +165,13 @@ tally_status tally_queue_next(tally_queue *queue, tally_entry *entry, tally_erro
     entry->kind = kind;
     queue->unread = in;
     return TALLY_OK;
+}
+
+tally_status tally_queue_fetch(const tally_queue *queue, const tally_attachment *listed,
+                               tally_attachments *fetched, tally_error *error) {
+    tally_cursor content =
+        tally_cursor_over(queue->taken.data + listed->place[0], listed->stored_bytes);
+    return tally_attachments_decode(fetched, listed, content) ? tally_fail_memory(error) : TALLY_OK;
 }
 
 const tally_config *tally_queue_config(const tally_queue *queue) { return &queue->config; }

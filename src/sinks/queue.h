@@ -9,8 +9,9 @@ enum { TALLY_QUEUE_BYTES = 64 << 20 };
 
 typedef struct tally_queue tally_queue;
 
-/* NULL if memory is short. */
-tally_queue *tally_queue_new(void);
+/* It keeps the content of these kinds of attachment, and only lists the others. NULL if memory is
+ * short. */
+tally_queue *tally_queue_new(unsigned attachment_kinds);
 /* Takes NULL. */
 void tally_queue_free(tally_queue *queue);
 
@@ -22,8 +23,10 @@ bool tally_queue_offer_config(tally_queue *queue, const tally_setting *settings,
  * call let through. */
 void tally_queue_refill(tally_queue *queue);
 
-/* As tally_log_reader_next and tally_log_reader_config. */
+/* As the calls of tally_log_reader. Only the last row's attachments can be fetched. */
 tally_status tally_queue_next(tally_queue *queue, tally_entry *entry, tally_error *error);
+tally_status tally_queue_fetch(const tally_queue *queue, const tally_attachment *listed,
+                               tally_attachments *fetched, tally_error *error);
 const tally_config *tally_queue_config(const tally_queue *queue);
 
 #endif

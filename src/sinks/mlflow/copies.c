@@ -29,7 +29,7 @@ static tally_status search_log(const char *dir, const char *run_id, int64_t sequ
            entry.kind != TALLY_ENTRY_NONE) {
         if (entry.kind == TALLY_ENTRY_OPENING)
             found->opening_time = entry.wall_time;
-        if (entry.kind != TALLY_ENTRY_ROW)
+        if (entry.kind != TALLY_ENTRY_ROW || !entry.row.count)
             continue;
         tally_mlflow_next_timestamp(&found->last, &entry.row);
         found->last_sequence = entry.row.sequence;

@@ -9,7 +9,7 @@ static void a_full_queue_drops_whole_rows_and_recovers(void **state) {
     for (uint32_t series = 0; series < WIDTH; series++)
         points[series] = (tally_point){"loss", series, TALLY_POINT_TOTAL, tally_float(0.25)};
     tally_row row = {sizeof row, .count = WIDTH, .points = points};
-    tally_queue *queue = tally_queue_new();
+    tally_queue *queue = tally_queue_new(0);
     while (tally_queue_offer_row(queue, &row))
         row.step++;
     assert_in_range(row.step * WIDTH, TALLY_QUEUE_BYTES / 24, TALLY_QUEUE_BYTES / 8);
