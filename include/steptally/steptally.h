@@ -29,6 +29,8 @@ struct tally_transport; /* steptally/transport.h */
  * is, a run of one rank writes its commits once they take 16 MiB. */
 #define TALLY_SYNC_NEVER 0
 
+#define TALLY_MAX_LAG 1024
+
 typedef struct tally_run_options {
     size_t size;
     const char *dir; /* The run's folder, made if missing. NULL writes nothing to disk. */
@@ -58,12 +60,18 @@ typedef struct tally_run_options {
     /* Asked several times a second while the run waits for a lock or a sink. False ends the wait:
      * opening fails with TALLY_INTERRUPTED, and sinks are left to catch up later. */
     bool (*keep_waiting)(void *context);
+
+    /* Up to TALLY_MAX_LAG. A commit does not wait for its own exchange: after commit k, every rank
+     * has exactly the results that it would have had after commit k - lag. The rows stay the same.
+     * Every other collective call catches up, and so does a commit that gives TALLY_NONFINITE. */
+    int64_t lag;
 } tally_run_options;
 
 /* One process, no folder, resume, and an exchange at every commit. */
 static inline tally_run_options tally_run_defaults(void) {
-    tally_run_options options = {sizeof options, NULL, true, NULL, 0,    NULL, 0,    NULL, 0,
-                                 NULL,           0,    1,    NULL, NULL, NULL, NULL, NULL, NULL};
+    tally_run_options options = {sizeof options, NULL, true, NULL, 0, NULL, 0,
+                                 NULL,           0,    NULL, 0,    1, NULL, NULL,
+                                 NULL,           NULL, NULL, NULL, 0};
     return options;
 }
 
@@ -248,7 +256,8 @@ TALLY_API int tally_run_world_size(const tally_run *run);
 TALLY_API bool tally_run_is_writer(const tally_run *run);
 /* False once the run is closed or has failed. */
 TALLY_API bool tally_run_is_open(const tally_run *run);
-/* 1 if the next commit exchanges, 2 if the one after it does, and so on; else INT64_MAX. */
+/* 1 if the next commit exchanges, 2 if the one after it does, and so on; else INT64_MAX. With a
+ * lag, that commit only begins the exchange. */
 TALLY_API int64_t tally_commits_to_exchange(const tally_run *run);
 
 /* The latest result of a series, or of the plain name of a _step/_epoch pair. False if none. */

@@ -126,6 +126,7 @@ class Run(_Logging):
         group: object = None,
         writer_rank: int = 0,
         sync_every: int | None = 1,
+        lag: int = 0,
         timeout: float | timedelta = 1800.0,
     ) -> None: ...
     def derive(

@@ -209,3 +209,11 @@ class Fetch:
 
 def fetch(snapshots: list[Any], timeout: float = math.inf) -> list[Any]:
     return Fetch(snapshots).collect(timeout)
+
+
+# The extension calls the halves of a fetch as plain functions, which torch.compile can be kept from.
+def start_fetch(snapshots: list[Any]) -> Fetch:
+    return Fetch(snapshots)
+
+
+is_fetched, collect = Fetch.is_ready, Fetch.collect

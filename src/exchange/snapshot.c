@@ -91,7 +91,24 @@ static tally_status reopen_window(tally_metric *metric, tally_window *window,
     TALLY_TRY(read_window(window, window->reducers, in, error));
     if (was_empty && !tally_window_is_empty(window))
         tally_list_push(open, metric);
-    metric->used = true;
+    return TALLY_OK;
+}
+
+tally_status tally_restore_metric(tally_scope *scope, const tally_declaration *declared,
+                                  tally_metric **metric, tally_error *error) {
+    if (tally_scope_check(scope, declared->name, &declared->options, error) != TALLY_OK)
+        return tally_fail(error, TALLY_INVALID,
+                          "cannot load the state, which has \"%.200s\" with other options than "
+                          "this run (%.700s)",
+                          declared->name, error->message);
+    if (!metric)
+        return TALLY_OK;
+    if (!(*metric = tally_table_find(&scope->table, declared->name))) {
+        TALLY_TRY(tally_table_add(&scope->table, declared->name, &declared->options,
+                                  declared->label, metric, error));
+        (*metric)->restored = true;
+    }
+    (*metric)->used = true;
     return TALLY_OK;
 }
 
@@ -104,23 +121,16 @@ static tally_status restore_windows(tally_restoring *restoring, tally_scope *sco
         return tally_fail_state(error);
     bool drop = (options->across || !options->sync_dist) && !restoring->same_ranks;
     restoring->dropped |= drop;
-    if (!drop && tally_scope_check(scope, declared.name, options, error) != TALLY_OK)
-        return tally_fail(error, TALLY_INVALID,
-                          "cannot load the state, which has \"%.200s\" with other options than "
-                          "this run (%.700s)",
-                          declared.name, error->message);
-    if (drop || !restoring->apply) {
+    tally_metric *metric = NULL;
+    if (!drop)
+        TALLY_TRY(tally_restore_metric(scope, &declared, restoring->apply ? &metric : NULL, error));
+    if (!metric) {
         for (; has; has &= has - 1)
             TALLY_TRY(read_window(NULL, tally_own_reducers(options), in, error));
         return TALLY_OK;
     }
 
     tally_table *table = &scope->table;
-    tally_metric *metric = tally_table_find(table, declared.name);
-    if (!metric) {
-        TALLY_TRY(tally_table_add(table, declared.name, options, declared.label, &metric, error));
-        metric->restored = true;
-    }
     if (has & HAS_STEP)
         TALLY_TRY(reopen_window(metric, &metric->step, &table->open_steps, in, error));
     if (has & HAS_EPOCH)

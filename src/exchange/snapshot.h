@@ -23,6 +23,10 @@ typedef struct tally_restoring {
 tally_status tally_restore_snapshot(tally_restoring *restoring, tally_cursor in,
                                     tally_error *error);
 
+/* Finds or makes a metric of a saved state. With a NULL `metric`, only checks that it could. */
+tally_status tally_restore_metric(tally_scope *scope, const tally_declaration *declared,
+                                  tally_metric **metric, tally_error *error);
+
 tally_status tally_fail_state(tally_error *error);
 
 #endif

@@ -1,7 +1,7 @@
 /* The ways in which a run ends. */
 #include <stdlib.h>
 
-#include "run/run.h"
+#include "run/under_way.h"
 #include "system/gauge.h"
 
 tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error) {
@@ -53,13 +53,22 @@ tally_status tally_close(tally_run *run, tally_error *error) {
 /* One rank can still write out its open windows. A job may save a checkpoint afterwards, and that
  * must not find them closed, so the state and the step stay as they were before. */
 static tally_status write_last_values(tally_run *run, tally_error *error) {
-    if (run->scope.outbox.commit_count)
+    if (tally_run_unexchanged(run))
         TALLY_TRY(tally_run_exchange(run, TALLY_CALL_FLUSH, NULL, NULL, error));
-    tally_write_state(&run->reducer, &run->at, &run->last_state);
+    tally_run_write_state(run, &run->last_state);
     int64_t step = run->next_step;
     tally_status status = tally_run_exchange(run, TALLY_CALL_CLOSE, NULL, NULL, error);
     run->next_step = step;
     return status;
+}
+
+/* How many rows have arrived early differs between ranks, so the state stays as it was before. */
+static void keep_what_is_left(tally_run *run, tally_outcome outcome) {
+    if (run->backlog.first && run->backlog.first->has_arrived) {
+        run->last_state_lacks = !tally_run_write_state(run, &run->last_state);
+        tally_run_write_arrived(run);
+    }
+    tally_run_keep_unexchanged(run, outcome);
 }
 
 void tally_abandon(tally_run *run, tally_outcome outcome, const char *reason) {
@@ -67,7 +76,7 @@ void tally_abandon(tally_run *run, tally_outcome outcome, const char *reason) {
         return;
     tally_error cause;
     if (tally_run_world_size(run) > 1)
-        tally_run_keep_unexchanged(run, outcome);
+        keep_what_is_left(run, outcome);
     else if (!run->failed && write_last_values(run, &cause) != TALLY_OK)
         tally_warn(run->reducer.caller.warnings, "the last values were not written: %s",
                    cause.message);
@@ -83,6 +92,7 @@ void tally_run_free(tally_run *run) {
         return;
     tally_abandon(run, TALLY_EXITED, NULL);
     tally_reducer_free(&run->reducer);
+    tally_backlog_free(&run->backlog);
     tally_buffer_free(&run->message);
     tally_buffer_free(&run->state);
     tally_buffer_free(&run->last_state);

@@ -18,7 +18,9 @@ bool tally_run_is_open(const tally_run *run) { return !run->scope.table.closed; 
 
 int64_t tally_commits_to_exchange(const tally_run *run) {
     int64_t every = run->sync_every;
-    return every == TALLY_SYNC_NEVER ? INT64_MAX : every - run->scope.outbox.commit_count;
+    return every == TALLY_SYNC_NEVER
+               ? INT64_MAX
+               : every - run->scope.outbox.commit_count - run->backlog.open.commit_count;
 }
 
 bool tally_latest(const tally_run *run, const char *series, tally_value *value) {

@@ -18,6 +18,9 @@ static tally_status check_options(tally_run *run, const tally_run_options *optio
     if (options->sync_every < 0)
         return tally_fail(error, TALLY_INVALID, "sync_every is %" PRId64 "; it must be at least 1",
                           options->sync_every);
+    if (options->lag < 0 || options->lag > TALLY_MAX_LAG)
+        return tally_fail(error, TALLY_INVALID, "lag is %" PRId64 "; it must be from 0 to %d",
+                          options->lag, TALLY_MAX_LAG);
     return tally_run_is_writer(run) ? tally_recorder_check(options, error) : TALLY_OK;
 }
 
@@ -31,6 +34,8 @@ static tally_status agree_on_settings(tally_run *run, const tally_run_options *o
             tally_put_text(out, "None");
         else
             tally_put_format(out, "%" PRId64, options->sync_every);
+        if (options->lag)
+            tally_put_format(out, ", lag=%" PRId64, options->lag);
     }
     tally_status status =
         tally_gather_messages(&run->reducer.gather, TALLY_CALL_OPEN, &run->message, error);
@@ -110,6 +115,7 @@ static tally_status join_ranks(tally_run *run, const tally_run_options *options,
     run->reducer.writer_rank = options->writer_rank;
     run->scope.table.warnings = run->reducer.caller.warnings;
     run->sync_every = options->sync_every;
+    run->lag = options->lag;
     run->keep_waiting = options->keep_waiting;
     run->fork_depth = tally_fork_depth();
     tally_warnings_on_wait(run->reducer.caller.warnings, keep_waiting, run);

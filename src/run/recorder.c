@@ -174,17 +174,25 @@ void tally_recorder_move_changes(tally_recorder *recorder, int64_t from, int64_t
         tally_writer_move_changes(recorder->writer, from, to);
 }
 
-static void tell_gap(tally_recorder *recorder, int64_t step, int64_t checkpoint_step) {
+void tally_recorder_tell_lost(tally_recorder *recorder, tally_warnings *warnings, int64_t step,
+                              const char *advice, const char *format, ...) {
     char message[256];
-    snprintf(message, sizeof message,
-             "the checkpoint is newer than the run log, which lacks the rows between its own step "
-             "%" PRId64 " and the checkpoint's step %" PRId64,
-             step, checkpoint_step);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
     tally_recorder_tell(recorder, "missing", step, "%s", message);
-    tally_warn(recorder->caller->warnings,
-               "%s; training can go on without them, but for a whole series resume from an earlier "
-               "checkpoint, or from a newer copy of the run's folder",
-               message);
+    tally_warn(warnings, "%s; %s", message, advice);
+}
+
+static void tell_gap(tally_recorder *recorder, int64_t step, int64_t checkpoint_step) {
+    tally_recorder_tell_lost(
+        recorder, recorder->caller->warnings, step,
+        "training can go on without them, but for a whole series resume from an earlier "
+        "checkpoint, or from a newer copy of the run's folder",
+        "the checkpoint is newer than the run log, which lacks the rows between its own step "
+        "%" PRId64 " and the checkpoint's step %" PRId64,
+        step, checkpoint_step);
 }
 
 void tally_recorder_tell_missing(tally_recorder *recorder, int64_t place,

@@ -58,7 +58,10 @@ void tally_recorder_rewind(tally_recorder *recorder, int64_t sequence, int64_t s
                            int64_t *epoch);
 void tally_recorder_move_changes(tally_recorder *recorder, int64_t from, int64_t to);
 
-/* Warns, with an event, if the run log lacks the last rows before a saved state's place. */
+/* Says that the rows from `step` on are lost: in an event, and in a warning that adds `advice`. */
+void tally_recorder_tell_lost(tally_recorder *recorder, tally_warnings *warnings, int64_t step,
+                              const char *advice, const char *format, ...) TALLY_PRINTF(5);
+/* Does so if the run log lacks the last rows before a saved state's place. */
 void tally_recorder_tell_missing(tally_recorder *recorder, int64_t place,
                                  const tally_counters *counters);
 /* Likewise for a rewind from step `from` to a later one. */

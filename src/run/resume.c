@@ -2,18 +2,28 @@
 #include <inttypes.h>
 
 #include "run/agreement.h"
-#include "run/run.h"
+#include "run/under_way.h"
 #include "runlog/format.h"
+
+static tally_status give_state(tally_run *run, tally_buffer *text, bool lacks, const char **state,
+                               tally_error *error) {
+    if (lacks)
+        tally_warn(run->reducer.caller.warnings,
+                   "this state lacks what the other ranks have logged since the last flush; %s",
+                   run->scope.table.closed
+                       ? "the run has ended, so let each rank save and load a state of its own"
+                       : "call flush() on all ranks just before state_dict()");
+    *state = tally_buffer_text(text);
+    tally_deliver_warnings(&run->reducer.caller);
+    return *state ? TALLY_OK : tally_fail_memory(error);
+}
 
 tally_status tally_save_state(tally_run *run, const char **state, tally_error *error) {
     if (tally_run_is_forked(run))
         return tally_run_check_open(run, "save the state", error);
-    if (run->last_state.length || run->last_state.failed) {
-        *state = tally_buffer_text(&run->last_state);
-        return *state ? TALLY_OK : tally_fail_memory(error);
-    }
-    const tally_outbox *outbox = &run->scope.outbox;
-    if (tally_run_world_size(run) == 1 && outbox->commit_count && tally_run_is_open(run)) {
+    if (run->last_state.length || run->last_state.failed)
+        return give_state(run, &run->last_state, run->last_state_lacks, state, error);
+    if (tally_run_world_size(run) == 1 && tally_run_unexchanged(run) && tally_run_is_open(run)) {
         tally_error cause;
         tally_status status = tally_run_exchange(run, TALLY_CALL_FLUSH, NULL, NULL, &cause);
         if (status != TALLY_OK)
@@ -21,21 +31,7 @@ tally_status tally_save_state(tally_run *run, const char **state, tally_error *e
     }
     tally_recorder_add_place(&run->recorder, run->at.sequence, &run->at.counters);
     tally_recorder_append(&run->recorder);
-    tally_state_head head = run->at;
-    if (outbox->commit_count) {
-        head.sequence += outbox->commit_count;
-        head.counters.step = run->next_step;
-        head.counters.last_step = run->next_step - 1;
-    }
-    if (!tally_write_state(&run->reducer, &head, &run->state))
-        tally_warn(run->reducer.caller.warnings,
-                   "this state lacks what the other ranks have logged since the last flush; %s",
-                   run->scope.table.closed
-                       ? "the run has ended, so let each rank save and load a state of its own"
-                       : "call flush() on all ranks just before state_dict()");
-    *state = tally_buffer_text(&run->state);
-    tally_deliver_warnings(&run->reducer.caller);
-    return *state ? TALLY_OK : tally_fail_memory(error);
+    return give_state(run, &run->state, !tally_run_write_state(run, &run->state), state, error);
 }
 
 /* Exchanges the commits so far, and checks that all ranks passed the arguments in `message`. */
@@ -50,7 +46,6 @@ static tally_status agree(tally_run *run, tally_call call, const char *action, c
 static void continue_from(tally_run *run, const tally_counters *counters) {
     tally_scope_clear(&run->scope);
     tally_know_all_empty(&run->reducer);
-    tally_scope_tell_anew(&run->scope);
     run->at.counters = *counters;
     run->at.sequence++;
     run->next_step = counters->step;
@@ -68,14 +63,41 @@ static void restore_own(tally_run *run, const tally_state_head *head) {
     tally_recorder_restore(&run->recorder, run->at.sequence, NULL, head->sequence);
 }
 
+/* Commits under way can become rows only if every rank has brought its own. */
+static tally_status agree_on_commits(tally_run *run, const tally_saved_state *state,
+                                     tally_under_way *commits, tally_error *error) {
+    tally_gather *gather = &run->reducer.gather;
+    bool is_own =
+        commits->rank == tally_run_rank(run) && state->rank_count == tally_run_world_size(run);
+    tally_buffer_clear(&run->message);
+    tally_put_u8(&run->message, is_own);
+    TALLY_TRY(tally_gather_messages(gather, TALLY_CALL_LOAD_STATE, &run->message, error));
+    if (is_own && tally_check_same_text(gather, "", NULL) == TALLY_OK)
+        return TALLY_OK;
+    tally_warn(run->reducer.caller.warnings,
+               "the totals lack the last %" PRId64 " commit%s before this state, of which it has "
+               "only one rank's values; call flush() on all ranks just before state_dict(), or let "
+               "each rank save and load a state of its own",
+               commits->commit_count, commits->commit_count == 1 ? "" : "s");
+    commits->commit_count = 0;
+    return TALLY_OK;
+}
+
 static tally_status load(tally_run *run, const char *text, tally_saved_state *state,
                          tally_error *error) {
     const tally_state_head *head = &state->head;
-    if (tally_put_outcome(&run->message, tally_read_state(&run->reducer, text, state, error),
-                          error))
+    tally_under_way commits = {0};
+    tally_status status = tally_read_state(&run->reducer, text, state, error);
+    if (status == TALLY_OK)
+        status = tally_read_under_way(run, state, &commits, error);
+    if (tally_put_outcome(&run->message, status, error))
         tally_put_format(&run->message, "the state at step %" PRId64 " (row %" PRId64 " of run %s)",
                          head->counters.step, head->sequence, head->run_id);
+    if (status == TALLY_OK && commits.commit_count)
+        tally_put_format(&run->message, " with %" PRId64 " under way", commits.commit_count);
     TALLY_TRY(agree(run, TALLY_CALL_LOAD_STATE, "load the state", "loaded", error));
+    if (commits.commit_count)
+        TALLY_TRY(agree_on_commits(run, state, &commits, error));
 
     tally_recorder_move_changes(&run->recorder, run->next_step, head->counters.step);
     bool is_own = !strcmp(head->run_id, run->at.run_id);
@@ -83,13 +105,19 @@ static tally_status load(tally_run *run, const char *text, tally_saved_state *st
                         "loaded a state of %s at step %" PRId64 ", epoch %" PRId64,
                         is_own ? "this run" : "another run", head->counters.step,
                         head->counters.epoch);
+    if (commits.commit_count)
+        head = &commits.head;
     if (is_own)
         restore_own(run, head);
     else
         tally_recorder_restore(&run->recorder, run->at.sequence, head->run_id, head->sequence);
     continue_from(run, &head->counters);
     tally_scope_clear_totals(&run->scope);
-    return tally_apply_state(&run->reducer, state, error);
+    TALLY_TRY(tally_apply_state(&run->reducer, state, error));
+    if (!commits.commit_count)
+        return TALLY_OK;
+    TALLY_TRY(tally_take_under_way(run, &commits, error));
+    return tally_run_exchange(run, TALLY_CALL_FLUSH, NULL, NULL, error);
 }
 
 tally_status tally_load_state(tally_run *run, const char *state, tally_error *error) {
@@ -131,6 +159,7 @@ static tally_status rewind_to(tally_run *run, int64_t step, const int64_t *epoch
     tally_recorder_tell(&run->recorder, "rewind", step,
                         "rewound to step %" PRId64 ", epoch %" PRId64, step, counters.epoch);
     continue_from(run, &counters);
+    tally_scope_tell_anew(&run->scope);
     return TALLY_OK;
 }
 

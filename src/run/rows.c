@@ -19,8 +19,8 @@ static int64_t choose_step(tally_run *run, const tally_row_fields *fields, int64
     return fields->step.step;
 }
 
-static void take_row(void *context, tally_scope *scope, tally_period period,
-                     const tally_section *section) {
+void tally_run_take_row(void *context, tally_scope *scope, tally_period period,
+                        const tally_section *section) {
     tally_run *run = context;
     tally_counters *counters = &run->at.counters;
     const tally_row_fields *fields = &section->fields;
@@ -49,29 +49,4 @@ static void take_row(void *context, tally_scope *scope, tally_period period,
         counters->last_step = row.step;
         counters->step = tally_step_after(row.step);
     }
-}
-
-tally_status tally_run_exchange(tally_run *run, tally_call call, const int64_t *step,
-                                const tally_buffer *message, tally_error *error) {
-    tally_job_reducer *reducer = &run->reducer;
-    tally_request request = {
-        .call = call, .steps = 1, .epochs = 1, .step = step, .message = message};
-    enum { MANY_STEPS = 10 };
-    if (tally_call_closes_windows(call) && !run->has_committed &&
-        run->scope.table.step_count >= MANY_STEPS)
-        tally_table_tell_of_steps(&run->scope.table);
-    do {
-        TALLY_TRY(tally_reducer_exchange(reducer, &request, take_row, run, error));
-        run->next_step = run->at.counters.step;
-        if (tally_call_closes_windows(reducer->gather.lowest))
-            tally_know_all_empty(reducer);
-        if (reducer->gather.lowest == TALLY_CALL_END_EPOCH) {
-            run->at.counters.epoch = tally_step_after(run->at.counters.epoch);
-            tally_recorder_add_counters(&run->recorder, run->at.sequence, &run->at.counters);
-        }
-        if (reducer->gather.lowest == TALLY_CALL_FLUSH) /* A state may be saved next. */
-            tally_recorder_add_place(&run->recorder, run->at.sequence, &run->at.counters);
-        tally_recorder_append(&run->recorder);
-    } while (!tally_is_complete(reducer, &request) && reducer->nonfinite.status == TALLY_OK);
-    return TALLY_OK;
 }

@@ -2,10 +2,24 @@
 #ifndef TALLY_RUN_RUN_H
 #define TALLY_RUN_RUN_H
 
+#include "base/clock.h"
 #include "base/forks.h"
 #include "exchange/reducer.h"
 #include "run/recorder.h"
 #include "run/state.h"
+
+/* The commits of a run with a lag that are no rows yet. All zeros has none. */
+typedef struct tally_backlog {
+    tally_batch open;          /* It takes commits, until there are `sync_every` of them. */
+    tally_batch *first, *last; /* The closed ones, in order. */
+    tally_batch *awaited;      /* The first of those that has not arrived, or NULL. */
+    tally_batch *spare;        /* A list of those that are done with, for their memory. */
+    bool is_in_flight;         /* The exchange of `awaited` has started, */
+    tally_request request;     /* with this request. */
+    tally_error failure;       /* Of that exchange, unless its status is OK. */
+    int64_t commit_count;      /* In all of the batches. */
+    int64_t commits_made;      /* Since the run was opened. */
+} tally_backlog;
 
 struct tally_run {
     tally_job_reducer reducer;
@@ -14,7 +28,8 @@ struct tally_run {
     tally_state_head at;     /* The same on all ranks. */
     int64_t next_step;       /* `at.counters.step`, with this rank's unexchanged commits. */
 
-    int64_t sync_every;
+    int64_t sync_every, lag;
+    tally_backlog backlog;
     bool (*keep_waiting)(void *context);
     unsigned fork_depth;
     bool is_reopened; /* By the program that had it before, which needs no warning of that. */
@@ -26,6 +41,7 @@ struct tally_run {
     tally_buffer message;    /* To the other ranks. */
     tally_buffer state;      /* What tally_save_state gave. */
     tally_buffer last_state; /* From just before an ending wrote the open windows, if one has. */
+    bool last_state_lacks;   /* What other ranks had logged. */
     struct tally_gpu_gauge *gpu_gauge; /* NULL until GPU memory is first read. */
 };
 
@@ -35,17 +51,73 @@ static inline bool tally_run_is_forked(const tally_run *run) {
 
 static inline int64_t tally_step_after(int64_t step) { return step < INT64_MAX ? step + 1 : step; }
 
+/* This rank's commits that are no rows yet. */
+static inline int64_t tally_run_unexchanged(const tally_run *run) {
+    return run->scope.outbox.commit_count + run->backlog.commit_count;
+}
+
+/* When a commit was made, for a caller that holds it back. */
+typedef struct tally_moment {
+    double wall_time, steady_time;
+    size_t derivation_count;
+} tally_moment;
+
+static inline tally_moment tally_run_now(const tally_run *run, double wall_time) {
+    return (tally_moment){wall_time, run->lag ? tally_steady_time() : 0,
+                          run->scope.derivations.count};
+}
+
+/* ---- calls.c ---- */
+
+/* tally_commit in two halves, for a caller that holds commits back until their values are off a
+ * device. The first never communicates; without a lag, it takes only a commit that would not. */
+tally_status tally_run_add_commit(tally_run *run, const int64_t *step, const tally_moment *moment,
+                                  tally_error *error);
+/* With a lag: collective. The caller still has `held_back` commits, none of which is due. If so, a
+ * non-finite value stays in the reducer, and the caller is to add them and call again. */
+tally_status tally_run_keep_pace(tally_run *run, int64_t held_back, tally_error *error);
+
+/* tally_update_config, for such a caller: `step` is that of its next commit. */
+tally_status tally_run_update_config(tally_run *run, const tally_setting *settings, size_t count,
+                                     int64_t step, tally_error *error);
+
 /* ---- open.c ---- */
 
 tally_status tally_run_start(const tally_run_options *options, bool is_reopened, tally_run **run,
                              tally_error *error);
 
-/* ---- rows.c ---- */
+/* ---- rounds.c ---- */
 
 /* Exchanges until `call` completes, or a non-finite value is to be raised. `step` is that of an
  * end_epoch, and `message` that of a call that all ranks must make at once. Each may be NULL. */
 tally_status tally_run_exchange(tally_run *run, tally_call call, const int64_t *step,
                                 const tally_buffer *message, tally_error *error);
+
+/* ---- rows.c ---- */
+
+/* A tally_row_taker, whose context is the run. */
+void tally_run_take_row(void *context, tally_scope *scope, tally_period period,
+                        const tally_section *section);
+
+/* ---- lag.c ---- */
+
+void tally_backlog_free(tally_backlog *backlog);
+
+/* Ends the open batch, which then waits for its exchange. */
+tally_status tally_run_close_batch(tally_run *run, const tally_moment *moment, tally_error *error);
+/* Collective. Writes the rows that are due, and sends ahead what can go without waiting. */
+tally_status tally_run_write_due(tally_run *run, int64_t held_back, tally_error *error);
+/* Collective. Writes the closed batches' rows, and moves the open one into the outbox. */
+tally_status tally_run_catch_up(tally_run *run, tally_error *error);
+
+/* Collective. For a commit that is about to raise a non-finite value: writes the closed batches'
+ * rows, and tells the ranks that wait in another call to raise it too. */
+tally_status tally_run_meet(tally_run *run, tally_error *error);
+/* Whether such a rank may, after the latest exchange. Until then the others need its answers. */
+bool tally_run_may_raise(const tally_run *run);
+
+/* Writes the rows that have arrived early, without communicating. */
+void tally_run_write_arrived(tally_run *run);
 
 /* ---- close.c ---- */
 

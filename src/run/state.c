@@ -7,7 +7,8 @@
 #include "exchange/snapshot.h"
 
 #define PREFIX "steptally-state-"
-enum { VERSION = 1 };
+/* A state has the lowest version that can hold it. */
+enum { FIRST_VERSION = 1, WITH_COMMITS = 2, VERSION = 2 };
 
 void tally_put_state_head(tally_buffer *out, const tally_state_head *head) {
     tally_put_bytes(out, head->run_id, TALLY_RUN_ID_SIZE - 1);
@@ -54,7 +55,7 @@ static bool put_snapshots(const tally_job_reducer *reducer, const tally_buffer *
 }
 
 bool tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
-                       tally_buffer *text) {
+                       const tally_buffer *under_way, tally_buffer *text) {
     int world_size = reducer->gather.transport.world_size;
     TALLY_SCOPED(tally_buffer_free) tally_buffer bytes = {0}, totals = {0}, own = {0};
     tally_put_snapshot(&totals, reducer->scopes, reducer->saved_count, false);
@@ -63,16 +64,21 @@ bool tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
     tally_put_sized(&bytes, totals.data, totals.length);
     tally_put_varint(&bytes, (uint64_t)world_size);
     bool has_all_ranks = put_snapshots(reducer, &own, &bytes) || world_size == 1;
+    if (under_way) {
+        tally_put_bytes(&bytes, under_way->data, under_way->length);
+        bytes.failed |= under_way->failed;
+    }
     tally_put_u32(&bytes, tally_crc32c(0, bytes.data, bytes.length));
 
     tally_buffer_clear(text);
-    tally_put_format(text, PREFIX "%d:", VERSION);
+    tally_put_format(text, PREFIX "%d:", under_way ? WITH_COMMITS : FIRST_VERSION);
     tally_put_base64(text, bytes.data, bytes.length);
     text->failed |= bytes.failed || totals.failed || own.failed;
     return has_all_ranks;
 }
 
-static tally_status decode(const char *text, tally_buffer *bytes, tally_error *error) {
+static tally_status decode(const char *text, tally_buffer *bytes, bool *has_commits,
+                           tally_error *error) {
     if (!text || strncmp(text, PREFIX, strlen(PREFIX)) != 0)
         return tally_fail(error, TALLY_INVALID,
                           "cannot load the state: it is not what state_dict() gave");
@@ -83,14 +89,16 @@ static tally_status decode(const char *text, tally_buffer *bytes, tally_error *e
                           "cannot load the state: it has version %ld, and steptally " TALLY_VERSION
                           " reads up to version %d; upgrade steptally",
                           version, VERSION);
-    if (*end != ':' || version != VERSION || !tally_get_base64(end + 1, bytes))
+    if (*end != ':' || version < FIRST_VERSION || !tally_get_base64(end + 1, bytes))
         return tally_fail_state(error);
+    *has_commits = version == WITH_COMMITS;
     return bytes->failed ? tally_fail_memory(error) : TALLY_OK;
 }
 
 static tally_status parse(const char *text, tally_saved_state *state, tally_error *error) {
     *state = (tally_saved_state){0};
-    TALLY_TRY(decode(text, &state->bytes, error));
+    bool has_commits = false;
+    TALLY_TRY(decode(text, &state->bytes, &has_commits, error));
     uint32_t crc;
     if (state->bytes.length < sizeof crc)
         return tally_fail_state(error);
@@ -106,8 +114,11 @@ static tally_status parse(const char *text, tally_saved_state *state, tally_erro
     state->snapshots = in;
     for (uint64_t rank = 0; rank < rank_count && !in.failed; rank++)
         tally_get_sized(&in);
-    if (in.failed || tally_cursor_left(&in) || !rank_count || rank_count > INT32_MAX)
+    if (in.failed || (tally_cursor_left(&in) > 0) != has_commits || !rank_count ||
+        rank_count > INT32_MAX)
         return tally_fail_state(error);
+    state->snapshots.end = in.at;
+    state->under_way = in;
     state->rank_count = (int)rank_count;
     return TALLY_OK;
 }

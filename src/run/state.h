@@ -17,15 +17,16 @@ void tally_put_state_head(tally_buffer *out, const tally_state_head *head);
 tally_state_head tally_get_state_head(tally_cursor *in);
 
 /* Replaces `text`, which is failed if memory is short. Returns false if it lacks what the other
- * ranks have logged since the last flush. */
+ * ranks have logged since the last flush. `under_way` is as in under_way.h, or NULL. */
 bool tally_write_state(tally_job_reducer *reducer, const tally_state_head *head,
-                       tally_buffer *text);
+                       const tally_buffer *under_way, tally_buffer *text);
 
 typedef struct tally_saved_state {
     tally_state_head head;
     tally_cursor totals;
     int rank_count;
     tally_cursor snapshots; /* One a rank, each sized. */
+    tally_cursor under_way; /* Empty if there are no such commits. */
     tally_buffer bytes;     /* Owned. The cursors point into it. */
 } tally_saved_state;
 

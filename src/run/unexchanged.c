@@ -1,7 +1,6 @@
 /* When the ranks can no longer exchange, the writer's own values are kept as events: as points,
  * one rank's numbers would pass for the job's. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/number.h"
@@ -93,21 +92,38 @@ static void report_section(report *to, tally_cursor *shared, tally_cursor *local
     add_event(to);
 }
 
+/* Reports all the sections of both lanes. Each takes a step, if they are commits. */
+static void report_sections(report *to, const tally_lanes *lanes, bool are_commits) {
+    tally_cursor shared = tally_cursor_of(&lanes->shared);
+    tally_cursor local = tally_cursor_of(&lanes->local);
+    while (tally_cursor_left(&shared) && !shared.failed && !local.failed) {
+        report_section(to, &shared, &local);
+        if (are_commits)
+            to->step = tally_step_after(to->step);
+    }
+}
+
+static void report_batch(report *to, const tally_batch *batch) {
+    TALLY_SCOPED(tally_lanes_free) tally_lanes commits = {0}, rates = {0};
+    tally_outbox_number(&to->run->scope.outbox, &batch->commits, &commits);
+    tally_outbox_number(&to->run->scope.outbox, &batch->rates, &rates);
+    report_sections(to, &commits, true);
+    report_sections(to, &rates, false);
+}
+
 /* A failure has an event of its own, and a failed exchange has said that its commit is no row. */
 static void tell_lost_commits(tally_run *run, tally_outcome outcome) {
-    int64_t count = run->scope.outbox.commit_count;
-    if (count <= (run->failed ? 1 : 0))
-        return;
-    char message[160];
-    snprintf(message, sizeof message,
-             "the run ended before its ranks had exchanged %" PRId64
-             " commit%s, so the rows from step %" PRId64 " on are missing",
-             count, count == 1 ? "" : "s", run->at.counters.step);
-    if (outcome != TALLY_FAILED)
-        tally_recorder_tell(&run->recorder, "missing", run->at.counters.step, "%s", message);
-    tally_warn(run->reducer.caller.warnings,
-               "%s; call flush() or close() on every rank before the job ends, or lower sync_every",
-               message);
+    int64_t count = tally_run_unexchanged(run), step = run->at.counters.step;
+    if (count > (run->failed ? 1 : 0))
+        tally_recorder_tell_lost(
+            outcome == TALLY_FAILED ? &(tally_recorder){0} : &run->recorder,
+            run->reducer.caller.warnings, step,
+            run->lag ? "call flush() or close() on every rank before the job ends, or lower lag"
+                     : "call flush() or close() on every rank before the job ends, or lower "
+                       "sync_every",
+            "the run ended before its ranks had exchanged %" PRId64
+            " commit%s, so the rows from step %" PRId64 " on are missing",
+            count, count == 1 ? "" : "s", step);
 }
 
 void tally_run_keep_unexchanged(tally_run *run, tally_outcome outcome) {
@@ -116,17 +132,15 @@ void tally_run_keep_unexchanged(tally_run *run, tally_outcome outcome) {
     if (!run->recorder.writer)
         return;
     report to = {.run = run, .period = TALLY_PERIOD_STEP, .step = run->at.counters.step};
-    tally_cursor shared = tally_cursor_of(&outbox->commits.shared);
-    tally_cursor local = tally_cursor_of(&outbox->commits.local);
-    while (tally_cursor_left(&shared) && !shared.failed && !local.failed) {
-        report_section(&to, &shared, &local);
-        to.step = tally_step_after(to.step);
-    }
+    report_sections(&to, &outbox->commits, true);
+    for (const tally_batch *batch = run->backlog.first; batch; batch = batch->next)
+        report_batch(&to, batch);
+    report_batch(&to, &run->backlog.open);
 
     TALLY_SCOPED(tally_lanes_free) tally_lanes tail = {0};
     tally_outbox_put_tail(outbox, &run->scope.table, true, true, NULL, &tail);
-    shared = tally_cursor_of(&tail.shared);
-    local = tally_cursor_of(&tail.local);
+    tally_cursor shared = tally_cursor_of(&tail.shared);
+    tally_cursor local = tally_cursor_of(&tail.local);
     tally_get_u8(&shared);
     for (tally_part part = TALLY_PART_RATES;
          part < TALLY_PART_COUNT && !shared.failed && !local.failed; part++) {

@@ -195,7 +195,7 @@ PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *args) {
     TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0};
     PyObject *state = NULL;
     if (!PyErr_Occurred()) {
-        bool has_all_ranks = tally_write_state(reducer->core, &(tally_state_head){0}, &text);
+        bool has_all_ranks = tally_write_state(reducer->core, &(tally_state_head){0}, NULL, &text);
         const char *written = tally_buffer_text(&text);
         state = written ? Py_BuildValue("sO", written, has_all_ranks ? Py_True : Py_False)
                         : PyErr_NoMemory();

@@ -2,7 +2,7 @@
 #include "reducer/reducer.h"
 
 #include "base/array.h"
-#include "base/clock.h"
+#include "run/run.h"
 
 /* A snapshot takes an allocator's smallest block on its device, and a tensor on the host. */
 enum { SNAPSHOT_BYTES = 1024, SAMPLE_BYTES = 8, KEPT_CAPACITY = 4096, MAX_SNAPSHOTS = 4 };
@@ -17,9 +17,10 @@ typedef struct journal_entry {
         ext_batch *batch;
         struct {
             tally_run *run;
-            bool has_step;
+            bool has_step, closes_batch;
             int64_t step;
-            double wall_time;
+            tally_moment moment;
+            PyObject *fetch; /* A Fetch of that batch's snapshots, or NULL. */
         };
     };
 } journal_entry;
@@ -95,9 +96,9 @@ int ext_journal_batch(ext_journal *journal, ext_batch *batch) {
 }
 
 int ext_journal_commit(ext_journal *journal, tally_run *run, const int64_t *step) {
-    return append(journal,
-                  (journal_entry){COMMIT, .run = run, .has_step = step != NULL,
-                                  .step = step ? *step : 0, .wall_time = tally_wall_time()});
+    return append(journal, (journal_entry){COMMIT, .run = run, .has_step = step != NULL,
+                                           .step = step ? *step : 0,
+                                           .moment = tally_run_now(run, tally_wall_time())});
 }
 
 static void release(journal_entry entry) {
@@ -107,6 +108,8 @@ static void release(journal_entry entry) {
     } else if (entry.kind == BATCH) {
         ext_batch_free(entry.batch);
         PyMem_Free(entry.batch);
+    } else if (entry.kind == COMMIT) {
+        Py_XDECREF(entry.fetch);
     }
 }
 
@@ -121,6 +124,7 @@ void ext_journal_free(ext_journal *journal) {
 static void remove_first(ext_journal *journal, size_t count) {
     journal->count -= count;
     journal->unheld -= count < journal->unheld ? count : journal->unheld;
+    journal->fetching -= count < journal->fetching ? count : journal->fetching;
     journal->on_device = journal->bytes = 0;
     journal->commits = 0;
     if (!journal->count && journal->capacity > KEPT_CAPACITY)
@@ -215,9 +219,10 @@ static void play(ext_reducer *reducer, journal_entry *entry) {
     tally_status status =
         entry->kind == VALUE
             ? tally_log(entry->metric->core, entry->value.value, entry->weight.value, &error)
-        : entry->kind == BATCH ? ext_batch_log(entry->batch, &error)
-                               : tally_commit_at(entry->run, entry->has_step ? &entry->step : NULL,
-                                                 entry->wall_time, &error);
+        : entry->kind == BATCH
+            ? ext_batch_log(entry->batch, &error)
+            : tally_run_add_commit(entry->run, entry->has_step ? &entry->step : NULL,
+                                   &entry->moment, &error);
     if (status != TALLY_OK)
         ext_warn(reducer, "%s", error.message);
 }
@@ -245,9 +250,9 @@ size_t ext_replay_host_only(ext_reducer *reducer) {
     return left_out;
 }
 
-static int list_snapshots(ext_journal *journal, size_t count, PyObject *snapshots) {
+static int list_snapshots(ext_journal *journal, size_t start, size_t end, PyObject *snapshots) {
     PyObject **places[MAX_SNAPSHOTS];
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = start; i < end; i++)
         for (size_t k = 0, found = snapshots_of(&journal->entries[i], places); k < found; k++)
             if (PyList_Append(snapshots, *places[k]) < 0)
                 return -1;
@@ -273,7 +278,7 @@ static int fetch(ext_reducer *reducer, const size_t *counts) {
     static ext_untraced function = {{"steptally._values", "fetch", NULL}, NULL};
     PyObject *snapshots = PyList_New(0);
     for (unsigned i = 0; snapshots && i < reducer->scope_count; i++)
-        if (list_snapshots(&reducer->scopes[i].journal, counts[i], snapshots) < 0)
+        if (list_snapshots(&reducer->scopes[i].journal, 0, counts[i], snapshots) < 0)
             Py_CLEAR(snapshots);
     PyObject *results = snapshots ? ext_call_untraced(&function, &snapshots, 1) : NULL;
     PyObject **next = results ? PySequence_Fast_ITEMS(results) : NULL;
@@ -284,7 +289,86 @@ static int fetch(ext_reducer *reducer, const size_t *counts) {
     return results ? 0 : -1;
 }
 
+/* After a fetch has failed. To raise on this rank alone would leave the others waiting in the
+ * exchange, so only an interrupt gives -1. */
+static int give_up_fetch(ext_reducer *reducer) {
+    if (ext_is_interrupted())
+        return -1;
+    warn_of_exception(reducer, "the values on a device could not be read, and were left out");
+    return 0;
+}
+
+/* ---- The batches of a run with a lag ---- */
+
+int ext_journal_close_batch(ext_journal *journal) {
+    static ext_untraced function = {{"steptally._values", "start_fetch", NULL}, NULL};
+    size_t start = journal->fetching, end = journal->fetching = journal->count;
+    journal->entries[end - 1].closes_batch = true;
+    PyObject *snapshots = PyList_New(0), *started = NULL;
+    if (snapshots && list_snapshots(journal, start, end, snapshots) == 0 &&
+        PyList_GET_SIZE(snapshots))
+        started = ext_call_untraced(&function, &snapshots, 1);
+    journal->entries[end - 1].fetch = started;
+    Py_XDECREF(snapshots);
+    if (PyErr_Occurred() && ext_is_interrupted())
+        return -1;
+    PyErr_Clear(); /* It is tried again when the batch is due, and a failure is told then. */
+    return 0;
+}
+
+/* 1 or 0, or -1 for an interrupt. Any other failure will show again when the batch is due. */
+static int is_ready(PyObject *fetch) {
+    static ext_untraced function = {{"steptally._values", "is_fetched", NULL}, NULL};
+    PyObject *answer = ext_call_untraced(&function, &fetch, 1);
+    Py_XDECREF(answer);
+    if (!answer && ext_is_interrupted())
+        return -1;
+    PyErr_Clear();
+    return answer == Py_True;
+}
+
+/* The batch is the first `count` entries. */
+static int replay_batch(ext_reducer *reducer, size_t count, bool on_device) {
+    static ext_untraced collect = {{"steptally._values", "collect", NULL}, NULL};
+    ext_journal *journal = &reducer->scopes->journal;
+    PyObject *started = journal->entries[count - 1].fetch;
+    PyObject *results = started ? ext_call_untraced(&collect, &started, 1) : NULL;
+    bool fetched = started ? results != NULL : !on_device || fetch(reducer, &count) == 0;
+    if (results)
+        swap_snapshots(journal, count, PySequence_Fast_ITEMS(results));
+    Py_XDECREF(results);
+    if (!fetched && give_up_fetch(reducer) < 0)
+        return -1;
+    play_first(reducer, journal, count, fetched);
+    return 0;
+}
+
+int ext_replay_batches(ext_reducer *reducer, int64_t lag, bool early) {
+    ext_journal *journal = &reducer->scopes->journal;
+    while (journal->fetching) {
+        size_t count = 0;
+        int64_t later_commits = journal->commits;
+        bool on_device = false;
+        journal_entry *last;
+        do {
+            last = &journal->entries[count++];
+            later_commits -= last->kind == COMMIT;
+            on_device |= count_snapshots(last) > 0;
+        } while (last->kind != COMMIT || !last->closes_batch);
+        int goes = later_commits >= lag || !on_device;
+        if (!goes && early && last->fetch)
+            goes = is_ready(last->fetch);
+        if (goes <= 0)
+            return goes;
+        if (replay_batch(reducer, count, on_device) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int ext_replay(ext_reducer *reducer, unsigned scopes) {
+    if (scopes & 1 && ext_replay_batches(reducer, 0, false) < 0)
+        return -1;
     size_t counts[EXT_MAX_SCOPES] = {0};
     bool on_device = false;
     for (unsigned i = 0; i < reducer->scope_count; i++) {
@@ -294,11 +378,8 @@ int ext_replay(ext_reducer *reducer, unsigned scopes) {
         on_device |= counts[i] && journal->on_device;
     }
     bool fetched = !on_device || fetch(reducer, counts) == 0;
-    if (!fetched && ext_is_interrupted())
+    if (!fetched && give_up_fetch(reducer) < 0)
         return -1;
-    /* To raise on this rank alone would leave the others waiting in the exchange. */
-    if (!fetched)
-        warn_of_exception(reducer, "the values on a device could not be read, and were left out");
     for (unsigned i = 0; i < reducer->scope_count; i++)
         if (counts[i])
             play_first(reducer, &reducer->scopes[i].journal, counts[i], fetched);

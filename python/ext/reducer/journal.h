@@ -17,8 +17,9 @@ typedef struct ext_journal {
     size_t bytes;      /* An estimate of what the entries hold, on the host and on devices. */
     int64_t commits;   /* Commits among the entries. */
     int64_t next_step; /* What run.step is, while there are any. */
-    bool holds;        /* Every call waits here, so that a saved state can leave the latest out. */
-    size_t unheld;     /* If so, the entries from before those. */
+    size_t fetching; /* The first so many entries end with the latest commit that closes a batch. */
+    bool holds;      /* Every call waits here, so that a saved state can leave the latest out. */
+    size_t unheld;   /* If so, the entries from before those. */
 } ext_journal;
 
 enum { EXT_MAX_JOURNAL_BYTES = 64 << 20 };
@@ -37,8 +38,16 @@ int ext_journal_value(ext_journal *journal, struct ext_metric *metric, ext_opera
 /* Leaves `batch` fit only to be freed. */
 int ext_journal_batch(ext_journal *journal, ext_batch *batch);
 
-/* A commit that would not exchange. `step` may be NULL. */
+/* A commit that would not exchange, or any under a lag. `step` may be NULL. */
 int ext_journal_commit(ext_journal *journal, tally_run *run, const int64_t *step);
+
+/* With the turn, for a run with a lag: the last entry is a commit that closes a batch, so the
+ * batch's values start on their way to the host. Only an interrupt gives -1. */
+int ext_journal_close_batch(ext_journal *journal);
+
+/* With the turn: gives the core each batch that has `lag` commits after it, which may wait for its
+ * device, and with `early` also those that are ready. Only an interrupt gives -1. */
+int ext_replay_batches(struct ext_reducer *reducer, int64_t lag, bool early);
 
 /* With the turn: waits for the devices, and gives the core the entries that were there at the call,
  * in each scope that has a bit in `scopes`. What cannot be read is left out with a warning. Only an

@@ -32,6 +32,8 @@ static void replay_what_is_safe(ext_run *run) {
         if (ext_replay(&run->base, 1) == 0)
             return;
         ext_take_over(&run->base.interrupt);
+    } else if (ext_replay_batches(&run->base, INT64_MAX, true) < 0) {
+        ext_take_over(&run->base.interrupt);
     }
     size_t left_out = ext_replay_host_only(&run->base);
     if (left_out)

@@ -51,7 +51,8 @@ PyObject *ext_run_update_config(ext_run *run, PyObject *const *args, Py_ssize_t 
         ext_config_of(given.values[EXT_KEY_VALUES], &config) == 0 &&
         ext_take_turn(&run->base, "update_config") == 0) {
         tally_error error;
-        tally_status status = tally_update_config(run->core, config.settings, config.count, &error);
+        tally_status status = tally_run_update_config(run->core, config.settings, config.count,
+                                                      ext_run_step(run), &error);
         done = ext_end_turn(&run->base, status, &error);
     }
     ext_config_free(&config);

@@ -5,7 +5,8 @@
 
 /* Each is NULL if it was not given. */
 typedef struct request {
-    PyObject *dir, *sinks, *config, *resume, *backend, *group, *writer_rank, *sync_every, *timeout;
+    PyObject *dir, *sinks, *config, *resume, *backend, *group, *writer_rank, *sync_every, *lag,
+        *timeout;
     int is_record;   /* An adapter opens it, to keep its results. */
     int is_reopened; /* Continuing the folder needs no warning. */
 } request;
@@ -31,7 +32,7 @@ static int whole_number(PyObject *object, const char *rule, long long least, lon
 }
 
 static int convert_numbers(const request *given, tally_run_options *options) {
-    long long writer_rank = 0, sync_every = given->sync_every ? TALLY_SYNC_NEVER : 1;
+    long long writer_rank = 0, lag = 0, sync_every = given->sync_every ? TALLY_SYNC_NEVER : 1;
     if (given->writer_rank && whole_number(given->writer_rank, "writer_rank must be a rank", 0,
                                            INT_MAX, &writer_rank) < 0)
         return -1;
@@ -39,6 +40,12 @@ static int convert_numbers(const request *given, tally_run_options *options) {
         whole_number(given->sync_every, "sync_every must be None or a whole number from 1", 1,
                      INT64_MAX, &sync_every) < 0)
         return -1;
+    if (given->lag &&
+        whole_number(given->lag,
+                     "lag must be a whole number from 0 to " Py_STRINGIFY(TALLY_MAX_LAG), 0,
+                     TALLY_MAX_LAG, &lag) < 0)
+        return -1;
+    options->lag = lag;
     options->writer_rank = (int)writer_rank;
     options->sync_every = sync_every;
     /* Other tools take words here, and "never" is true. */
@@ -113,14 +120,14 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
 }
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"dir",     "sinks",      "config",       "resume",
-                            "backend", "group",      "writer_rank",  "sync_every",
-                            "timeout", "_is_record", "_is_reopened", NULL};
+    static char *names[] = {"dir",        "sinks",        "config",     "resume", "backend",
+                            "group",      "writer_rank",  "sync_every", "lag",    "timeout",
+                            "_is_record", "_is_reopened", NULL};
     request given = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOOpp:Run", names, &given.dir,
-                                     &given.sinks, &given.config, &given.resume, &given.backend,
-                                     &given.group, &given.writer_rank, &given.sync_every,
-                                     &given.timeout, &given.is_record, &given.is_reopened) ||
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "|O$OOOOOOOOOpp:Run", names, &given.dir, &given.sinks, &given.config,
+            &given.resume, &given.backend, &given.group, &given.writer_rank, &given.sync_every,
+            &given.lag, &given.timeout, &given.is_record, &given.is_reopened) ||
         ext_watch_process() < 0)
         return -1;
     if (run->core || run->base.turn) {

@@ -55,17 +55,35 @@ int64_t ext_run_step(const ext_run *run) {
                                              : tally_run_step(run->core);
 }
 
-static void hold_back(ext_run *run, const counter *step) {
+static int hold_back(ext_run *run, const counter *step) {
     ext_journal *journal = &run->base.scopes->journal;
+    const tally_run *core = run->core;
+    /* The journal may hold several batches, and the core the start of the first. */
+    bool closes_batch =
+        core->lag && core->sync_every != TALLY_SYNC_NEVER &&
+        (core->backlog.open.commit_count + journal->commits + 1) % core->sync_every == 0;
     int64_t row = step->given                 ? step->number
                   : run->base.has_logged_step ? run->base.logged_step
                                               : ext_run_step(run);
     if (ext_journal_commit(journal, run->core, if_given(step)) < 0)
-        return;
+        return -1;
     journal->next_step = tally_step_after(row);
     run->base.has_logged_step = false;
-    if (ext_journal_is_full(journal))
-        ext_replay(&run->base, 1);
+    if (closes_batch && ext_journal_close_batch(journal) < 0)
+        return -1;
+    return ext_journal_is_full(journal) ? ext_replay(&run->base, 1) : 0;
+}
+
+/* For a run with a lag, whose latest commits wait in the journal for their devices. */
+static tally_status keep_pace(ext_run *run, tally_error *error) {
+    const ext_journal *journal = &run->base.scopes->journal;
+    tally_run *core = run->core;
+    if (ext_replay_batches(&run->base, core->lag, tally_gather_overlaps(&core->reducer.gather)) < 0)
+        return TALLY_OK;
+    TALLY_TRY(tally_run_keep_pace(core, journal->commits, error));
+    if (core->reducer.nonfinite.status == TALLY_OK || ext_replay(&run->base, 1) < 0)
+        return TALLY_OK;
+    return tally_run_keep_pace(core, 0, error);
 }
 
 PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
@@ -77,6 +95,9 @@ PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
         ext_take_turn(&run->base, "commit") < 0)
         return NULL;
     run->base.commit_count++;
+    if (journal->on_device && run->core->lag)
+        return ext_end_turn(&run->base,
+                            hold_back(run, &step) < 0 ? TALLY_OK : keep_pace(run, &error), &error);
     if (journal->on_device && tally_commits_to_exchange(run->core) - journal->commits > 1) {
         hold_back(run, &step);
         return ext_end_turn(&run->base, TALLY_OK, NULL);

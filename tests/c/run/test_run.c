@@ -185,7 +185,7 @@ static void a_state_with_any_character_changed_or_cut_off_changes_nothing(void *
         text[at] = '\0';
         assert_refused(tally_load_state(run, text, &error), "cannot load the state");
     }
-    assert_refused(tally_load_state(run, "steptally-state-2:", &error), "has version 2");
+    assert_refused(tally_load_state(run, "steptally-state-3:", &error), "has version 3");
     assert_int_equal(tally_run_step(run), 2);
     assert_ok(tally_load_state(run, saved, &error));
     assert_int_equal(tally_run_step(run), 1);
