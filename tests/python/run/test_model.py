@@ -97,6 +97,10 @@ def points_in(folder):
     }
 
 
+def shown(view, metrics):
+    return {name: repr(value) for name, value in view.items() if name[0] in metrics}
+
+
 def in_bits(series):
     return {
         name: [(step, epoch, bits(value)) for step, epoch, value in points]
@@ -111,27 +115,29 @@ def test_random_calls_on_uneven_ranks_give_the_references_rows(seed, tmp_path):
     settings = {
         "sync_every": draw.choice([1, 1, 2, 5, None]),
         "writer_rank": draw.randrange(world_size),
+        "lag": draw.choice([0, 0, 1, 2, 5]),
     }
     metrics, kinds = random_metrics(draw)
     scripts = [random_script(draw, kinds, 120) for _ in range(world_size)]
 
     def play(rank):
-        run = steptally.Run(tmp_path, **settings)
+        run, views = steptally.Run(tmp_path, **settings), []
         for call in scripts[rank]:
             perform(run, metrics, *call)
-        return run.step, run.epoch, run.logged_metrics
+            if call[0] != "log":
+                views.append(dict(run.logged_metrics))
+        return run.step, run.epoch, views
 
     ends = run_on_threads(world_size, play)
     job = Job(metrics, scripts, **settings)
     assert points_in(tmp_path) == in_bits(job.series)
-    latest = {name: repr(points[-1][2]) for name, points in job.series.items()}
     shared = {name for name, options in metrics.items() if options["sync_dist"]}
-    for rank, (step, epoch, view) in enumerate(ends):
+    for rank, (step, epoch, views) in enumerate(ends):
         names = metrics if rank == settings["writer_rank"] else shared
         assert (step, epoch) == (job.step, job.epoch)
-        assert {name: repr(value) for name, value in view.items() if name[0] in names} == {
-            name: value for name, value in latest.items() if name[0] in names
-        }
+        assert [shown(view, names) for view in views] == [
+            shown(view, names) for view in job.views[rank]
+        ]
 
 
 def random_logs(draw, kinds):
@@ -153,6 +159,7 @@ def test_going_back_to_any_saved_state_gives_the_rows_of_a_job_that_ran_through(
     draw = random.Random(seed)
     world_size = draw.choice([1, 2, 3, 5])
     settings = {"sync_every": draw.choice([1, 3, None]), "writer_rank": draw.randrange(world_size)}
+    settings["lag"] = draw.choice([0, 2])
     metrics, kinds = random_metrics(draw)
 
     before, lost, after = (even_scripts(draw, kinds, world_size) for _ in range(3))
@@ -178,6 +185,37 @@ def test_going_back_to_any_saved_state_gives_the_rows_of_a_job_that_ran_through(
     scripts = [[*first, *second, ("close",)] for first, second in zip(before, after)]
     assert points_in(tmp_path) == in_bits(Job(metrics, scripts, **settings).series)
     assert states == states[:1] * world_size
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_states_that_each_rank_saves_with_commits_under_way_lose_nothing(seed, tmp_path):
+    draw = random.Random(seed)
+    world_size = draw.choice([1, 2, 3])
+    settings = {"sync_every": draw.choice([1, 1, 3, None]), "lag": draw.choice([1, 2, 5])}
+    settings["writer_rank"] = draw.randrange(world_size)
+    metrics, kinds = random_metrics(draw)
+    before, lost, after = (even_scripts(draw, kinds, world_size) for _ in range(3))
+    before = [[*own[:-1], ("commit", None), *random_logs(draw, kinds)] for own in before]
+    crashes = draw.random() < 0.5
+
+    def play(rank):
+        with suppress(KeyboardInterrupt), steptally.Run(tmp_path, **settings) as run:
+            for call in before[rank]:
+                perform(run, metrics, *call)
+            if crashes:
+                raise KeyboardInterrupt
+            state = run.state_dict()
+            for call in lost[rank]:
+                perform(run, metrics, *call)
+        state = run.state_dict() if crashes else state
+        with steptally.Run(tmp_path, **settings) as run:
+            run.load_state_dict(state)
+            for call in after[rank]:
+                perform(run, metrics, *call)
+
+    run_on_threads(world_size, play)
+    scripts = [[*first, *second, ("close",)] for first, second in zip(before, after)]
+    assert points_in(tmp_path) == in_bits(Job(metrics, scripts, **settings).series)
 
 
 @dataclass(eq=False)
@@ -216,6 +254,7 @@ class Cluster:
         self.settings = {
             "sync_every": draw.choice([1, 3, None]),
             "writer_rank": draw.randrange(self.world_size),
+            "lag": draw.choice([0, 2]),
         }
         self.metrics, self.kinds = random_metrics(draw)
 

@@ -70,6 +70,12 @@ class Rank:
         self.step_windows, self.epoch_windows = defaultdict(list), defaultdict(list)
         self.commits = []
         self.call = self.step = None
+        self.views = []  # After each call but a log.
+        self.recent = [{}]  # Those that there would be without a lag, since the ranks caught up.
+
+    def look(self, call, latest, lag):
+        self.recent = [*self.recent, latest][-1 - lag :] if call == "commit" else [latest]
+        self.views.append(self.recent[0])
 
     def log(self, name, options, samples):
         for sample in samples:
@@ -79,7 +85,7 @@ class Rank:
                 if options["on_epoch"]:
                     self.epoch_windows[name].append(sample)
 
-    def go_to_next_exchange(self, metrics, sync_every):
+    def go_to_next_exchange(self, metrics, sync_every, latest, lag):
         while self.call is None:
             call, *arguments = self.script.pop(0)
             if call == "log":
@@ -90,22 +96,25 @@ class Rank:
                 self.step_windows = defaultdict(list)
             if call != "commit" or len(self.commits) == sync_every:
                 self.call, self.step = call, arguments[0] if call == "end_epoch" else None
+            else:
+                self.look(call, latest, lag)
 
 
 class Job:
     """Plays each rank's calls. `series` is then what the writer's run log must hold."""
 
-    def __init__(self, metrics, scripts, sync_every, writer_rank):
+    def __init__(self, metrics, scripts, sync_every, writer_rank, lag=0):
         self.metrics, self.writer_rank = metrics, writer_rank
         self.series = defaultdict(list)
         self.before_close = {}  # The series without the windows that closing ends.
         self.totals = defaultdict(list)
         self.step = self.epoch = self.last_step = 0
         ranks = [Rank(script) for script in scripts]
-        lowest = None
+        self.views = [rank.views for rank in ranks]
+        lowest, latest = None, {}
         while lowest != "close":
             for rank in ranks:
-                rank.go_to_next_exchange(metrics, sync_every)
+                rank.go_to_next_exchange(metrics, sync_every, latest, lag)
             lowest = min((rank.call for rank in ranks), key=CALLS.index)
             while any(rank.commits for rank in ranks):
                 self.commit([rank.commits.pop(0) if rank.commits else (None, {}) for rank in ranks])
@@ -114,8 +123,10 @@ class Job:
             if lowest in ("end_epoch", "close"):
                 self.end_epoch(ranks)
                 self.epoch += lowest == "end_epoch"
+            latest = {name: points[-1][2] for name, points in self.series.items()}
             for rank in ranks:
                 if rank.call == lowest:
+                    rank.look(lowest, latest, lag)
                     rank.call = None
 
     def commit(self, commits):
