@@ -139,8 +139,8 @@ tally_status tally_run_catch_up(tally_run *run, tally_error *error) {
 
 tally_status tally_run_meet(tally_run *run, tally_error *error) {
     TALLY_TRY(write_all(run, error));
-    tally_request request = {
-        .call = TALLY_CALL_COMMIT, .place = MEETING, .batch = &(tally_batch){0}};
+    tally_batch none = {0};
+    tally_request request = {.call = TALLY_CALL_COMMIT, .place = MEETING, .batch = &none};
     do
         TALLY_TRY(tally_reducer_exchange(&run->reducer, &request, tally_run_take_row, run, error));
     while (!tally_is_complete(&run->reducer, &request));

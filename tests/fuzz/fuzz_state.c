@@ -28,9 +28,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tally_put_bytes(&bytes, data, size);
     load(tally_buffer_text(&bytes));
     tally_put_u32(&bytes, tally_crc32c(0, data, size));
-    tally_put_text(&text, "steptally-state-1:");
-    tally_put_base64(&text, bytes.data, bytes.length);
-    load(tally_buffer_text(&text));
+    for (int version = 1; version <= 2; version++) {
+        tally_buffer_clear(&text);
+        tally_put_format(&text, "steptally-state-%d:", version);
+        tally_put_base64(&text, bytes.data, bytes.length);
+        load(tally_buffer_text(&text));
+    }
     tally_buffer_free(&bytes);
     tally_buffer_free(&text);
     return 0;

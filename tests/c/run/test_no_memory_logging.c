@@ -12,6 +12,7 @@ typedef struct job {
     int world_size;
     int64_t sync_every;
     bool has_folder;
+    int64_t lag;
 } job;
 
 typedef struct shared {
@@ -105,7 +106,7 @@ static void note_run_log(tally_run *run, const char *dir, outcome *found) {
     act_as(tally_run_rank(run));
 }
 
-static bool run_job(tally_run *run, const char *dir, outcome *found) {
+static bool run_job(tally_run *run, const char *dir, bool flushes, outcome *found) {
     static const tally_setting change = {
         .key = "model/name", .kind = TALLY_SETTING_TEXT, .text = "b"};
     tally_error error;
@@ -115,7 +116,8 @@ static bool run_job(tally_run *run, const char *dir, outcome *found) {
     CALL(tally_update_config(run, &change, 1, &error));
     if (!train(run, 2, found) || !log_step(run, found))
         return false;
-    CALL(tally_flush(run, &error));
+    if (flushes)
+        CALL(tally_flush(run, &error));
     CALL(tally_save_state(run, &state, &error));
     if (!train(run, 1, found))
         return false;
@@ -140,6 +142,12 @@ static const tally_setting config[] = {
     {.key = "model/sizes", .kind = TALLY_SETTING_JSON, .text = "[1]"},
 };
 
+/* With a lag, each rank saves its own state, with its commits under way. */
+static void count_other_warning(void *found, const char *message) {
+    if (!strstr(message, "this state lacks"))
+        count_warning(found, message);
+}
+
 static tally_status live(test_rank *self) {
     shared *all = self->argument;
     outcome *found = &all->found[self->rank];
@@ -148,12 +156,13 @@ static tally_status live(test_rank *self) {
     self->options.config = config;
     self->options.config_count = 2;
     self->options.context = found;
-    self->options.on_warning = count_warning;
+    self->options.on_warning = all->job->lag ? count_other_warning : count_warning;
+    self->options.lag = all->job->lag;
     act_as(self->rank);
     tally_run *run;
     if (!went_well(found, tally_run_open(&self->options, &run, &self->error), &self->error))
         return TALLY_OK;
-    run_job(run, all->dir, found);
+    run_job(run, all->dir, !all->job->lag, found);
     note_run_log(run, all->dir, found); /* Before the end writes a half-logged step. */
     tally_run_free(run);
     return TALLY_OK;
@@ -194,20 +203,25 @@ static void try_job(const char *dir, const void *argument, outcome *found) {
 
 static void one_rank_without_a_folder_gives_right_results_or_an_error(void **state) {
     (void)state;
-    fail_each_allocation(try_job, &(job){1, 2, false}, 0, JUST_ONCE);
-    fail_each_allocation(try_job, &(job){1, 1, false}, 0, FOR_GOOD);
+    fail_each_allocation(try_job, &(job){1, 2, false, 0}, 0, JUST_ONCE);
+    fail_each_allocation(try_job, &(job){1, 1, false, 0}, 0, FOR_GOOD);
 }
 
 static void a_resumed_run_log_holds_only_right_rows(void **state) {
     (void)state;
-    fail_each_allocation(try_job, &(job){1, 1, true}, 0, JUST_ONCE);
-    fail_each_allocation(try_job, &(job){1, 2, true}, 0, FOR_GOOD);
+    fail_each_allocation(try_job, &(job){1, 1, true, 0}, 0, JUST_ONCE);
+    fail_each_allocation(try_job, &(job){1, 2, true, 0}, 0, FOR_GOOD);
 }
 
 static void one_of_two_ranks_never_spoils_the_others_results(void **state) {
     (void)state;
-    fail_each_allocation(try_job, &(job){2, 1, false}, 0, JUST_ONCE);
-    fail_each_allocation(try_job, &(job){2, 2, false}, 1, FOR_GOOD);
+    fail_each_allocation(try_job, &(job){2, 1, false, 0}, 0, JUST_ONCE);
+    fail_each_allocation(try_job, &(job){2, 2, false, 0}, 1, FOR_GOOD);
+}
+
+static void a_lag_gives_right_results_or_an_error(void **state) {
+    (void)state;
+    fail_each_allocation(try_job, &(job){2, 1, false, 2}, 0, JUST_ONCE);
 }
 
 static bool call_collectives(tally_group *group, int rank, outcome *found) {
@@ -258,6 +272,7 @@ int main(void) {
         cmocka_unit_test(one_rank_without_a_folder_gives_right_results_or_an_error),
         cmocka_unit_test(a_resumed_run_log_holds_only_right_rows),
         cmocka_unit_test(one_of_two_ranks_never_spoils_the_others_results),
+        cmocka_unit_test(a_lag_gives_right_results_or_an_error),
         cmocka_unit_test(collectives_give_right_results_or_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
