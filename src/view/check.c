@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "steptally/sink.h"
 #include "view/phrases.h"
+#include "view/rises.h"
 #include "view/search.h"
-#include "view/spikes.h"
 #include "view/stalls.h"
 
 typedef struct series_check {
@@ -18,6 +18,7 @@ typedef struct series_check {
     int64_t nonfinite_count, nonfinite_step;
     bool first_was_nan;
     tally_spike_finder spikes;
+    tally_rise_finder *rises; /* For a loss. */
 } series_check;
 
 typedef struct inspection {
@@ -40,6 +41,14 @@ static void check_step(series_check *series, int64_t step) {
     series->last_step = step;
 }
 
+static void start_series(inspection *found, series_check *series, const tally_point *first) {
+    *series = (series_check){.name = first->name,
+                             .chosen = tally_is_kept(found->checkup->choice, first->name),
+                             .last_step = INT64_MIN};
+    if (series->chosen && !(first->flags & TALLY_POINT_TOTAL) && tally_is_loss(first->name))
+        found->problems->failed |= !(series->rises = calloc(1, sizeof *series->rises));
+}
+
 static void check_row(inspection *found, const tally_row *row) {
     found->checkup->row_count++;
     found->checkup->point_count += (int64_t)row->count;
@@ -52,15 +61,16 @@ static void check_row(inspection *found, const tally_row *row) {
         }
         series_check *series = &found->series[point->series];
         if (!series->name)
-            *series = (series_check){.name = point->name,
-                                     .chosen = tally_is_kept(found->checkup->choice, point->name),
-                                     .last_step = INT64_MIN};
+            start_series(found, series, point);
         if (!series->chosen)
             continue;
         if (!found->in_evaluation)
             check_step(series, row->step);
         double number = tally_to_double(point->value);
         if (isfinite(number)) {
+            /* Where the steps go back, an earlier model may be speaking. */
+            if (series->rises && !found->in_evaluation && !series->back_count)
+                tally_rises_add(series->rises, &series->spikes, row->step, number);
             tally_spikes_add(&series->spikes, row->step, number);
         } else if (!series->nonfinite_count++) {
             series->nonfinite_step = row->step;
@@ -167,6 +177,14 @@ static void report_spikes(inspection *found, const series_check *series) {
     report(found, TALLY_PROBLEM_SPIKE, series->name, &first->step, &message);
 }
 
+static void report_divergence(inspection *found, const series_check *series) {
+    const tally_rise_finder *rise = series->rises;
+    tally_problems_add(found->problems, TALLY_PROBLEM_DIVERGENCE, series->name, &rise->onset,
+                       "\"%s\" rose from about %s at step %lld, and stayed up: it ends near %s",
+                       series->name, tally_rounded(rise->base, 4).text, (long long)rise->onset,
+                       tally_rounded(rise->level, 4).text);
+}
+
 static void report_backwards(inspection *found, const series_check *series) {
     tally_buffer message = {0};
     tally_put_format(&message, "\"%s\" went back from step %lld to step %lld", series->name,
@@ -187,6 +205,8 @@ static void report_series(inspection *found) {
     }
     for (size_t index = 0; index < found->series_count; index++) {
         series_check *series = &found->series[index];
+        if (series->rises && tally_rises_finish(series->rises, &series->spikes))
+            report_divergence(found, series);
         tally_spikes_finish(&series->spikes);
         if (series->nonfinite_count && !belongs_to_any(series->name, &told))
             report_nonfinite(found, series);
@@ -264,6 +284,8 @@ static void report_sinks(inspection *found, const char *path) {
 }
 
 static void free_inspection(inspection *found) {
+    for (size_t index = 0; index < found->series_count; index++)
+        free(found->series[index].rises);
     free(found->series);
     tally_buffer_free(&found->failure);
     free(found->dir);

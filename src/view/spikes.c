@@ -31,11 +31,15 @@ static void add_usual(tally_spike_finder *finder, double value) {
     finder->high = larger(finder->high, value);
 }
 
-static void confirm(tally_spike_finder *finder) {
+void tally_spikes_count(tally_spike_finder *finder, tally_spike spike) {
     if (!finder->count++)
-        finder->first = finder->pending;
-    if (finder->pending.size > finder->largest.size)
-        finder->largest = finder->pending;
+        finder->first = spike;
+    if (spike.size > finder->largest.size)
+        finder->largest = spike;
+}
+
+static void confirm(tally_spike_finder *finder) {
+    tally_spikes_count(finder, finder->pending);
     finder->points_away = 0;
 }
 

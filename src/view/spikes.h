@@ -29,6 +29,8 @@ typedef struct tally_spike_finder {
 
 /* `value` is finite. */
 void tally_spikes_add(tally_spike_finder *finder, int64_t step, double value);
+/* Adds a spike that was found in another way. */
+void tally_spikes_count(tally_spike_finder *finder, tally_spike spike);
 void tally_spikes_finish(tally_spike_finder *finder);
 
 #endif
