@@ -108,7 +108,9 @@ typedef enum tally_reducer {
     TALLY_RATE = 128, /* The sum, over the seconds that the window was open on the writer rank. */
     /* Samples that share an id, on any ranks, are the norms of the shards of one vector. The result
      * is the mean, over ids, of the norm of the whole. It goes with no other reducer. */
-    TALLY_NORM = 256
+    TALLY_NORM = 256,
+    TALLY_QUANTILES = 512, /* Those that the options list, each as a reducer of its own. */
+    TALLY_HISTOGRAM = 1024 /* Its result is an attachment of the row, and no series of numbers. */
 } tally_reducer;
 
 /* For `across`: series that tell the ranks apart, from the ranks that have a result. */
@@ -141,13 +143,15 @@ typedef struct tally_metric_options {
     bool prog_bar;      /* The one option that may differ between ranks. */
     bool name_reducers; /* Name the series "name/mean" even with a single reducer. */
     double norm_order;  /* For TALLY_NORM: above 0, or infinity. */
+    /* For TALLY_QUANTILES: names from "p0" to "p100" with commas between, such as "p50,p99.9". */
+    const char *quantiles;
 } tally_metric_options;
 
 /* A mean over each step, on all ranks, written to the run log. */
 static inline tally_metric_options tally_metric_defaults(void) {
     tally_metric_options options = {sizeof options, TALLY_MEAN, 0,    TALLY_NONFINITE_KEEP,
                                     true,           false,      true, true,
-                                    false,          false,      0};
+                                    false,          false,      0, NULL};
     return options;
 }
 

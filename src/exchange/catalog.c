@@ -12,6 +12,7 @@ void tally_catalog_free(tally_catalog *catalog) {
             tally_across_free(metric->outputs[i].ranks);
         free(metric->outputs);
         free(metric->label);
+        tally_options_free(&metric->options);
         tally_window_free(&metric->combined);
     }
     free(catalog->metrics);
@@ -23,7 +24,7 @@ static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_o
                                  tally_period period, tally_error *error) {
     const tally_shared_metric *metric = &catalog->metrics[owner];
     tally_series_name name;
-    tally_name_series(metric->name, &metric->options, output->reducer, period, &name);
+    tally_name_series(metric->name, &metric->options, output->measure.name, period, &name);
     tally_add_ending(&metric->options, output->ending, period, &name);
     if (name.length > TALLY_MAX_SERIES_BYTES || catalog->series.names.count >= TALLY_MAX_SERIES)
         return tally_fail(error, TALLY_SYNC,
@@ -54,15 +55,17 @@ static tally_status claim_series(tally_catalog *catalog, uint32_t owner, tally_o
 
 static tally_status add_outputs(tally_catalog *catalog, uint32_t number, tally_error *error) {
     tally_shared_metric *metric = &catalog->metrics[number];
-    unsigned reducers = tally_own_reducers(&metric->options);
+    size_t measure_count = 0;
+    TALLY_EACH_MEASURE(measure, &metric->options)
+ measure_count++;
     tally_endings endings = tally_endings_of(&metric->options, catalog->world_size);
     metric->ending_count = endings.count;
     metric->outputs =
-        calloc((size_t)__builtin_popcount(reducers) * endings.count, sizeof *metric->outputs);
+        calloc(measure_count * endings.count, sizeof *metric->outputs);
     if (!metric->outputs)
         return tally_fail_memory(error);
-    while (reducers) {
-        tally_output next = {.reducer = tally_next_reducer(&reducers), .ending = endings.first};
+    TALLY_EACH_MEASURE(measure, &metric->options) {
+        tally_output next = {.measure = measure, .ending = endings.first};
         if (metric->options.across &&
             !(next.ranks = tally_across_new(metric->options.across, catalog->world_size)))
             return tally_fail_memory(error);
@@ -100,9 +103,10 @@ tally_status tally_catalog_enter(tally_catalog *catalog, const tally_declaration
                           "the same options on all ranks",
                           metric->name, first.text, metric->declared_by, second.text, rank);
     }
-    *metric = (tally_shared_metric){.options = declaration->options,
-                                    .declared_by = rank,
+    *metric = (tally_shared_metric){.declared_by = rank,
                                     .name = catalog->names.texts[*number]};
+    if (!tally_options_copy(&metric->options, &declaration->options))
+        return tally_fail_memory(error);
     tally_window_init(&metric->combined, tally_own_reducers(&metric->options));
     if (declaration->label && !(metric->label = strdup(declaration->label)))
         return tally_fail_memory(error);

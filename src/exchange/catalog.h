@@ -9,7 +9,7 @@
 
 /* One reducer of one metric, with one of its endings. */
 typedef struct tally_output {
-    tally_reducer reducer;
+    tally_measure measure;
     uint32_t series[TALLY_PERIOD_COUNT]; /* All the same, unless the metric is a pair. */
     uint32_t ending;
     tally_ranks_results *ranks; /* With `across`. The reducer's first output owns them. */

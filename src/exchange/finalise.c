@@ -1,5 +1,7 @@
 #include "exchange/finalise.h"
 
+#include "reduce/histogram.h"
+
 /* A pair has one total, which its step windows feed: the epoch's row shows where it stands. Where
  * an epoch can end within a step window, it needs one of its own. */
 static bool advance_total(tally_series_set *set, const tally_shared_metric *metric,
@@ -21,22 +23,35 @@ static bool advance_total(tally_series_set *set, const tally_shared_metric *metr
     return true;
 }
 
+static __attribute__((noinline)) bool attach_histogram(tally_series_set *set, uint32_t series,
+                                                       const tally_window *window) {
+    tally_buckets made;
+    tally_attachment attachment = {.name = set->names.texts[series],
+                                   .kind = TALLY_ATTACHMENT_HISTOGRAM,
+                                   .rank = TALLY_NO_RANK,
+                                   .histogram = &made.histogram};
+    return !set->items[series].logger ||
+           (tally_window_histogram(window, &made) && tally_series_attach(set, &attachment));
+}
+
 static bool give_result(tally_series_set *set, const tally_shared_metric *metric,
                         const tally_output *output, const tally_finalising *how) {
+    if (output->measure.reducer == TALLY_HISTOGRAM)
+        return attach_histogram(set, output->series[how->period], &metric->combined);
     tally_value result;
-    bool is_total = output->reducer == TALLY_TOTAL;
+    bool is_total = output->measure.reducer == TALLY_TOTAL;
     if (output->ranks) {
         if (output->ending == metric->outputs->ending && !tally_across_finish(output->ranks))
             return false;
         if (!tally_across_result(output->ranks, output->ending, &result))
             return true;
     } else if (!is_total) {
-        result =
-            tally_window_result(&metric->combined, output->reducer, metric->options.norm_order);
+        if (!tally_window_measure(&metric->combined, output->measure, metric->options.norm_order, &result))
+            return false;
     } else if (!advance_total(set, metric, output, how, &result)) {
         return false;
     }
-    if (output->reducer == TALLY_RATE &&
+    if (output->measure.reducer == TALLY_RATE &&
         !tally_ending_is_a_rank(metric->options.across, output->ending))
         result = tally_float(tally_to_double(result) / how->seconds);
 

@@ -46,10 +46,12 @@ static inline tally_buffer *put_entry(section to, tally_metric *metric, tally_me
 /* What `across` combines is each rank's own results. */
 static void put_own_results(tally_buffer *out, const tally_metric *metric,
                             const tally_window *window) {
-    for (unsigned left = tally_own_reducers(&metric->options); left;) {
-        tally_value result =
-            tally_window_result(window, tally_next_reducer(&left), metric->options.norm_order);
-        tally_put_own_result(out, metric->options.across, result, metric->machine);
+    TALLY_EACH_MEASURE(measure, &metric->options) {
+        tally_value result;
+        if (tally_window_measure(window, measure, metric->options.norm_order, &result))
+            tally_put_own_result(out, metric->options.across, result, metric->machine);
+        else
+            out->failed = true;
     }
 }
 

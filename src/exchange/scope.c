@@ -98,7 +98,8 @@ tally_status tally_scope_define(tally_scope *scope, const char *name,
     tally_metric_options settled = tally_metric_defaults();
     if (options)
         TALLY_COPY_FIELDS(&settled, options);
-    TALLY_TRY(tally_options_settle(&settled, name, error));
+    tally_quantile_list quantiles;
+    TALLY_TRY(tally_options_settle(&settled, name, &quantiles, error));
     TALLY_TRY(tally_scope_check(scope, name, &settled, error));
     if (!known)
         return tally_table_add(&scope->table, name, &settled, label, metric, error);

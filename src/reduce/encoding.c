@@ -13,11 +13,13 @@
  *            that is not subnormal; 3 is a float64
  *   sample   the value, then the weight, which is finite and above 0. Without mean, std or norm
  *            the weight is written as 1
- *   summary  its states in this order, each only if one of the reducers in brackets is there:
+ *   summary  its parts in this order, each only if one of the reducers in brackets is there:
+ *              varint  the copy of a model, or 0       (histogram)
+ *              values  all of the values               (quantiles, histogram)
  *              sum     Σ weight, above 0               (mean, std, norm)
  *              sum     Σ weight × value                (mean, std, norm)
  *              sum     Σ weight × value², not below 0  (std)
- *              sum     Σ value                         (sum, total, rate)
+ *              sum     Σ value                         (sum, total, rate, histogram)
  *              kept    the least value                 (min)
  *              kept    the greatest value              (max)
  *              kept    the last value                  (last)
@@ -25,6 +27,10 @@
  *            of an integer m, of which neither the first nor the last is 0. The sum is
  *            (-1)^s × m × 256^e, where e >= -416 and e + n <= 400
  *   kept     a form (1 byte), then the value
+ *   values   varints: how many are finite, NaN, -infinity and +infinity. If these are 4,096 or fewer
+ *            together, each finite one as `kept`, in any order. Else, if any is finite, the least
+ *            and the greatest of those as `kept`, a varint count of zeros, and pairs of varints
+ *            until all are counted: a key of keys.h less the one before (or 0), and its count
  *   ids      varints count (1 or more), recent and recent_end, where recent <= recent_end <= count.
  *            If recent is not 0, sample number recent_end, from 1, is the window's last value; it
  *            is 0 only if there are values without ids. Then for each sample: its id less the one
@@ -52,6 +58,8 @@ TALLY_INLINE void put_sample(tally_buffer *out, bool weighs, unsigned head, int 
 
 static __attribute__((noinline)) void put_summary(tally_buffer *out, const tally_window *window) {
     tally_put_u8(out, (uint8_t)(window->state | (window->summary->seen & SEEN_BITS) << 4));
+    if (window->reducers & TALLY_HISTOGRAM)
+        tally_put_varint(out, window->summary->copy);
     TALLY_EACH_STATE(state, window->summary)
         state->kind->encode(state, out);
 }
@@ -164,9 +172,12 @@ static __attribute__((noinline)) tally_status combine_many(tally_window *window,
     tally_stack_summary stack;
     tally_summary *summary = tally_summary_new(window->reducers, &stack);
     summary->seen = TALLY_SEEN_VALUE | head >> 4;
+    if (window->reducers & TALLY_HISTOGRAM)
+        summary->copy = (uint32_t)tally_get_varint(in);
+    bool has_memory = true;
     TALLY_EACH_STATE(state, summary)
-        state->kind->decode(state, in);
-    tally_status status = combine_parts(window, in, head, summary);
+        has_memory = has_memory && state->kind->decode(state, in);
+    tally_status status = has_memory ? combine_parts(window, in, head, summary) : TALLY_NO_MEMORY;
     tally_summary_free(summary);
     return status;
 }

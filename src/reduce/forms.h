@@ -38,4 +38,17 @@ TALLY_INLINE tally_value tally_get_in_form(tally_cursor *in, unsigned form, bool
     return tally_int(is_weight ? (int64_t)tally_get_varint(in) : tally_get_signed(in));
 }
 
+/* A form in a byte of its own, then the value. */
+static inline void tally_put_kept(tally_buffer *out, tally_value value) {
+    tally_put_u8(out, (uint8_t)tally_form_of(value));
+    tally_put_in_form(out, value, tally_form_of(value), false);
+}
+
+static inline tally_value tally_get_kept(tally_cursor *in) {
+    unsigned form = tally_get_u8(in);
+    if (form > TALLY_FORM_FLOAT64)
+        tally_cursor_fail(in);
+    return tally_get_in_form(in, form, false);
+}
+
 #endif

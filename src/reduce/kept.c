@@ -18,12 +18,6 @@ static void clear(tally_state *state, bool fresh) {
     ((kept *)state)->has_value = false;
 }
 
-/* An integer that sorts as the value does among values of its kind. */
-TALLY_INLINE int64_t sort_key(tally_value value) {
-    int64_t flip = value.kind == TALLY_FLOAT ? INT64_MAX : 0;
-    return value.as_int ^ (value.as_int >> 63 & flip);
-}
-
 static bool add(tally_state *state, tally_value value, tally_value weight) {
     (void)weight;
     kept *self = (kept *)state;
@@ -32,15 +26,7 @@ static bool add(tally_state *state, tally_value value, tally_value weight) {
         self->value = value;
         return true;
     }
-    /* Beside a float, an int is rounded at once: the result will be a float, and rounding keeps
-     * order. */
-    if (__builtin_expect(self->value.kind != value.kind, 0)) {
-        self->value = tally_float(tally_to_double(self->value));
-        value = tally_float(tally_to_double(value));
-    }
-    int64_t held = sort_key(self->value), offered = sort_key(value);
-    bool better = state->kind == &tally_greatest_kind ? offered > held : offered < held;
-    self->value.as_int = better ? value.as_int : self->value.as_int;
+    tally_keep_extreme(&self->value, value, state->kind == &tally_greatest_kind);
     return true;
 }
 
@@ -50,16 +36,11 @@ static bool combine(tally_state *state, const tally_state *other, bool came_late
 }
 
 static void encode(const tally_state *state, tally_buffer *out) {
-    tally_value value = ((const kept *)state)->value;
-    tally_put_u8(out, (uint8_t)tally_form_of(value));
-    tally_put_in_form(out, value, tally_form_of(value), false);
+    tally_put_kept(out, ((const kept *)state)->value);
 }
 
-static void decode(tally_state *state, tally_cursor *in) {
-    unsigned form = tally_get_u8(in);
-    if (form > TALLY_FORM_FLOAT64)
-        tally_cursor_fail(in);
-    add(state, tally_get_in_form(in, form, false), tally_int(1));
+static bool decode(tally_state *state, tally_cursor *in) {
+    return add(state, tally_get_kept(in), tally_int(1));
 }
 
 static tally_value finalise(const tally_state *state, tally_reducer reducer, unsigned seen) {

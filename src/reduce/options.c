@@ -1,6 +1,7 @@
 #include "reduce/options.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/utf8.h"
 
@@ -25,7 +26,12 @@ tally_status tally_check_name(const char *verb, const char *name, size_t length,
 static const char *objection_to(const tally_metric_options *options) {
     const unsigned across_choices = TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX;
     if (!options->reduce || options->reduce >> tally_reducer_count)
-        return "reduce must be one or more of mean, sum, min, max, last, std, total and rate";
+        return "reduce must be one or more of mean, sum, min, max, last, std, total, rate, "
+               "quantiles and histogram";
+    if (!(options->reduce & TALLY_QUANTILES) != !options->quantiles)
+        return "TALLY_QUANTILES and a list of quantiles go together; give both or neither";
+    if (options->across && options->reduce & TALLY_HISTOGRAM)
+        return "a histogram pools the values of all ranks, and takes no across";
     if (options->across && !tally_names_ranks(options->across) &&
         !(is_one_bit(options->across) && options->across & across_choices))
         return "across must be one of mean, sum, min, max, spread, each and mean_and_spread";
@@ -43,25 +49,50 @@ static const char *objection_to(const tally_metric_options *options) {
 }
 
 tally_status tally_options_settle(tally_metric_options *options, const char *name,
-                                  tally_error *error) {
+                                  tally_quantile_list *room, tally_error *error) {
     const char *objection = objection_to(options);
+    if (!objection && options->quantiles)
+        objection = tally_sort_quantiles(options->quantiles, room);
     if (objection)
         return tally_fail(error, TALLY_INVALID, "cannot log \"%.200s\": %s", name, objection);
     options->size = sizeof *options;
     options->name_reducers |= !is_one_bit(options->reduce);
+    if (options->quantiles) {
+        options->quantiles = room->text;
+        options->name_reducers |= tally_later_quantiles(room->text) != NULL;
+    }
     if (options->reduce != TALLY_NORM)
         options->norm_order = 0;
     return TALLY_OK;
 }
 
+bool tally_options_copy(tally_metric_options *copy, const tally_metric_options *options) {
+    *copy = *options;
+    return !options->quantiles || (copy->quantiles = strdup(options->quantiles));
+}
+
+void tally_options_free(tally_metric_options *copy) { free((char *)copy->quantiles); }
+
+static char *spell_measure(char *at, const char *name) {
+    char *end = mempcpy(at, name, tally_quantile_length(name));
+    *end = '\0';
+    return end;
+}
+
 static void spell_reducers(const tally_metric_options *options, tally_option_text *out) {
     char *at = stpcpy(out->text, options->name_reducers ? "reduce=(" : "reduce=");
-    for (unsigned left = options->reduce; left;) {
-        at = stpcpy(stpcpy(at, "\""), reducer_name(tally_next_reducer(&left)));
-        at = stpcpy(at, left ? "\", " : "\"");
+    const char *last_start = out->text + sizeof out->text - TALLY_MAX_QUANTILE_BYTES - 16;
+    int count = 0;
+    for (tally_measure next = {0}; tally_next_measure(options->reduce, options->quantiles, &next);) {
+        at = stpcpy(at, count++ ? ", " : "");
+        if (at > last_start) {
+            at = stpcpy(at, "...");
+            break;
+        }
+        at = stpcpy(spell_measure(stpcpy(at, "\""), next.name), "\"");
     }
     if (options->name_reducers)
-        stpcpy(at, is_one_bit(options->reduce) ? ",)" : ")");
+        stpcpy(at, count == 1 ? ",)" : ")");
 }
 
 /* The options that must agree. */
@@ -92,7 +123,8 @@ static void spell(const tally_metric_options *options, int which, tally_option_t
 bool tally_options_differ(const tally_metric_options *a, const tally_metric_options *b,
                           tally_option_text *a_text, tally_option_text *b_text) {
     const bool differs[OPTION_COUNT] = {
-        a->reduce != b->reduce || a->name_reducers != b->name_reducers,
+        a->reduce != b->reduce || a->name_reducers != b->name_reducers ||
+ (a->quantiles && strcmp(a->quantiles, b->quantiles) != 0),
         a->across != b->across,
         a->nonfinite != b->nonfinite,
         a->norm_order != b->norm_order,
@@ -121,8 +153,19 @@ void tally_put_declaration(tally_buffer *out, const char *name, const tally_metr
                            options->nonfinite << 5 | !!label << 7));
     if (options->reduce == TALLY_NORM)
         tally_put_f64(out, options->norm_order);
+    if (options->quantiles)
+        tally_put_sized(out, options->quantiles, strlen(options->quantiles) + 1);
     if (label)
         tally_put_sized(out, label, strlen(label) + 1);
+}
+
+/* Text that was written with its NUL. Nonsense fails the cursor. */
+static const char *get_text(tally_cursor *in) {
+    tally_cursor text = tally_get_sized(in);
+    size_t size = tally_cursor_left(&text);
+    if (!size || text.at[size - 1] || !tally_utf8_is_valid((const char *)text.at, size - 1))
+        tally_cursor_fail(in);
+    return (const char *)text.at;
 }
 
 bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
@@ -132,14 +175,8 @@ bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
     unsigned across = tally_get_u8(in);
     unsigned flags = tally_get_u8(in);
     double norm_order = reduce == TALLY_NORM ? tally_get_f64(in) : 0;
-    declaration->label = NULL;
-    if (flags & 128) {
-        tally_cursor label = tally_get_sized(in);
-        size_t size = tally_cursor_left(&label);
-        declaration->label = (const char *)label.at;
-        if (!size || label.at[size - 1] || !tally_utf8_is_valid(declaration->label, size - 1))
-            return false;
-    }
+    const char *quantiles = reduce & TALLY_QUANTILES ? get_text(in) : NULL;
+    declaration->label = flags & 128 ? get_text(in) : NULL;
     size_t longest = TALLY_MAX_NAME_BYTES + (reduce == TALLY_RATE ? strlen("/rate") : 0);
     if (in->failed || !length || length > longest || reduce > UINT16_MAX ||
         !tally_utf8_is_valid((const char *)name.at, length))
@@ -156,8 +193,13 @@ bool tally_get_declaration(tally_cursor *in, tally_declaration *declaration) {
         .logger = flags & 8,
         .name_reducers = flags & 16,
         .norm_order = norm_order,
+        .quantiles = quantiles,
     };
-    return tally_options_settle(&declaration->options, declaration->name, NULL) == TALLY_OK;
+    tally_quantile_list sorted;
+    if (tally_options_settle(&declaration->options, declaration->name, &sorted, NULL) != TALLY_OK)
+        return false;
+    declaration->options.quantiles = quantiles;
+    return !quantiles || !strcmp(quantiles, sorted.text);
 }
 
 const char *tally_period_suffix(tally_period period) {
@@ -165,11 +207,11 @@ const char *tally_period_suffix(tally_period period) {
     return suffixes[period];
 }
 
-void tally_name_series(const char *name, const tally_metric_options *options, tally_reducer reducer,
+void tally_name_series(const char *name, const tally_metric_options *options, const char *measure,
                        tally_period period, tally_series_name *series) {
     char *end = stpcpy(series->text, name);
     if (options->name_reducers)
-        end = stpcpy(stpcpy(end, "/"), reducer_name(reducer));
+        end = spell_measure(stpcpy(end, "/"), measure);
     if (tally_is_pair(options))
         end = stpcpy(end, tally_period_suffix(period));
     series->length = (size_t)(end - series->text);
@@ -187,13 +229,12 @@ bool tally_next_series_name(const char *name, const tally_metric_options *option
                             unsigned *position, tally_series_name *series) {
     tally_endings endings = tally_endings_of(options, world_size);
     unsigned period_count = tally_is_pair(options) ? TALLY_PERIOD_COUNT : 1;
-    unsigned left = options->reduce;
-    for (unsigned done = *position / period_count / endings.count; done && left; done--)
-        tally_next_reducer(&left);
-    if (!left)
-        return false;
+    tally_measure measure = {0};
+    for (unsigned done = 0; done <= *position / period_count / endings.count; done++)
+        if (!tally_next_measure(options->reduce, options->quantiles, &measure))
+            return false;
     tally_period period = (tally_period)(*position % period_count);
-    tally_name_series(name, options, tally_next_reducer(&left), period, series);
+    tally_name_series(name, options, measure.name, period, series);
     tally_add_ending(options, endings.first + (*position)++ / period_count % endings.count, period,
                      series);
     return true;

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/limits.h"
 #include "reduce/endings.h"
+#include "reduce/quantiles.h"
 #include "reduce/reducers.h"
 
 /* A metric on both step and epoch has a series for each, and its plain name shows the later. */
@@ -19,12 +20,17 @@ typedef enum tally_period {
 tally_status tally_check_name(const char *verb, const char *name, size_t length,
                               tally_error *error);
 
-/* Refuses options that make no sense, and gives equal options equal fields. */
+/* Refuses options that make no sense, and gives equal options equal fields. Their quantiles then
+ * lie in `room`. */
 tally_status tally_options_settle(tally_metric_options *options, const char *name,
-                                  tally_error *error);
+                                  tally_quantile_list *room, tally_error *error);
+
+/* A copy that owns its quantiles. False if memory is short; free it either way. */
+bool tally_options_copy(tally_metric_options *copy, const tally_metric_options *options);
+void tally_options_free(tally_metric_options *copy);
 
 typedef struct tally_option_text {
-    char text[96];
+    char text[256];
 } tally_option_text;
 
 /* Whether settled options differ, `prog_bar` aside. If so, spells each side of one difference. */
@@ -35,7 +41,7 @@ bool tally_options_differ(const tally_metric_options *a, const tally_metric_opti
 typedef struct tally_declaration {
     char name[TALLY_MAX_SERIES_BYTES + 1];
     tally_metric_options options;
-    const char *label; /* As in a metric. It points into the bytes that were read. */
+    const char *label; /* As in a metric. Like the quantiles, it points into the bytes read. */
 } tally_declaration;
 
 void tally_put_declaration(tally_buffer *out, const char *name, const tally_metric_options *options,
@@ -53,15 +59,19 @@ static inline unsigned tally_own_reducers(const tally_metric_options *options) {
     return options->reduce == TALLY_RATE ? TALLY_RATE : options->reduce & ~(unsigned)TALLY_RATE;
 }
 
+/* A loop over the metric's own measures, in the order of its series. */
+#define TALLY_EACH_MEASURE(measure, options) \
+    for (tally_measure measure = {0}; tally_next_measure(tally_own_reducers(options), (options)->quantiles, &(measure));)
+
 const char *tally_period_suffix(tally_period period);
 
 typedef struct tally_series_name {
-    char text[TALLY_MAX_SERIES_BYTES + 32];
+    char text[TALLY_MAX_SERIES_BYTES + TALLY_MAX_QUANTILE_BYTES + 32];
     size_t length;
 } tally_series_name;
 
-/* Unless the metric is a pair, every period gives the same name. */
-void tally_name_series(const char *name, const tally_metric_options *options, tally_reducer reducer,
+/* `measure` is the name of one. Unless the metric is a pair, every period gives the same name. */
+void tally_name_series(const char *name, const tally_metric_options *options, const char *measure,
                        tally_period period, tally_series_name *series);
 
 /* Puts one of the metric's endings into what tally_name_series gave for that period. */

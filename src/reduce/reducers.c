@@ -1,6 +1,8 @@
 #include "reduce/reducers.h"
 
+#include "reduce/distribution.h"
 #include "reduce/kept.h"
+#include "reduce/quantiles.h"
 #include "reduce/sums.h"
 
 const tally_reducer_line tally_reducer_table[] = {
@@ -13,9 +15,25 @@ const tally_reducer_line tally_reducer_table[] = {
     {"total", TALLY_TOTAL, &tally_sums_kind, false},
     {"rate", TALLY_RATE, &tally_sums_kind, false},
     {"norm", TALLY_NORM, &tally_sums_kind, true},
+    {"pN", TALLY_QUANTILES, &tally_distribution_kind, false},
+    {"histogram", TALLY_HISTOGRAM, &tally_distribution_kind, false},
 };
 
 const unsigned tally_reducer_count = sizeof tally_reducer_table / sizeof *tally_reducer_table;
+
+bool tally_next_measure(unsigned reducers, const char *quantiles, tally_measure *measure) {
+    if (measure->reducer == TALLY_QUANTILES &&
+        (measure->name = tally_later_quantiles(measure->name)))
+        return true;
+    unsigned later = measure->reducer ? reducers & ~(2 * measure->reducer - 1) : reducers;
+    if (!later)
+        return false;
+    measure->reducer = tally_next_reducer(&later);
+    measure->name = measure->reducer == TALLY_QUANTILES
+                        ? quantiles
+                        : tally_reducer_line_of(measure->reducer)->name;
+    return true;
+}
 
 unsigned tally_reducers_with_states(unsigned reducers) {
     unsigned firsts = 0;

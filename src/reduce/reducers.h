@@ -26,7 +26,16 @@ static inline tally_reducer tally_next_reducer(unsigned *reducers) {
     return (tally_reducer)lowest;
 }
 
-/* The reducers whose states a window keeps: one for each kind, in the order of the encoding. */
+/* One of the reducers that a user names: a tally_reducer, or one of the quantiles. */
+typedef struct tally_measure {
+    tally_reducer reducer;
+    const char *name; /* It ends at a comma or a NUL. */
+} tally_measure;
+
+/* Steps through them, from a `*measure` of zeros. */
+bool tally_next_measure(unsigned reducers, const char *quantiles, tally_measure *measure);
+
+/* The reducers whose states a window keeps: one for each kind. */
 unsigned tally_reducers_with_states(unsigned reducers);
 
 #endif

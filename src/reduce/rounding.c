@@ -26,8 +26,8 @@ TALLY_INLINE leading leading_bits(const tally_big *number) {
                      64 * (number->low + count - 2) - shift, count > 3 || third << shift != 0};
 }
 
-/* Rounds ±magnitude × 2^exponent, whose magnitude has 56 bits or more. `inexact` says that the true
- * magnitude lies strictly between this one and the next. */
+/* Rounds ±magnitude × 2^exponent, whose magnitude is not 0. `inexact` says that the true magnitude
+ * lies strictly between this one, of 56 bits or more, and the next. */
 static double round_factor(tally_factor number, bool inexact) {
     int shift = __builtin_clzll(number.magnitude);
     uint64_t magnitude = number.magnitude << shift | inexact;
@@ -44,6 +44,10 @@ static double round_factor(tally_factor number, bool inexact) {
     /* The leading bit, and any carry out of it, count towards the exponent field. */
     uint64_t bits = (top < -1022 ? 0 : (uint64_t)(top + 1022) << 52) + kept;
     return bits ? tally_double_of(sign | bits) : 0;
+}
+
+double tally_round_factor(tally_factor number) {
+    return number.magnitude ? round_factor(number, false) : 0;
 }
 
 bool tally_big_to_int(const tally_big *number, int64_t *result) {

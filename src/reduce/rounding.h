@@ -9,6 +9,7 @@ bool tally_big_to_int(const tally_big *number, int64_t *result);
 
 /* The nearest double. */
 double tally_round(const tally_big *number);
+double tally_round_factor(tally_factor number);
 
 /* The double nearest to dividend / divisor, for a divisor above 0. */
 double tally_round_quotient(const tally_big *dividend, const tally_big *divisor);

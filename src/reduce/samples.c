@@ -1,4 +1,5 @@
 /* Adding a vector of samples to a window: all of them or, on failure, none. */
+#include "reduce/counts.h"
 #include "reduce/elements.h"
 #include "reduce/kept.h"
 #include "reduce/window_parts.h"
@@ -8,6 +9,7 @@ enum { FEWEST_FOR_VECTORS = 8 };
 /* One call's samples. */
 typedef struct batch {
     const tally_samples *samples;
+    tally_samples_form form;
     tally_value weight; /* For samples without their own. */
     bool skip_nonfinite;
     bool met_nonfinite;
@@ -71,7 +73,13 @@ static void add_blocks(tally_summary *summary, unsigned reducers, batch *from,
 static bool add_without_ids(tally_window *window, batch *from, tally_vector_path path) {
     tally_stack_summary stack;
     tally_summary *summary = tally_summary_new(window->reducers, &stack);
-    add_blocks(summary, window->reducers, from, path);
+    summary->copy = from->form.copy;
+    if (!from->form.counted)
+        add_blocks(summary, window->reducers, from, path);
+    else if (tally_add_counts(summary, from->samples, from->weight))
+        from->met_nonfinite = tally_nonfinite_of_counts(from->samples) != 0;
+    else
+        tally_summary_fail(summary);
     bool added = !summary->seen || tally_window_add_summary(window, summary, true);
     if (added && summary->seen && window->state & TALLY_HOLDS_IDS)
         window->ids->extent.recent = 0;
@@ -80,11 +88,11 @@ static bool add_without_ids(tally_window *window, batch *from, tally_vector_path
 }
 
 bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
-                                 const tally_samples *samples, tally_value weight,
+                                 const tally_samples *samples, tally_samples_form form, tally_value weight,
                                  bool skip_nonfinite, bool *met_nonfinite) {
     if (!samples->weights && !tally_factor_of(weight).magnitude)
         return true;
-    batch from = {samples, weight, skip_nonfinite, false};
+    batch from = {samples, form, weight, skip_nonfinite, false};
     if (!(samples->ids ? add_with_ids(window, &from) : add_without_ids(window, &from, path)))
         return false;
     if (from.met_nonfinite)
@@ -93,7 +101,7 @@ bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
 }
 
 bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
-                              tally_value weight, bool skip_nonfinite, bool *met_nonfinite) {
-    return tally_window_add_samples_by(tally_vector_fastest(), window, samples, weight,
+tally_samples_form form, tally_value weight, bool skip_nonfinite, bool *met_nonfinite) {
+    return tally_window_add_samples_by(tally_vector_fastest(), window, samples, form, weight,
                                        skip_nonfinite, met_nonfinite);
 }

@@ -13,8 +13,12 @@ enum {
     TALLY_SEEN_NAN = 2,
     TALLY_SEEN_PLUS_INFINITY = 4,
     TALLY_SEEN_MINUS_INFINITY = 8,
-    TALLY_SEEN_VALUE = 16
+    TALLY_SEEN_VALUE = 16,
+    TALLY_SEEN_NO_MEMORY = 32 /* A summary on the stack has missed some, and is of no use. */
 };
+
+/* The reducers that keep a distribution. */
+enum { TALLY_DISTRIBUTION = TALLY_QUANTILES | TALLY_HISTOGRAM };
 
 /* Each kind's struct starts with this. */
 typedef struct tally_state {
@@ -37,7 +41,7 @@ typedef struct tally_state_kind {
     /* Writes a state that is not empty. Saved states hold the bytes, so they never change. */
     void (*encode)(const tally_state *state, tally_buffer *out);
     /* Fills an empty state on the stack. Nonsense fails the cursor. */
-    void (*decode)(tally_state *state, tally_cursor *in);
+    bool (*decode)(tally_state *state, tally_cursor *in);
     /* The result of a state that is not empty. `seen` has the TALLY_SEEN_ bits of its values. */
     tally_value (*finalise)(const tally_state *state, tally_reducer reducer, unsigned seen);
     /* The same for a single value, which most windows hold, and for which they make no state. */

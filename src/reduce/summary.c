@@ -4,8 +4,11 @@
 
 #include "reduce/reducers.h"
 
+/* In the order of the encoding. */
 static const tally_state_kind *next_kind(unsigned *firsts) {
-    return tally_reducer_line_of(tally_next_reducer(firsts))->kind;
+    unsigned next = *firsts & TALLY_QUANTILES ? TALLY_QUANTILES : *firsts & (0 - *firsts);
+    *firsts ^= next;
+    return tally_reducer_line_of(next)->kind;
 }
 
 tally_summary *tally_summary_new(unsigned reducers, tally_stack_summary *stack) {
@@ -38,7 +41,7 @@ void tally_summary_free(tally_summary *summary) {
 }
 
 void tally_summary_clear(tally_summary *summary) {
-    summary->seen = 0;
+    summary->seen = summary->copy = 0;
     TALLY_EACH_STATE(state, summary)
         state->kind->clear(state, false);
 }
@@ -50,19 +53,28 @@ tally_state *tally_summary_find(const tally_summary *summary, const tally_state_
     return NULL;
 }
 
-bool tally_summary_fail(tally_summary *summary, const tally_state *state) {
-    if ((const void *)state != summary + 1)
-        summary->seen |= TALLY_SEEN_NAN;
+bool tally_summary_fail(tally_summary *summary) {
+    if (((tally_state *)(summary + 1))->on_stack)
+        summary->seen |= TALLY_SEEN_NO_MEMORY;
     return false;
 }
 
 bool tally_summary_combine(tally_summary *summary, const tally_summary *other, bool came_later) {
+    if (other->seen & TALLY_SEEN_NO_MEMORY)
+        return false;
+    if (summary->seen && summary->copy < other->copy)
+        return true;
+    if (summary->seen && summary->copy > other->copy)
+        tally_summary_clear(summary);
     const tally_state *theirs = (const tally_state *)(other + 1);
     TALLY_EACH_STATE(state, summary) {
+        if (theirs->kind != state->kind) /* A distribution, which this one goes without. */
+            theirs = (const tally_state *)((const char *)theirs + theirs->size);
         if (!state->kind->combine(state, theirs, came_later))
-            return tally_summary_fail(summary, state);
+            return tally_summary_fail(summary);
         theirs = (const tally_state *)((const char *)theirs + theirs->size);
     }
     summary->seen |= other->seen;
+    summary->copy = other->copy;
     return true;
 }

@@ -1,7 +1,7 @@
 /* A summary: the states that a window's reducers need, one of each kind, side by side.
  *
  * A function that returns bool gives false when memory is short. The summary is then as it was,
- * unless one of its states had taken the values already: that makes it NaN. */
+ * since only its first state can fail. On the stack that is remembered, for one check at the end. */
 #ifndef TALLY_REDUCE_SUMMARY_H
 #define TALLY_REDUCE_SUMMARY_H
 
@@ -9,8 +9,9 @@
 #include "reduce/term.h"
 
 typedef struct tally_summary {
-    unsigned seen; /* TALLY_SEEN_ bits; 0 when it is empty. */
-    uint32_t size; /* Of the states, which follow. */
+    uint16_t seen; /* TALLY_SEEN_ bits; 0 when it is empty. */
+    uint16_t size; /* Of the states, which follow. */
+    uint32_t copy; /* Which copy of a model the values are from, or 0. Only the lowest counts. */
 } tally_summary;
 
 /* Room for a short-lived summary of any reducers. */
@@ -33,8 +34,8 @@ void tally_summary_clear(tally_summary *summary);
 /* NULL if it has none of that kind. */
 tally_state *tally_summary_find(const tally_summary *summary, const tally_state_kind *kind);
 
-/* Notes that `state` had no memory, and returns false. */
-bool tally_summary_fail(tally_summary *summary, const tally_state *state);
+/* Notes that memory was short, and returns false. */
+bool tally_summary_fail(tally_summary *summary);
 
 TALLY_INLINE unsigned tally_seen_in(tally_value value) {
     if (__builtin_expect(tally_value_is_finite(value), 1))
@@ -48,12 +49,13 @@ TALLY_INLINE unsigned tally_seen_in(tally_value value) {
 TALLY_INLINE bool tally_summary_add(tally_summary *summary, tally_value value, tally_value weight) {
     TALLY_EACH_STATE(state, summary)
         if (__builtin_expect(!state->kind->add(state, value, weight), 0))
-            return tally_summary_fail(summary, state);
+            return tally_summary_fail(summary);
     summary->seen |= tally_seen_in(value);
     return true;
 }
 
-/* `other` is not empty, and has the same reducers. `came_later` is as for a state. */
+/* `other` is not empty, and has the same reducers, or those and a distribution's.
+ * `came_later` is as for a state. */
 bool tally_summary_combine(tally_summary *summary, const tally_summary *other, bool came_later);
 
 #endif

@@ -8,8 +8,14 @@ TALLY_INLINE int sum_count(unsigned reducers) {
     return tally_moment_count(reducers) + !!(reducers & TALLY_SUM);
 }
 
+/* Sums that follow a distribution must not fail, since that has taken the values by then. */
+static bool has_wide_words(unsigned reducers, bool on_stack) {
+    return on_stack || reducers & TALLY_DISTRIBUTION;
+}
+
 static size_t size(unsigned reducers, bool on_stack) {
-    size_t each = sizeof(tally_sum) + (on_stack ? TALLY_RANGE_WORDS * sizeof(uint64_t) : 0);
+    size_t each = sizeof(tally_sum) +
+                  (has_wide_words(reducers, on_stack) ? TALLY_RANGE_WORDS * sizeof(uint64_t) : 0);
     return sizeof(tally_sums) + (size_t)sum_count(reducers) * each;
 }
 
@@ -19,14 +25,15 @@ static void clear(tally_state *state, bool fresh) {
     uint64_t(*wide)[TALLY_RANGE_WORDS] = (void *)(sums + count);
     for (int i = 0; i < count; i++) {
         if (fresh)
-            tally_sum_init(&sums[i], state->on_stack ? wide[i] : NULL);
+            tally_sum_init(&sums[i], has_wide_words(state->reducers, state->on_stack) ? wide[i] : NULL);
         else
             tally_sum_clear(&sums[i]);
     }
 }
 
 static void free_sums(tally_state *state) {
-    for (int i = 0; !state->on_stack && i < sum_count(state->reducers); i++)
+    bool has_own_words = !has_wide_words(state->reducers, state->on_stack);
+    for (int i = 0; has_own_words && i < sum_count(state->reducers); i++)
         tally_sum_free(&((tally_sums *)state)->sums[i]);
 }
 
@@ -148,7 +155,7 @@ static void encode(const tally_state *state, tally_buffer *out) {
         tally_put_big(out, &numbers[i]);
 }
 
-static void decode(tally_state *state, tally_cursor *in) {
+static bool decode(tally_state *state, tally_cursor *in) {
     tally_big numbers[TALLY_MAX_SUMS];
     int count = sum_count(state->reducers), moments = tally_moment_count(state->reducers);
     for (int i = 0; i < count; i++) {
@@ -157,7 +164,7 @@ static void decode(tally_state *state, tally_cursor *in) {
             (numbers[i].negative || (i == TALLY_WEIGHTS && !numbers[i].count)))
             tally_cursor_fail(in);
     }
-    add_numbers(((tally_sums *)state)->sums, numbers, count);
+    return add_numbers(((tally_sums *)state)->sums, numbers, count);
 }
 
 /* ---- Finalising ---- */

@@ -23,6 +23,7 @@ static void free_metric(tally_metric *metric) {
         tally_window_free(metric->uncounted);
     free(metric->uncounted);
     free(metric->label);
+    tally_options_free(&metric->options);
     free(metric);
 }
 
@@ -132,7 +133,7 @@ tally_status tally_table_check(tally_table *table, const char *name,
             return fail_clash(name, series.text, owner, error);
     }
     if (needs_rate_metric(options)) {
-        tally_name_series(name, options, TALLY_RATE, TALLY_PERIOD_PLAIN, &series);
+        tally_name_series(name, options, "rate", TALLY_PERIOD_PLAIN, &series);
         if ((known = find_ordinary(table, series.text, series.length)))
             return fail_clash(name, series.text, known, error);
     }
@@ -153,7 +154,11 @@ static tally_metric *add_metric(tally_table *table, const char *name,
     tally_metric *metric = make_room(table) ? malloc(sizeof *metric) : NULL;
     if (!metric)
         return NULL;
-    *metric = (tally_metric){.table = table, .options = *options, .reference = TALLY_UNDECLARED};
+    *metric = (tally_metric){.table = table, .reference = TALLY_UNDECLARED};
+    if (!tally_options_copy(&metric->options, options)) {
+        free_metric(metric);
+        return NULL;
+    }
     tally_window_init(&metric->step, tally_own_reducers(options));
     tally_window_init(&metric->epoch, tally_own_reducers(options));
     if (options->reduce == TALLY_RATE && options->on_step) {
@@ -195,9 +200,10 @@ tally_status tally_table_add(tally_table *table, const char *name,
     }
     if (needs_rate_metric(options)) {
         tally_series_name rate_name;
-        tally_name_series(name, options, TALLY_RATE, TALLY_PERIOD_PLAIN, &rate_name);
+        tally_name_series(name, options, "rate", TALLY_PERIOD_PLAIN, &rate_name);
         tally_metric_options rate_options = *options;
         rate_options.reduce = TALLY_RATE;
+        rate_options.quantiles = NULL;
         rate_options.name_reducers = false;
         if (!(added->rate = add_metric(table, rate_name.text, &rate_options))) {
             remove_metric(added);

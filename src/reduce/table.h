@@ -38,7 +38,7 @@ struct tally_metric {
     tally_metric *rate;      /* Gets each value too, if the metric has a rate among others. */
     const char *name;
     char *label; /* What an adapter tells its other ranks of the metric, or NULL. */
-    tally_metric_options options;
+    tally_metric_options options; /* It owns their quantiles. */
     uint32_t number;       /* In the table's names. */
     uint32_t reference;    /* How frames refer to it, or TALLY_UNDECLARED. */
     uint32_t machine;      /* If not 0, which machine it measures: other ranks may do so too. */
@@ -96,6 +96,10 @@ tally_status tally_table_check(tally_table *table, const char *name,
 tally_status tally_table_add(tally_table *table, const char *name,
                              const tally_metric_options *options, const char *label,
                              tally_metric **metric, tally_error *error);
+
+/* tally_log_samples, for samples of any form. */
+tally_status tally_log_formed(tally_metric *metric, const tally_samples *samples,
+                              tally_samples_form form, tally_value weight, tally_error *error);
 
 /* Warns, once, that the open step windows hold the values of many steps, if there are any. */
 void tally_table_tell_of_steps(tally_table *table);

@@ -1,5 +1,6 @@
 #include "reduce/vector.h"
 
+#include "reduce/distribution.h"
 #include "reduce/elements.h"
 #include "reduce/kept.h"
 #include "reduce/lanes.h"
@@ -13,7 +14,7 @@ enum { SAFE_EXPONENT = 960 };
 
 enum {
     KNOWN_REDUCERS =
-        TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX | TALLY_LAST | TALLY_STD | TALLY_NORM
+        TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX | TALLY_LAST | TALLY_STD | TALLY_NORM | TALLY_DISTRIBUTION
 };
 
 typedef struct block {
@@ -106,6 +107,8 @@ TALLY_INLINE bool sum_float32(targets to, block values) {
     tally_span span = tally_lanes_span_float32(values.numbers, values.count);
     if (!can_slice(span))
         return false;
+    if (!to.moment && !to.plain)
+        return true;
     if (span.top - span.low <= TALLY_SLICE_BITS) {
         deposit(to, tally_lanes_slice_float32(values.numbers, values.count, span.low), span.low);
         return true;
@@ -178,8 +181,7 @@ TALLY_INLINE bool sum_products(const block_sums *sums, block value_block,
     return true;
 }
 
-TALLY_INLINE void note_extremes(tally_summary *summary, block values, bool floats) {
-    tally_value extremes[2];
+TALLY_INLINE void find_extremes(block values, bool floats, tally_value extremes[2]) {
     if (values.dtype == TALLY_DTYPE_BOOL) {
         int64_t trues = tally_lanes_count_true(values.numbers, values.count);
         extremes[0] = tally_int(trues == (int64_t)values.count);
@@ -197,12 +199,56 @@ TALLY_INLINE void note_extremes(tally_summary *summary, block values, bool float
         for (int i = 0; i < 2; i++)
             extremes[i] = (tally_value){floats ? TALLY_FLOAT : TALLY_INT, .as_int = bits[i]};
     }
+}
+
+TALLY_INLINE void note_extremes(tally_summary *summary, block values, bool floats) {
+    tally_value extremes[2];
+    find_extremes(values, floats, extremes);
     const tally_state_kind *kinds[2] = {&tally_least_kind, &tally_greatest_kind};
     for (int i = 0; i < 2; i++) {
         tally_state *state = tally_summary_find(summary, kinds[i]);
         if (state)
             state->kind->add(state, extremes[i], tally_int(1));
     }
+}
+
+/* For floats that the sums have taken. False if memory is short. */
+TALLY_INLINE bool count_floats(tally_distribution *state, block values) {
+    bool is_narrow = values.dtype == TALLY_DTYPE_FLOAT32;
+    tally_span span = is_narrow ? tally_lanes_span_float32(values.numbers, values.count)
+                                : tally_lanes_span_float64(values.numbers, values.count);
+    tally_key_counts *keys = &state->keys;
+    size_t zeros = values.count;
+    if (span.digits) {
+        if (!tally_key_counts_reserve(keys, tally_key_at(span.low + span.digits - 1, 128),
+                                      tally_key_at(span.top, 128) + 1))
+            return false;
+        uint32_t places[TALLY_BLOCK_SAMPLES];
+        zeros = is_narrow ? tally_lanes_keys32(values.numbers, values.count, keys->first, places)
+                          : tally_lanes_keys64(values.numbers, values.count, keys->first, places);
+        uint64_t *slots = keys->slots;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < values.count; i++)
+            slots[places[i]]++;
+        slots[0] -= zeros;
+    }
+    keys->zeros += zeros;
+    tally_value extremes[2];
+    find_extremes(values, true, extremes);
+    tally_distribution_note(state, values.count, extremes[0], extremes[1]);
+    return true;
+}
+
+/* The same for any block that the sums have taken. `weights` may be NULL. */
+TALLY_INLINE bool add_to_distribution(tally_state *state, block values, const block *weights,
+                                      bool floats) {
+    if (floats && !weights && !tally_is_exact((tally_distribution *)state))
+        return count_floats((tally_distribution *)state, values);
+    for (size_t i = 0; i < values.count; i++)
+        if ((!weights || tally_factor_of(tally_element(weights->numbers, weights->dtype, i)).magnitude) &&
+            !state->kind->add(state, tally_element(values.numbers, values.dtype, i), tally_int(1)))
+            return false;
+    return true;
 }
 
 TALLY_INLINE bool add_block(tally_summary *summary, unsigned reducers, const tally_block *from) {
@@ -226,6 +272,10 @@ TALLY_INLINE bool add_block(tally_summary *summary, unsigned reducers, const tal
     bool floats = values.dtype == TALLY_DTYPE_FLOAT32 || values.dtype == TALLY_DTYPE_FLOAT64;
     if (reducers & (TALLY_MIN | TALLY_MAX))
         note_extremes(summary, values, floats);
+    if (reducers & TALLY_DISTRIBUTION &&
+        !add_to_distribution(tally_summary_find(summary, &tally_distribution_kind), values,
+                             weighted ? &weights : NULL, floats))
+        tally_summary_fail(summary);
     summary->seen |= TALLY_SEEN_VALUE | (floats ? TALLY_SEEN_FLOAT : 0);
     return true;
 }

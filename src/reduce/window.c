@@ -8,6 +8,8 @@ void tally_window_init(tally_window *window, unsigned reducers) {
         reducers = (reducers & ~(unsigned)(TALLY_TOTAL | TALLY_RATE)) | TALLY_SUM;
     if (reducers & TALLY_NORM)
         reducers |= TALLY_MEAN;
+    if (reducers & TALLY_HISTOGRAM)
+        reducers |= TALLY_SUM;
     *window = (tally_window){.reducers = reducers};
     while (reducers)
         window->weighs |= tally_reducer_line_of(tally_next_reducer(&reducers))->weighs;

@@ -5,7 +5,7 @@
 #define TALLY_REDUCE_WINDOW_H
 
 #include "base/buffer.h"
-#include "steptally/steptally.h"
+#include "reduce/reducers.h"
 
 /* What a window holds: for values without ids at most one of the first two. */
 enum { TALLY_HOLDS_ONE = 1, TALLY_HOLDS_SUMMARY = 2, TALLY_HOLDS_IDS = 4 };
@@ -68,10 +68,16 @@ static inline bool tally_window_add(tally_window *window, tally_value value, tal
     return true;
 }
 
+/* What a binding can tell of its samples, beyond the public interface. All zeros tells nothing. */
+typedef struct tally_samples_form {
+    bool counted;  /* Their `values` are a table of counts.h, with no ids or weights. */
+    uint32_t copy; /* As in a summary, for a histogram without ids. */
+} tally_samples_form;
+
 /* Weights, which the caller has checked, are finite and not negative. `*met_nonfinite` is set if a
  * sample with a weight above 0 was not finite, and is otherwise left alone. */
 bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
-                              tally_value weight, bool skip_nonfinite, bool *met_nonfinite);
+                              tally_samples_form form, tally_value weight, bool skip_nonfinite, bool *met_nonfinite);
 
 /* Adds what the same rank logged later: its last value wins, and its repeated ids lose. */
 bool tally_window_append(tally_window *window, const tally_window *later);
@@ -90,8 +96,16 @@ void tally_window_encode(const tally_window *window, tally_buffer *out);
  * TALLY_FORMAT for any nonsense, or TALLY_NO_MEMORY, and then changes nothing. */
 tally_status tally_window_combine(tally_window *window, tally_cursor *in);
 
-/* The result, rounded once, of a window that is not empty, under one of its reducers. */
+/* The result, rounded once, of a window that is not empty, under one of its reducers, but for
+ * those of a distribution. */
 tally_value tally_window_result(const tally_window *window, tally_reducer reducer,
                                 double norm_order);
+
+/* The same for a quantile too, which may need memory. */
+bool tally_window_measure(const tally_window *window, tally_measure measure, double norm_order,
+                          tally_value *result);
+
+struct tally_buckets;
+bool tally_window_histogram(const tally_window *window, struct tally_buckets *made);
 
 #endif

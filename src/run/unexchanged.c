@@ -26,16 +26,16 @@ static void add_event(report *to) {
     tally_buffer_clear(&to->message);
 }
 
-static void put_result(report *to, const tally_metric *metric, tally_reducer reducer,
+static void put_result(report *to, const tally_metric *metric, tally_measure measure,
                        tally_value result) {
     if (to->message.length)
         tally_put_text(&to->message, ", ");
     else
         tally_put_format(&to->message, "on rank %d alone: ", tally_run_rank(to->run));
     tally_series_name series;
-    tally_name_series(metric->name, &metric->options, reducer, to->period, &series);
+    tally_name_series(metric->name, &metric->options, measure.name, to->period, &series);
     tally_put_text(&to->message, series.text);
-    tally_put_text(&to->message, reducer & (TALLY_TOTAL | TALLY_RATE) ? " += " : " = ");
+    tally_put_text(&to->message, measure.reducer & (TALLY_TOTAL | TALLY_RATE) ? " += " : " = ");
     tally_put_value_text(&to->message, result);
     if (to->message.length > LONGEST_MESSAGE)
         add_event(to);
@@ -44,18 +44,19 @@ static void put_result(report *to, const tally_metric *metric, tally_reducer red
 /* With `across`, the section has a result for each reducer in place of the window. */
 static void put_results(report *to, const tally_metric *metric, tally_cursor *in) {
     const tally_metric_options *options = &metric->options;
-    unsigned left = tally_own_reducers(options);
     TALLY_SCOPED(tally_window_free) tally_window window;
-    tally_window_init(&window, left);
+    tally_window_init(&window, tally_own_reducers(options));
     if (!options->across && tally_window_combine(&window, in) != TALLY_OK)
         tally_cursor_fail(in);
-    while (left && !in->failed) {
-        tally_reducer reducer = tally_next_reducer(&left);
-        tally_value result = options->across
-                                 ? tally_get_own_result(in, options->across)
-                                 : tally_window_result(&window, reducer, options->norm_order);
+    TALLY_EACH_MEASURE(measure, options) {
+        tally_value result;
+        if (options->across)
+            result = tally_get_own_result(in, options->across);
+        else if (in->failed || measure.reducer == TALLY_HISTOGRAM ||
+                 !tally_window_measure(&window, measure, options->norm_order, &result))
+            continue;
         if (options->logger && !in->failed)
-            put_result(to, metric, reducer, result);
+            put_result(to, metric, measure, result);
     }
 }
 

@@ -48,7 +48,10 @@ PyObject *ext_adapter_result(ext_reducer *reducer, PyObject *object) {
     const tally_window *window = &metric->core->epoch;
     if (tally_window_is_empty(window))
         Py_RETURN_NONE;
-    return ext_number(tally_window_result(window, metric->core->options.reduce, 0));
+    const tally_metric_options *options = &metric->core->options;
+    tally_measure only = {options->reduce, options->quantiles};
+    tally_value result;
+    return tally_window_measure(window, only, 0, &result) ? ext_number(result) : PyErr_NoMemory();
 }
 
 PyObject *ext_adapter_open_labels(ext_reducer *reducer, PyObject *number) {

@@ -2,6 +2,7 @@
  * here is recognised by its address. */
 #include "reducer/arguments.h"
 
+#include "reduce/quantiles.h"
 #include "reduce/reducers.h"
 
 typedef struct word {
@@ -35,6 +36,9 @@ enum { ACROSS_COUNT = 7, NONFINITE_COUNT = 3 };
 /* From the core's table. */
 static word reducer_words[EXT_ACROSS_SHIFT];
 static size_t reducer_count;
+
+/* Each list of quantiles that has been given, as bytes; and a dict of their places. */
+static PyObject *quantile_lists, *quantile_places;
 
 static word across_words[ACROSS_COUNT] = {
     {"mean", TALLY_MEAN, NULL},
@@ -84,11 +88,13 @@ int ext_intern_keywords(void) {
     reducer_count = 0;
     for (const tally_reducer_line *line = tally_reducer_table;
          line < tally_reducer_table + tally_reducer_count; line++)
-        if (line->reducer != TALLY_NORM) /* Only log_grad_norms has its order. */
+        if (!(line->reducer & (TALLY_NORM | TALLY_QUANTILES))) /* A word does not say which. */
             reducer_words[reducer_count++] = (word){line->name, line->reducer, NULL};
     if (intern(keyword_words, EXT_KEY_COUNT) < 0 || intern(reducer_words, reducer_count) < 0)
         return -1;
     if (intern(across_words, ACROSS_COUNT) < 0)
+        return -1;
+    if (!quantile_places && !((quantile_lists = PyList_New(0)) && (quantile_places = PyDict_New())))
         return -1;
     return intern(nonfinite_words, NONFINITE_COUNT);
 }
@@ -129,15 +135,51 @@ static int refuse_choice(const char *rule, PyObject *given) {
 }
 
 #define REDUCE_RULE                                                                                \
-    "reduce must be \"mean\", \"sum\", \"min\", \"max\", \"last\", \"std\", \"total\", \"rate\" "  \
-    "or a tuple of these"
+    "reduce must be \"mean\", \"sum\", \"min\", \"max\", \"last\", \"std\", \"total\", \"rate\", " \
+    "\"histogram\", a quantile from \"p0\" to \"p100\", or a tuple of these"
 
-int ext_set_reducers(ext_options *options, PyObject *given) {
-    *options &= ~(ext_options)EXT_REDUCERS;
+/* Puts the place of the list into the options. */
+static int set_quantiles(ext_options *options, tally_buffer *list) {
+    tally_quantile_list sorted;
+    if (!tally_buffer_text(list)) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    const char *objection = tally_sort_quantiles(tally_buffer_text(list), &sorted);
+    if (objection) {
+        PyErr_SetString(PyExc_ValueError, objection);
+        return -1;
+    }
+    PyObject *text = PyBytes_FromString(sorted.text);
+    PyObject *next = text ? PyLong_FromSsize_t(PyList_GET_SIZE(quantile_lists)) : NULL;
+    PyObject *place = next ? PyDict_GetItemWithError(quantile_places, text) : NULL;
+    if (next && !place && PyList_Append(quantile_lists, text) == 0)
+        place = PyDict_SetDefault(quantile_places, text, next);
+    if (place)
+        *options |= (ext_options)PyLong_AsSsize_t(place) << 32 | TALLY_QUANTILES;
+    Py_XDECREF(text);
+    Py_XDECREF(next);
+    return place ? 0 : -1;
+}
+
+static bool add_if_quantile(tally_buffer *list, PyObject *name) {
+    if (!PyUnicode_Check(name) || !PyUnicode_IS_ASCII(name) ||
+        !tally_is_quantile(PyUnicode_DATA(name), (size_t)PyUnicode_GET_LENGTH(name)))
+        return false;
+    tally_put_text(list, list->length ? "," : "");
+    tally_put_text(list, PyUnicode_DATA(name));
+    return true;
+}
+
+static __attribute__((noinline)) int parse_reducers(PyObject *given, ext_options *options) {
     bool several = PyTuple_Check(given) || PyList_Check(given);
     PyObject **names = several ? PySequence_Fast_ITEMS(given) : &given;
     Py_ssize_t count = several ? PySequence_Fast_GET_SIZE(given) : 1;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer quantiles = {0};
+    *options = several ? EXT_NAME_REDUCERS : 0;
     for (Py_ssize_t i = 0; i < count; i++) {
+        if (add_if_quantile(&quantiles, names[i]))
+            continue;
         const word *reducer = find(reducer_words, reducer_count, names[i]);
         if (!reducer)
             return refuse_choice(REDUCE_RULE, names[i]);
@@ -151,7 +193,33 @@ int ext_set_reducers(ext_options *options, PyObject *given) {
         PyErr_SetString(PyExc_ValueError, REDUCE_RULE ", but it is empty");
         return -1;
     }
-    *options |= several ? EXT_NAME_REDUCERS : 0;
+    return quantiles.length || quantiles.failed ? set_quantiles(options, &quantiles) : 0;
+}
+
+/* Whether it can be kept, and let go of, with no effect that anyone could see. */
+static bool is_constant(PyObject *given) {
+    for (Py_ssize_t i = 0; PyTuple_CheckExact(given) && i < PyTuple_GET_SIZE(given); i++)
+        if (!PyUnicode_CheckExact(PyTuple_GET_ITEM(given, i)))
+            return false;
+    return PyTuple_CheckExact(given) || PyUnicode_CheckExact(given);
+}
+
+/* A string or a tuple that is written in the program is the same object at every call. */
+int ext_set_reducers(ext_options *options, PyObject *given) {
+    static struct parsed {
+        PyObject *given; /* Owned. */
+        ext_options options;
+    } recent[127];
+    struct parsed *known = &recent[(uintptr_t)given / 16 % Py_ARRAY_LENGTH(recent)];
+    ext_options parsed = known->options;
+    if (known->given != given && parse_reducers(given, &parsed) < 0)
+        return -1;
+    if (known->given != given && is_constant(given)) {
+        Py_INCREF(given);
+        Py_XSETREF(known->given, given);
+        known->options = parsed;
+    }
+    *options = (*options & ~(ext_options)EXT_REDUCERS) | parsed;
     return 0;
 }
 
@@ -167,7 +235,7 @@ static inline int set_option(ext_options *options, ext_keyword keyword, PyObject
     const word *flag = &keyword_words[keyword], *choice;
     if (flag->meaning) {
         int truth = given == Py_True ? 1 : given == Py_False ? 0 : truth_of(given, flag->text);
-        *options = truth ? *options | flag->meaning : *options & ~flag->meaning;
+        *options = truth ? *options | flag->meaning : *options & ~(ext_options)flag->meaning;
         return truth < 0 ? -1 : 0;
     }
     if (keyword == EXT_KEY_REDUCE)
@@ -197,6 +265,8 @@ tally_metric_options ext_unpack_options(ext_options options) {
     unpacked.logger = options & EXT_LOGGER;
     unpacked.prog_bar = options & EXT_PROG_BAR;
     unpacked.name_reducers = options & EXT_NAME_REDUCERS;
+    if (options & TALLY_QUANTILES)
+        unpacked.quantiles = PyBytes_AS_STRING(PyList_GET_ITEM(quantile_lists, options >> 32));
     return unpacked;
 }
 

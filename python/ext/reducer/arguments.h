@@ -5,8 +5,9 @@
 #include "module.h"
 #include "steptally/steptally.h"
 
-/* The low bits are the tally_reducer bits. Equal options are equal words. */
-typedef uint32_t ext_options;
+/* The low bits are the tally_reducer bits, and the upper half numbers a list of quantiles. Equal
+ * options are equal words. */
+typedef uint64_t ext_options;
 
 enum {
     EXT_REDUCERS = 0xFFFF,
@@ -24,7 +25,7 @@ enum {
 
 tally_metric_options ext_unpack_options(ext_options options);
 
-/* Takes the argument `reduce`. Returns 0, or -1 with an exception set. */
+/* Takes the argument `reduce`, once. Returns 0, or -1 with an exception set. */
 int ext_set_reducers(ext_options *options, PyObject *given);
 
 /* Keywords are searched in this order, so the common ones come first. */

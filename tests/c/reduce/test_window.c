@@ -22,7 +22,7 @@ static bool add_with_id(tally_window *window, int64_t id, tally_value value, tal
     tally_samples samples = {
         .count = 1, .values = &value, .ids = &id, .value_dtype = TALLY_DTYPE_VALUE};
     bool met = false;
-    return tally_window_add_samples(window, &samples, weight, false, &met);
+    return tally_window_add_samples(window, &samples, (tally_samples_form){0}, weight, false, &met);
 }
 
 /* Above 0 and finite: an int, a float near 1, or any double. */
