@@ -57,6 +57,11 @@ class AdapterRun:
         self._scope_for({}).log_grad_norms(*arguments, **options)
 
     @_untraced
+    def log_histograms(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_histograms`."""
+        self._scope_for({}).log_histograms(*arguments, **options)
+
+    @_untraced
     def log_gpu_memory(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log_gpu_memory`."""
         self._scope_for({}).log_gpu_memory(*arguments, **options)

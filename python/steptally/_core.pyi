@@ -19,8 +19,7 @@ from typing_extensions import Self, TypeAlias, disjoint_base
 __version__: str
 
 _Item = TypeVar("_Item")
-_ReducerName: TypeAlias = Literal["mean", "sum", "min", "max", "last", "std", "total", "rate"]
-_Reduce: TypeAlias = _ReducerName | tuple[_ReducerName, ...]
+_Reduce: TypeAlias = str | tuple[str, ...]  # No Literal could list every quantile.
 _Across: TypeAlias = (
     Literal["mean", "sum", "min", "max", "spread", "each", "mean_and_spread"] | None
 )
@@ -102,6 +101,10 @@ class _Logging(_Reducing):
     def log_grad_norms(
         self, module: Any, p: float | Literal["inf"] = 2.0, per_parameter: bool = True
     ) -> None: ...
+    def log_histograms(
+        self, module: Any, of: Literal["gradients", "parameters"] = "gradients"
+    ) -> None: ...
+    def _log_histogram(self, name: str, values: Any, copy: int, /) -> None: ...
     def log_gpu_memory(self, mode: Literal["all", "min_max"] = "all") -> None: ...
     def _log_norms(
         self,

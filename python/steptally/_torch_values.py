@@ -12,6 +12,7 @@ from torch._C import _are_functorch_transforms_active, _DisableFuncTorch, _funct
 
 from steptally._interrupts import pass_on_interrupt
 from steptally._torch_streams import mark, refuse_capture, stream_of, streams_of
+from steptally._torch_counts import count_on_device
 from steptally._values import require_one_element
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -141,6 +142,11 @@ def vector(tensor: torch.Tensor) -> Any:
     except RuntimeError as error:
         pass_on_interrupt(error)
         raise _unreadable(error) from None
+
+
+@_untransformed
+def counts(tensor: torch.Tensor, fine: bool) -> torch.Tensor | None:
+    return None if tensor.device.type == "cpu" else count_on_device(_readable(tensor), fine)
 
 
 @_untransformed

@@ -2,6 +2,7 @@
 #ifndef EXT_REDUCER_BATCH_H
 #define EXT_REDUCER_BATCH_H
 
+#include "reduce/window.h"
 #include "reducer/vector.h"
 #include "scalar.h"
 
@@ -13,6 +14,7 @@ typedef struct ext_batch {
     struct ext_metric **spread; /* An owned array of a further metric for each sample, or NULL. */
     ext_vector values, weights, ids;
     ext_operand weight;
+    tally_samples_form form; /* For `metric`. */
 } ext_batch;
 
 static inline bool ext_batch_is_on_device(const ext_batch *batch) {

@@ -1,5 +1,8 @@
-/* Run.log_samples, and Run._log_norms, which spreads a vector over many metrics. */
+/* Run.log_samples; Run._log_histogram, for a part of a model; and Run._log_norms, which spreads a
+ * vector over many metrics. */
 #include "reducer/log.h"
+
+#include "reduce/counts.h"
 
 static int refuse_value(PyObject *name, const char *reason) {
     PyErr_SetString(PyExc_ValueError, reason);
@@ -53,10 +56,28 @@ static int check_shapes(PyObject *name, const ext_arguments *given, const ext_ba
     return 0;
 }
 
+/* Values without ids or weights, which their device counts if the metric needs no more than that.
+ * Skipping might leave so few that it needed each of them. */
+static int convert_plain(PyObject *values, ext_options options, ext_batch *batch) {
+    static ext_untraced counts = {{"steptally._values", "counts", NULL}, NULL};
+    if (!(options & TALLY_DISTRIBUTION) || options & EXT_REDUCERS & ~(ext_options)TALLY_COUNTABLE ||
+        options >> EXT_NONFINITE_SHIFT & TALLY_NONFINITE_SKIP || PyList_CheckExact(values))
+        return ext_vector_of(values, &batch->values);
+    PyObject *arguments[] = {values, options & TALLY_QUANTILES ? Py_True : Py_False};
+    PyObject *table = ext_call_untraced(&counts, arguments, 2);
+    batch->form.counted = table != Py_None;
+    int status = table ? ext_vector_of(batch->form.counted ? table : values, &batch->values) : -1;
+    Py_XDECREF(table);
+    return status;
+}
+
 static int convert(PyObject *name, const ext_arguments *given, ext_batch *batch) {
     PyObject *weights = ext_argument(given, EXT_KEY_WEIGHTS);
     PyObject *ids = ext_argument(given, EXT_KEY_IDS);
-    if (ext_vector_of(given->values[EXT_KEY_VALUES], &batch->values) < 0)
+    PyObject *values = given->values[EXT_KEY_VALUES];
+    bool is_plain = (!weights || weights == Py_None) && (!ids || ids == Py_None);
+    if ((is_plain ? convert_plain(values, given->options, batch)
+                  : ext_vector_of(values, &batch->values)) < 0)
         return ext_refuse(name, "");
     if (weights && weights != Py_None) {
         if (ext_argument(given, EXT_KEY_WEIGHT))
@@ -137,6 +158,21 @@ PyObject *ext_reducer_log_samples(ext_logging *self, PyObject *const *args, Py_s
         status = log_batch(self->scope, name, &batch, graph, given.options);
     ext_batch_free(&batch);
     Py_XDECREF(graph);
+    Py_DECREF(name);
+    return ext_none_unless(status);
+}
+
+PyObject *ext_reducer_log_histogram(ext_logging *self, PyObject *args) {
+    ext_options options = (EXT_DEFAULT_OPTIONS & ~(ext_options)EXT_REDUCERS) | TALLY_HISTOGRAM;
+    ext_batch batch = {.weight = {tally_int(1), NULL}};
+    PyObject *given, *name, *values;
+    if (!PyArg_ParseTuple(args, "OOI", &given, &values, &batch.form.copy) ||
+        !(name = ext_name(given)))
+        return NULL;
+    int status = convert_plain(values, options, &batch) < 0
+                     ? ext_refuse(name, "")
+                     : log_batch(self->scope, name, &batch, NULL, options);
+    ext_batch_free(&batch);
     Py_DECREF(name);
     return ext_none_unless(status);
 }

@@ -71,3 +71,8 @@ PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *k
     static ext_untraced function = {{"steptally._gradients", "log_grad_norms", NULL}, NULL};
     return ext_call_as_method(&function, self, args, keywords);
 }
+
+PyObject *ext_reducer_log_histograms(PyObject *self, PyObject *args, PyObject *keywords) {
+    static ext_untraced function = {{"steptally._gradients.histograms", "log_histograms", NULL}, NULL};
+    return ext_call_as_method(&function, self, args, keywords);
+}

@@ -202,6 +202,8 @@ ext_fast_method ext_reducer_log, ext_reducer_log_dict, ext_reducer_log_samples;
 PyObject *ext_reducer_log_norms(ext_logging *self, PyObject *args);
 PyObject *ext_reducer_derive(ext_reducer *reducer, PyObject *args);
 PyObject *ext_reducer_log_gpu_memory(ext_logging *self, PyObject *args, PyObject *keywords);
+PyObject *ext_reducer_log_histogram(ext_logging *self, PyObject *args);
+PyObject *ext_reducer_log_histograms(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *keywords);
 
 #define EXT_FAST (METH_FASTCALL | METH_KEYWORDS)
@@ -230,6 +232,13 @@ PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *k
         ", /, module, p=2.0, per_parameter=True",                                                  \
         "Log the p-norm of each parameter's gradient, and of all of them together.\n\n"            \
         "Shards are joined in the commit's exchange, so it neither communicates nor waits."),      \
+    EXT_METHOD("log_histograms", ext_reducer_log_histograms, EXT_KEYWORDS,                         \
+        ", /, module, of='gradients'",                                                             \
+        "Log a histogram of each parameter's gradient or, with of='parameters', its values.\n\n"   \
+        "Shards are joined in the commit's exchange, so it neither communicates nor waits."),      \
+    EXT_METHOD("_log_histogram", ext_reducer_log_histogram, METH_VARARGS,                          \
+        ", name, values, copy, /",                                                                 \
+        "Log a part of one copy of a model. Of several copies, only the lowest counts."),          \
     EXT_METHOD("log_gpu_memory", ext_reducer_log_gpu_memory, EXT_KEYWORDS, ", /, mode='all'",      \
         "Log the MiB in use on each of this rank's GPUs, or with 'min_max' the extremes of all."), \
     EXT_METHOD("_log_norms", ext_reducer_log_norms, METH_VARARGS,                                  \

@@ -7,16 +7,15 @@ of the whole, and takes the mean over the ids: over the calls, and over the copi
 
 from __future__ import annotations
 
-import sys
-import warnings
 from collections import defaultdict
 from typing import Any
 
 import torch
 
-from steptally._core import Run, Warning, _Scope
+from steptally._core import Run, _Scope
+from steptally._gradients.calls import layout_of, own_parts, tell_of_deepspeed, tell_what_is_missing
 from steptally._gradients.norms import norms_of
-from steptally._gradients.parts import Layout, Part
+from steptally._gradients.parts import Part
 from steptally._gradients.scaling import Scaling
 from steptally._interrupts import pass_on_interrupt
 
@@ -41,19 +40,6 @@ def _next_call(run: Run | _Scope, order: float) -> int:
     call = count if latest_window == window else 0
     run._extras[key] = window, call + 1
     return call
-
-
-def _warn_once(run: Run | _Scope, kind: str, message: str) -> None:
-    if not run._extras.get(kind):
-        run._extras[kind] = True
-        # Once torch's compiler is imported, a wrapper of its own stands between us and the caller.
-        is_wrapped = sys._getframe(2).f_globals.get("__name__", "").startswith("torch._dynamo")
-        warnings.warn(message, Warning, stacklevel=3 + is_wrapped)
-
-
-def _should_have_gradients(module: torch.nn.Module, layout: Layout) -> bool:
-    """A module may be frozen, and a rank's shards may all be empty."""
-    return not layout.is_distributed and any(each.requires_grad for each in module.parameters())
 
 
 def _measure(
@@ -81,47 +67,18 @@ def log_grad_norms(
     *,
     _scaling: Scaling | None = None,
 ) -> None:
-    if not isinstance(module, torch.nn.Module):
-        raise TypeError(f"log_grad_norms() takes a torch.nn.Module, not {type(module).__name__}")
+    layout = layout_of(module, "log_grad_norms")
     order = _order(p)
-    layout = Layout(module)
     if layout.is_under_deepspeed:
-        _warn_once(
-            run,
-            "warned of DeepSpeed",
-            "DeepSpeed's ZeRO and bfloat16 optimizers keep the gradients out of reach, so no norm "
-            "is logged; log the DeepSpeed engine's get_global_grad_norm() after its step instead",
-        )
+        tell_of_deepspeed(run, layout, "norm")
         return
-    copy = layout.copy()
-    if len(copy) > run._world_size:
-        raise ValueError(
-            f"cannot log gradient norms: the module is sharded over {len(copy)} ranks, but the run "
-            f"has {run._world_size}; open the run on all ranks that hold a shard"
-        )
-    leader = min(copy)
-    # Within the copy, other holders have replicas of the leader's parts.
-    measured = _measure([part for part in layout.parts if leader in part.holders], order, _scaling)
+    parts, copy_number = own_parts(run, layout)
+    measured = _measure(parts, order, _scaling)
 
     prefix = f"grad_{order}_norm"
     total = None if layout.unreduced else f"{prefix}_total"
-    copy_number = layout.in_first_stage(leader) if layout.is_distributed else run._rank
     vector_id = _next_call(run, order) * _MOST_RANKS + copy_number
-    for parts, vector in measured:
-        names = tuple([f"{prefix}/{part.name}" for part in parts]) if per_parameter else None
+    for group, vector in measured:
+        names = tuple([f"{prefix}/{part.name}" for part in group]) if per_parameter else None
         run._log_norms(names, total, vector, vector_id, order)
-    if layout.unreduced:
-        _warn_once(
-            run,
-            "warned of unreduced gradients",
-            f"the gradient of {layout.unreduced[0]!r} has not been summed over the ranks yet, so "
-            "its norm and the total are left out; log the norms after the backward pass that "
-            "synchronises, and redistribute a Partial gradient to its parameter's placements first",
-        )
-    elif not layout.parts and _should_have_gradients(module, layout):
-        _warn_once(
-            run,
-            "warned of no gradients",
-            "no parameter has a gradient, so no norm is logged; norms are taken after backward() "
-            "and before zero_grad()",
-        )
+    tell_what_is_missing(run, module, layout, "norm")

@@ -1,4 +1,4 @@
-"""Which parts of a module's gradients this rank holds, and which ranks hold the rest.
+"""Which parts of a module's gradients or parameters this rank holds, and which ranks hold the rest.
 
 Ranks are global ranks. The two FSDPs say this only in private attributes.
 """
@@ -24,7 +24,6 @@ _WRAPPED = frozenset(
 # These keep it as "module", which in any other class is a name like the rest.
 _DATA_PARALLEL = (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)
 _PIPELINE_DIMENSIONS = ("pp", "pipeline", "pipeline_parallel")
-_DEEPSPEED_MARKS = frozenset(("_hp_mapping", "ds_id"))  # On a parameter: stages 1 and 2; stage 3.
 
 
 class Part(NamedTuple):
@@ -39,21 +38,23 @@ def _if_imported(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, ())
 
 
-def _inside_fsdp() -> ValueError:
+def _inside_fsdp(what: str) -> ValueError:
     return ValueError(
-        "cannot log gradient norms: the module is inside a FullyShardedDataParallel, which alone "
+        f"cannot log {what}: the module is inside a FullyShardedDataParallel, which alone "
         "knows its shards; give the wrapper (in Lightning, self.trainer.model)"
     )
 
 
 class Layout:
-    """One walk over a module."""
+    """One walk over a module, for its gradients or else `of_parameters`."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, what: str, of_parameters: bool) -> None:
+        self.what = what  # That is to be logged, for refusals.
+        self.of_parameters = of_parameters
         self.parts: list[Part] = []
         self.unreduced: list[str] = []  # Parameters whose gradient is still a sum to be taken.
         self.is_distributed = False  # Whether it has DTensors or FSDP.
-        self.is_under_deepspeed = False  # Whether its optimizer has taken the gradients over.
+        self.is_under_deepspeed = False  # Whether that has taken the tensors over.
 
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         self._rank = torch.distributed.get_rank() if distributed else 0
@@ -68,7 +69,7 @@ class Layout:
 
         flattened = not getattr(module, "_fsdp_use_orig_params", True)
         if flattened and not isinstance(self._unwrapped(module), self._fsdp):
-            raise _inside_fsdp()
+            raise _inside_fsdp(what)
         self._visit(module, "", False)
 
     def copy(self) -> frozenset[int]:
@@ -116,7 +117,7 @@ class Layout:
         for name, parameter in module._parameters.items():
             if hasattr(parameter, "_fsdp_flattened"):
                 if not in_fsdp:
-                    raise _inside_fsdp()
+                    raise _inside_fsdp(self.what)
             elif parameter is not None and self._is_new(parameter):
                 self._add(prefix + name, self._sharded_forms.get(id(parameter), parameter))
 
@@ -128,28 +129,31 @@ class Layout:
                 self._visit(child, prefix if hidden else f"{prefix}{name}.", in_fsdp)
 
     def _add(self, name: str, parameter: Any) -> None:
-        gradient = parameter.grad
-        if not _DEEPSPEED_MARKS.isdisjoint(parameter.__dict__):
-            self.is_under_deepspeed = True
-        if gradient is None:
+        tensor = parameter if self.of_parameters else parameter.grad
+        marks = parameter.__dict__
+        if "ds_id" in marks or ("_hp_mapping" in marks and not self.of_parameters):
+            self.is_under_deepspeed = True  # Its stage 3; its stages 1 and 2.
+        if tensor is None:
             return
-        if not hasattr(gradient, "placements"):
-            self.parts.append(Part(name, gradient, self._alone, parameter))
-        elif gradient.device_mesh.get_coordinate() is not None:
-            holders = self._holders_on_mesh(gradient)
-            if any(placement.is_partial() for placement in gradient.placements):
+        if not hasattr(tensor, "placements"):
+            self.parts.append(Part(name, tensor, self._alone, parameter))
+        elif tensor.device_mesh.get_coordinate() is not None:
+            holders = self._holders_on_mesh(tensor)
+            if any(placement.is_partial() for placement in tensor.placements):
                 self.unreduced.append(name)
             else:
-                self.parts.append(Part(name, gradient._local_tensor, holders, parameter))
+                self.parts.append(Part(name, tensor._local_tensor, holders, parameter))
 
     def _add_localized(self, module: Any, prefix: str) -> None:
         """DDP swaps a DTensor parameter for a plain one, and leaves only a view in the module."""
         for name, shown in vars(module).items():
             if isinstance(shown, torch.Tensor) and hasattr(shown, "_local_tensor"):
                 local = shown._local_tensor._base
-                if hasattr(local, "_st_info") and local.grad is not None and self._is_new(local):
+                if not hasattr(local, "_st_info") or not self._is_new(local):
+                    continue
+                if (tensor := local if self.of_parameters else local.grad) is not None:
                     holders = self._holders_on_mesh(shown)
-                    self.parts.append(Part(prefix + name, local.grad, holders, local))
+                    self.parts.append(Part(prefix + name, tensor, holders, local))
 
     def _holders_on_mesh(self, layout: Any) -> frozenset[int]:
         """The ranks along the sharded dimensions of a DTensor, or of its spec."""
@@ -180,7 +184,7 @@ class Layout:
             shards = frozenset(torch.distributed.get_process_group_ranks(handle.process_group))
         self._groups.add(shards)
         self.is_distributed = True
-        is_reduced = flat.grad is None or flat.grad.shape == flat._sharded_size
+        is_reduced = self.of_parameters or flat.grad is None or flat.grad.shape == flat._sharded_size
 
         for index, place in enumerate(flat._shard_param_infos):
             steps = flat._fqns[index].split(".")
@@ -193,15 +197,16 @@ class Layout:
                 self._groups.add(holders)
             if not is_reduced:
                 self.unreduced.append(name)
-            elif place.in_shard and (gradient := _slice_of(flat, index)) is not None:
+            elif place.in_shard and (tensor := self._slice_of(flat, index)) is not None:
                 parameter = flat if flat._params is None else flat._params[index]
-                self.parts.append(Part(name, gradient, holders, parameter))
+                self.parts.append(Part(name, tensor, holders, parameter))
 
-
-def _slice_of(flat: Any, index: int) -> Any:
-    if flat._params is not None:  # With use_orig_params=True, FSDP keeps the slices itself.
-        return flat._params[index].grad
-    if flat.grad is None:
-        return None
-    place = flat._shard_param_infos[index]
-    return flat.grad.narrow(0, place.offset_in_shard, place.numel_in_shard)
+    def _slice_of(self, flat: Any, index: int) -> Any:
+        if self.of_parameters:  # Until its first forward pass, FSDP has no other form of it.
+            shard = getattr(flat, "_local_shard", flat)
+        elif flat._params is not None:  # With use_orig_params=True, FSDP keeps the slices itself.
+            return flat._params[index].grad
+        elif (shard := flat.grad) is None:
+            return None
+        place = flat._shard_param_infos[index]
+        return shard.narrow(0, place.offset_in_shard, place.numel_in_shard)

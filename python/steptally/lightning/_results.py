@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -18,7 +19,8 @@ from steptally.lightning._specs import Spec
 from steptally.lightning._stock import Stock
 
 CALLBACK, LOGGED, PROGRESS_BAR = VIEWS = range(3)
-_OWN_REDUCERS = "total", "rate", "std", "last", "nanmean"
+_OWN_REDUCERS = "total", "rate", "std", "last", "nanmean", "histogram"
+_QUANTILE = re.compile(r"p[0-9.]+")  # The reducer checks the number.
 
 Readings = list[tuple[Entry, Reading]]
 
@@ -80,7 +82,7 @@ class Results:
                 raise
             raise self._stock.Misconfiguration(
                 f'cannot log "{name}": reduce_fx={options["reduce_fx"]!r} is none of min, max, '
-                f"mean, sum, {', '.join(_OWN_REDUCERS)}; for another reduction, log a "
+                f"mean, sum, {', '.join(_OWN_REDUCERS)}, p0 to p100; for another reduction, log a "
                 "torchmetrics.Metric"
             ) from None
         arguments = meta, ours, metric is None, sync_dist, sync_dist_group, rank_zero_only
@@ -139,7 +141,8 @@ class Results:
 
     def define(self, spec: Spec, metric: Any) -> Entry:
         """An entry that was known only from other ranks or a checkpoint gives way to a new one."""
-        if spec.reducer in ("total", "rate") or (spec.reducer == "std" and spec.on_step):
+        is_spread = spec.reducer == "std" or _QUANTILE.fullmatch(spec.reducer)
+        if spec.reducer in ("total", "rate", "histogram") or (is_spread and spec.on_step):
             entry: Entry = RunEntry(self._run, spec, spec.ranks is not None)
         else:
             entry = Entry(self._reducer, spec, metric, self.averages)
@@ -309,7 +312,7 @@ def _with_parts(readings: Readings) -> Readings:
 def _own_reducer(reduce_fx: object) -> str | None:
     """The name of a reducer that Lightning lacks."""
     name = "nanmean" if reduce_fx is torch.nanmean else reduce_fx
-    is_own = isinstance(name, str) and name.lower() in _OWN_REDUCERS
+    is_own = isinstance(name, str) and (name.lower() in _OWN_REDUCERS or _QUANTILE.fullmatch(name.lower()))
     return str(name).lower() if is_own else None
 
 

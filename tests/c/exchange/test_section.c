@@ -22,7 +22,7 @@ static tally_declaration declaration_of(int number) {
     declared.options.reduce = reducers[number];
     declared.options.across = number == 3 ? TALLY_MEAN : 0;
     declared.options.norm_order = 2;
-    assert_int_equal(tally_options_settle(&declared.options, declared.name, NULL), TALLY_OK);
+    assert_int_equal(tally_options_settle(&declared.options, declared.name, NULL, NULL), TALLY_OK);
     return declared;
 }
 

@@ -14,7 +14,7 @@ from support.reference import Job, Sample
 from support.thread_ranks import run_on_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::steptally.Warning")
-REDUCERS = ["mean", "sum", "min", "max", "last", "total"]
+REDUCERS = ["mean", "sum", "min", "max", "last", "total", "p50", "p12.5", "p99.9"]
 ACROSS = [*REDUCERS[:4], "spread", "each", "mean_and_spread"]
 
 

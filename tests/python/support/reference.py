@@ -14,6 +14,9 @@ def reduced(reducer, samples):
         return values[-1]
     if any(value != value for value in values):
         return math.nan
+    if reducer.startswith("p"):
+        value = sorted(values)[max(math.ceil(Fraction(reducer[1:]) * len(values) / 100), 1) - 1]
+        return value if all(isinstance(value, int) for value in values) else float(value)
     if reducer == "mean":
         weighted = sum(Fraction(sample.value) * Fraction(sample.weight) for sample in samples)
         return float(weighted / sum(Fraction(sample.weight) for sample in samples))
