@@ -151,7 +151,7 @@ typedef struct tally_metric_options {
 static inline tally_metric_options tally_metric_defaults(void) {
     tally_metric_options options = {sizeof options, TALLY_MEAN, 0,    TALLY_NONFINITE_KEEP,
                                     true,           false,      true, true,
-                                    false,          false,      0, NULL};
+                                    false,          false,      0,    NULL};
     return options;
 }
 

@@ -11,8 +11,8 @@ import torch
 from torch._C import _are_functorch_transforms_active, _DisableFuncTorch, _functorch
 
 from steptally._interrupts import pass_on_interrupt
-from steptally._torch_streams import mark, refuse_capture, stream_of, streams_of
 from steptally._torch_counts import count_on_device
+from steptally._torch_streams import mark, refuse_capture, stream_of, streams_of
 from steptally._values import require_one_element
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)

@@ -57,11 +57,10 @@ static tally_status add_outputs(tally_catalog *catalog, uint32_t number, tally_e
     tally_shared_metric *metric = &catalog->metrics[number];
     size_t measure_count = 0;
     TALLY_EACH_MEASURE(measure, &metric->options)
- measure_count++;
+        measure_count++;
     tally_endings endings = tally_endings_of(&metric->options, catalog->world_size);
     metric->ending_count = endings.count;
-    metric->outputs =
-        calloc(measure_count * endings.count, sizeof *metric->outputs);
+    metric->outputs = calloc(measure_count * endings.count, sizeof *metric->outputs);
     if (!metric->outputs)
         return tally_fail_memory(error);
     TALLY_EACH_MEASURE(measure, &metric->options) {
@@ -103,8 +102,7 @@ tally_status tally_catalog_enter(tally_catalog *catalog, const tally_declaration
                           "the same options on all ranks",
                           metric->name, first.text, metric->declared_by, second.text, rank);
     }
-    *metric = (tally_shared_metric){.declared_by = rank,
-                                    .name = catalog->names.texts[*number]};
+    *metric = (tally_shared_metric){.declared_by = rank, .name = catalog->names.texts[*number]};
     if (!tally_options_copy(&metric->options, &declaration->options))
         return tally_fail_memory(error);
     tally_window_init(&metric->combined, tally_own_reducers(&metric->options));

@@ -46,7 +46,8 @@ static bool give_result(tally_series_set *set, const tally_shared_metric *metric
         if (!tally_across_result(output->ranks, output->ending, &result))
             return true;
     } else if (!is_total) {
-        if (!tally_window_measure(&metric->combined, output->measure, metric->options.norm_order, &result))
+        if (!tally_window_measure(&metric->combined, output->measure, metric->options.norm_order,
+                                  &result))
             return false;
     } else if (!advance_total(set, metric, output, how, &result)) {
         return false;

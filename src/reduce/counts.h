@@ -1,7 +1,7 @@
 /* Floats that were counted on their device, so that only a table of int64 comes to the host.
  *
- * A finite float is m × 2^(e - D), as frexp splits it: D is 24 for float32 and 53 for float64, and e
- * is at least E, which is -148 or -1073. Rounded to 8 bits, it is r × 2^(e - 8). The table holds:
+ * A finite float is m × 2^(e - D), as frexp splits it: D is 24 for float32 and 53 for float64, and
+ * e is at least E, which is -148 or -1073. Rounded to 8 bits, it is r × 2^(e - 8). The table holds:
  *
  *   3   how many values were NaN, -infinity and +infinity
  *   3   m of the least finite value, of the greatest, and of the largest size

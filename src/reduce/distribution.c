@@ -190,8 +190,8 @@ static tally_value kept_at(const tally_distribution *self, uint64_t rank) {
     int count = (int)tally_finite_count(self);
     tally_kind kind = self->least.kind;
     for (int i = 0; i < count; i++)
-        numbers[i] = tally_sort_key(kind == TALLY_INT ? self->values[i]
-                                                      : tally_float(tally_to_double(self->values[i])));
+        numbers[i] = tally_sort_key(
+            kind == TALLY_INT ? self->values[i] : tally_float(tally_to_double(self->values[i])));
     tally_value found = {kind, .as_int = select_number(numbers, count, (int)rank - 1)};
     found.as_int = tally_sort_key(found); /* It is its own inverse. */
     return found;

@@ -27,14 +27,14 @@
  *            of an integer m, of which neither the first nor the last is 0. The sum is
  *            (-1)^s × m × 256^e, where e >= -416 and e + n <= 400
  *   kept     a form (1 byte), then the value
- *   values   varints: how many are finite, NaN, -infinity and +infinity. If these are 4,096 or fewer
- *            together, each finite one as `kept`, in any order. Else, if any is finite, the least
- *            and the greatest of those as `kept`, a varint count of zeros, and pairs of varints
- *            until all are counted: a key of keys.h less the one before (or 0), and its count
- *   ids      varints count (1 or more), recent and recent_end, where recent <= recent_end <= count.
- *            If recent is not 0, sample number recent_end, from 1, is the window's last value; it
- *            is 0 only if there are values without ids. Then for each sample: its id less the one
- *            before (or 0) modulo 2^64, as a signed varint; its forms (1 byte); the sample
+ *   values   varints: how many are finite, NaN, -infinity and +infinity. If these are 4,096 or
+ * fewer together, each finite one as `kept`, in any order. Else, if any is finite, the least and
+ * the greatest of those as `kept`, a varint count of zeros, and pairs of varints until all are
+ * counted: a key of keys.h less the one before (or 0), and its count ids      varints count (1 or
+ * more), recent and recent_end, where recent <= recent_end <= count. If recent is not 0, sample
+ * number recent_end, from 1, is the window's last value; it is 0 only if there are values without
+ * ids. Then for each sample: its id less the one before (or 0) modulo 2^64, as a signed varint; its
+ * forms (1 byte); the sample
  */
 #include "reduce/forms.h"
 #include "reduce/window_parts.h"

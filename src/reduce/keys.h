@@ -1,8 +1,8 @@
 /* Keys: the numbers of 8 significant bits, numbered, and a count of values for each.
  *
  * Rounding keeps order, so a quantile of the keys is the key of the quantile. Zero has the key 0.
- * The others are twice a step, plus 1 below zero; the step is 128 for 2^-1074, and rises by 128 with
- * each power of two. */
+ * The others are twice a step, plus 1 below zero; the step is 128 for 2^-1074, and rises by 128
+ * with each power of two. */
 #ifndef TALLY_REDUCE_KEYS_H
 #define TALLY_REDUCE_KEYS_H
 

@@ -186,24 +186,29 @@ TALLY_INLINE bool tally_lanes_widen_float32(const float *numbers, size_t count, 
     return below_smallest >= 0xFFFFFF;
 }
 
-/* ---- Keys, as places from the key `first` on. Zeros get place 0, and their number is returned. ---- */
+/* ---- Keys, as places from the key `first` on. Zeros get place 0, and their number is returned.
+ * ---- */
 
 /* For numbers that are finite and not subnormal. Adding below the kept bits rounds to even. */
-#define TALLY_DEFINE_KEYS(name, type, fraction_bits, bias) \
-    TALLY_INLINE size_t name(const void *numbers, size_t count, uint32_t first, uint32_t *restrict places) { \
-        const int dropped = (fraction_bits)-7; \
-        const type sign = (type)1 << (8 * sizeof(type) - 1); \
-        uint32_t zeros = 0; \
-        for (size_t i = 0; i < count; i++) { \
-            type bits; \
-            memcpy(&bits, (const char *)numbers + i * sizeof bits, sizeof bits); \
-            type size = bits & ~sign; \
-            uint32_t steps = (uint32_t)((size + ((type)1 << (dropped - 1)) - 1 + (size >> dropped & 1)) >> dropped); \
-            uint32_t key = tally_key_at(-(bias), 128) + 2 * steps + (uint32_t)(bits >> (8 * sizeof(type) - 1)); \
-            places[i] = steps ? key - first : 0; \
-            zeros += !steps; \
-        } \
-        return zeros; \
+#define TALLY_DEFINE_KEYS(name, type, fraction_bits, bias)                                         \
+    TALLY_INLINE size_t name(const void *numbers, size_t count, uint32_t first,                    \
+                             uint32_t *restrict places) {                                          \
+        const int dropped = (fraction_bits)-7;                                                     \
+        const type sign = (type)1 << (8 * sizeof(type) - 1);                                       \
+        uint32_t zeros = 0;                                                                        \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            type bits;                                                                             \
+            memcpy(&bits, (const char *)numbers + i * sizeof bits, sizeof bits);                   \
+            type size = bits & ~sign;                                                              \
+            uint32_t steps =                                                                       \
+                (uint32_t)((size + ((type)1 << (dropped - 1)) - 1 + (size >> dropped & 1)) >>      \
+                           dropped);                                                               \
+            uint32_t key = tally_key_at(-(bias), 128) + 2 * steps +                                \
+                           (uint32_t)(bits >> (8 * sizeof(type) - 1));                             \
+            places[i] = steps ? key - first : 0;                                                   \
+            zeros += !steps;                                                                       \
+        }                                                                                          \
+        return zeros;                                                                              \
     }
 TALLY_DEFINE_KEYS(tally_lanes_keys32, uint32_t, 23, 127)
 TALLY_DEFINE_KEYS(tally_lanes_keys64, uint64_t, 52, 1023)

@@ -214,8 +214,8 @@ static double first_nonfinite(const tally_samples *samples, tally_value weight) 
     return NAN;
 }
 
-static bool add_samples(target to, const tally_samples *samples, tally_samples_form form, tally_value weight,
-                        bool *met_nonfinite) {
+static bool add_samples(target to, const tally_samples *samples, tally_samples_form form,
+                        tally_value weight, bool *met_nonfinite) {
     bool was_empty = tally_window_is_empty(to.window);
     bool skip = to.metric->options.nonfinite == TALLY_NONFINITE_SKIP;
     if (!tally_window_add_samples(to.window, samples, form, weight, skip, met_nonfinite))
@@ -226,7 +226,7 @@ static bool add_samples(target to, const tally_samples *samples, tally_samples_f
 }
 
 tally_status tally_log_formed(tally_metric *metric, const tally_samples *samples,
-                               tally_samples_form form, tally_value weight, tally_error *error) {
+                              tally_samples_form form, tally_value weight, tally_error *error) {
     tally_samples whole = {.size = sizeof whole};
     bool is_sized = samples && TALLY_IS_SIZED(samples);
     if (is_sized)
@@ -235,14 +235,16 @@ tally_status tally_log_formed(tally_metric *metric, const tally_samples *samples
     if (form.counted && !tally_are_counts(&whole))
         return tally_fail(error, TALLY_INVALID,
                           "cannot log \"%.200s\": its device has counted the values wrongly; move "
-                          "them to the CPU first", metric->name);
+                          "them to the CPU first",
+                          metric->name);
     bool met_nonfinite = false;
     target targets[MAX_TARGETS];
     for (size_t i = 0, count = find_targets(metric, targets); i < count; i++)
         if (!add_samples(targets[i], &whole, form, weight, &met_nonfinite))
             return fail_after(targets, i, error);
     if (met_nonfinite)
-        note_nonfinite(metric, form.counted ? tally_nonfinite_of_counts(&whole) : first_nonfinite(&whole, weight));
+        note_nonfinite(metric, form.counted ? tally_nonfinite_of_counts(&whole)
+                                            : first_nonfinite(&whole, weight));
     return TALLY_OK;
 }
 

@@ -83,7 +83,8 @@ static void spell_reducers(const tally_metric_options *options, tally_option_tex
     char *at = stpcpy(out->text, options->name_reducers ? "reduce=(" : "reduce=");
     const char *last_start = out->text + sizeof out->text - TALLY_MAX_QUANTILE_BYTES - 16;
     int count = 0;
-    for (tally_measure next = {0}; tally_next_measure(options->reduce, options->quantiles, &next);) {
+    for (tally_measure next = {0};
+         tally_next_measure(options->reduce, options->quantiles, &next);) {
         at = stpcpy(at, count++ ? ", " : "");
         if (at > last_start) {
             at = stpcpy(at, "...");
@@ -124,7 +125,7 @@ bool tally_options_differ(const tally_metric_options *a, const tally_metric_opti
                           tally_option_text *a_text, tally_option_text *b_text) {
     const bool differs[OPTION_COUNT] = {
         a->reduce != b->reduce || a->name_reducers != b->name_reducers ||
- (a->quantiles && strcmp(a->quantiles, b->quantiles) != 0),
+            (a->quantiles && strcmp(a->quantiles, b->quantiles) != 0),
         a->across != b->across,
         a->nonfinite != b->nonfinite,
         a->norm_order != b->norm_order,

@@ -60,8 +60,9 @@ static inline unsigned tally_own_reducers(const tally_metric_options *options) {
 }
 
 /* A loop over the metric's own measures, in the order of its series. */
-#define TALLY_EACH_MEASURE(measure, options) \
-    for (tally_measure measure = {0}; tally_next_measure(tally_own_reducers(options), (options)->quantiles, &(measure));)
+#define TALLY_EACH_MEASURE(measure, options)                                                       \
+    for (tally_measure measure = {0};                                                              \
+         tally_next_measure(tally_own_reducers(options), (options)->quantiles, &(measure));)
 
 const char *tally_period_suffix(tally_period period);
 

@@ -38,7 +38,9 @@ static int compare(const void *left, const void *right) {
         return a->whole < b->whole ? -1 : 1;
     size_t a_rest = a->length - a->point, b_rest = b->length - b->point;
     int order = memcmp(a->text + a->point, b->text + b->point, a_rest < b_rest ? a_rest : b_rest);
-    return order ? order : a_rest != b_rest ? (int)a_rest - (int)b_rest : (int)a->point - (int)b->point;
+    return order              ? order
+           : a_rest != b_rest ? (int)a_rest - (int)b_rest
+                              : (int)a->point - (int)b->point;
 }
 
 const char *tally_sort_quantiles(const char *list, tally_quantile_list *sorted) {
@@ -75,6 +77,7 @@ uint64_t tally_quantile_rank(const char *list, uint64_t count) {
         has_fraction |= carry % 10 != 0;
         carry /= 10;
     }
-    uint64_t rank = (uint64_t)(((tally_u128)count * parsed.whole + carry + has_fraction + 99) / 100);
+    uint64_t rank =
+        (uint64_t)(((tally_u128)count * parsed.whole + carry + has_fraction + 99) / 100);
     return rank ? rank : 1;
 }

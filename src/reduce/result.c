@@ -51,7 +51,8 @@ static __attribute__((noinline)) tally_value
 result_of_many(const tally_window *window, tally_reducer reducer, double norm_order) {
     tally_stack_summary stack;
     bool is_whole = window->state == TALLY_HOLDS_SUMMARY;
-    tally_summary *whole = is_whole ? window->summary : join_parts(window, false, norm_order, &stack);
+    tally_summary *whole =
+        is_whole ? window->summary : join_parts(window, false, norm_order, &stack);
     const tally_state_kind *kind = tally_reducer_line_of(reducer)->kind;
     tally_value result = kind->finalise(tally_summary_find(whole, kind), reducer, whole->seen);
     if (!is_whole)

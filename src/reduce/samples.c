@@ -88,8 +88,8 @@ static bool add_without_ids(tally_window *window, batch *from, tally_vector_path
 }
 
 bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
-                                 const tally_samples *samples, tally_samples_form form, tally_value weight,
-                                 bool skip_nonfinite, bool *met_nonfinite) {
+                                 const tally_samples *samples, tally_samples_form form,
+                                 tally_value weight, bool skip_nonfinite, bool *met_nonfinite) {
     if (!samples->weights && !tally_factor_of(weight).magnitude)
         return true;
     batch from = {samples, form, weight, skip_nonfinite, false};
@@ -101,7 +101,8 @@ bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
 }
 
 bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
-tally_samples_form form, tally_value weight, bool skip_nonfinite, bool *met_nonfinite) {
+                              tally_samples_form form, tally_value weight, bool skip_nonfinite,
+                              bool *met_nonfinite) {
     return tally_window_add_samples_by(tally_vector_fastest(), window, samples, form, weight,
                                        skip_nonfinite, met_nonfinite);
 }

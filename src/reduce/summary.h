@@ -1,7 +1,8 @@
 /* A summary: the states that a window's reducers need, one of each kind, side by side.
  *
  * A function that returns bool gives false when memory is short. The summary is then as it was,
- * since only its first state can fail. On the stack that is remembered, for one check at the end. */
+ * since only its first state can fail. On the stack that is remembered, for one check at the end.
+ */
 #ifndef TALLY_REDUCE_SUMMARY_H
 #define TALLY_REDUCE_SUMMARY_H
 

@@ -25,7 +25,8 @@ static void clear(tally_state *state, bool fresh) {
     uint64_t(*wide)[TALLY_RANGE_WORDS] = (void *)(sums + count);
     for (int i = 0; i < count; i++) {
         if (fresh)
-            tally_sum_init(&sums[i], has_wide_words(state->reducers, state->on_stack) ? wide[i] : NULL);
+            tally_sum_init(&sums[i],
+                           has_wide_words(state->reducers, state->on_stack) ? wide[i] : NULL);
         else
             tally_sum_clear(&sums[i]);
     }

@@ -39,8 +39,8 @@ struct tally_metric {
     const char *name;
     char *label; /* What an adapter tells its other ranks of the metric, or NULL. */
     tally_metric_options options; /* It owns their quantiles. */
-    uint32_t number;       /* In the table's names. */
-    uint32_t reference;    /* How frames refer to it, or TALLY_UNDECLARED. */
+    uint32_t number;              /* In the table's names. */
+    uint32_t reference;           /* How frames refer to it, or TALLY_UNDECLARED. */
     uint32_t machine;      /* If not 0, which machine it measures: other ranks may do so too. */
     uint8_t field;         /* A tally_field if it stands for one, else 0. */
     uint8_t met;           /* A tally_met, since the last commit, if it is to be told. */

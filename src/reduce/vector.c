@@ -13,8 +13,8 @@ enum { MAX_SLICES = 12 };
 enum { SAFE_EXPONENT = 960 };
 
 enum {
-    KNOWN_REDUCERS =
-        TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX | TALLY_LAST | TALLY_STD | TALLY_NORM | TALLY_DISTRIBUTION
+    KNOWN_REDUCERS = TALLY_MEAN | TALLY_SUM | TALLY_MIN | TALLY_MAX | TALLY_LAST | TALLY_STD |
+                     TALLY_NORM | TALLY_DISTRIBUTION
 };
 
 typedef struct block {
@@ -245,7 +245,8 @@ TALLY_INLINE bool add_to_distribution(tally_state *state, block values, const bl
     if (floats && !weights && !tally_is_exact((tally_distribution *)state))
         return count_floats((tally_distribution *)state, values);
     for (size_t i = 0; i < values.count; i++)
-        if ((!weights || tally_factor_of(tally_element(weights->numbers, weights->dtype, i)).magnitude) &&
+        if ((!weights ||
+             tally_factor_of(tally_element(weights->numbers, weights->dtype, i)).magnitude) &&
             !state->kind->add(state, tally_element(values.numbers, values.dtype, i), tally_int(1)))
             return false;
     return true;

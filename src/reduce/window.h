@@ -77,7 +77,8 @@ typedef struct tally_samples_form {
 /* Weights, which the caller has checked, are finite and not negative. `*met_nonfinite` is set if a
  * sample with a weight above 0 was not finite, and is otherwise left alone. */
 bool tally_window_add_samples(tally_window *window, const tally_samples *samples,
-                              tally_samples_form form, tally_value weight, bool skip_nonfinite, bool *met_nonfinite);
+                              tally_samples_form form, tally_value weight, bool skip_nonfinite,
+                              bool *met_nonfinite);
 
 /* Adds what the same rank logged later: its last value wins, and its repeated ids lose. */
 bool tally_window_append(tally_window *window, const tally_window *later);

@@ -20,7 +20,7 @@ bool tally_window_end_ids(tally_window *window, tally_ids_extent before, bool ke
 
 /* tally_window_add_samples, by a path of the caller's choice. */
 bool tally_window_add_samples_by(tally_vector_path path, tally_window *window,
-                                 const tally_samples *samples, tally_samples_form form, tally_value weight,
-                                 bool skip_nonfinite, bool *met_nonfinite);
+                                 const tally_samples *samples, tally_samples_form form,
+                                 tally_value weight, bool skip_nonfinite, bool *met_nonfinite);
 
 #endif

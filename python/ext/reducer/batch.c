@@ -29,7 +29,8 @@ tally_status ext_batch_log(const ext_batch *batch, tally_error *error) {
     tally_status status = TALLY_OK;
     if (batch->metric) {
         tally_samples samples = slice(batch, 0, batch->values.count);
-        status = tally_log_formed(batch->metric->core, &samples, batch->form, batch->weight.value, error);
+        status = tally_log_formed(batch->metric->core, &samples, batch->form, batch->weight.value,
+                                  error);
     }
     for (size_t i = 0; status == TALLY_OK && batch->spread && i < batch->values.count; i++) {
         tally_samples sample = slice(batch, i, 1);

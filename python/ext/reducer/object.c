@@ -73,6 +73,7 @@ PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *k
 }
 
 PyObject *ext_reducer_log_histograms(PyObject *self, PyObject *args, PyObject *keywords) {
-    static ext_untraced function = {{"steptally._gradients.histograms", "log_histograms", NULL}, NULL};
+    static ext_untraced function = {{"steptally._gradients.histograms", "log_histograms", NULL},
+                                    NULL};
     return ext_call_as_method(&function, self, args, keywords);
 }

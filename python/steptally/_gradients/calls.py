@@ -42,7 +42,9 @@ def _warn_once(run: Run | _Scope, kind: str, message: str) -> None:
 
 def tell_of_deepspeed(run: Run | _Scope, layout: Layout, noun: str) -> None:
     if layout.of_parameters:
-        message = f"DeepSpeed's ZeRO stage 3 keeps the parameters out of reach, so no {noun} is logged"
+        message = (
+            f"DeepSpeed's ZeRO stage 3 keeps the parameters out of reach, so no {noun} is logged"
+        )
     else:
         message = (
             "DeepSpeed's ZeRO and bfloat16 optimizers keep the gradients out of reach, so no "

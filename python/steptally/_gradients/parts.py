@@ -184,7 +184,9 @@ class Layout:
             shards = frozenset(torch.distributed.get_process_group_ranks(handle.process_group))
         self._groups.add(shards)
         self.is_distributed = True
-        is_reduced = self.of_parameters or flat.grad is None or flat.grad.shape == flat._sharded_size
+        is_reduced = (
+            self.of_parameters or flat.grad is None or flat.grad.shape == flat._sharded_size
+        )
 
         for index, place in enumerate(flat._shard_param_infos):
             steps = flat._fqns[index].split(".")

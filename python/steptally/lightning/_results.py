@@ -312,7 +312,9 @@ def _with_parts(readings: Readings) -> Readings:
 def _own_reducer(reduce_fx: object) -> str | None:
     """The name of a reducer that Lightning lacks."""
     name = "nanmean" if reduce_fx is torch.nanmean else reduce_fx
-    is_own = isinstance(name, str) and (name.lower() in _OWN_REDUCERS or _QUANTILE.fullmatch(name.lower()))
+    is_own = isinstance(name, str) and (
+        name.lower() in _OWN_REDUCERS or _QUANTILE.fullmatch(name.lower())
+    )
     return str(name).lower() if is_own else None
 
 

@@ -61,7 +61,8 @@ static void add_samples(tally_window *window) {
     samples.weights = read_array();
     samples.ids = read_array();
     bool met = false;
-    require(tally_window_add_samples_by(path, window, &samples, (tally_samples_form){0}, weight, skip_nonfinite, &met));
+    require(tally_window_add_samples_by(path, window, &samples, (tally_samples_form){0}, weight,
+                                        skip_nonfinite, &met));
     free((void *)samples.values);
     free((void *)samples.weights);
     free((void *)samples.ids);

@@ -68,7 +68,8 @@ static tally_value reduce(tally_vector_path path, const tally_samples *samples,
     tally_window window;
     tally_value result;
     tally_window_init(&window, reducer);
-    assert_true(tally_window_add_samples_by(path, &window, samples, (tally_samples_form){0}, tally_float(0.1), skip, met));
+    assert_true(tally_window_add_samples_by(path, &window, samples, (tally_samples_form){0},
+                                            tally_float(0.1), skip, met));
     result = tally_window_result(&window, reducer, 0);
     tally_window_free(&window);
     return result;
