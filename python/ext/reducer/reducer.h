@@ -233,7 +233,7 @@ PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *k
         "Log the p-norm of each parameter's gradient, and of all of them together.\n\n"            \
         "Shards are joined in the commit's exchange, so it neither communicates nor waits."),      \
     EXT_METHOD("log_histograms", ext_reducer_log_histograms, EXT_KEYWORDS,                         \
-        ", /, module, of='gradients'",                                                             \
+        ", /, model, of='gradients'",                                                              \
         "Log a histogram of each parameter's gradient or, with of='parameters', its values.\n\n"   \
         "Shards are joined in the commit's exchange, so it neither communicates nor waits."),      \
     EXT_METHOD("_log_histogram", ext_reducer_log_histogram, METH_VARARGS,                          \

@@ -21,15 +21,15 @@ def _as_counted(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor.is_floating_point() or tensor.element_size() > 2 else tensor.float()
 
 
-def log_histograms(run: Run | _Scope, module: torch.nn.Module, of: str = "gradients") -> None:
+def log_histograms(run: Run | _Scope, model: torch.nn.Module, of: str = "gradients") -> None:
     if not isinstance(of, str) or of not in ("gradients", "parameters"):
         kind = ValueError if isinstance(of, str) else TypeError
         raise kind(f"log_histograms() takes of='gradients' or of='parameters', not {of!r:.100}")
-    layout = layout_of(module, "log_histograms", of == "parameters")
+    layout = layout_of(model, "log_histograms", of == "parameters")
     if layout.is_under_deepspeed:
         tell_of_deepspeed(run, layout, "histogram")
         return
     parts, copy_number = own_parts(run, layout)
     for part in parts:
         run._log_histogram(f"{of}/{part.name}", _as_counted(part.tensor.detach()), copy_number)
-    tell_what_is_missing(run, module, layout, "histogram")
+    tell_what_is_missing(run, model, layout, "histogram")
