@@ -12,7 +12,9 @@ enum { COPY = 1, IS_ON_CPU, IS_REPLICATED };
 
 enum { JAX_DTYPE = 0, MAX_ANSWERS = 1024 };
 
-static struct { PyObject *device, *clone, *squeeze, *stream, *aval, *sharding, *is_ready; } names;
+static struct {
+    PyObject *device, *clone, *squeeze, *stream, *aval, *sharding, *is_deleted, *is_ready;
+} names;
 
 static bool intern_names(void) {
     return names.is_ready || ((names.device = PyUnicode_InternFromString("device")) &&
@@ -21,6 +23,7 @@ static bool intern_names(void) {
                               (names.stream = PyUnicode_InternFromString("_steptally_stream")) &&
                               (names.aval = PyUnicode_InternFromString("aval")) &&
                               (names.sharding = PyUnicode_InternFromString("sharding")) &&
+                              (names.is_deleted = PyUnicode_InternFromString("is_deleted")) &&
                               (names.is_ready = PyUnicode_InternFromString("is_ready")));
 }
 
@@ -63,11 +66,16 @@ static PyObject *call(PyObject *route, int field) {
 
 /* ---- torch ---- */
 
-static int source_of_tensor(PyObject *tensor, ext_source *source) {
+static PyObject *route_of_tensor(PyObject *tensor) {
     static question route_of = {{{"steptally._torch_values", "route", NULL}, NULL}, NULL};
     PyObject *device = PyObject_GetAttr(tensor, names.device);
     PyObject *route = device ? ask(&route_of, device, device) : NULL;
     Py_XDECREF(device);
+    return route;
+}
+
+static int source_of_tensor(PyObject *tensor, ext_source *source) {
+    PyObject *route = route_of_tensor(tensor);
     ext_scalar_type type;
     if (!route || route == Py_None || ext_scalar_type_of(tensor, &type) <= 0)
         return fill(source, route, NULL);
@@ -120,6 +128,9 @@ static PyObject *copy_tensors(const ext_source *source, PyObject *several) {
 
 static int source_of_jax(PyObject *array, ext_source *source) {
     static question route_of = {{{"steptally._jax_values", "route", NULL}, NULL}, NULL};
+    /* Asking whether a deleted array is ready crashes JAX. */
+    if (!ext_answer_is(PyObject_CallMethodNoArgs(array, names.is_deleted), Py_False))
+        return ext_decline();
     PyObject *aval = PyObject_GetAttr(array, names.aval);
     PyObject *sharding = aval ? PyObject_GetAttr(array, names.sharding) : NULL;
     PyObject *key = sharding ? PyTuple_Pack(2, aval, sharding) : NULL;
@@ -163,12 +174,23 @@ static PyObject *copy_jax(const ext_source *source, PyObject *several) {
 
 /* ---- Either ---- */
 
-int ext_source_of(PyObject *object, ext_source *source) {
-    static question family_of = {{{"steptally._values", "family", NULL}, NULL}, NULL};
-    source->array = NULL;
-    PyObject *answer = ask(&family_of, (PyObject *)Py_TYPE(object), object);
-    long family = answer ? PyLong_AsLong(answer) : NEITHER;
+/* NEITHER after a failure. */
+static long family_of(PyObject *object) {
+    static question family = {{{"steptally._values", "family", NULL}, NULL}, NULL};
+    PyObject *answer = ask(&family, (PyObject *)Py_TYPE(object), object);
+    long number = answer ? PyLong_AsLong(answer) : NEITHER;
     Py_XDECREF(answer);
+    return number;
+}
+
+int ext_is_device_tensor(PyObject *object) {
+    PyObject *route = family_of(object) == TORCH ? route_of_tensor(object) : NULL;
+    return route ? !ext_answer_is(route, Py_None) : ext_decline();
+}
+
+int ext_source_of(PyObject *object, ext_source *source) {
+    source->array = NULL;
+    long family = family_of(object);
     return family == TORCH ? source_of_tensor(object, source)
            : family == JAX ? source_of_jax(object, source)
                            : ext_decline();

@@ -25,6 +25,9 @@ typedef struct ext_source {
     size_t float_width; /* Of a torch tensor of an IEEE type, in bytes; else 0. */
 } ext_source;
 
+/* Whether it is a torch tensor, of any shape, that has memory on a device. */
+int ext_is_device_tensor(PyObject *object);
+
 int ext_source_of(PyObject *object, ext_source *source);
 
 static inline void ext_release_source(ext_source *source) {

@@ -17,6 +17,7 @@ class Streams:
 
     current: Callable[[], object] = type(None)  # Names the current stream.
     is_capturing: Callable[[], bool] = bool
+    has_events = False
 
     def send(self, stream: object, pack: Callable[[], list[torch.Tensor]]) -> tuple[list[Any], Any]:
         """Starts to copy what `pack` gives. Once the event has passed, or if it is None, the
@@ -26,6 +27,8 @@ class Streams:
 
 class _EventStreams(Streams):
     """For CUDA, and the runtimes that are modelled on it."""
+
+    has_events = True
 
     def __init__(self, device: torch.device, runtime: Any) -> None:
         self._device, self._runtime = device, runtime

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._C import _are_functorch_transforms_active, _DisableFuncTorch, _functorch
 
+from steptally import _torch_digest
 from steptally._interrupts import pass_on_interrupt
 from steptally._torch_counts import count_on_device
 from steptally._torch_streams import mark, refuse_capture, stream_of, streams_of
@@ -147,6 +148,25 @@ def vector(tensor: torch.Tensor) -> Any:
 @_untransformed
 def counts(tensor: torch.Tensor, fine: bool) -> torch.Tensor | None:
     return None if tensor.device.type == "cpu" else count_on_device(_readable(tensor), fine)
+
+
+@_untransformed
+def digest(values: torch.Tensor, weights: Any, reducers: int, skips_nonfinite: bool) -> Any:
+    """The values, weights, numbers and parts of a digest, each as `vector` gives it or None. If all
+    the samples are to go to the host, only None."""
+    # The devices without events lack doubles, or cannot see a float's bits.
+    if values.numel() < _torch_digest.FEWEST_SAMPLES or not streams_of(values.device).has_events:
+        return None
+    if weights is not None:
+        is_beside = isinstance(weights, torch.Tensor) and weights.device == values.device
+        if not is_beside or weights.numel() != values.numel():
+            return None
+        weights = _readable(weights).resolve_neg().reshape(-1)
+    values = _readable(values).resolve_neg().reshape(-1)
+    made = _torch_digest.digest(values, weights, reducers, skips_nonfinite)
+    if made is None:
+        return None
+    return *(None if one is None else (mark(one), one.numel()) for one in made[:3]), made[3]
 
 
 @_untransformed

@@ -1,5 +1,6 @@
 /* Adding a vector of samples to a window: all of them or, on failure, none. */
 #include "reduce/counts.h"
+#include "reduce/digest.h"
 #include "reduce/elements.h"
 #include "reduce/kept.h"
 #include "reduce/window_parts.h"
@@ -80,6 +81,8 @@ static bool add_without_ids(tally_window *window, batch *from, tally_vector_path
         from->met_nonfinite = tally_nonfinite_of_counts(from->samples) != 0;
     else
         tally_summary_fail(summary);
+    if (from->form.digest)
+        tally_digest_apply(from->form.digest, from->weight, summary);
     bool added = !summary->seen || tally_window_add_summary(window, summary, true);
     if (added && summary->seen && window->state & TALLY_HOLDS_IDS)
         window->ids->extent.recent = 0;

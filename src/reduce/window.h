@@ -72,6 +72,7 @@ static inline bool tally_window_add(tally_window *window, tally_value value, tal
 typedef struct tally_samples_form {
     bool counted;  /* Their `values` are a table of counts.h, with no ids or weights. */
     uint32_t copy; /* As in a summary, for a histogram without ids. */
+    const struct tally_digest *digest; /* Of many samples without ids, of which these are a few. */
 } tally_samples_form;
 
 /* Weights, which the caller has checked, are finite and not negative. `*met_nonfinite` is set if a

@@ -5,7 +5,7 @@
 #include "run/run.h"
 
 /* A snapshot takes an allocator's smallest block on its device, and a tensor on the host. */
-enum { SNAPSHOT_BYTES = 1024, SAMPLE_BYTES = 8, KEPT_CAPACITY = 4096, MAX_SNAPSHOTS = 4 };
+enum { SNAPSHOT_BYTES = 1024, SAMPLE_BYTES = 8, KEPT_CAPACITY = 4096, MAX_SNAPSHOTS = 5 };
 
 typedef struct journal_entry {
     enum { VALUE, BATCH, COMMIT } kind;
@@ -36,6 +36,7 @@ static size_t snapshots_of(journal_entry *entry, PyObject **places[MAX_SNAPSHOTS
         all[1] = &entry->batch->weights.snapshot;
         all[2] = &entry->batch->ids.snapshot;
         all[3] = &entry->batch->weight.snapshot;
+        all[4] = &entry->batch->numbers.snapshot;
     }
     size_t count = 0;
     for (size_t i = 0; i < MAX_SNAPSHOTS; i++)
@@ -56,7 +57,8 @@ static void account_for(ext_journal *journal, journal_entry *entry) {
     journal->bytes += sizeof *entry + snapshots * SNAPSHOT_BYTES;
     if (entry->kind == BATCH) {
         const ext_batch *batch = entry->batch;
-        size_t samples = batch->values.count + batch->weights.count + batch->ids.count;
+        size_t samples =
+            batch->values.count + batch->weights.count + batch->ids.count + batch->numbers.count;
         journal->bytes += sizeof *batch + samples * SAMPLE_BYTES;
     }
 }
@@ -189,6 +191,7 @@ static int resolve_vector(ext_vector *vector, int (*convert)(PyObject *, ext_vec
 static int resolve_batch(ext_reducer *reducer, ext_batch *batch) {
     if (resolve_vector(&batch->values, ext_vector_of) < 0 ||
         resolve_vector(&batch->weights, ext_vector_of) < 0 ||
+        resolve_vector(&batch->numbers, ext_ids_of) < 0 ||
         resolve_vector(&batch->ids, ext_ids_of) < 0 || resolve(&batch->weight) < 0)
         return -1;
     leave_out_if_bad(reducer, batch->metric, &batch->weight.value);

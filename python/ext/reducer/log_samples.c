@@ -71,29 +71,37 @@ static int convert_plain(PyObject *values, ext_options options, ext_batch *batch
     return status;
 }
 
-static int convert(PyObject *name, const ext_arguments *given, ext_batch *batch) {
-    PyObject *weights = ext_argument(given, EXT_KEY_WEIGHTS);
-    PyObject *ids = ext_argument(given, EXT_KEY_IDS);
-    PyObject *values = given->values[EXT_KEY_VALUES];
-    bool is_plain = (!weights || weights == Py_None) && (!ids || ids == Py_None);
-    if ((is_plain ? convert_plain(values, given->options, batch)
-                  : ext_vector_of(values, &batch->values)) < 0)
+/* `weights` and `ids` may be NULL. */
+static int convert_vectors(PyObject *name, PyObject *values, PyObject *weights, PyObject *ids,
+                           ext_options options, ext_batch *batch) {
+    if ((weights || ids ? ext_vector_of(values, &batch->values)
+                        : convert_plain(values, options, batch)) < 0)
         return ext_refuse(name, "");
-    if (weights && weights != Py_None) {
-        if (ext_argument(given, EXT_KEY_WEIGHT))
-            return refuse_value(name,
-                                "give weight= for all samples or weights= for each, not both");
+    if (weights) {
         if (ext_vector_of(weights, &batch->weights) < 0)
             return ext_refuse(name, " with those weights");
         if (check_length(name, batch, batch->weights.count, "weights") < 0)
             return -1;
     }
-    if (ids && ids != Py_None) {
-        if (ext_ids_of(ids, &batch->ids) < 0)
-            return ext_refuse(name, " with those ids");
-        if (check_length(name, batch, batch->ids.count, "ids") < 0)
-            return -1;
-    }
+    if (!ids)
+        return 0;
+    if (ext_ids_of(ids, &batch->ids) < 0)
+        return ext_refuse(name, " with those ids");
+    return check_length(name, batch, batch->ids.count, "ids");
+}
+
+static PyObject *unless_none(PyObject *object) { return object == Py_None ? NULL : object; }
+
+static int convert(PyObject *name, const ext_arguments *given, ext_batch *batch) {
+    PyObject *values = given->values[EXT_KEY_VALUES];
+    PyObject *weights = unless_none(ext_argument(given, EXT_KEY_WEIGHTS));
+    PyObject *ids = unless_none(ext_argument(given, EXT_KEY_IDS));
+    if (weights && ext_argument(given, EXT_KEY_WEIGHT))
+        return refuse_value(name, "give weight= for all samples or weights= for each, not both");
+    int digested = ids ? 0 : ext_batch_digest(batch, values, weights, given->options);
+    if (digested < 0 ||
+        (!digested && convert_vectors(name, values, weights, ids, given->options, batch) < 0))
+        return -1;
     if ((batch->weights.given || batch->ids.given) && check_shapes(name, given, batch) < 0)
         return -1;
     return ext_weight_of(name, ext_argument(given, EXT_KEY_WEIGHT), &batch->weight);

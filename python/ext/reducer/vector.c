@@ -110,8 +110,8 @@ static int from_sequence(PyObject *sequence, ext_vector *vector) {
     return status;
 }
 
-/* Takes what steptally._values.vector gives. */
-static int from_prepared(PyObject *prepared, ext_vector *vector) {
+int ext_vector_of_prepared(PyObject *prepared, ext_vector *vector) {
+    vector->given = true;
     if (PyTuple_Check(prepared)) {
         vector->snapshot = PyTuple_GET_ITEM(prepared, 0);
         Py_INCREF(vector->snapshot);
@@ -132,7 +132,7 @@ static int convert(PyObject *object, ext_vector *vector, ext_untraced *prepare) 
     if (found)
         return found < 0 ? -1 : 0;
     PyObject *prepared = ext_call_untraced(prepare, &object, 1);
-    int status = prepared ? from_prepared(prepared, vector) : -1;
+    int status = prepared ? ext_vector_of_prepared(prepared, vector) : -1;
     Py_XDECREF(prepared);
     return status;
 }

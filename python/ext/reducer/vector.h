@@ -20,6 +20,9 @@ typedef struct ext_vector {
 /* These return 0, or -1 with a refusal as in scalar.h. Free the vector either way. */
 int ext_vector_of(PyObject *object, ext_vector *vector);
 
+/* The same for what steptally._values.vector gives. */
+int ext_vector_of_prepared(PyObject *prepared, ext_vector *vector);
+
 /* The same for whole numbers, which it makes TALLY_DTYPE_INT64. */
 int ext_ids_of(PyObject *object, ext_vector *ids);
 

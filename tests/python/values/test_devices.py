@@ -1,4 +1,4 @@
-"""Values on an accelerator. The stand-in counts waits; the last class needs a real GPU."""
+"""Values on the stand-in for an accelerator, which counts waits; test_accelerators.py has the rest."""
 
 import gc
 import math
@@ -7,8 +7,6 @@ import subprocess
 import sys
 import time
 
-import jax
-import jax.numpy as jnp
 import pytest
 import torch
 from hypothesis import given, settings
@@ -161,14 +159,14 @@ def test_what_can_be_refused_without_waiting_is_refused_at_the_call():
 
 
 def test_snapshots_never_hold_more_than_their_bound():
-    million = on_device(torch.ones(1 << 20, dtype=torch.float64))
+    million = on_device(torch.ones(1 << 20, dtype=torch.float64))  # No digest has their squares.
     with steptally.Run(sync_every=None) as run:
         for count in range(1, 21):
-            run.log_samples("x", million, reduce="total")
+            run.log_samples("x", million, reduce=("total", "std"))
             run.commit()
             assert traffic["transfers"] == count // 8  # 64 MiB at a time.
         assert run.callback_metrics == {}
-    assert run.callback_metrics == {"x": 20 << 20}
+    assert run.callback_metrics == {"x/total": 20 << 20, "x/std": 0.0}
 
 
 def test_a_device_that_fails_costs_only_its_values(monkeypatch):
@@ -218,29 +216,6 @@ def test_ranks_stay_in_step_when_only_one_holds_commits_back():
     assert run_on_ranks(2, train) == [([(step, step + 0.5) for step in range(5)], 0), ([], 3)]
 
 
-def test_a_jax_array_in_flight_is_not_waited_for_and_survives_donation():
-    @jax.jit
-    def slow(x):
-        return jax.lax.fori_loop(0, 60, lambda _, m: m @ m / 512, jnp.full((512, 512), x))[0, :2]
-
-    def step(run):
-        pair = slow(1.0)
-        value = pair[0]
-        run.log("x", value, weight=value)
-        run.log_samples("y", pair)
-        in_flight = not value.is_ready()
-        value.delete()
-        return in_flight
-
-    with steptally.Run() as run:
-        assert any(step(run) for _ in range(8))  # The first ones compile.
-        deleted = jnp.ones(())
-        deleted.delete()
-        with pytest.raises(ValueError, match=r'"x".*donated'):
-            run.log("x", deleted)
-    assert run.callback_metrics == {"x": 1.0, "y": 1.0}
-
-
 def test_jax_arrays_on_several_devices_are_taken():
     program = """
 import jax, numpy as np, steptally
@@ -250,41 +225,10 @@ assert mesh.size == 2
 sharded = jax.device_put(np.array([1.0, 4.0]), NamedSharding(mesh, PartitionSpec("data")))
 with steptally.Run() as run:
     run.log("sum", sharded.sum())
+    run.log_dict({"min": sharded.min(), "max": sharded.max()})
     run.log_samples("mean", sharded)
-assert run.callback_metrics == {"sum": 5.0, "mean": 2.5}
+assert run.callback_metrics == {"sum": 5.0, "min": 1.0, "max": 4.0, "mean": 2.5}
 """
     two_devices = "--xla_force_host_platform_device_count=2"
     environment = {**os.environ, "XLA_FLAGS": two_devices, "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-class TestOnARealGpu:
-    BUSY_CYCLES = 10**9
-
-    def test_logging_and_held_commits_never_synchronise(self):
-        dtypes = [torch.float32, torch.bfloat16, torch.int64, torch.bool]
-        ones = {str(dtype): torch.ones((), dtype=dtype, device="cuda") for dtype in dtypes}
-        ids = torch.arange(4, device="cuda")
-        with steptally.Run(sync_every=None) as run:
-            torch.cuda.set_sync_debug_mode("error")
-            try:
-                for _ in range(3):
-                    run.log_dict(ones, weight=ones["torch.int64"])
-                    run.log_samples("samples", ids * 2, ids=ids)
-                    run.commit()
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-        assert run.callback_metrics == {**dict.fromkeys(ones, 1.0), "samples": 3.0}
-
-    def test_a_value_from_a_busy_side_stream_is_right(self):
-        stream = torch.cuda.Stream()
-        with steptally.Run() as run:
-            with torch.cuda.stream(stream):
-                value = torch.zeros((), device="cuda").add_(1).clone()  # Loads the kernels.
-                torch.cuda._sleep(self.BUSY_CYCLES)
-                run.log("x", value.add_(1))
-                value.add_(1)
-            assert not stream.query()
-            run.commit()
-        assert run.callback_metrics == {"x": 2.0}

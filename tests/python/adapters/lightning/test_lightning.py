@@ -15,7 +15,8 @@ import torchmetrics
 
 import steptally
 from steptally.lightning import Engine, Logger
-from support.device import DeviceTensor, on_device, waits
+from support.device import DeviceTensor, calls, on_device, waits
+from support.frames import frames_of_ours
 from support.lightning import PACKAGE, QUIET, Model, batches, make_trainer, numbers, pl
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
@@ -271,6 +272,18 @@ class TestDevices:
         assert counts == [0, 0, 0, 1, 0, 0]
         assert trainer.logger.series("a_step") == [(3, 1.5 if averages else 3)]
         assert trainer.logger.series("a_epoch") == [(6, 3)]
+
+    def test_a_call_that_lightning_has_checked_is_one_copy_and_no_frame_of_ours(self):
+        def step(model, index):
+            value = on_device(float(index))
+            calls.clear()
+            with frames_of_ours() as frames:
+                model.log("x", value, batch_size=2, **BOTH)
+            seen.append((frames, list(calls)))
+
+        seen = []
+        assert fit(Engine(), step, [1] * 4).logger.series("x_epoch") == [(3, 1.5)]
+        assert (seen[-1] == ([], ["clone"])) == hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
 
     def test_a_progress_bar_value_is_read_only_for_a_bar(self):
         assert self.waits_by_step(Engine(), prog_bar=True)[0] == [0, 0, 0, 1, 0, 0]
