@@ -101,26 +101,6 @@ def commits() -> Iterator[Figure]:
             yield Figure(f"log_dict of 20 metrics and commit, {place}", ours)
 
 
-def gpu() -> Iterator[Figure]:
-    """A step keeps the GPU busy for about as long as the host takes to launch it."""
-    names = [f"metric/{index}" for index in range(20)]
-    matrix = torch.rand(2048, 2048, device="cuda")
-
-    def train(way: str) -> None:
-        with steptally.Run(sync_every=50) as run:
-            for _ in range(200):
-                losses = (matrix @ matrix)[0, : len(names)].unbind()
-                for name, loss in zip(names, losses) if way != "none" else ():
-                    run.log(name, loss.item() if way == "item" else loss)
-                run.commit()
-        torch.cuda.synchronize()
-
-    times = best_times(*(partial(train, way) for way in ("tensor", "item", "none")))
-    ours, waiting, idle = (seconds / 200 for seconds in times)
-    yield Figure("a GPU step with 20 metrics", ours, "s", "logging each item()", waiting)
-    yield Figure("a GPU step with 20 metrics", ours, "s", "no logging", idle)
-
-
 def install_alone(folder: Path) -> Path:
     """A Python that has only this package, and none of an editable install's start-up hooks."""
     venv.create(folder, symlinks=True)
@@ -150,5 +130,3 @@ def figures() -> Iterator[Figure]:
     yield from commits()
     with tempfile.TemporaryDirectory() as folder:
         yield from processes(Path(folder))
-    if torch.cuda.is_available():
-        yield from gpu()

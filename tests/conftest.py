@@ -27,6 +27,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if any("GPU" in mark.kwargs.get("reason", "") for mark in item.iter_markers("skipif")):
+        item.add_marker("gpu")
+
+
 @pytest.fixture(scope="session")
 def mlflow_server(tmp_path_factory):
     with serve(tmp_path_factory.mktemp("mlflow")) as server:

@@ -9,16 +9,15 @@ import math
 import numbers
 import operator
 import sys
-import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from typing import Any, Protocol
 
+from steptally._backends.channel import poll
 from steptally._interrupts import suppress
 
 _SPIN_SECONDS = 2e-4  # The shortest sleep would outlast a copy from an idle device.
-_LONGEST_SLEEP = 1e-3
 
 
 @cache
@@ -192,16 +191,10 @@ class Fetch:
     def collect(self, timeout: float = math.inf) -> list[Any]:
         """A number for each scalar, and an array on the host for each vector.
 
-        It polls, since no signal ends a wait inside a driver. After an interrupt or a TimeoutError
-        it may be called again.
+        After an interrupt or a TimeoutError it may be called again.
         """
-        start = time.monotonic()
-        while not self.is_ready():
-            waited = time.monotonic() - start
-            if waited > timeout:
-                raise TimeoutError(f"the device did not finish its work within {timeout:g} s")
-            if waited > _SPIN_SECONDS:
-                time.sleep(min(waited / 32, _LONGEST_SLEEP))
+        if not poll(self.is_ready, timeout, _SPIN_SECONDS):
+            raise TimeoutError(f"the device did not finish its work within {timeout:g} s")
         results: dict[int, Any] = {}
         for group, copies in self._groups:
             results.update(zip(map(id, group), copies.results()))

@@ -52,13 +52,21 @@ static void adapter_dealloc(PyObject *object) {
     Py_TYPE(object)->tp_free(object);
 }
 
+static int take_timeout(ext_reducer *reducer, PyObject *channel) {
+    PyObject *timeout = PyObject_GetAttrString(channel, "timeout");
+    int status = timeout ? ext_set_timeout(reducer, timeout) : -1;
+    Py_XDECREF(timeout);
+    return status;
+}
+
 static PyObject *adapter_connect(ext_reducer *reducer, PyObject *channel) {
     tally_transport transport;
     tally_error error;
     if (reducer->state != EXT_OPEN || reducer->core->gather.transport.world_size > 1)
         return PyErr_Format(ext_Error, "a reducer connects once; make a new one");
     if (ext_watch_process() < 0 ||
-        (channel != Py_None && ext_transport_over(channel, &transport) < 0))
+        (channel != Py_None &&
+         (take_timeout(reducer, channel) < 0 || ext_transport_over(channel, &transport) < 0)))
         return NULL;
     ext_unlist(reducer);
     ext_mark_open(reducer);

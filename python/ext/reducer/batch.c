@@ -15,7 +15,8 @@ static int from_digest(PyObject *made, ext_batch *batch) {
 
 int ext_batch_digest(ext_batch *batch, PyObject *values, PyObject *weights, ext_options options) {
     static ext_untraced digest = {{"steptally._torch_values", "digest", NULL}, NULL};
-    if (options & EXT_REDUCERS & ~(ext_options)TALLY_DIGESTED_REDUCERS || PyList_CheckExact(values) || PyTuple_CheckExact(values))
+    if (options & EXT_REDUCERS & ~(ext_options)TALLY_DIGESTED_REDUCERS ||
+        PyList_CheckExact(values) || PyTuple_CheckExact(values))
         return 0;
     int status = ext_is_device_tensor(values);
     if (status <= 0)

@@ -15,7 +15,7 @@ typedef struct ext_batch {
     struct ext_metric **spread; /* An owned array of a further metric for each sample, or NULL. */
     ext_vector values, weights, ids;
     ext_operand weight;
-    tally_samples_form form; /* For `metric`. */
+    tally_samples_form form;   /* For `metric`. */
     ext_vector numbers, parts; /* Of a tally_digest, as int64. If given, `values` has only a few. */
 } ext_batch;
 

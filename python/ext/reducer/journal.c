@@ -276,6 +276,17 @@ static PyObject **swap_snapshots(ext_journal *journal, size_t count, PyObject **
     return results;
 }
 
+/* Calls a function of steptally._values that waits, for as long as it may. */
+static PyObject *wait_in(ext_reducer *reducer, ext_untraced *function, PyObject *argument) {
+    PyObject *seconds = PyFloat_FromDouble(reducer->has_lost_device ? 0 : reducer->timeout);
+    PyObject *results =
+        seconds ? ext_call_untraced(function, (PyObject *[]){argument, seconds}, 2) : NULL;
+    Py_XDECREF(seconds);
+    if (!results && PyErr_ExceptionMatches(PyExc_TimeoutError))
+        reducer->has_lost_device = true;
+    return results;
+}
+
 /* For the first `counts[i]` entries of each scope, with one transfer for each device. */
 static int fetch(ext_reducer *reducer, const size_t *counts) {
     static ext_untraced function = {{"steptally._values", "fetch", NULL}, NULL};
@@ -283,7 +294,7 @@ static int fetch(ext_reducer *reducer, const size_t *counts) {
     for (unsigned i = 0; snapshots && i < reducer->scope_count; i++)
         if (list_snapshots(&reducer->scopes[i].journal, 0, counts[i], snapshots) < 0)
             Py_CLEAR(snapshots);
-    PyObject *results = snapshots ? ext_call_untraced(&function, &snapshots, 1) : NULL;
+    PyObject *results = snapshots ? wait_in(reducer, &function, snapshots) : NULL;
     PyObject **next = results ? PySequence_Fast_ITEMS(results) : NULL;
     for (unsigned i = 0; results && i < reducer->scope_count; i++)
         next = swap_snapshots(&reducer->scopes[i].journal, counts[i], next);
@@ -335,7 +346,7 @@ static int replay_batch(ext_reducer *reducer, size_t count, bool on_device) {
     static ext_untraced collect = {{"steptally._values", "collect", NULL}, NULL};
     ext_journal *journal = &reducer->scopes->journal;
     PyObject *started = journal->entries[count - 1].fetch;
-    PyObject *results = started ? ext_call_untraced(&collect, &started, 1) : NULL;
+    PyObject *results = started ? wait_in(reducer, &collect, started) : NULL;
     bool fetched = started ? results != NULL : !on_device || fetch(reducer, &count) == 0;
     if (results)
         swap_snapshots(journal, count, PySequence_Fast_ITEMS(results));

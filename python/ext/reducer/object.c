@@ -2,12 +2,15 @@
 #include "reducer/reducer.h"
 #include "system/gauge.h"
 
+enum { DEFAULT_TIMEOUT = 1800 };
+
 int ext_reducer_init(ext_reducer *reducer, unsigned scope_count) {
     if (!(reducer->scopes = PyMem_Calloc(scope_count, sizeof(ext_scope)))) {
         PyErr_NoMemory();
         return -1;
     }
     reducer->scope_count = scope_count;
+    reducer->timeout = DEFAULT_TIMEOUT;
     reducer->logging.scope = reducer->scopes;
     for (unsigned i = 0; i < scope_count; i++) {
         reducer->scopes[i].reducer = reducer;
@@ -15,6 +18,16 @@ int ext_reducer_init(ext_reducer *reducer, unsigned scope_count) {
             return -1;
     }
     return (reducer->warnings = PyList_New(0)) && (reducer->extras = PyDict_New()) ? 0 : -1;
+}
+
+int ext_set_timeout(ext_reducer *reducer, PyObject *timeout) {
+    static ext_function seconds_of = {"steptally._backends", "seconds_of", NULL};
+    PyObject *seconds = ext_call(&seconds_of, &timeout, 1);
+    if (!seconds)
+        return -1;
+    reducer->timeout = PyFloat_AS_DOUBLE(seconds);
+    Py_DECREF(seconds);
+    return 0;
 }
 
 void ext_reducer_release(ext_reducer *reducer) {

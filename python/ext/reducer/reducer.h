@@ -50,6 +50,9 @@ typedef struct ext_reducer {
     PyObject *warnings;     /* A list of the messages that are still to be issued. */
     PyObject *interrupt; /* From a derive function or a wait, for the end of the call; or NULL. */
 
+    double timeout;       /* The seconds that a call waits for a device. */
+    bool has_lost_device; /* The call with the turn has given up on one, and waits no more. */
+
     bool has_logged_step; /* Since the last commit. */
     int64_t logged_step;
     int64_t commit_count; /* How often this rank has closed the step windows of scope 0. */
@@ -168,6 +171,8 @@ void ext_free_derivations(ext_reducer *reducer);
 
 /* Returns 0 or -1. Release the head either way. */
 int ext_reducer_init(ext_reducer *reducer, unsigned scope_count);
+/* Takes a number of seconds or a timedelta. Returns 0 or -1. */
+int ext_set_timeout(ext_reducer *reducer, PyObject *timeout);
 void ext_reducer_release(ext_reducer *reducer);
 int ext_reducer_traverse(PyObject *object, visitproc visit, void *arg);
 int ext_reducer_clear(PyObject *object);

@@ -84,6 +84,7 @@ int ext_take_turn(ext_reducer *reducer, const char *method) {
     if ((reducer->turn || reducer->waiters) && wait_for_turn(reducer) < 0)
         return -1;
     reducer->turn = thread;
+    reducer->has_lost_device = false;
     return 0;
 }
 

@@ -134,6 +134,8 @@ int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
         PyErr_SetString(ext_Error, "a Run opens once; make a new one");
         return -1;
     }
+    if (given.timeout && ext_set_timeout(&run->base, given.timeout) < 0)
+        return -1;
     run->base.turn = run->opener = PyThread_get_thread_ident();
     tally_transport transport;
     int connected = ext_connect(given.backend, given.group, given.timeout, &transport);

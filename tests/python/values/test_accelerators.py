@@ -165,6 +165,20 @@ def test_the_timeout_ends_the_wait_for_a_stuck_device(accelerator):
     assert run.callback_metrics == {"rehearsal": 1.0, "host": 2.0}
 
 
+def test_a_call_waits_once_however_many_commits_are_stuck(accelerator):
+    value = accelerator.tensor(1.0)
+    with steptally.Run(timeout=0.1, lag=3) as run:
+        for is_rehearsal in (True, False):
+            with nullcontext() if is_rehearsal else accelerator.busy():
+                for _ in range(3):
+                    run.log("x", value)
+                    run.commit()
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter("always")
+                    run.flush()
+    assert [str(each.message).split("within ")[1] for each in caught] == ["0.1 s", "0 s", "0 s"]
+
+
 def test_a_call_during_graph_capture_is_refused_and_changes_nothing(accelerator):
     value, long = accelerator.tensor(1.0), accelerator.tensor([1.0] * LONG)
     with steptally.Run() as run:
