@@ -202,16 +202,16 @@ static tally_value counted_at(const tally_distribution *self, uint64_t rank) {
     while (tally_next_key(&self->keys, &walk) && rank > walk.count)
         rank -= walk.count;
     tally_value found = tally_float(tally_round_factor(tally_number_of_key(walk.key)));
-    if (self->least.kind == TALLY_INT && found.as_float >= -0x1p63 && found.as_float < 0x1p63)
-        found = tally_int((int64_t)found.as_float);
+    if (self->least.kind == TALLY_INT)
+        found = tally_int(fabs(found.as_float) < 0x1p63 ? (int64_t)found.as_float
+                          : found.as_float < 0 ? INT64_MIN : INT64_MAX);
     /* With an infinity on its side, a value is held back only from becoming one. */
     bool overflows = !tally_value_is_finite(found);
     if (!self->below || overflows)
         tally_keep_extreme(&found, self->least, true);
     if (!self->above || overflows)
         tally_keep_extreme(&found, self->greatest, false);
-    bool is_beyond_int = found.kind != self->least.kind && !self->above;
-    return is_beyond_int ? self->greatest : found;
+    return found;
 }
 
 tally_value tally_quantile_of(const tally_distribution *self, const char *list) {

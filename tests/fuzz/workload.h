@@ -22,22 +22,29 @@ static inline void log_every_kind(tally_run *run, int step) {
         {"across", TALLY_STD | TALLY_RATE, TALLY_MAX, false},
         {"local", TALLY_TOTAL, 0, true},
         {"norm", TALLY_NORM, 0, false},
+        {"sorted", TALLY_QUANTILES | TALLY_HISTOGRAM, 0, false},
         {"late", TALLY_LAST, 0, false},
     };
     const double values[] = {0.1 * step, 1e200, step == 3 ? NAN : -3};
     const int64_t ids[] = {step, 7, 1};
-    for (int i = 0; i < (step < 2 ? 5 : 6); i++) {
+    static const float mostly_zeros[4100] = {1, -2, 3};
+    const tally_samples many = {sizeof many, 4100, mostly_zeros, NULL, NULL, TALLY_DTYPE_FLOAT32, 0};
+    for (int i = 0; i < (step < 2 ? 6 : 7); i++) {
         tally_metric_options options = tally_metric_defaults();
         options.reduce = kinds[i].reduce;
         options.across = kinds[i].across;
         options.sync_dist = !kinds[i].local;
         options.on_epoch = true;
         options.norm_order = 3;
+        options.quantiles = kinds[i].reduce & TALLY_QUANTILES ? "p50,p99.9" : NULL;
         tally_samples samples = {sizeof samples,      3, values, NULL, i % 3 == 1 ? ids : NULL,
                                  TALLY_DTYPE_FLOAT64, 0};
         tally_metric *metric;
-        if (tally_define(run, kinds[i].name, &options, &metric, NULL) == TALLY_OK)
-            tally_log_samples(metric, &samples, tally_int(2), NULL);
+        if (tally_define(run, kinds[i].name, &options, &metric, NULL) != TALLY_OK)
+            continue;
+        tally_log_samples(metric, &samples, tally_int(2), NULL);
+        if (options.quantiles && step == 1) /* From here on, its epoch counts its values. */
+            tally_log_samples(metric, &many, tally_int(1), NULL);
     }
 }
 

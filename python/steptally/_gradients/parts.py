@@ -136,7 +136,9 @@ class Layout:
         if tensor is None:
             return
         if not hasattr(tensor, "placements"):
-            self.parts.append(Part(name, tensor, self._alone, parameter))
+            spec = marks.get("_st_info")  # Until its first forward pass, DDP shows a DTensor so.
+            holders = self._holders_on_mesh(spec) if spec else self._alone
+            self.parts.append(Part(name, tensor, holders, parameter))
         elif tensor.device_mesh.get_coordinate() is not None:
             holders = self._holders_on_mesh(tensor)
             if any(placement.is_partial() for placement in tensor.placements):

@@ -44,6 +44,8 @@ static const struct kind {
     {.name = "ids", .reduce = TALLY_MEAN | TALLY_RATE, .has_ids = true},
     {.name = "across", .reduce = TALLY_STD, .across = TALLY_MAX},
     {.name = "local", .reduce = TALLY_TOTAL, .local = true},
+    {.name = "sorted", .reduce = TALLY_QUANTILES | TALLY_HISTOGRAM | TALLY_STD},
+    {.name = "ranked", .reduce = TALLY_QUANTILES | TALLY_MEAN, .across = TALLY_MIN, .has_ids = true},
     {.name = "norm", .reduce = TALLY_NORM, .has_ids = true},
 };
 
@@ -61,6 +63,7 @@ static bool log_step(tally_run *run, outcome *found) {
         options.across = kind->across;
         options.sync_dist = !kind->local;
         options.norm_order = 2;
+        options.quantiles = kind->reduce & TALLY_QUANTILES ? "p90,p50" : NULL;
         tally_samples samples = {
             sizeof samples,      COUNT, values, NULL, kind->has_ids ? ids : NULL,
             TALLY_DTYPE_FLOAT64, 0};
@@ -224,6 +227,46 @@ static void a_lag_gives_right_results_or_an_error(void **state) {
     fail_each_allocation(try_job, &(job){2, 1, false, 2}, 0, JUST_ONCE);
 }
 
+/* Windows that pass from keeping values to counting them: by a value, by a batch, by combining. */
+static bool log_many(tally_run *run, outcome *found) {
+    static float values[4096];
+    for (int i = 0; i < 4096; i++)
+        values[i] = (float)(i - 1000);
+    tally_error error;
+    tally_metric *metric;
+    tally_metric_options options = on_both(TALLY_QUANTILES | TALLY_HISTOGRAM | TALLY_MEAN);
+    options.quantiles = "p0,p50,p100";
+    CALL_TWICE(tally_define(run, "many", &options, &metric, &error));
+    for (int step = 0; step < 3; step++) {
+        tally_samples samples = {sizeof samples, 4096, values, NULL, NULL, TALLY_DTYPE_FLOAT32, 0};
+        for (int i = 0; i <= (step == 2); i++)
+            CALL_TWICE(tally_log_samples(metric, &samples, tally_int(1), &error));
+        if (step)
+            CALL_TWICE(tally_log(metric, tally_float(1e30 * step), tally_int(1), &error));
+        CALL(tally_commit(run, NULL, &error));
+        note_results(run, found);
+    }
+    CALL(tally_end_epoch(run, NULL, &error));
+    note_results(run, found);
+    return true;
+}
+
+static void try_many(const char *dir, const void *argument, outcome *found) {
+    (void)dir, (void)argument;
+    tally_error error;
+    tally_run *run;
+    tally_run_options options = tally_run_defaults();
+    assert_ok(tally_run_open(&options, &run, &error));
+    act_as(0);
+    log_many(run, found);
+    tally_run_free(run);
+}
+
+static void counted_values_give_right_quantiles_or_an_error(void **state) {
+    (void)state;
+    fail_each_allocation(try_many, NULL, 0, JUST_ONCE);
+}
+
 static bool call_collectives(tally_group *group, int rank, outcome *found) {
     static const char long_text[1000] = "text";
     tally_error error;
@@ -273,6 +316,7 @@ int main(void) {
         cmocka_unit_test(a_resumed_run_log_holds_only_right_rows),
         cmocka_unit_test(one_of_two_ranks_never_spoils_the_others_results),
         cmocka_unit_test(a_lag_gives_right_results_or_an_error),
+        cmocka_unit_test(counted_values_give_right_quantiles_or_an_error),
         cmocka_unit_test(collectives_give_right_results_or_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

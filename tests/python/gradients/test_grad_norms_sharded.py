@@ -1,4 +1,4 @@
-"""Gradient norms on four real ranks, beside torch's own norms of the unsharded model."""
+"""Gradient norms and histograms on four real ranks, beside those of the unsharded model."""
 
 import contextlib
 import functools
@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 import steptally
+from support.distributions import assert_is_histogram_of
 from support.ranks import Ranks
 
 ORDERS = (1.0, 2.0, 3.0, math.inf)
@@ -167,6 +168,32 @@ def test_every_rank_gets_the_mean_of_the_norms_of_the_whole(ranks, layout):
     results = ranks.run(work)
     assert results[0] == [norms_of_whole(0), norms_of_whole(1, 2)]
     assert results == [results[0]] * 4
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_histogram_has_each_element_of_the_whole_once(ranks, layout, tmp_path):
+    def work(rank):
+        spread, sharing = LAYOUTS[layout]
+        model = spread(whole_model())
+        with steptally.Run(tmp_path) as run:
+            run.log_histograms(model, of="parameters")
+            run.commit()
+            backward(model, 0, rank // sharing, 4 // sharing)
+            with no_collectives():
+                run.log_histograms(model)
+                run.log_histograms(model, of="parameters")
+
+    ranks.run(work)
+    model, histograms = whole_model(), dict(steptally.read(tmp_path).histograms)
+    backward(model, 0)
+    for name, parameter in model.named_parameters():
+        before, after = histograms.pop(f"parameters/{name}")
+        for histogram in (before, after):
+            assert_is_histogram_of(histogram, parameter.flatten().tolist())
+        [found], gradient = histograms.pop(f"gradients/{name}"), parameter.grad
+        wanted = [gradient.numel(), *(how(gradient).item() for how in (torch.min, torch.max, torch.sum))]
+        assert [found[key] for key in ("count", "min", "max", "sum")] == pytest.approx(wanted, 1e-4, 1e-5)
+    assert histograms == {}
 
 
 def logged(model, **options):

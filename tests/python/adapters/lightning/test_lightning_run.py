@@ -489,6 +489,17 @@ class TestReducers:
         whole = [(3, statistics.pstdev([0, 1, 4, 9, 9, 9]))]
         assert logger.series("s_epoch") == logger.series("e") == whole
 
+    def test_a_quantile_is_over_the_batches(self):
+        def step(model, index):
+            value = [5.0, 1.0, 9.0, 7.0, 3.0, 8.0][index]
+            model.log("s", value, reduce_fx="p50", on_step=True, on_epoch=True)
+            model.log("e", value, reduce_fx="p83.3", on_step=False, on_epoch=True)
+
+        options = {"log_every_n_steps": 3}
+        logger = fit(Engine(), [1, 9, 1, 1, 1, 1], options=options, training_step=step).logger
+        assert logger.series("s_step") == [(2, 5), (5, 7)]
+        assert (logger.series("s_epoch"), logger.series("e")) == ([(5, 5)], [(5, 8)])
+
     @pytest.mark.parametrize("convert", [float, torch.tensor, on_device])
     def test_last_and_nanmean(self, convert):
         def step(model, index):
