@@ -107,8 +107,6 @@ TALLY_INLINE bool sum_float32(targets to, block values) {
     tally_span span = tally_lanes_span_float32(values.numbers, values.count);
     if (!can_slice(span))
         return false;
-    if (!to.moment && !to.plain)
-        return true;
     if (span.top - span.low <= TALLY_SLICE_BITS) {
         deposit(to, tally_lanes_slice_float32(values.numbers, values.count, span.low), span.low);
         return true;
@@ -212,46 +210,6 @@ TALLY_INLINE void note_extremes(tally_summary *summary, block values, bool float
     }
 }
 
-/* For floats that the sums have taken. False if memory is short. */
-TALLY_INLINE bool count_floats(tally_distribution *state, block values) {
-    bool is_narrow = values.dtype == TALLY_DTYPE_FLOAT32;
-    tally_span span = is_narrow ? tally_lanes_span_float32(values.numbers, values.count)
-                                : tally_lanes_span_float64(values.numbers, values.count);
-    tally_key_counts *keys = &state->keys;
-    size_t zeros = values.count;
-    if (span.digits) {
-        if (!tally_key_counts_reserve(keys, tally_key_at(span.low + span.digits - 1, 128),
-                                      tally_key_at(span.top, 128) + 1))
-            return false;
-        uint32_t places[TALLY_BLOCK_SAMPLES];
-        zeros = is_narrow ? tally_lanes_keys32(values.numbers, values.count, keys->first, places)
-                          : tally_lanes_keys64(values.numbers, values.count, keys->first, places);
-        uint64_t *slots = keys->slots;
-#pragma GCC unroll 8
-        for (size_t i = 0; i < values.count; i++)
-            slots[places[i]]++;
-        slots[0] -= zeros;
-    }
-    keys->zeros += zeros;
-    tally_value extremes[2];
-    find_extremes(values, true, extremes);
-    tally_distribution_note(state, values.count, extremes[0], extremes[1]);
-    return true;
-}
-
-/* The same for any block that the sums have taken. `weights` may be NULL. */
-TALLY_INLINE bool add_to_distribution(tally_state *state, block values, const block *weights,
-                                      bool floats) {
-    if (floats && !weights && !tally_is_exact((tally_distribution *)state))
-        return count_floats((tally_distribution *)state, values);
-    for (size_t i = 0; i < values.count; i++)
-        if ((!weights ||
-             tally_factor_of(tally_element(weights->numbers, weights->dtype, i)).magnitude) &&
-            !state->kind->add(state, tally_element(values.numbers, values.dtype, i), tally_int(1)))
-            return false;
-    return true;
-}
-
 TALLY_INLINE bool add_block(tally_summary *summary, unsigned reducers, const tally_block *from) {
     const tally_samples *samples = from->samples;
     bool weighted = samples->weights;
@@ -273,24 +231,105 @@ TALLY_INLINE bool add_block(tally_summary *summary, unsigned reducers, const tal
     bool floats = values.dtype == TALLY_DTYPE_FLOAT32 || values.dtype == TALLY_DTYPE_FLOAT64;
     if (reducers & (TALLY_MIN | TALLY_MAX))
         note_extremes(summary, values, floats);
-    if (reducers & TALLY_DISTRIBUTION &&
-        !add_to_distribution(tally_summary_find(summary, &tally_distribution_kind), values,
-                             weighted ? &weights : NULL, floats))
-        tally_summary_fail(summary);
     summary->seen |= TALLY_SEEN_VALUE | (floats ? TALLY_SEEN_FLOAT : 0);
     return true;
 }
 
-bool tally_vector_portable(tally_summary *summary, unsigned reducers, const tally_block *from) {
-    return add_block(summary, reducers, from);
+/* ---- Counting a block that the sums have taken, so its values are finite and not subnormal ---- */
+
+/* Floats of a distribution that counts. False if memory is short. */
+TALLY_INLINE bool count_keys(tally_key_counts *keys, block values) {
+    bool is_narrow = values.dtype == TALLY_DTYPE_FLOAT32;
+    tally_span span = is_narrow ? tally_lanes_span_float32(values.numbers, values.count)
+                                : tally_lanes_span_float64(values.numbers, values.count);
+    size_t zeros = values.count;
+    if (span.digits) {
+        if (!tally_key_counts_reserve(keys, tally_key_at(span.low + span.digits - 1, 128),
+                                      tally_key_at(span.top, 128) + 1))
+            return false;
+        uint32_t places[TALLY_BLOCK_SAMPLES];
+        zeros = is_narrow ? tally_lanes_keys32(values.numbers, values.count, keys->first, places)
+                          : tally_lanes_keys64(values.numbers, values.count, keys->first, places);
+        uint64_t *slots = keys->slots;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < values.count; i++)
+            slots[places[i]]++;
+        slots[0] -= zeros;
+    }
+    keys->zeros += zeros;
+    return true;
 }
 
-#ifdef __x86_64__
-__attribute__((target("avx2"))) static bool
-add_block_avx2(tally_summary *summary, unsigned reducers, const tally_block *from) {
-    return add_block(summary, reducers, from);
+/* The block's values that have a weight, as doubles in `wide`. False if they do not fit. */
+TALLY_INLINE bool widen_weighed(const tally_block *from, block *values, double *wide) {
+    const tally_samples *samples = from->samples;
+    double weights[TALLY_BLOCK_SAMPLES];
+    if (!widen(*values, wide))
+        return false;
+    *values = (block){wide, TALLY_DTYPE_FLOAT64, samples->weights ? 0 : from->count};
+    if (!samples->weights)
+        return true;
+    widen(block_of(samples->weights, samples->weight_dtype, from->first, from->count), weights);
+    for (size_t i = 0; i < from->count; i++) {
+        wide[values->count] = wide[i];
+        values->count += tally_bits_of(weights[i]) << 1 != 0;
+    }
+    return true;
 }
+
+static bool count_one_by_one(tally_state *state, const tally_block *from) {
+    const tally_samples *samples = from->samples;
+    for (size_t i = from->first; i < from->first + from->count; i++) {
+        tally_value weight =
+            samples->weights ? tally_element(samples->weights, samples->weight_dtype, i) : from->weight;
+        if (tally_factor_of(weight).magnitude &&
+            !state->kind->add(state, tally_element(samples->values, samples->value_dtype, i), weight))
+            return false;
+    }
+    return true;
+}
+
+/* False if memory is short. */
+TALLY_INLINE bool count_block(tally_summary *summary, const tally_block *from) {
+    tally_distribution *state = (void *)tally_summary_find(summary, &tally_distribution_kind);
+    const tally_samples *samples = from->samples;
+    block values = block_of(samples->values, samples->value_dtype, from->first, from->count);
+    bool floats = values.dtype == TALLY_DTYPE_FLOAT32 || values.dtype == TALLY_DTYPE_FLOAT64;
+    double wide[TALLY_BLOCK_SAMPLES];
+    if (tally_is_exact(state) ||
+        ((!floats || samples->weights) && !widen_weighed(from, &values, wide)))
+        return count_one_by_one(&state->state, from);
+    if (!count_keys(&state->keys, values))
+        return false;
+    tally_value ends[2];
+    find_extremes(values, true, ends);
+    for (int i = 0; i < 2 && !floats; i++)
+        ends[i] = tally_int((int64_t)ends[i].as_float);
+    tally_distribution_note(state, values.count, ends[0], ends[1]);
+    return true;
+}
+
+/* ---- The paths. In one function with the counting, GCC would vectorise fewer of the sums. ---- */
+
+#define DEFINE_PATH(name, ...) \
+    __attribute__((noinline, __VA_ARGS__)) static bool name##_count(tally_summary *summary, const tally_block *from) { \
+        return count_block(summary, from); \
+    } \
+    __attribute__((__VA_ARGS__)) static bool name(tally_summary *summary, unsigned reducers, const tally_block *from) { \
+        if (!add_block(summary, reducers, from)) \
+            return false; \
+        if (reducers & TALLY_DISTRIBUTION && !name##_count(summary, from)) \
+            tally_summary_fail(summary); \
+        return true; \
+    }
+DEFINE_PATH(add_block_portable, hot)
+#ifdef __x86_64__
+DEFINE_PATH(add_block_avx2, hot, target("avx2"))
 #endif
+
+bool tally_vector_portable(tally_summary *summary, unsigned reducers, const tally_block *from) {
+    return add_block_portable(summary, reducers, from);
+}
 
 tally_vector_path tally_vector_fastest(void) {
 #ifdef __x86_64__

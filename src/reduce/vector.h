@@ -1,4 +1,4 @@
-/* Summing a block of samples exactly, with vector instructions. */
+/* Summing and counting a block of samples exactly, with vector instructions. */
 #ifndef TALLY_REDUCE_VECTOR_H
 #define TALLY_REDUCE_VECTOR_H
 
