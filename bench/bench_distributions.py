@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from bench_log import per_call
 from torch.utils.tensorboard import SummaryWriter
 
 import steptally
-from bench_log import per_call
 from harness import Figure, best_times
 
-STEPS = 10
+STEPS = 50
 
 
 def histogram(values: np.ndarray) -> Figure:
@@ -34,7 +34,7 @@ def histogram(values: np.ndarray) -> Figure:
                     writer.add_histogram("weights", tensor, step)
                 writer.flush()
 
-            ours, theirs = best_times(log, add)
+            ours, theirs = best_times(log, add, rounds=4)
     work = "a histogram of a million float32, into TensorBoard"
     return Figure(work, ours / STEPS, "s", "add_histogram", theirs / STEPS, times_faster=25)
 
@@ -57,7 +57,11 @@ def quantiles(values: np.ndarray) -> Iterator[Figure]:
             loop = 'for value in values: run.log("{0}", value, reduce="{0}")\nrun.commit()'
             floats = values[:size].astype(float).tolist()
             ours, mean = per_call(
-                loop.format("p99"), loop.format("mean"), calls=20_000 // size, run=run, values=floats
+                loop.format("p99"),
+                loop.format("mean"),
+                calls=20_000 // size,
+                run=run,
+                values=floats,
             )
             work = f'log with reduce="p99", {size:,} to a commit'
             yield Figure(work, ours / size, "s", 'reduce="mean"', mean / size, at_most=2)

@@ -147,7 +147,7 @@ def vector(tensor: torch.Tensor) -> Any:
 
 @_untransformed
 def counts(tensor: torch.Tensor, fine: bool) -> torch.Tensor | None:
-    return None if tensor.device.type == "cpu" else count_on_device(_readable(tensor), fine)
+    return count_on_device(_readable(tensor), fine)
 
 
 @_untransformed

@@ -136,12 +136,6 @@ def vector(values: Any) -> Any:
     return items
 
 
-def counts(values: Any, fine: bool) -> Any | None:
-    """A table that stands for the values, if their device can count them and that moves less."""
-    adapter = _adapter(values)
-    return adapter.counts(values, fine) if hasattr(adapter, "counts") else None
-
-
 def ids(values: Any) -> Any:
     """As `vector`, but refuses at once a snapshot that cannot hold ids."""
     taken = vector(values)

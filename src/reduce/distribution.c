@@ -204,7 +204,8 @@ static tally_value counted_at(const tally_distribution *self, uint64_t rank) {
     tally_value found = tally_float(tally_round_factor(tally_number_of_key(walk.key)));
     if (self->least.kind == TALLY_INT)
         found = tally_int(fabs(found.as_float) < 0x1p63 ? (int64_t)found.as_float
-                          : found.as_float < 0 ? INT64_MIN : INT64_MAX);
+                          : found.as_float < 0          ? INT64_MIN
+                                                        : INT64_MAX);
     /* With an infinity on its side, a value is held back only from becoming one. */
     bool overflows = !tally_value_is_finite(found);
     if (!self->below || overflows)

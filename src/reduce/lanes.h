@@ -186,10 +186,14 @@ TALLY_INLINE bool tally_lanes_widen_float32(const float *numbers, size_t count, 
     return below_smallest >= 0xFFFFFF;
 }
 
-/* ---- Keys, as places from the key `first` on. Zeros get place 0, and their number is returned.
- * ---- */
+/* ---- Keys, as places from the key `first` on ---- */
 
-/* For numbers that are finite and not subnormal. Adding below the kept bits rounds to even. */
+/* Zeros take the first few places in turn, since each count of one place waits for the one before.
+ */
+enum { TALLY_ZERO_PLACES = 8 };
+
+/* For numbers that are finite and not subnormal. Adding below the kept bits rounds to even.
+ * Returns how many are zero. */
 #define TALLY_DEFINE_KEYS(name, type, fraction_bits, bias)                                         \
     TALLY_INLINE size_t name(const void *numbers, size_t count, uint32_t first,                    \
                              uint32_t *restrict places) {                                          \
@@ -205,7 +209,7 @@ TALLY_INLINE bool tally_lanes_widen_float32(const float *numbers, size_t count, 
                            dropped);                                                               \
             uint32_t key = tally_key_at(-(bias), 128) + 2 * steps +                                \
                            (uint32_t)(bits >> (8 * sizeof(type) - 1));                             \
-            places[i] = steps ? key - first : 0;                                                   \
+            places[i] = steps ? key - first : (uint32_t)i % TALLY_ZERO_PLACES;                     \
             zeros += !steps;                                                                       \
         }                                                                                          \
         return zeros;                                                                              \

@@ -235,7 +235,8 @@ TALLY_INLINE bool add_block(tally_summary *summary, unsigned reducers, const tal
     return true;
 }
 
-/* ---- Counting a block that the sums have taken, so its values are finite and not subnormal ---- */
+/* ---- Counting a block that the sums have taken, so its values are finite and not subnormal ----
+ */
 
 /* Floats of a distribution that counts. False if memory is short. */
 TALLY_INLINE bool count_keys(tally_key_counts *keys, block values) {
@@ -244,17 +245,19 @@ TALLY_INLINE bool count_keys(tally_key_counts *keys, block values) {
                                 : tally_lanes_span_float64(values.numbers, values.count);
     size_t zeros = values.count;
     if (span.digits) {
-        if (!tally_key_counts_reserve(keys, tally_key_at(span.low + span.digits - 1, 128),
-                                      tally_key_at(span.top, 128) + 1))
+        if (!tally_key_counts_reserve(
+                keys, tally_key_at(span.low + span.digits - 1, 128) - TALLY_ZERO_PLACES,
+                tally_key_at(span.top, 128) + 1))
             return false;
         uint32_t places[TALLY_BLOCK_SAMPLES];
         zeros = is_narrow ? tally_lanes_keys32(values.numbers, values.count, keys->first, places)
                           : tally_lanes_keys64(values.numbers, values.count, keys->first, places);
-        uint64_t *slots = keys->slots;
+        uint64_t *slots = keys->slots, lent[TALLY_ZERO_PLACES];
+        memcpy(lent, slots, sizeof lent);
 #pragma GCC unroll 8
         for (size_t i = 0; i < values.count; i++)
             slots[places[i]]++;
-        slots[0] -= zeros;
+        memcpy(slots, lent, sizeof lent);
     }
     keys->zeros += zeros;
     return true;
@@ -280,10 +283,12 @@ TALLY_INLINE bool widen_weighed(const tally_block *from, block *values, double *
 static bool count_one_by_one(tally_state *state, const tally_block *from) {
     const tally_samples *samples = from->samples;
     for (size_t i = from->first; i < from->first + from->count; i++) {
-        tally_value weight =
-            samples->weights ? tally_element(samples->weights, samples->weight_dtype, i) : from->weight;
+        tally_value weight = samples->weights
+                                 ? tally_element(samples->weights, samples->weight_dtype, i)
+                                 : from->weight;
         if (tally_factor_of(weight).magnitude &&
-            !state->kind->add(state, tally_element(samples->values, samples->value_dtype, i), weight))
+            !state->kind->add(state, tally_element(samples->values, samples->value_dtype, i),
+                              weight))
             return false;
     }
     return true;
@@ -311,16 +316,18 @@ TALLY_INLINE bool count_block(tally_summary *summary, const tally_block *from) {
 
 /* ---- The paths. In one function with the counting, GCC would vectorise fewer of the sums. ---- */
 
-#define DEFINE_PATH(name, ...) \
-    __attribute__((noinline, __VA_ARGS__)) static bool name##_count(tally_summary *summary, const tally_block *from) { \
-        return count_block(summary, from); \
-    } \
-    __attribute__((__VA_ARGS__)) static bool name(tally_summary *summary, unsigned reducers, const tally_block *from) { \
-        if (!add_block(summary, reducers, from)) \
-            return false; \
-        if (reducers & TALLY_DISTRIBUTION && !name##_count(summary, from)) \
-            tally_summary_fail(summary); \
-        return true; \
+#define DEFINE_PATH(name, ...)                                                                     \
+    __attribute__((noinline, __VA_ARGS__)) static bool name##_count(tally_summary *summary,        \
+                                                                    const tally_block *from) {     \
+        return count_block(summary, from);                                                         \
+    }                                                                                              \
+    __attribute__((__VA_ARGS__)) static bool name(tally_summary *summary, unsigned reducers,       \
+                                                  const tally_block *from) {                       \
+        if (!add_block(summary, reducers, from))                                                   \
+            return false;                                                                          \
+        if (reducers & TALLY_DISTRIBUTION && !name##_count(summary, from))                         \
+            tally_summary_fail(summary);                                                           \
+        return true;                                                                               \
     }
 DEFINE_PATH(add_block_portable, hot)
 #ifdef __x86_64__

@@ -28,7 +28,8 @@ static inline void log_every_kind(tally_run *run, int step) {
     const double values[] = {0.1 * step, 1e200, step == 3 ? NAN : -3};
     const int64_t ids[] = {step, 7, 1};
     static const float mostly_zeros[4100] = {1, -2, 3};
-    const tally_samples many = {sizeof many, 4100, mostly_zeros, NULL, NULL, TALLY_DTYPE_FLOAT32, 0};
+    const tally_samples many = {sizeof many,         4100, mostly_zeros, NULL, NULL,
+                                TALLY_DTYPE_FLOAT32, 0};
     for (int i = 0; i < (step < 2 ? 6 : 7); i++) {
         tally_metric_options options = tally_metric_defaults();
         options.reduce = kinds[i].reduce;

@@ -2,6 +2,7 @@
  * vector over many metrics. */
 #include "reducer/log.h"
 
+#include "device.h"
 #include "reduce/counts.h"
 
 static int refuse_value(PyObject *name, const char *reason) {
@@ -59,14 +60,18 @@ static int check_shapes(PyObject *name, const ext_arguments *given, const ext_ba
 /* Values without ids or weights, which their device counts if the metric needs no more than that.
  * Skipping might leave so few that it needed each of them. */
 static int convert_plain(PyObject *values, ext_options options, ext_batch *batch) {
-    static ext_untraced counts = {{"steptally._values", "counts", NULL}, NULL};
+    static ext_untraced counts = {{"steptally._torch_values", "counts", NULL}, NULL};
     if (!(options & TALLY_DISTRIBUTION) || options & EXT_REDUCERS & ~(ext_options)TALLY_COUNTABLE ||
         options >> EXT_NONFINITE_SHIFT & TALLY_NONFINITE_SKIP || PyList_CheckExact(values))
         return ext_vector_of(values, &batch->values);
     PyObject *arguments[] = {values, options & TALLY_QUANTILES ? Py_True : Py_False};
-    PyObject *table = ext_call_untraced(&counts, arguments, 2);
-    batch->form.counted = table != Py_None;
-    int status = table ? ext_vector_of(batch->form.counted ? table : values, &batch->values) : -1;
+    int status = ext_is_device_tensor(values);
+    PyObject *table = status > 0 ? ext_call_untraced(&counts, arguments, 2) : NULL;
+    if (status > 0 && !table) /* A device that has no memory or no kernel for it can still copy. */
+        status = ext_decline();
+    batch->form.counted = table && table != Py_None;
+    if (status >= 0)
+        status = ext_vector_of(batch->form.counted ? table : values, &batch->values);
     Py_XDECREF(table);
     return status;
 }

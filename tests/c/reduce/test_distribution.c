@@ -48,13 +48,24 @@ static void the_encoding_is_the_one_described(void **state) {
     tally_window_add(&window, tally_int(-3), tally_int(1));
     tally_window_add(&window, tally_float(INFINITY), tally_int(1));
     /* The head and the copy; four counts; two values; the sum. */
-    assert_encoding(&window, "\x52\0" "\x02\0\0\x01" "\0\x01\x05" "\x03\0\x02", 12);
+    assert_encoding(&window,
+                    "\x52\0"
+                    "\x02\0\0\x01"
+                    "\0\x01\x05"
+                    "\x03\0\x02",
+                    12);
     for (int i = 0; i < 4094; i++)
         tally_window_add(&window, tally_int(0), tally_int(1));
     /* The key of 1 is 1075 × 256, and that of -3 is 256 + 128 + 1 further. */
     assert_encoding(&window,
-                    "\x52\0" "\x80\x20\0\0\x01" "\x01\x05\0" "\xFE\x1F" "\x80\xE6\x10\x01"
-                    "\x81\x03\x01" "\x03\0\x02", 22);
+                    "\x52\0"
+                    "\x80\x20\0\0\x01"
+                    "\x01\x05\0"
+                    "\xFE\x1F"
+                    "\x80\xE6\x10\x01"
+                    "\x81\x03\x01"
+                    "\x03\0\x02",
+                    22);
 }
 
 static tally_value quantile(const tally_window *window, const char *name) {
@@ -81,7 +92,8 @@ static void assert_works(const tally_window *window) {
     assert_true(tally_window_histogram(window, &made));
     for (size_t i = 0; i < made.histogram.bucket_count; i++)
         assert_true(made.edges[i] <= made.edges[i + 1] && isfinite(made.edges[i + 1]));
-    assert_false(tally_to_double(quantile(window, "p0")) > tally_to_double(quantile(window, "p100")));
+    assert_false(tally_to_double(quantile(window, "p0")) >
+                 tally_to_double(quantile(window, "p100")));
 }
 
 static void a_damaged_encoding_is_refused_or_gives_a_window_that_works(void **state) {
@@ -90,7 +102,8 @@ static void a_damaged_encoding_is_refused_or_gives_a_window_that_works(void **st
     int refused = 0;
     enum { ROUNDS = 1000 };
     for (int kind = 0; kind < 4; kind++) {
-        TALLY_SCOPED(tally_buffer_free) tally_buffer bytes = encoding_of(kind & 1 ? 5000 : 0, kind & 2);
+        TALLY_SCOPED(tally_buffer_free)
+        tally_buffer bytes = encoding_of(kind & 1 ? 5000 : 0, kind & 2);
         for (int round = 0; round < ROUNDS; round++) {
             uint64_t damage = next_random(&seed);
             uint8_t *place = &bytes.data[(damage >> 32) % bytes.length], was = *place;

@@ -45,7 +45,10 @@ static const struct kind {
     {.name = "across", .reduce = TALLY_STD, .across = TALLY_MAX},
     {.name = "local", .reduce = TALLY_TOTAL, .local = true},
     {.name = "sorted", .reduce = TALLY_QUANTILES | TALLY_HISTOGRAM | TALLY_STD},
-    {.name = "ranked", .reduce = TALLY_QUANTILES | TALLY_MEAN, .across = TALLY_MIN, .has_ids = true},
+    {.name = "ranked",
+     .reduce = TALLY_QUANTILES | TALLY_MEAN,
+     .across = TALLY_MIN,
+     .has_ids = true},
     {.name = "norm", .reduce = TALLY_NORM, .has_ids = true},
 };
 

@@ -191,8 +191,13 @@ def test_a_histogram_has_each_element_of_the_whole_once(ranks, layout, tmp_path)
         for histogram in (before, after):
             assert_is_histogram_of(histogram, parameter.flatten().tolist())
         [found], gradient = histograms.pop(f"gradients/{name}"), parameter.grad
-        wanted = [gradient.numel(), *(how(gradient).item() for how in (torch.min, torch.max, torch.sum))]
-        assert [found[key] for key in ("count", "min", "max", "sum")] == pytest.approx(wanted, 1e-4, 1e-5)
+        wanted = [
+            gradient.numel(),
+            *(how(gradient).item() for how in (torch.min, torch.max, torch.sum)),
+        ]
+        assert [found[key] for key in ("count", "min", "max", "sum")] == pytest.approx(
+            wanted, 1e-4, 1e-5
+        )
     assert histograms == {}
 
 

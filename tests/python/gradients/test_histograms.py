@@ -45,7 +45,9 @@ def test_each_parameter_has_a_histogram_of_its_gradient_and_of_its_values(tmp_pa
 
 def test_the_lowest_replica_with_a_parameter_counts_also_after_a_resume_on_fewer_ranks(tmp_path):
     def save(rank):
-        values = {name: torch.full((3,), float(rank)) for name in ["all", "late", "last"][: rank + 1]}
+        values = {
+            name: torch.full((3,), float(rank)) for name in ["all", "late", "last"][: rank + 1]
+        }
         with steptally.Run() as run:
             for _ in range(2):
                 run.log_histograms(nn.ParameterDict(values), of="parameters")
@@ -74,7 +76,9 @@ def test_mistakes_are_named():
 
 
 def bit_patterns(count, dtype):
-    return torch.randint(256, (count * torch.finfo(dtype).bits // 8,), dtype=torch.uint8).view(dtype)
+    return torch.randint(256, (count * torch.finfo(dtype).bits // 8,), dtype=torch.uint8).view(
+        dtype
+    )
 
 
 def awkward_tensors(count):
