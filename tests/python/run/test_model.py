@@ -10,18 +10,18 @@ from pathlib import Path
 import pytest
 
 import steptally
-from support.reference import Job, Sample
+from support.reference import Histogram, Job, Sample
 from support.thread_ranks import run_on_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::steptally.Warning")
-REDUCERS = ["mean", "sum", "min", "max", "last", "total", "p50", "p12.5", "p99.9"]
+REDUCERS = ["mean", "sum", "min", "max", "last", "total", "p50", "p12.5", "p99.9", "histogram"]
 ACROSS = [*REDUCERS[:4], "spread", "each", "mean_and_spread"]
 
 
 def random_options(draw):
     reduce = tuple(draw.sample(REDUCERS, 3)) if draw.random() < 0.3 else draw.choice(REDUCERS)
     on_step, on_epoch = draw.choice([(True, False), (True, True), (False, True)])
-    is_across = "total" not in reduce and draw.random() < 0.4
+    is_across = "total" not in reduce and "histogram" not in reduce and draw.random() < 0.4
     return {
         "reduce": reduce,
         "across": draw.choice(ACROSS) if is_across else None,
@@ -86,7 +86,7 @@ def random_metrics(draw):
 
 
 def bits(value):
-    return float(value).hex()
+    return tuple(map(bits, value)) if isinstance(value, Histogram) else float(value).hex()
 
 
 def points_in(folder):
@@ -94,6 +94,11 @@ def points_in(folder):
     return {
         name: list(zip(history[name].steps, history[name].epochs, map(bits, history[name].values)))
         for name in history.names
+    } | {
+        name: [
+            (h["step"], h["epoch"], bits(Histogram(*map(h.get, Histogram._fields)))) for h in each
+        ]
+        for name, each in history.histograms.items()
     }
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict, namedtuple
 from fractions import Fraction
 
 Sample = namedtuple("Sample", "value weight id")
+Histogram = namedtuple("Histogram", "count nonfinite min max sum")
 CALLS = ["commit", "flush", "end_epoch", "close"]
 
 
@@ -12,6 +13,10 @@ def reduced(reducer, samples):
     values = [sample.value for sample in samples]
     if reducer == "last":
         return values[-1]
+    if reducer == "histogram":
+        finite = [Fraction(value) for value in values if value == value]
+        ends = min(finite, default=0), max(finite, default=0)
+        return Histogram(len(finite), len(values) - len(finite), *ends, sum(finite))
     if any(value != value for value in values):
         return math.nan
     if reducer.startswith("p"):
@@ -127,6 +132,7 @@ class Job:
                 self.end_epoch(ranks)
                 self.epoch += lowest == "end_epoch"
             latest = {name: points[-1][2] for name, points in self.series.items()}
+            latest = {name: one for name, one in latest.items() if not isinstance(one, Histogram)}
             for rank in ranks:
                 if rank.call == lowest:
                     rank.look(lowest, latest, lag)
