@@ -111,6 +111,10 @@ typedef struct tally_run_info {
     const tally_note
         *notes; /* Each once, however often it is read. Past 100, one counts the rest. */
     size_t note_count;
+    /* The run whose state this one loaded, and the step at which it went on from there. NULL if
+     * there is none, and until the rows have been read. */
+    const char *parent_id;
+    int64_t parent_step;
 } tally_run_info;
 
 TALLY_API void tally_reader_info(tally_reader *reader, tally_run_info *info);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -200,8 +201,33 @@ static tally_status read_rest(int fd, const char *path, size_t limit, tally_buff
     }
 }
 
+bool tally_is_within(const char *path, const char *root) {
+    size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    return strncmp(path, root, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+tally_status tally_check_within(int fd, const char *path, const char *root, tally_error *error) {
+    if (!root)
+        return TALLY_OK;
+    char link[32], real[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, real, sizeof real - 1);
+    if (length < 0)
+        return tally_fail_errno(error, errno, "cannot ask %s where %s lies", link, path);
+    real[length] = '\0';
+    return tally_is_within(real, root)
+               ? TALLY_OK
+               : tally_fail(error, TALLY_IO, "%s is not read, since a link leads it out of %s",
+                            path, root);
+}
+
 tally_status tally_read_file(const char *path, size_t limit, tally_buffer *content, bool *found,
                              tally_error *error) {
+    return tally_read_file_within(path, NULL, limit, content, found, error);
+}
+
+tally_status tally_read_file_within(const char *path, const char *root, size_t limit,
+                                    tally_buffer *content, bool *found, tally_error *error) {
     int fd = tally_open_file(path, O_RDONLY | O_NONBLOCK);
     if (found)
         *found = fd >= 0;
@@ -209,7 +235,9 @@ tally_status tally_read_file(const char *path, size_t limit, tally_buffer *conte
         return TALLY_OK;
     if (fd < 0)
         return tally_fail_errno(error, errno, "cannot open \"%s\"", path);
-    tally_status status = read_rest(fd, path, limit, content, error);
+    tally_status status = tally_check_within(fd, path, root, error);
+    if (status == TALLY_OK)
+        status = read_rest(fd, path, limit, content, error);
     close(fd);
     return status;
 }

@@ -49,10 +49,20 @@ bool tally_is_local_file(int fd);
 bool tally_is_nameless(int fd);
 bool tally_has_file_size_limit(void);
 
+/* Refuses an open file that does not lie under `root`, which is a real path, or NULL for anywhere.
+ * It asks the descriptor, so a link that changes meanwhile cannot mislead it. */
+tally_status tally_check_within(int fd, const char *path, const char *root, tally_error *error);
+/* Of two real paths. */
+bool tally_is_within(const char *path, const char *root);
+
 /* Appends a whole file of at most `limit` bytes to `content`. With `found`, a missing file is no
  * failure. */
 tally_status tally_read_file(const char *path, size_t limit, tally_buffer *content, bool *found,
                              tally_error *error);
+
+/* The same, for a file that must pass tally_check_within. */
+tally_status tally_read_file_within(const char *path, const char *root, size_t limit,
+                                    tally_buffer *content, bool *found, tally_error *error);
 
 /* A hidden file beside `path`, which takes that name once it is complete. All zeros is none. */
 typedef struct tally_temp_file {

@@ -30,6 +30,18 @@ typedef struct tally_findings {
     bool exact_times;
     unsigned listed_kinds; /* Of attachments. */
     tally_progress progress;
+
+    char parent_id[TALLY_RUN_ID_SIZE]; /* Empty if there is none. */
+    int64_t parent_step;
+
+    const char *root;       /* If set, no file is read that lies outside this real path. */
+    bool gives_superseded;  /* Superseded rows are given too, */
+    bool row_is_superseded; /* and this tells whether the last one given was. */
+    /* How often the rows given so far have turned out to be no longer the run's: for a rollback, or
+     * for a file that was replaced. Whoever keeps rows must then read them anew. */
+    uint64_t rollbacks;
+    /* The caller would rather do that, with this unset, than have a format look ahead for them. */
+    bool minds_rollbacks;
 } tally_findings;
 
 static inline void tally_note_change_time(tally_findings *findings, const struct stat *file) {

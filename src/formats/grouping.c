@@ -64,7 +64,8 @@ static uint64_t *seen_in(tally_grouping *self, uint32_t series) {
 
 /* Points that were written together stay together. */
 static bool offer_fits(tally_grouping *self) {
-    if (self->offered.step != self->group.step)
+    if (self->offered.step != self->group.step ||
+        self->offered.superseded != self->group.superseded)
         return false;
     for (size_t i = self->offered.used; i < self->offered.count; i++)
         if (*seen_in(self, self->offered.points[i].series) == self->group_number)
@@ -111,6 +112,7 @@ static const tally_row *give_row(tally_grouping *self) {
     while (group->used < group->count &&
            fabs(self->times[group->used] - self->times[first]) <= tolerance)
         group->used++;
+    self->source.findings->row_is_superseded = group->superseded;
     self->row.sequence++;
     self->row.step = group->step;
     self->row.wall_time = self->times[first];
@@ -134,6 +136,7 @@ tally_status tally_grouping_next(tally_source *source, tally_item *item, tally_e
         if (grouping->closed) {
             open_group(grouping);
             group->step = offered->step;
+            group->superseded = offered->superseded;
         }
         if (!offered->count && !group->count)
             return TALLY_OK;

@@ -17,6 +17,7 @@ typedef struct tally_point_list {
     size_t capacity;
     size_t used; /* How many have been passed on. */
     int64_t step;
+    bool superseded;
 } tally_point_list;
 
 /* The first member of such a format's own struct. */

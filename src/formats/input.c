@@ -5,12 +5,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/crc32c.h"
 #include "base/file.h"
 
-enum { BLOCK_BYTES = 128 << 10 };
+enum { BLOCK_BYTES = 128 << 10, MARKED_BYTES = 64 };
 
 static void close_file(tally_input *input) {
-    if (input->path)
+    if (input->path && input->fd >= 0)
         close(input->fd);
     input->path = NULL;
 }
@@ -29,7 +30,47 @@ tally_status tally_input_open(tally_input *input, const char *path, tally_findin
         return tally_fail_errno(error, errno, "cannot read %s", path);
     *input = (tally_input){.path = path, .fd = fd, .findings = findings, .window = input->window};
     input->window.length = 0;
+    TALLY_TRY(tally_check_within(fd, path, findings->root, error));
     return tally_input_measure(input, error);
+}
+
+static uint32_t read_mark(const tally_input *input) {
+    uint8_t bytes[MARKED_BYTES] = {0};
+    size_t count = input->marked < sizeof bytes ? (size_t)input->marked : sizeof bytes;
+    tally_read_at(input->fd, bytes, count, input->marked - count);
+    return tally_crc32c(0, bytes, count);
+}
+
+void tally_input_rest(tally_input *input) {
+    if (!input->path || input->fd < 0)
+        return;
+    input->window_offset = tally_input_offset(input);
+    input->at = 0;
+    tally_buffer_free(&input->window);
+    if (input->marked != input->window_offset) {
+        input->marked = input->window_offset;
+        input->mark = read_mark(input);
+    }
+    close(input->fd);
+    input->fd = -1;
+}
+
+tally_status tally_input_wake(tally_input *input, tally_error *error) {
+    if (!input->path)
+        return TALLY_OK;
+    tally_input was = *input;
+    TALLY_TRY(tally_input_open(input, was.path, was.findings, error));
+    input->window_offset = was.window_offset;
+    input->marked = was.marked;
+    input->mark = was.mark;
+    bool has_changed = input->change_time.tv_sec != was.change_time.tv_sec ||
+                       input->change_time.tv_nsec != was.change_time.tv_nsec;
+    if (input->inode != was.inode || input->size < was.size ||
+        (has_changed && read_mark(input) != was.mark))
+        input->findings->rollbacks++;
+    else
+        input->size = was.size;
+    return TALLY_OK;
 }
 
 tally_status tally_input_measure(tally_input *input, tally_error *error) {
@@ -41,6 +82,8 @@ tally_status tally_input_measure(tally_input *input, tally_error *error) {
                           "cannot read %s: it is a pipe or a device; save it to a file first",
                           input->path);
     input->size = (uint64_t)file.st_size;
+    input->inode = file.st_ino;
+    input->change_time = file.st_mtim;
     tally_note_change_time(input->findings, &file);
     return TALLY_OK;
 }

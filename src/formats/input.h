@@ -7,7 +7,8 @@
 /* All zeros is closed. */
 typedef struct tally_input {
     const char *path; /* Borrowed. NULL while closed. */
-    int fd;
+    int fd;           /* -1 while it rests. */
+    ino_t inode;
     uint64_t size; /* When it was opened or last measured. Nothing past it is read. */
     tally_findings *findings;
     uint64_t bytes_before; /* Of the run's other files, for progress. */
@@ -16,12 +17,21 @@ typedef struct tally_input {
     tally_buffer window;
     uint64_t window_offset;
     size_t at; /* The next byte, within the window. */
+
+    /* A checksum of the bytes just before `marked`, where it last rested. */
+    uint64_t marked;
+    uint32_t mark;
+    struct timespec change_time;
 } tally_input;
 
 /* Closes any file that it had, and keeps the window's memory. Only a regular file will do. */
 tally_status tally_input_open(tally_input *input, const char *path, tally_findings *findings,
                               tally_error *error);
 void tally_input_free(tally_input *input);
+/* Closes the file and frees the window, and opens it again. A file that is no longer the one that
+ * was read counts as a rollback. */
+void tally_input_rest(tally_input *input);
+tally_status tally_input_wake(tally_input *input, tally_error *error);
 /* Takes in what has been appended. */
 tally_status tally_input_measure(tally_input *input, tally_error *error);
 void tally_input_seek(tally_input *input, uint64_t offset);

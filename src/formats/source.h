@@ -29,6 +29,10 @@ typedef struct tally_format {
                           tally_attachments *fetched, tally_error *error);
     /* Frees what the struct holds, also after a failure to open. */
     void (*close)(tally_source *self);
+    /* Closes the files and frees the buffers, but keeps the place. */
+    void (*rest)(tally_source *self);
+    /* Optional: is called after `rest`, before anything else reads. */
+    tally_status (*wake)(tally_source *self, tally_error *error);
 } tally_format;
 
 extern const tally_format tally_events_format; /* An event file, or a folder of them. */

@@ -16,6 +16,11 @@ static tally_status open_source(tally_reader *reader, const char *path, tally_er
 }
 
 tally_status tally_reader_open(const char *path, tally_reader **reader, tally_error *error) {
+    return tally_reader_open_within(path, NULL, reader, error);
+}
+
+tally_status tally_reader_open_within(const char *path, const char *root, tally_reader **reader,
+                                      tally_error *error) {
     *reader = NULL;
     if (!path || !*path)
         return tally_fail(error, TALLY_INVALID, "the path to read is empty");
@@ -23,6 +28,7 @@ tally_status tally_reader_open(const char *path, tally_reader **reader, tally_er
     if (!self)
         return tally_fail_memory(error);
     self->findings.start_time = NAN;
+    self->findings.root = root;
     tally_status status = open_source(self, path, error);
     if (status == TALLY_OK)
         *reader = self;
@@ -65,9 +71,24 @@ static tally_status gather_notes(tally_reader *reader, tally_error *error) {
     return tally_finish_notes(&reader->findings, error);
 }
 
+void tally_reader_rest(tally_reader *reader) {
+    if (!reader->is_resting)
+        reader->format->rest(reader->source);
+    tally_attachments_clear(&reader->fetched);
+    reader->is_resting = true;
+}
+
+static tally_status wake(tally_reader *reader, tally_error *error) {
+    if (reader->is_resting && reader->format->wake)
+        TALLY_TRY(reader->format->wake(reader->source, error));
+    reader->is_resting = false;
+    return TALLY_OK;
+}
+
 tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_error *error) {
     tally_source *source = reader->source;
     *item = (tally_item){0};
+    TALLY_TRY(wake(reader, error));
     if (reader->phase == TALLY_READER_FRESH)
         TALLY_TRY(reader->format->start(source, error));
     else if (reader->phase == TALLY_READER_AT_END)
@@ -105,6 +126,7 @@ tally_status tally_reader_fetch(tally_reader *reader, tally_attachment *attachme
         return tally_fail(error, TALLY_INVALID, "fetch an attachment that the reader has listed");
     if (!reader->format->fetch)
         return tally_fail(error, TALLY_INVALID, "\"%s\" has no attachments", reader->path);
+    TALLY_TRY(wake(reader, error));
     TALLY_TRY(reader->format->fetch(reader->source, attachment, &reader->fetched, error));
     attachment->content = reader->fetched.items[0].content;
     return TALLY_OK;
@@ -142,6 +164,8 @@ void tally_reader_info(tally_reader *reader, tally_run_info *info) {
         .config_count = findings->config.count,
         .notes = findings->notes,
         .note_count = findings->note_count,
+        .parent_id = *findings->parent_id ? findings->parent_id : NULL,
+        .parent_step = findings->parent_step,
     };
     TALLY_COPY_FIELDS(info, &whole);
 }
@@ -186,6 +210,7 @@ tally_status tally_reader_summarize(tally_reader *reader, const tally_row **late
     reader->phase = TALLY_READER_FRESH;
     if (!reader->format->summarize)
         return summarize_by_reading(reader, latest, error);
+    TALLY_TRY(wake(reader, error));
     TALLY_TRY(reader->format->summarize(reader->source, latest, error));
     return gather_notes(reader, error);
 }

@@ -17,6 +17,7 @@ struct tally_reader {
     char *path;        /* Of the file or folder that the source reads. */
     char *passed_over; /* Of another log in the same folder, or NULL. */
     tally_reader_phase phase;
+    bool is_resting;
 
     tally_attachments fetched; /* One at most. */
     uint64_t left_out;         /* The damaged attachments that this pass has met. */
@@ -25,6 +26,24 @@ struct tally_reader {
     tally_point *latest_points;
     size_t latest_capacity;
 };
+
+/* As tally_reader_open, with the findings' `root`, which must outlast the reader. */
+tally_status tally_reader_open_within(const char *path, const char *root, tally_reader **reader,
+                                      tally_error *error);
+
+/* Before the first row: asks for the superseded rows too, each in its place. */
+static inline void tally_reader_give_superseded(tally_reader *reader) {
+    reader->findings.gives_superseded = true;
+}
+
+/* Of the row in hand. */
+static inline bool tally_reader_is_superseded(const tally_reader *reader) {
+    return reader->findings.row_is_superseded;
+}
+
+/* Lets go of descriptors and buffers until the next call, which goes on at the same place. The row
+ * in hand is lost. */
+void tally_reader_rest(tally_reader *reader);
 
 /* Decides what to read at `path` and how: sets the reader's format and its two paths. */
 tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error);

@@ -12,6 +12,7 @@ typedef struct runlog_source {
     tally_log_reader *log;
     bool untouched; /* Nothing has been read since `log` was opened. */
     bool following;
+    int64_t last_cut; /* When the rows so far were given. */
     tally_entry entry;
     uint64_t progress_due;
 
@@ -55,9 +56,12 @@ static tally_status take_summary(runlog_source *self, tally_log_summary *summary
 
 static tally_status reopen(runlog_source *self, unsigned flags, tally_error *error) {
     tally_log_reader *log = NULL;
+    flags |= self->base.findings->gives_superseded ? TALLY_READ_SUPERSEDED : 0;
     TALLY_TRY(tally_log_reader_open(self->base.path, flags, &log, error));
     tally_log_reader_free(self->log);
     self->log = log;
+    TALLY_TRY(tally_log_reader_confine(log, self->base.findings->root, error));
+    self->last_cut = tally_log_reader_last_cut(log);
     self->following = flags & TALLY_READ_FOLLOW;
     self->numbers.count = 0;
     self->torn_bytes = self->following ? 0 : tally_log_reader_torn_bytes(log);
@@ -72,7 +76,7 @@ static tally_status start(tally_source *source, tally_error *error) {
     runlog_source *self = (runlog_source *)source;
     self->damage = (tally_sightings){0};
     self->damaged_bytes = self->lost_names = self->progress_due = 0;
-    bool untouched = self->untouched;
+    bool untouched = self->untouched && !source->findings->gives_superseded;
     self->untouched = false;
     return untouched ? TALLY_OK : reopen(self, 0, error);
 }
@@ -81,6 +85,13 @@ static tally_status follow(tally_source *source, tally_error *error) {
     runlog_source *self = (runlog_source *)source;
     if (self->following)
         return TALLY_OK;
+    if (tally_log_reader_is_current(self->log)) {
+        tally_log_reader_follow(self->log);
+        self->following = true;
+        self->torn_bytes = 0;
+        return TALLY_OK;
+    }
+    source->findings->rollbacks++;
     uint64_t position = tally_log_reader_position(self->log);
     char run_id[sizeof source->findings->run_id];
     memcpy(run_id, source->findings->run_id, sizeof run_id);
@@ -137,6 +148,8 @@ static void count_damage(runlog_source *self, const tally_entry *entry) {
 /* Keeps the findings abreast of a live log. */
 static tally_status track(runlog_source *self, const tally_entry *entry, tally_error *error) {
     tally_findings *findings = self->base.findings;
+    findings->rollbacks += self->last_cut != tally_log_reader_last_cut(self->log);
+    self->last_cut = tally_log_reader_last_cut(self->log);
     if (entry->kind == TALLY_ENTRY_NONE || entry->kind == TALLY_ENTRY_DAMAGE)
         return TALLY_OK;
     if (entry->wall_time > findings->update_time)
@@ -173,6 +186,7 @@ static tally_status next(tally_source *source, tally_item *item, tally_error *er
         TALLY_TRY(read_entry(self, error));
         if (entry->kind == TALLY_ENTRY_NONE)
             return TALLY_OK;
+        source->findings->row_is_superseded = entry->superseded;
         if (entry->offset >= self->progress_due) {
             self->progress_due = entry->offset + PROGRESS_BYTES;
             TALLY_TRY(tally_report_progress(&source->findings->progress, entry->offset,
@@ -216,6 +230,8 @@ static tally_status fetch(tally_source *source, const tally_attachment *listed,
 static void report(tally_source *source) {
     runlog_source *self = (runlog_source *)source;
     tally_findings *findings = source->findings;
+    if (!tally_log_reader_parent(self->log, findings->parent_id, &findings->parent_step))
+        *findings->parent_id = '\0';
     tally_note_damage(findings, self->base.path, self->damage, self->damaged_bytes);
     if (self->lost_names)
         tally_add_note(findings, TALLY_NOTE_DAMAGE,
@@ -245,6 +261,15 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return reopen(self, 0, error);
 }
 
+static void rest(tally_source *source) { tally_log_reader_rest(((runlog_source *)source)->log); }
+
+static tally_status wake(tally_source *source, tally_error *error) {
+    runlog_source *self = (runlog_source *)source;
+    TALLY_TRY(tally_log_reader_wake(self->log, error));
+    source->findings->rollbacks += !tally_log_reader_is_current(self->log);
+    return tally_log_reader_confine(self->log, source->findings->root, error);
+}
+
 const tally_format tally_runlog_format = {
     sizeof(runlog_source), open_source, start, next, follow, report, summarize, fetch,
-    close_source};
+    close_source,          rest,        wake};

@@ -6,9 +6,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "runlog/attached.h"
 #include "runlog/lock.h"
 #include "runlog/replay.h"
+
+/* A load record, with the step of the "resume" event before it. */
+typedef struct parent {
+    char run_id[TALLY_RUN_ID_SIZE];
+    int64_t place, step;
+} parent;
 
 struct tally_log_reader {
     char *path;
@@ -21,6 +28,10 @@ struct tally_log_reader {
     bool had_writer; /* Just before the opening read the tail. */
     bool at_start;   /* Before the header. */
     tally_point_array last_points;
+    struct stat file; /* When it was last known to be this log. */
+    parent *parents;
+    size_t parent_count, parent_capacity;
+    int64_t resumed_step;
     unsigned listed_kinds;
     tally_listing listing; /* For the next row. */
 };
@@ -50,6 +61,8 @@ static tally_status open_file(tally_log_reader *reader, const char *path, tally_
     if (fd < 0)
         return tally_fail_errno(error, errno, "cannot open \"%s\"", reader->path);
     reader->scanner = tally_scanner_over(fd, reader->path, 0);
+    if (fstat(fd, &reader->file) != 0)
+        return tally_fail_errno(error, errno, "cannot read \"%s\"", reader->path);
     return load(reader, error);
 }
 
@@ -79,6 +92,7 @@ void tally_log_reader_free(tally_log_reader *reader) {
     tally_liveness_free(&reader->liveness);
     tally_listing_free(&reader->listing);
     free(reader->last_points.items);
+    free(reader->parents);
     free(reader->path);
     free(reader);
 }
@@ -137,6 +151,34 @@ static void sift_row(tally_log_reader *reader, const tally_record *record, tally
         leave_out_nameless(reader, record, entry);
 }
 
+static tally_status note_parent(tally_log_reader *reader, tally_cursor load, tally_error *error) {
+    tally_cursor state = tally_get_sized(&load);
+    parent found = {.place = (int64_t)tally_get_varint(&load), .step = reader->resumed_step};
+    tally_get_into(&state, found.run_id, TALLY_RUN_ID_SIZE - 1);
+    if (load.failed || strspn(found.run_id, "0123456789abcdef") != TALLY_RUN_ID_SIZE - 1)
+        return TALLY_OK;
+    if (!TALLY_RESERVE(reader->parents, reader->parent_capacity, reader->parent_count + 1))
+        return tally_fail_memory(error);
+    reader->parents[reader->parent_count++] = found;
+    return TALLY_OK;
+}
+
+bool tally_log_reader_parent(const tally_log_reader *reader, char run_id[TALLY_RUN_ID_SIZE],
+                             int64_t *step) {
+    const tally_liveness *live = &reader->liveness;
+    for (size_t index = reader->parent_count; index--;) {
+        const parent *each = &reader->parents[index];
+        for (size_t span = 0; span < live->count; span++) {
+            if (each->place >= live->spans[span].first && each->place <= live->spans[span].end) {
+                memcpy(run_id, each->run_id, TALLY_RUN_ID_SIZE);
+                *step = each->step;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 /* Keeps a list until its row comes. */
 static tally_status follow_list(tally_log_reader *reader, const tally_record *record,
                                 tally_entry *entry, tally_error *error) {
@@ -192,13 +234,19 @@ tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
         if (!apply_cuts(reader))
             return tally_fail_memory(error);
         TALLY_TRY(next_record(reader, &record, error));
-        tally_status status = tally_replay_record(&reader->replay, &record, entry, error);
+        tally_status status = record.type == TALLY_RECORD_LOAD
+                                  ? note_parent(reader, record.payload, error)
+                                  : TALLY_OK;
+        if (status == TALLY_OK)
+            status = tally_replay_record(&reader->replay, &record, entry, error);
         if (status != TALLY_OK) {
             put_back(reader, &record);
             return status;
         }
         if (entry->kind == TALLY_ENTRY_ROW)
             sift_row(reader, &record, entry);
+        else if (entry->kind == TALLY_ENTRY_EVENT && strcmp(entry->event.kind, "resume") == 0)
+            reader->resumed_step = entry->event.step;
         if (reader->listing.count || (record.type == TALLY_RECORD_LIST && reader->listed_kinds))
             TALLY_TRY(follow_list(reader, &record, entry, error));
     } while (entry->kind == TALLY_ENTRY_NONE && record.type != TALLY_RECORD_NONE);
@@ -227,6 +275,48 @@ bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position) {
     reader->at_start = position < TALLY_HEADER_BYTES;
     tally_scanner_seek(&reader->scanner, reader->at_start ? TALLY_HEADER_BYTES : position);
     return true;
+}
+
+void tally_log_reader_follow(tally_log_reader *reader) { reader->flags |= TALLY_READ_FOLLOW; }
+
+/* A new file may well get the number of one that was just removed, so the header is asked too. */
+bool tally_log_reader_is_current(tally_log_reader *reader) {
+    struct stat now;
+    if (stat(reader->path, &now) != 0 || now.st_ino != reader->file.st_ino ||
+        (uint64_t)now.st_size < reader->replay.end)
+        return false;
+    if (now.st_ctim.tv_sec == reader->file.st_ctim.tv_sec &&
+        now.st_ctim.tv_nsec == reader->file.st_ctim.tv_nsec)
+        return true;
+    uint8_t header[TALLY_HEADER_BYTES];
+    tally_identity identity = {0};
+    if (reader->replay.end &&
+        tally_read_at(reader->scanner.fd, header, sizeof header, 0) == sizeof header &&
+        tally_get_header(header, sizeof header, &identity) &&
+        strcmp(identity.run_id, tally_log_reader_run_id(reader)) != 0)
+        return false;
+    reader->file = now;
+    return true;
+}
+
+void tally_log_reader_rest(tally_log_reader *reader) {
+    if (reader->scanner.fd >= 0)
+        close(reader->scanner.fd);
+    reader->scanner.fd = -1;
+    tally_scanner_free(&reader->scanner);
+}
+
+tally_status tally_log_reader_wake(tally_log_reader *reader, tally_error *error) {
+    tally_log_reader_rest(reader);
+    reader->scanner.fd = tally_open_file(reader->path, O_RDONLY | O_NONBLOCK);
+    return reader->scanner.fd < 0
+               ? tally_fail_errno(error, errno, "cannot open \"%s\"", reader->path)
+               : TALLY_OK;
+}
+
+tally_status tally_log_reader_confine(const tally_log_reader *reader, const char *root,
+                                      tally_error *error) {
+    return tally_check_within(reader->scanner.fd, reader->path, root, error);
 }
 
 uint64_t tally_log_reader_size(const tally_log_reader *reader) { return reader->replay.end; }

@@ -72,6 +72,22 @@ uint64_t tally_log_reader_position(const tally_log_reader *reader);
  * end, as when a power cut has taken the file's tail. */
 bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position);
 
+/* Adds TALLY_READ_FOLLOW to its flags. */
+void tally_log_reader_follow(tally_log_reader *reader);
+/* Whether its path still leads to the log that it has read. */
+bool tally_log_reader_is_current(tally_log_reader *reader);
+/* Closes the file and frees the window, and opens the path again. Nothing else may come between. */
+void tally_log_reader_rest(tally_log_reader *reader);
+tally_status tally_log_reader_wake(tally_log_reader *reader, tally_error *error);
+/* tally_check_within for its file. */
+tally_status tally_log_reader_confine(const tally_log_reader *reader, const char *root,
+                                      tally_error *error);
+
+/* The last state of another run that was loaded, and not left again by a restore, among the entries
+ * given so far. False if there is none. */
+bool tally_log_reader_parent(const tally_log_reader *reader, char run_id[TALLY_RUN_ID_SIZE],
+                             int64_t *step);
+
 /* The rest tell of the whole log, as far as the opening or later reading has seen it. */
 
 /* Where the last whole record ends. */

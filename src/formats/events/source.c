@@ -1,7 +1,8 @@
 /* TensorBoard's event files as a source, read in order of name.
  *
  * A restart supersedes points that came before it. So that none has to be held back, a first pass
- * finds the restarts. */
+ * finds the restarts. A caller that minds rollbacks is spared that pass, and told of any restart.
+ */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -12,6 +13,7 @@
 
 typedef struct event_file {
     uint64_t size;
+    ino_t inode;
     uint64_t offset; /* Of the first record that has not been read. */
     tally_frame_faults faults;
     uint64_t malformed;
@@ -48,7 +50,10 @@ typedef struct events_source {
     size_t restart_count;
     size_t restart_capacity;
     size_t next_restart;
-    uint64_t searched; /* A fingerprint of the files in which they were found. */
+    uint64_t searched;   /* A fingerprint of the files in which they were found. */
+    bool knows_restarts; /* Of all that this pass reads. */
+    bool has_points;
+    int64_t top_step; /* Of those points, which this pass has read. */
 
     tally_names tags;
     tag_state *tag_states;
@@ -74,7 +79,10 @@ static tally_status add_file(void *context, const tally_listed *entry, tally_err
         return tally_fail_memory(error);
     if (number == known)
         self->files[number] = (event_file){0};
-    self->files[number].size = (uint64_t)entry->file.st_size;
+    event_file *file = &self->files[number];
+    self->grouping.source.findings->rollbacks += file->offset && file->inode != entry->file.st_ino;
+    file->inode = entry->file.st_ino;
+    file->size = (uint64_t)entry->file.st_size;
     self->total_bytes += (uint64_t)entry->file.st_size;
     tally_note_change_time(self->grouping.source.findings, &entry->file);
     return TALLY_OK;
@@ -157,7 +165,7 @@ static tally_status find_restarts(events_source *self, tally_error *error) {
             (restart){self->current, self->files[self->current].offset, event.step};
     }
     for (size_t i = 0; i < self->paths.count; i++)
-        self->files[i] = (event_file){.size = self->files[i].size};
+        self->files[i] = (event_file){.size = self->files[i].size, .inode = self->files[i].inode};
     go_to_first_file(self);
     return TALLY_OK;
 }
@@ -184,9 +192,12 @@ static tally_status start(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
     tally_names_truncate(&self->paths, 0);
     TALLY_TRY(find_files(self, error));
-    if (self->searched != fingerprint(self))
+    self->knows_restarts = !source->findings->minds_rollbacks;
+    if (self->knows_restarts && self->searched != fingerprint(self)) {
         TALLY_TRY(find_restarts(self, error));
-    self->searched = fingerprint(self);
+        self->searched = fingerprint(self);
+    }
+    self->has_points = false;
     tally_names_truncate(&self->tags, 0); /* A tag's plugin counts only from where it is named. */
     self->next_restart = 0;
     self->superseded = self->others = 0;
@@ -198,7 +209,22 @@ static tally_status start(tally_source *source, tally_error *error) {
 static tally_status follow(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
     self->next_restart = self->restart_count;
-    return find_files(self, error);
+    self->knows_restarts = false;
+    TALLY_TRY(find_files(self, error));
+    for (size_t i = 0; i < self->paths.count; i++)
+        source->findings->rollbacks += self->files[i].size < self->files[i].offset;
+    return TALLY_OK;
+}
+
+static void mind_restart(events_source *self, const tally_event_message *event) {
+    if (event->is_restart && !self->knows_restarts && self->has_points &&
+        event->step <= self->top_step) {
+        self->grouping.source.findings->rollbacks++;
+    } else if (tally_cursor_left(&event->summary)) {
+        if (!self->has_points || event->step > self->top_step)
+            self->top_step = event->step;
+        self->has_points = true;
+    }
 }
 
 /* ---- Points ---- */
@@ -247,7 +273,7 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
             self->first_other_tag = number;
         return TALLY_OK;
     }
-    if (superseded) {
+    if (superseded && !findings->gives_superseded) {
         self->superseded++;
         return TALLY_OK;
     }
@@ -255,6 +281,8 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
         const char *text = self->tags.texts[number];
         TALLY_TRY(tally_grouping_series(&self->grouping, text, strlen(text), &tag->series, error));
     }
+    if (superseded && tag->series == TALLY_EPOCH_SERIES)
+        return TALLY_OK; /* It would go on into the live rows. */
     return tally_grouping_offer(&self->grouping, tag->series, value->number)
                ? TALLY_OK
                : tally_fail_memory(error);
@@ -270,7 +298,8 @@ static tally_status fetch(tally_source *source, tally_error *error) {
         self->others += event.is_other;
         self->grouping.offered.step = event.step;
         self->grouping.offered_time = event.wall_time;
-        bool superseded = is_superseded(self, event.step);
+        mind_restart(self, &event);
+        bool superseded = self->grouping.offered.superseded = is_superseded(self, event.step);
         for (tally_summary_value value; tally_decode_value(&event.summary, &value);)
             TALLY_TRY(take_value(self, &value, superseded, error));
         self->files[self->current].malformed += event.summary.failed;
@@ -329,6 +358,12 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return find_files(self, error);
 }
 
+static void rest(tally_source *source) {
+    events_source *self = (events_source *)source;
+    tally_input_free(&self->input);
+    self->is_open = false;
+}
+
 const tally_format tally_events_format = {
     sizeof(events_source), open_source, start, tally_grouping_next, follow, report, NULL, NULL,
-    close_source};
+    close_source,          rest,        NULL};

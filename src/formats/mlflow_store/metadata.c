@@ -99,7 +99,8 @@ tally_status tally_mlflow_read_state(const char *run, tally_findings *findings,
     TALLY_SCOPED(tally_buffer_free) tally_buffer content = {0};
     bool found;
     if (path)
-        TALLY_TRY(tally_read_file(path, MAX_FILE_BYTES, &content, &found, error));
+        TALLY_TRY(
+            tally_read_file_within(path, findings->root, MAX_FILE_BYTES, &content, &found, error));
     if (!path || !tally_buffer_text(&content))
         return tally_fail_memory(error);
     take_state((const char *)content.data, findings);
@@ -108,10 +109,17 @@ tally_status tally_mlflow_read_state(const char *run, tally_findings *findings,
 
 /* ---- Params ---- */
 
+typedef struct params {
+    tally_setting_list *list;
+    const char *root;
+} params;
+
 static tally_status list_param(void *context, const tally_listed *entry, tally_error *error) {
     TALLY_SCOPED(tally_buffer_free) tally_buffer content = {0};
-    TALLY_TRY(tally_read_file(entry->path, MAX_FILE_BYTES, &content, NULL, error));
-    return tally_list_setting(context, tally_cursor_over(entry->name, strlen(entry->name)),
+    const params *found = context;
+    TALLY_TRY(
+        tally_read_file_within(entry->path, found->root, MAX_FILE_BYTES, &content, NULL, error));
+    return tally_list_setting(found->list, tally_cursor_over(entry->name, strlen(entry->name)),
                               (tally_setting){.kind = TALLY_SETTING_TEXT},
                               tally_cursor_of(&content), error);
 }
@@ -119,6 +127,7 @@ static tally_status list_param(void *context, const tally_listed *entry, tally_e
 tally_status tally_mlflow_read_params(const char *run, tally_findings *findings,
                                       tally_error *error) {
     TALLY_SCOPED(tally_setting_list_free) tally_setting_list list = {0};
-    TALLY_TRY(tally_mlflow_visit_keys(run, "params", list_param, &list, error));
+    TALLY_TRY(tally_mlflow_visit_keys(run, "params", list_param, &(params){&list, findings->root},
+                                      error));
     return tally_config_merge(&findings->config, list.settings, list.count, error);
 }

@@ -56,6 +56,7 @@ typedef struct mlflow_source {
     uint64_t total_bytes;
     uint64_t read_bytes;
     uint64_t points;
+    struct timespec params_time; /* When their folder had last changed, as they were read. */
 } mlflow_source;
 
 /* ---- One file ---- */
@@ -84,7 +85,7 @@ static bool parse_line(metric_file *file, tally_text line) {
            (double)file->step == tally_to_double(step);
 }
 
-static tally_status refill(metric_file *file, size_t block, tally_error *error) {
+static tally_status refill(metric_file *file, size_t block, const char *root, tally_error *error) {
     tally_buffer *window = &file->window;
     size_t kept = window->length - file->at;
     if (kept > MAX_LINE_BYTES) {
@@ -101,8 +102,10 @@ static tally_status refill(metric_file *file, size_t block, tally_error *error) 
     int fd = tally_open_file(file->path, O_RDONLY | O_NONBLOCK);
     int64_t got = fd < 0 ? -1 : tally_read_at(fd, window->data + kept, wanted, file->offset);
     int cause = errno;
+    tally_status status = fd < 0 ? TALLY_OK : tally_check_within(fd, file->path, root, error);
     if (fd >= 0)
         close(fd);
+    TALLY_TRY(status);
     if (got < 0)
         return tally_fail_errno(error, cause, "cannot read %s", file->path);
     window->length += (size_t)got;
@@ -126,7 +129,8 @@ static bool take_line(metric_file *file, tally_text *line) {
 }
 
 /* Reads the next point, about `block` bytes at a time. An unended last line stays in the window. */
-static tally_status read_point(metric_file *file, size_t block, tally_error *error) {
+static tally_status read_point(metric_file *file, size_t block, const char *root,
+                               tally_error *error) {
     for (file->has_point = false; !file->has_point;) {
         tally_text line;
         if (take_line(file, &line)) {
@@ -135,7 +139,7 @@ static tally_status read_point(metric_file *file, size_t block, tally_error *err
                 tally_sight(&file->unreadable, file->line);
             file->in_long_line = false;
         } else if (file->offset < file->size) {
-            TALLY_TRY(refill(file, block, error));
+            TALLY_TRY(refill(file, block, root, error));
         } else {
             break;
         }
@@ -177,7 +181,7 @@ static void sift_down(mlflow_source *self, size_t at) {
 
 static tally_status advance(mlflow_source *self, metric_file *file, tally_error *error) {
     uint64_t offset = file->offset;
-    TALLY_TRY(read_point(file, self->block, error));
+    TALLY_TRY(read_point(file, self->block, self->grouping.source.findings->root, error));
     self->read_bytes += file->offset - offset;
     if (++self->points % POINTS_TO_A_REPORT)
         return TALLY_OK;
@@ -228,6 +232,8 @@ static tally_status add_file(void *context, const tally_listed *entry, tally_err
         self->files[number] =
             (metric_file){.path = self->paths.texts[number], .series = TALLY_NO_NAME};
     self->files[number].size = (uint64_t)entry->file.st_size;
+    self->grouping.source.findings->rollbacks +=
+        self->files[number].size < self->files[number].offset;
     self->key_offset = (size_t)(entry->name - entry->path);
     self->total_bytes += (uint64_t)entry->file.st_size;
     tally_note_change_time(self->grouping.source.findings, &entry->file);
@@ -241,11 +247,25 @@ static void forget_files(mlflow_source *self) {
     self->read_bytes = 0;
 }
 
+static tally_status read_changed_params(mlflow_source *self, tally_error *error) {
+    const tally_source *source = &self->grouping.source;
+    TALLY_FREED char *path = tally_path_join(source->path, "params");
+    if (!path)
+        return tally_fail_memory(error);
+    struct stat folder;
+    if (stat(path, &folder) != 0 || (folder.st_ctim.tv_sec == self->params_time.tv_sec &&
+                                     folder.st_ctim.tv_nsec == self->params_time.tv_nsec))
+        return TALLY_OK;
+    self->params_time = folder.st_ctim;
+    return tally_mlflow_read_params(source->path, source->findings, error);
+}
+
 /* The state is read first, so that a run that has ended is known to be whole. */
 static tally_status follow(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
     self->total_bytes = self->heap_count = 0;
     TALLY_TRY(tally_mlflow_read_state(source->path, source->findings, error));
+    TALLY_TRY(read_changed_params(self, error));
     TALLY_TRY(tally_mlflow_visit_keys(source->path, "metrics", add_file, self, error));
     size_t share = WINDOW_BUDGET / (self->paths.count + 1);
     self->block = share < LEAST_BLOCK      ? LEAST_BLOCK
@@ -265,7 +285,7 @@ static tally_status start(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
     forget_files(self);
     tally_grouping_start(&self->grouping);
-    TALLY_TRY(tally_mlflow_read_params(source->path, source->findings, error));
+    self->params_time = (struct timespec){.tv_nsec = -1};
     return follow(source, error);
 }
 
@@ -297,6 +317,15 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return tally_mlflow_read_state(source->path, source->findings, error);
 }
 
+static void rest(tally_source *source) {
+    mlflow_source *self = (mlflow_source *)source;
+    for (metric_file *file = self->files; file < self->files + self->paths.count; file++) {
+        file->offset -= file->window.length - file->at;
+        file->at = 0;
+        tally_buffer_free(&file->window);
+    }
+}
+
 const tally_format tally_mlflow_format = {
     sizeof(mlflow_source), open_source, start, tally_grouping_next, follow, report, NULL, NULL,
-    close_source};
+    close_source,          rest,        NULL};

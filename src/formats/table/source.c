@@ -65,6 +65,7 @@ static tally_status follow(tally_source *source, tally_error *error) {
     tally_table *self = (tally_table *)source;
     int64_t lines = self->pass.lines;
     if (!lines || was_replaced(self)) {
+        source->findings->rollbacks += lines > 0;
         TALLY_TRY(start(source, error));
         for (bool more = true; more && self->pass.lines < lines; more = self->row.count)
             TALLY_TRY(read_row(self, error));
@@ -196,5 +197,12 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return self->records ? TALLY_OK : tally_csv_open(&self->lines, &self->records, error);
 }
 
+static void rest(tally_source *source) { tally_input_rest(&((tally_table *)source)->lines.input); }
+
+static tally_status wake(tally_source *source, tally_error *error) {
+    return tally_input_wake(&((tally_table *)source)->lines.input, error);
+}
+
 const tally_format tally_table_format = {
-    sizeof(tally_table), open_source, start, next, follow, report, NULL, NULL, close_source};
+    sizeof(tally_table), open_source, start, next, follow, report, NULL, NULL,
+    close_source,        rest,        wake};
