@@ -9,9 +9,10 @@
 #include "messages/progress.h"
 #include "steptally/types.h"
 
-static const command *const COMMANDS[] = {
-    &LS_COMMAND,    &SHOW_COMMAND,   &TAIL_COMMAND,   &PLOT_COMMAND,   &COMPARE_COMMAND,
-    &CHECK_COMMAND, &REPORT_COMMAND, &EXPORT_COMMAND, &IMPORT_COMMAND, &SYNC_COMMAND};
+static const command *const COMMANDS[] = {&LS_COMMAND,     &SHOW_COMMAND,    &TAIL_COMMAND,
+                                          &PLOT_COMMAND,   &COMPARE_COMMAND, &CHECK_COMMAND,
+                                          &REPORT_COMMAND, &SERVE_COMMAND,   &EXPORT_COMMAND,
+                                          &IMPORT_COMMAND, &SYNC_COMMAND};
 
 static void print_help(FILE *stream) {
     fputs("Usage: steptally COMMAND [arguments]\n\n"

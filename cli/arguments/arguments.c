@@ -108,7 +108,8 @@ const arguments *parse_arguments(const command *chosen, int count, char **words)
     size_t operands = given.operands.count, least = chosen->operands[0] != '[';
     for (const char *at = chosen->operands; *at; at++)
         least += *at == ' ';
-    if (operands < least || (operands > least && !strstr(chosen->operands, "...")))
+    size_t most = least + (chosen->operands[0] == '[');
+    if (operands < least || (operands > most && !strstr(chosen->operands, "...")))
         fail("%s takes %s, and was given %s; see steptally %s --help", chosen->name,
              chosen->operands, tally_counted((int64_t)operands, "argument").text, chosen->name);
     return &given;

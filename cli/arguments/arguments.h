@@ -20,7 +20,8 @@ typedef struct arguments arguments;
 
 typedef struct command {
     const char *name;
-    const char *operands; /* As help shows them: "A B" is two, "A..." one or more, "[A...]" any. */
+    const char
+        *operands; /* As help shows them: "A B" is two, "[A]" one or none, "A..." one or more. */
     const char *summary;
     const char *details;
     const char *examples;

@@ -26,7 +26,7 @@ size_t tally_csv_unguard(const char *cell, size_t length) {
     return length && cell[0] == '\'' && needs_guard(cell, length);
 }
 
-static void put_name(tally_buffer *out, const char *name) {
+void tally_csv_put_name(tally_buffer *out, const char *name) {
     size_t length = strlen(name);
     /* Some spreadsheets split at semicolons or tabs, and some readers trim bare cells. */
     bool quoted = !length || strpbrk(name, ",\"\r\n;\t") || *name == ' ' || name[length - 1] == ' ';
@@ -47,7 +47,7 @@ void tally_csv_put_header(tally_buffer *out, const tally_csv_writer *writer) {
     tally_put_text(out, FIELD_COLUMNS);
     for (size_t column = 0; column < writer->columns.count; column++) {
         tally_put_u8(out, ',');
-        put_name(out, writer->columns.texts[column]);
+        tally_csv_put_name(out, writer->columns.texts[column]);
     }
     tally_put_text(out, TALLY_CSV_LINE_END);
 }

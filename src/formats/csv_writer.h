@@ -22,6 +22,8 @@ typedef struct tally_csv_writer {
 
 void tally_csv_writer_free(tally_csv_writer *writer);
 
+/* A cell of text, guarded and quoted as it needs. */
+void tally_csv_put_name(tally_buffer *out, const char *name);
 void tally_csv_put_header(tally_buffer *out, const tally_csv_writer *writer);
 
 /* Takes the columns from a line that tally_csv_put_header wrote: TALLY_FORMAT for any other. */

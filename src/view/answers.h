@@ -19,7 +19,7 @@
  *              "format", "run_id", "status": "running", "finished", "failed", "exited", "killed" or
  *              "unknown", "error": why it cannot be read, "rows", "step", "epoch", "started",
  *              "updated", "superseded": how many rows, "events": how many,
- *              "parent": {"run_id", "path", "step", "id": null unless it is served}}]}
+ *              "parent": {"run_id", "step", and if it is served "id" and its name as "path"}}]}
  *
  * names?runs=RUNS              What any of the runs has logged, each list in order of name.
  *   {"series": [name], "attachments": [{"name", "kind": "histogram", "text", "table" or "image"}]}
@@ -52,11 +52,12 @@
  *                "n": [how many runs], "last": the mean's last VALUE}]}
  *   LINE is "x": [number], "y": [VALUE], "step": [number], and if asked for "smooth": [VALUE], "n":
  *   [how many points this one stands for] and "mean": [their mean], all of one length, by rising x.
- *   Each entry is a point that was logged. A column with more than four keeps its least, its
- *   greatest and its first that is not finite, and a line keeps its first and last point. So a
- * spike or a NaN shows at any zoom. A run without the series has no curve. With mean_over there are
- *   groups, of smoothed values if asked for, and the curves are left out. A curve has the events
- *   in the range that concern its run as a whole or its series, and at most the last 50.
+ *   Each entry is a point that was logged. A curve of more than two points a column is thinned:
+ *   each column keeps its least, its greatest and its first that is not finite, and the line its
+ *   first and last. So a spike or a NaN shows at any zoom. A run without the series has no curve.
+ * With mean_over there are groups, of smoothed values if asked for, and the curves are left out. A
+ * curve has the events in the range that concern its run as a whole or its series, and at most the
+ * last 50.
  *
  * csv?...                      With the parameters of `curves`: every point in the range,
  * unthinned. The columns are run, step, epoch, wall_time, then x if it is none of these, the
@@ -78,24 +79,12 @@
  *               "edges", "counts", "count", "nonfinite", "min", "max", "sum";
  *               "text";
  *               "columns": [text], "rows": [[text, VALUE, bool or null]];
- *               "type": "image/png" or "image/jpeg", "data": base64, "caption"}]} */
+ *               "type": "image/png" or "image/jpeg", "data": base64, "caption"}]}
+ *   An item that cannot be read has only "item" and "error". */
 #ifndef TALLY_VIEW_ANSWERS_H
 #define TALLY_VIEW_ANSWERS_H
 
-#include "base/buffer.h"
-
-/* Some runs, kept up to date. Any thread may ask it for answers, and several may at once. */
-typedef struct tally_board tally_board;
-
-/* For the server: finds the runs under `root`, and reads and follows them on threads of its own. */
-tally_status tally_board_watch(const char *root, tally_board **board, tally_error *error);
-/* For a report: has read these runs when it returns. Their ids are their places. `keeps` chooses
- * the series and attachments by name, and NULL keeps all. */
-tally_status tally_board_read(char *const *paths, char *const *names, size_t count,
-                              bool (*keeps)(const void *context, const char *name),
-                              const void *context, tally_board **board, tally_error *error);
-/* Takes NULL. */
-void tally_board_free(tally_board *board);
+#include "view/board.h"
 
 /* A parameter, already decoded. */
 typedef struct tally_parameter {
@@ -107,5 +96,12 @@ typedef struct tally_parameter {
 tally_status tally_board_answer(tally_board *board, const char *route,
                                 const tally_parameter *parameters, size_t count, tally_buffer *out,
                                 tally_error *error);
+
+/* Takes the next part of an answer. False stops it with TALLY_INTERRUPTED. */
+typedef bool tally_sender(void *context, const void *bytes, size_t count);
+
+/* The answer `csv`, which may be larger than memory. A bad parameter fails before any part. */
+tally_status tally_board_csv(tally_board *board, const tally_parameter *parameters, size_t count,
+                             tally_sender *send, void *context, tally_error *error);
 
 #endif

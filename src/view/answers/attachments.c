@@ -1,0 +1,163 @@
+/* The answers that list attachments, and that give their contents. */
+#include "base/attachments.h"
+
+#include "base/base64.h"
+#include "base/json.h"
+#include "view/answers/routes.h"
+
+enum { MOST_ITEMS = 500, MOST_BYTES = 64 << 20 };
+
+static void add_listings(tally_json *document, tally_board_run *entry, const char *name) {
+    TALLY_LOOK_AT(&entry->keeper, run);
+    const tally_attachment_list *list = tally_kept_attachments(run, name);
+    if (!list)
+        return;
+    const tally_kept_attachment *end = list->items + list->count;
+    tally_json_open(document, NULL, '{');
+    tally_json_int(document, "run", (int64_t)entry->id);
+    tally_json_string(document, "kind", tally_attachment_word(end[-1].attachment.kind));
+    tally_json_open(document, "step", '[');
+    for (const tally_kept_attachment *item = list->items; item < end; item++)
+        tally_json_int(document, NULL, item->step);
+    tally_json_close(document, ']');
+    tally_json_open(document, "wall_time", '[');
+    for (const tally_kept_attachment *item = list->items; item < end; item++)
+        tally_json_time(document, NULL, item->wall_time);
+    tally_json_close(document, ']');
+    tally_json_open(document, "rank", '[');
+    for (const tally_kept_attachment *item = list->items; item < end; item++)
+        tally_json_optional(document, NULL, item->attachment.rank != TALLY_NO_RANK,
+                            tally_int(item->attachment.rank));
+    tally_json_close(document, ']');
+    tally_json_close(document, '}');
+}
+
+tally_status tally_answer_attachments(tally_request *request, tally_error *error) {
+    const char *name;
+    TALLY_TRY(tally_request_need(request, "name", &name, error));
+    TALLY_TRY(tally_request_runs(request, error));
+    tally_json_open(&request->document, "runs", '[');
+    for (size_t index = 0; index < request->run_count; index++)
+        add_listings(&request->document, request->runs[index], name);
+    tally_json_close(&request->document, ']');
+    return TALLY_OK;
+}
+
+/* ---- Contents ---- */
+
+static void add_string(tally_json *document, const char *key, tally_string text) {
+    tally_buffer *out = tally_json_item(document, key);
+    tally_put_u8(out, '"');
+    tally_json_put_characters(out, text.bytes, text.length);
+    tally_put_u8(out, '"');
+}
+
+static void add_histogram(tally_json *document, const tally_histogram *histogram) {
+    tally_json_open(document, "edges", '[');
+    for (size_t index = 0; histogram->bucket_count && index <= histogram->bucket_count; index++)
+        tally_json_value(document, NULL, tally_float(histogram->edges[index]));
+    tally_json_close(document, ']');
+    tally_json_open(document, "counts", '[');
+    for (size_t index = 0; index < histogram->bucket_count; index++)
+        tally_json_int(document, NULL, histogram->counts[index]);
+    tally_json_close(document, ']');
+    tally_json_int(document, "count", histogram->count);
+    tally_json_int(document, "nonfinite", histogram->nonfinite);
+    tally_json_value(document, "min", tally_float(histogram->min));
+    tally_json_value(document, "max", tally_float(histogram->max));
+    tally_json_value(document, "sum", tally_float(histogram->sum));
+}
+
+static void add_table(tally_json *document, const tally_media_table *table) {
+    tally_json_open(document, "columns", '[');
+    for (size_t column = 0; column < table->column_count; column++)
+        tally_json_string(document, NULL, table->columns[column]);
+    tally_json_close(document, ']');
+    tally_json_open(document, "rows", '[');
+    for (size_t row = 0; row < table->row_count; row++) {
+        tally_json_open(document, NULL, '[');
+        for (size_t column = 0; column < table->column_count; column++) {
+            const tally_media_cell *cell = &table->cells[row * table->column_count + column];
+            tally_setting plain = {.kind = cell->kind, .number = cell->number};
+            if (tally_setting_has_text(&plain))
+                add_string(document, NULL, cell->text);
+            else
+                tally_json_put_setting(tally_json_item(document, NULL), &plain);
+        }
+        tally_json_close(document, ']');
+    }
+    tally_json_close(document, ']');
+}
+
+static void add_image(tally_json *document, const tally_image *image) {
+    tally_json_string(document, "type", image->type);
+    tally_buffer *out = tally_json_item(document, "data");
+    tally_put_u8(out, '"');
+    tally_put_base64(out, image->data, image->length);
+    tally_put_u8(out, '"');
+    if (image->caption.bytes)
+        add_string(document, "caption", image->caption);
+    else
+        tally_json_literal(document, "caption", NULL);
+}
+
+static void add_content(void *document, const tally_kept_attachment *fetched) {
+    const tally_attachment *attachment = &fetched->attachment;
+    tally_json_int(document, "step", fetched->step);
+    tally_json_string(document, "kind", tally_attachment_word(attachment->kind));
+    if (attachment->kind == TALLY_ATTACHMENT_HISTOGRAM)
+        add_histogram(document, attachment->histogram);
+    else if (attachment->kind == TALLY_ATTACHMENT_TEXT)
+        add_string(document, "text", *attachment->text);
+    else if (attachment->kind == TALLY_ATTACHMENT_TABLE)
+        add_table(document, attachment->table);
+    else
+        add_image(document, attachment->image);
+}
+
+static tally_status add_item(tally_request *request, const char *name, size_t place,
+                             tally_error *error) {
+    tally_json *document = &request->document;
+    tally_json_open(document, NULL, '{');
+    tally_json_int(document, "item", (int64_t)place);
+    tally_error cause;
+    tally_status status =
+        tally_keeper_fetch(&request->runs[0]->keeper, name, place, add_content, document, &cause);
+    if (status == TALLY_NO_MEMORY)
+        return tally_fail_memory(error);
+    if (status != TALLY_OK)
+        tally_json_string(document, "error", cause.message);
+    tally_json_close(document, '}');
+    return TALLY_OK;
+}
+
+static size_t count_listings(tally_keeper *keeper, const char *name) {
+    TALLY_LOOK_AT(keeper, run);
+    const tally_attachment_list *list = tally_kept_attachments(run, name);
+    return list ? list->count : 0;
+}
+
+tally_status tally_answer_contents(tally_request *request, tally_error *error) {
+    const char *name, *list;
+    TALLY_TRY(tally_request_need(request, "name", &name, error));
+    TALLY_TRY(tally_request_need(request, "items", &list, error));
+    TALLY_TRY(tally_request_run(request, error));
+    size_t count = count_listings(&request->runs[0]->keeper, name), given = 0;
+    bool *chosen = calloc(count + 1, sizeof *chosen);
+    tally_status status =
+        chosen ? tally_request_places(list, chosen, count, error) : tally_fail_memory(error);
+    tally_json_open(&request->document, "items", '[');
+    for (size_t place = 0; status == TALLY_OK && place < count; place++) {
+        if (!chosen[place])
+            continue;
+        if (given++ == MOST_ITEMS || request->document.text.length > MOST_BYTES)
+            status = tally_fail(error, TALLY_INVALID,
+                                "one answer holds %d items or %d MiB at most; ask for fewer",
+                                MOST_ITEMS, MOST_BYTES >> 20);
+        else
+            status = add_item(request, name, place, error);
+    }
+    tally_json_close(&request->document, ']');
+    free(chosen);
+    return status;
+}

@@ -1,0 +1,96 @@
+/* A chart's points as CSV, sent a block at a time. No lock is held while a block is sent. */
+#include <math.h>
+
+#include "base/number.h"
+#include "formats/csv_writer.h"
+#include "view/answers/routes.h"
+#include "view/smoothing.h"
+
+static bool has_x_column(const tally_curve_options *options) {
+    return options->axis.kind >= TALLY_X_ELAPSED;
+}
+
+static void put_header(tally_buffer *out, const tally_curve_options *options) {
+    tally_put_text(out, "run,step,epoch,wall_time,");
+    if (has_x_column(options)) {
+        tally_csv_put_name(out, options->axis.series ? options->axis.series : "elapsed");
+        tally_put_u8(out, ',');
+    }
+    tally_csv_put_name(out, options->name);
+    tally_put_text(out,
+                   options->smoothing > 0 ? ",smoothed" TALLY_CSV_LINE_END : TALLY_CSV_LINE_END);
+}
+
+static void put_cell(tally_buffer *out, double number) {
+    bool is_whole = fabs(number) < 0x1p53 && number == (double)(int64_t)number;
+    tally_put_u8(out, ',');
+    tally_put_value_text(out, is_whole ? tally_int((int64_t)number) : tally_float(number));
+}
+
+static void put_block(tally_buffer *out, const char *run, const tally_curve_options *options,
+                      const tally_walk *walk, tally_average *average) {
+    const tally_doubles *of_rows = walk->block.of_rows;
+    for (size_t index = 0; index < walk->block.values.count; index++) {
+        double x = walk->x[index], y = walk->block.values.items[index];
+        if (isfinite(y))
+            tally_smooth(average, options->smoothing, y);
+        if (!(x >= options->range.from && x <= options->range.to))
+            continue;
+        tally_csv_put_name(out, run);
+        put_cell(out, of_rows[TALLY_STEPS].items[index]);
+        put_cell(out, of_rows[TALLY_EPOCHS].items[index]);
+        if (isnan(of_rows[TALLY_TIMES].items[index]))
+            tally_put_u8(out, ',');
+        else
+            put_cell(out, of_rows[TALLY_TIMES].items[index]);
+        if (has_x_column(options))
+            put_cell(out, x);
+        put_cell(out, y);
+        if (options->smoothing > 0)
+            put_cell(out, isfinite(y) ? tally_smoothed(*average) : y);
+        tally_put_text(out, TALLY_CSV_LINE_END);
+    }
+}
+
+static tally_status walk_on(tally_board_run *entry, tally_walk *walk, uint64_t *generation,
+                            tally_error *error) {
+    TALLY_LOOK_AT(&entry->keeper, run);
+    if (walk->block.next_segment && *generation != entry->keeper.generation)
+        return tally_fail(error, TALLY_BUSY, "%s was rolled back meanwhile; ask again",
+                          entry->name);
+    *generation = entry->keeper.generation;
+    return tally_walk_next(walk, run, error);
+}
+
+static tally_status flush(tally_buffer *out, tally_sender *send, void *context,
+                          tally_error *error) {
+    if (out->failed)
+        return tally_fail_memory(error);
+    if (out->length && !send(context, out->data, out->length))
+        return tally_fail(error, TALLY_INTERRUPTED, "the answer could not be sent");
+    tally_buffer_clear(out);
+    return TALLY_OK;
+}
+
+tally_status tally_answer_csv(tally_request *request, tally_sender *send, void *context,
+                              tally_error *error) {
+    tally_curve_options options;
+    TALLY_TRY(tally_request_runs(request, error));
+    TALLY_TRY(tally_request_chart(request, &options, error));
+    TALLY_SCOPED(tally_buffer_free) tally_buffer out = {0};
+    put_header(&out, &options);
+    for (size_t index = 0; index < request->run_count; index++) {
+        TALLY_SCOPED(tally_walk_free)
+        tally_walk walk = {.name = options.name,
+                           .axis = options.axis,
+                           .row_columns = 1 << TALLY_STEPS | 1 << TALLY_EPOCHS | 1 << TALLY_TIMES};
+        tally_average average = {0};
+        uint64_t generation = 0;
+        do {
+            TALLY_TRY(walk_on(request->runs[index], &walk, &generation, error));
+            put_block(&out, request->runs[index]->name, &options, &walk, &average);
+            TALLY_TRY(flush(&out, send, context, error));
+        } while (walk.block.values.count);
+    }
+    return flush(&out, send, context, error);
+}

@@ -1,0 +1,112 @@
+#include "view/walk.h"
+
+#include <math.h>
+
+#include "base/array.h"
+
+enum { PLACE_COLUMNS = 1 << TALLY_STEPS | 1 << TALLY_STRETCHES };
+
+static tally_status read_rows(tally_block *block, const tally_store *store, size_t segment,
+                              size_t series, unsigned wanted, tally_error *error) {
+    size_t count = block->values.count;
+    bool is_in_each_row = count == store->segments[segment].row_count;
+    if (!is_in_each_row)
+        TALLY_TRY(
+            tally_store_column(store, segment, tally_rows_column(series), &block->rows, error));
+    for (size_t column = 0; column < TALLY_ROW_COLUMNS; column++) {
+        tally_doubles *numbers = &block->of_rows[column];
+        if (!(wanted >> column & 1))
+            continue;
+        TALLY_TRY(tally_store_column(store, segment, column, numbers, error));
+        /* In place, since a point's row is never below its own index. */
+        for (size_t index = 0; !is_in_each_row && index < count; index++)
+            numbers->items[index] = numbers->items[(int)block->rows.items[index]];
+    }
+    return TALLY_OK;
+}
+
+static tally_status next_block(tally_block *block, const tally_store *store, size_t series,
+                               unsigned wanted, tally_error *error) {
+    block->values.count = 0;
+    while (tally_store_summary(store, series) && block->next_segment < store->segment_count) {
+        size_t segment = block->next_segment++;
+        TALLY_TRY(
+            tally_store_column(store, segment, tally_values_column(series), &block->values, error));
+        if (block->values.count)
+            return read_rows(block, store, segment, series, wanted, error);
+    }
+    return TALLY_OK;
+}
+
+static bool comes_after(const tally_block *other, size_t at, const tally_block *own, size_t index) {
+    double stretch = other->of_rows[TALLY_STRETCHES].items[at];
+    return stretch != own->of_rows[TALLY_STRETCHES].items[index]
+               ? stretch > own->of_rows[TALLY_STRETCHES].items[index]
+               : other->of_rows[TALLY_STEPS].items[at] > own->of_rows[TALLY_STEPS].items[index];
+}
+
+/* Moves through the other series to the point at `index`: back, if the steps have gone back. */
+static tally_status find_other(tally_walk *walk, const tally_store *store, size_t series,
+                               size_t index, tally_error *error) {
+    tally_block *other = &walk->other;
+    size_t at = walk->other_at;
+    while (at && comes_after(other, at - 1, &walk->block, index))
+        at--;
+    if (at) {
+        walk->other_value = other->values.items[at - 1];
+    } else if (walk->other_at || !other->next_segment) {
+        other->next_segment = other->values.count = 0;
+        walk->other_value = NAN;
+    }
+    for (;;) {
+        for (; at < other->values.count && !comes_after(other, at, &walk->block, index); at++)
+            walk->other_value = other->values.items[at];
+        walk->other_at = at;
+        size_t count = other->values.count;
+        if (at < count)
+            return TALLY_OK;
+        TALLY_TRY(next_block(other, store, series, PLACE_COLUMNS, error));
+        if (!other->values.count) { /* The last block is still there, to go back in. */
+            other->values.count = count;
+            return TALLY_OK;
+        }
+        at = 0;
+    }
+}
+
+tally_status tally_walk_next(tally_walk *walk, const tally_kept *run, tally_error *error) {
+    static const int COLUMNS[] = {TALLY_STEPS, TALLY_EPOCHS, TALLY_TIMES, TALLY_TIMES, TALLY_STEPS};
+    const tally_store *store = walk->superseded ? &run->superseded : &run->live;
+    tally_x_kind kind = walk->axis.kind;
+    unsigned wanted = kind == TALLY_X_SERIES ? PLACE_COLUMNS : 1U << COLUMNS[kind];
+    TALLY_TRY(next_block(&walk->block, store, tally_kept_series(run, walk->name),
+                         wanted | walk->row_columns, error));
+    size_t count = walk->block.values.count;
+    walk->x = walk->block.of_rows[COLUMNS[kind]].items;
+    if (kind < TALLY_X_ELAPSED)
+        return TALLY_OK;
+    if (!TALLY_RESERVE(walk->computed.items, walk->computed.capacity, count))
+        return tally_fail_memory(error);
+    size_t other = kind == TALLY_X_SERIES ? tally_kept_series(run, walk->axis.series) : 0;
+    for (size_t index = 0; index < count; index++) {
+        if (kind == TALLY_X_SERIES)
+            TALLY_TRY(find_other(walk, store, other, index, error));
+        walk->computed.items[index] =
+            kind == TALLY_X_SERIES ? walk->other_value : walk->x[index] - run->first_time;
+    }
+    walk->x = walk->computed.items;
+    return TALLY_OK;
+}
+
+static void free_block(tally_block *block) {
+    free(block->values.items);
+    free(block->rows.items);
+    for (size_t column = 0; column < TALLY_ROW_COLUMNS; column++)
+        free(block->of_rows[column].items);
+}
+
+void tally_walk_free(tally_walk *walk) {
+    free_block(&walk->block);
+    free_block(&walk->other);
+    free(walk->computed.items);
+}
