@@ -1,9 +1,10 @@
 /* Times a commit of many metrics on one rank of a large job, whose other ranks are simulated.
  *
- *     merge RANKS METRICS     prints seconds a commit, bytes a rank on the wire, and peak bytes
+ *     merge RANKS METRICS [tree]   prints seconds a commit, bytes of a block, and peak bytes
  *
- * Every simulated rank sends one of this rank's recent frames, so their values and weights differ.
- */
+ * In an all-gather, every simulated rank sends one of this rank's recent frames, so their values
+ * and weights differ. On the tree, each peer sends what this rank sent it the time before, which is
+ * the merged frame of as many ranks as the peer's own would be. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,13 +15,18 @@
 #include "steptally/transport.h"
 
 enum { KEPT_FRAMES = 61, LONGEST_BLOCK = 1 << 14, MOST_METRICS = 500, ROUNDS = 100 };
+enum { HEADER_BYTES = 24, BODY_LENGTH_AT = 4 }; /* As in blocks.c. */
 
 typedef struct simulation {
     int world_size;
     bool steady; /* The frames declare nothing, so an earlier one is as good as the latest. */
     size_t kept_count;
     size_t block_size;
-    char kept[KEPT_FRAMES][LONGEST_BLOCK];
+    char kept[KEPT_FRAMES][LONGEST_BLOCK]; /* On the tree, one for each level. */
+    size_t kept_sizes[KEPT_FRAMES];
+    int level; /* Of the swap under way. */
+    const void *block;
+    bool is_rest; /* The next block is the rest of a frame. */
 } simulation;
 
 static tally_status all_gather(void *self, const void *block, size_t block_size, void *blocks,
@@ -36,6 +42,33 @@ static tally_status all_gather(void *self, const void *block, size_t block_size,
     for (int rank = 0; rank < job->world_size; rank++)
         memcpy((char *)blocks + rank * block_size, rank ? job->kept[rank % choices] : block,
                block_size);
+    return TALLY_OK;
+}
+
+static tally_status start_swap(void *self, int peer, const void *block, size_t block_size,
+                               tally_error *error) {
+    simulation *job = self;
+    if (block_size > LONGEST_BLOCK || job->world_size & (job->world_size - 1))
+        return tally_fail(error, TALLY_SYNC, "only short frames of 2^n ranks can be simulated");
+    job->level = __builtin_ctz((unsigned)peer);
+    job->block = block;
+    job->block_size = block_size;
+    return TALLY_OK;
+}
+
+static tally_status finish(void *self, double waited, void *received, tally_error *error) {
+    (void)waited, (void)error;
+    simulation *job = self;
+    size_t size = job->block_size;
+    /* A frame that takes two blocks gets its own two back, which belong together. */
+    uint32_t body_length;
+    memcpy(&body_length, (const char *)job->block + BODY_LENGTH_AT, sizeof body_length);
+    bool is_whole = job->steady && !job->is_rest && HEADER_BYTES + body_length <= size;
+    job->is_rest = job->steady && !job->is_rest && !is_whole;
+    bool has_earlier = is_whole && job->kept_sizes[job->level] == size;
+    memcpy(received, has_earlier ? job->kept[job->level] : job->block, size);
+    memcpy(job->kept[job->level], job->block, size);
+    job->kept_sizes[job->level] = is_whole ? size : 0;
     return TALLY_OK;
 }
 
@@ -76,14 +109,20 @@ static long peak_bytes(void) {
 
 int main(int argc, char **argv) {
     static simulation job;
-    int metric_count = argc == 3 ? atoi(argv[2]) : 0;
+    int metric_count = argc == 3 || argc == 4 ? atoi(argv[2]) : 0;
     if (metric_count < 1 || metric_count > MOST_METRICS) {
-        fprintf(stderr, "usage: merge RANKS METRICS, with at most %d metrics\n", MOST_METRICS);
+        fprintf(stderr, "usage: merge RANKS METRICS [tree], with at most %d metrics\n",
+                MOST_METRICS);
         return 2;
     }
     job.world_size = atoi(argv[1]);
-    tally_transport transport = {sizeof transport, "simulated", 0, job.world_size, &job,
-                                 all_gather,       NULL};
+    tally_transport transport = {.size = sizeof transport,
+                                 .name = "simulated",
+                                 .world_size = job.world_size,
+                                 .self = &job,
+                                 .all_gather = all_gather,
+                                 .start_swap = argc == 4 ? start_swap : NULL,
+                                 .finish = finish};
     tally_run_options options = tally_run_defaults();
     options.transport = &transport;
     tally_run *run;

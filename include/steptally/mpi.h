@@ -19,6 +19,14 @@ extern "C" {
 TALLY_API tally_status tally_mpi_connect(MPI_Comm communicator, double timeout,
                                          tally_transport *transport, tally_error *error);
 
+/* The same, for a struct of `size` bytes. The function above fills only the fields up to `release`,
+ * since its caller may know no others, so this macro sends a call to it here. */
+TALLY_API tally_status tally_mpi_connect_sized(MPI_Comm communicator, double timeout,
+                                               tally_transport *transport, size_t size,
+                                               tally_error *error);
+#define tally_mpi_connect(communicator, timeout, transport, error)                                 \
+    tally_mpi_connect_sized(communicator, timeout, transport, sizeof(tally_transport), error)
+
 #ifdef __cplusplus
 }
 #endif

@@ -9,8 +9,8 @@
  * ranks. Returns 1 with `*transport` filled, which must be released; 0 for the serial back end,
  * which needs none; or -1 with an exception set.
  *
- * The transport's functions run Python code, and let other threads run while they wait. Its
- * all_gather gives TALLY_SYNC with no exception set, or TALLY_INTERRUPTED with one, as on Ctrl-C.
+ * The transport's functions run Python code, and let other threads run while they wait. They
+ * give TALLY_SYNC with no exception set, or TALLY_INTERRUPTED with one, as on Ctrl-C.
  * Its release leaves a pending exception as it is. */
 int ext_connect(PyObject *backend, PyObject *group, PyObject *timeout, tally_transport *transport);
 

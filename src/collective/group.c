@@ -131,7 +131,7 @@ tally_status tally_round_finish(tally_group *group, tally_error *error) {
 
     bool agreed = true;
     for (int rank = 0; rank < group->gather.transport.world_size; rank++) {
-        const tally_frame *theirs = &group->gather.frames[rank];
+        const tally_frame *theirs = tally_frame_of(&group->gather, rank);
         group->payloads[rank] = theirs->body;
         group->purposes[rank] = tally_get_sized(&group->payloads[rank]);
         if (theirs->call != TALLY_CALL_COLLECTIVE || group->purposes[rank].failed)

@@ -1,4 +1,4 @@
-/* What a reducer's frame holds. Only ranks of one release ever read it, and gather.c checks that.
+/* What a reducer's frame holds. Only ranks of one release ever read it, and blocks.c checks that.
  *
  * body     varint  the place of this rank's call; then for each scope:
  *          varint  the number of metrics that the ranks have agreed on
@@ -42,6 +42,27 @@ typedef struct tally_seconds {
     double step;
     double epoch;
 } tally_seconds;
+
+typedef struct tally_nanoseconds {
+    uint64_t step;
+    uint64_t epoch;
+} tally_nanoseconds;
+
+/* What a body has for a scope, before its sections. */
+typedef struct tally_scope_head {
+    uint64_t agreed_count;
+    tally_cursor declarations;
+    tally_nanoseconds open;
+} tally_scope_head;
+
+static inline tally_scope_head tally_get_scope_head(tally_cursor *in) {
+    tally_scope_head head;
+    head.agreed_count = tally_get_varint(in);
+    head.declarations = tally_get_sized(in);
+    head.open.step = tally_get_varint(in);
+    head.open.epoch = tally_get_varint(in);
+    return head;
+}
 
 enum {
     TALLY_STAMPED = 8,  /* `wall_time` is when the commit was made. A logged one wins over it. */

@@ -2,55 +2,44 @@
 
 #include <stdlib.h>
 
-#include "base/crc32c.h"
-#include "base/limits.h"
+#include "base/array.h"
 #include "base/structs.h"
 
-/* Every block starts with this, followed by the body and the tail as far as they fit. The first
- * block's size, the magic and the version must never move, so that releases can refuse each other.
- */
-typedef struct header {
-    uint16_t magic;
-    uint8_t version;
-    uint8_t call;
-    uint32_t body_length;
-    uint32_t tail_length;
-    uint32_t body_crc;
-    uint32_t tail_crc;
-    uint32_t crc; /* Of the fields above. */
-} header;
-
-enum { MAGIC = 0x7954, VERSION = 2, FIRST_BLOCK_SIZE = 256, KEPT_BUFFER_SIZE = 1 << 20 };
-
-/* Body lengths by which a rank that has no frame to send fails all ranks at once. */
-#define TOO_LARGE UINT32_MAX
-#define OUT_OF_MEMORY (UINT32_MAX - 1)
+static tally_status check_transport(const tally_transport *transport, tally_error *error) {
+    if (!transport->name || !transport->all_gather || transport->rank < 0 ||
+        transport->rank >= transport->world_size)
+        return tally_fail(error, TALLY_INVALID,
+                          "a transport needs a name, an all_gather, and a rank below its world "
+                          "size; this one has rank %d of %d",
+                          transport->rank, transport->world_size);
+    if ((transport->start_all_gather || transport->start_swap) && !transport->finish)
+        return tally_fail(error, TALLY_INVALID,
+                          "a transport with start_all_gather or start_swap needs a finish too");
+    return TALLY_OK;
+}
 
 tally_status tally_gather_init(tally_gather *gather, const tally_transport *transport,
                                tally_error *error) {
-    *gather = (tally_gather){
-        .transport = {.size = sizeof *transport, .name = "serial", .world_size = 1},
-        .block_size = FIRST_BLOCK_SIZE,
-    };
+    *gather =
+        (tally_gather){.transport = {.size = sizeof *transport, .name = "serial", .world_size = 1}};
+    tally_transport *own = &gather->transport;
+    tally_status status = TALLY_OK;
     if (transport) {
         if (!TALLY_IS_SIZED(transport))
             return tally_fail(error, TALLY_INVALID, "set the transport's size to its sizeof");
-        TALLY_COPY_FIELDS(&gather->transport, transport);
-        if (!transport->name || !transport->all_gather || transport->rank < 0 ||
-            transport->rank >= transport->world_size) {
-            tally_gather_disconnect(gather);
-            return tally_fail(error, TALLY_INVALID,
-                              "a transport needs a name, an all_gather, and a rank below its world "
-                              "size; this one has rank %d of %d",
-                              transport->rank, transport->world_size);
-        }
+        TALLY_COPY_FIELDS(own, transport);
+        status = check_transport(own, error);
     }
-    gather->frames = calloc((size_t)gather->transport.world_size, sizeof *gather->frames);
-    if (!gather->frames) {
+    if (status == TALLY_OK) {
+        bool has_tree = own->start_swap && tally_tree_pays(own->world_size);
+        size_t frame_count = has_tree ? 1 : (size_t)own->world_size;
+        if (!TALLY_RESERVE(gather->frames, gather->frame_capacity, frame_count) ||
+            (has_tree && !tally_tree_init(&gather->tree, own)))
+            status = tally_fail_memory(error);
+    }
+    if (status != TALLY_OK)
         tally_gather_disconnect(gather);
-        return tally_fail_memory(error);
-    }
-    return TALLY_OK;
+    return status;
 }
 
 void tally_gather_disconnect(tally_gather *gather) {
@@ -65,245 +54,264 @@ void tally_gather_disconnect(tally_gather *gather) {
 
 void tally_gather_free(tally_gather *gather) {
     free(gather->frames);
+    free(gather->first_ranks);
     gather->frames = NULL;
-    tally_buffer_free(&gather->sent);
-    tally_buffer_free(&gather->blocks);
-    tally_buffer_free(&gather->overflow);
-    tally_buffer_free(&gather->joined);
+    gather->first_ranks = NULL;
+    tally_blocks_free(&gather->blocks);
+    tally_tree_free(&gather->tree);
 }
 
-/* Rounds up to one of four sizes an octave, because JAX and XLA compile anew for each size. */
-static size_t round_size(size_t size) {
-    if (size <= FIRST_BLOCK_SIZE)
-        return FIRST_BLOCK_SIZE;
-    size_t grain = (size_t)1 << (61 - __builtin_clzll(size));
-    return (size + grain - 1) & ~(grain - 1);
-}
-
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
-
-/* Empties a buffer and makes room. What one large frame needed is given back. */
-static bool prepare(tally_buffer *buffer, size_t size) {
-    if (buffer->capacity > KEPT_BUFFER_SIZE && buffer->capacity / 4 > size)
-        tally_buffer_free(buffer);
-    tally_buffer_clear(buffer);
-    return tally_buffer_reserve(buffer, size);
-}
-
-static header header_of(const tally_frame *frame) {
-    header head = {.magic = MAGIC, .version = VERSION, .call = (uint8_t)frame->call};
-    size_t body = tally_cursor_left(&frame->body);
-    size_t tail = tally_cursor_left(&frame->tail);
-    if (frame->body.failed || frame->tail.failed) {
-        head.body_length = OUT_OF_MEMORY;
-    } else if (body + tail > TALLY_MAX_FRAME_BYTES) {
-        head.body_length = TOO_LARGE;
-    } else {
-        head.body_length = (uint32_t)body;
-        head.tail_length = (uint32_t)tail;
-        head.body_crc = tally_crc32c(0, frame->body.at, body);
-        head.tail_crc = tail ? tally_crc32c(0, frame->tail.at, tail) : 0;
+tally_frame *tally_frame_of(const tally_gather *gather, int rank) {
+    if (gather->frame_count == gather->transport.world_size)
+        return &gather->frames[rank];
+    int low = 0;
+    for (int high = gather->frame_count; high - low > 1;) {
+        int middle = low + (high - low) / 2;
+        *(gather->first_ranks[middle] <= rank ? &low : &high) = middle;
     }
-    head.crc = tally_crc32c(0, &head, offsetof(header, crc));
-    return head;
+    return &gather->frames[low];
 }
 
-/* Puts `count` bytes of the body and tail from `offset` on, and zeros past their end. */
-static void put_slice(tally_buffer *out, const tally_frame *frame, size_t offset, size_t count) {
-    const tally_cursor *parts[] = {&frame->body, &frame->tail};
-    for (size_t i = 0; i < 2; i++) {
-        size_t length = tally_cursor_left(parts[i]);
-        size_t skipped = smaller(offset, length);
-        size_t taken = smaller(count, length - skipped);
-        if (taken)
-            tally_put_bytes(out, parts[i]->at + skipped, taken);
-        offset -= skipped;
-        count -= taken;
-    }
-    memset(out->data + out->length, 0, count);
-    out->length += count;
+/* ---- Frames that cannot be merged go along the tree as a list, in which equal neighbours share
+ * an item: a varint for how many ranks it stands for, the sized body and the sized tail. ---- */
+
+typedef struct item {
+    uint64_t rank_count;
+    tally_cursor body, tail;
+} item;
+
+static void put_item(tally_buffer *out, const item *one) {
+    tally_put_varint(out, one->rank_count);
+    tally_put_sized(out, one->body.at, tally_cursor_left(&one->body));
+    tally_put_sized(out, one->tail.at, tally_cursor_left(&one->tail));
 }
 
-static tally_status all_gather(tally_gather *gather, tally_buffer *into, tally_error *error) {
-    const tally_transport *transport = &gather->transport;
-    size_t size = gather->sent.length;
-    if (!prepare(into, size * (size_t)transport->world_size))
-        return tally_fail_memory(error);
-    tally_error unused;
-    return transport->all_gather(transport->self, gather->sent.data, size, into->data,
-                                 error ? error : &unused);
+/* Takes its ranks off `*ranks_left`. False for nonsense. */
+static bool get_item(tally_cursor *in, int *ranks_left, item *one) {
+    one->rank_count = tally_get_varint(in);
+    one->body = tally_get_sized(in);
+    one->tail = tally_get_sized(in);
+    if (in->failed || !one->rank_count || one->rank_count > (uint64_t)*ranks_left)
+        return false;
+    *ranks_left -= (int)one->rank_count;
+    return true;
 }
 
-static header header_at(const tally_gather *gather, int rank) {
-    header head;
-    memcpy(&head, gather->blocks.data + (size_t)rank * gather->block_size, sizeof head);
-    return head;
+static bool are_equal(const tally_cursor *a, const tally_cursor *b) {
+    size_t length = tally_cursor_left(a);
+    return length == tally_cursor_left(b) && memcmp(a->at, b->at, length) == 0;
 }
 
-tally_status tally_fail_frame(tally_error *error, int rank) {
-    return tally_fail(error, TALLY_SYNC,
-                      "the frame from rank %d is damaged; check that nothing else uses the run's "
-                      "group, and the network between the ranks",
-                      rank);
-}
-
-static tally_status check_header(header head, int rank, tally_error *error) {
-    if (head.magic == MAGIC && head.version != VERSION)
-        return tally_fail(error, TALLY_SYNC,
-                          "rank %d sends frames of version %d, and this rank of version %d; "
-                          "install the same steptally on all ranks",
-                          rank, head.version, VERSION);
-    if (head.magic != MAGIC || head.call > TALLY_CALL_COLLECTIVE ||
-        head.crc != tally_crc32c(0, &head, offsetof(header, crc)))
-        return tally_fail_frame(error, rank);
-    if (head.body_length == OUT_OF_MEMORY)
-        return tally_fail(error, TALLY_SYNC, "rank %d is out of memory", rank);
-    if ((uint64_t)head.body_length + head.tail_length > TALLY_MAX_FRAME_BYTES)
-        return tally_fail(error, TALLY_SYNC,
-                          "rank %d has more than %d MiB to send at once; exchange more often, or "
-                          "send less",
-                          rank, TALLY_MAX_FRAME_BYTES >> 20);
-    return TALLY_OK;
-}
-
-static size_t travelling_tail(const tally_gather *gather, header head) {
-    return gather->lowest == TALLY_CALL_COMMIT ? 0 : head.tail_length;
-}
-
-/* Gathers the rest of the frames that did not fit, and joins each of them to its start. */
-static tally_status gather_overflow(tally_gather *gather, const tally_frame *mine, size_t longest,
-                                    tally_error *error) {
-    size_t room = gather->block_size - sizeof(header);
-    size_t size = round_size(longest - room);
-    if (!prepare(&gather->sent, size))
-        return tally_fail_memory(error);
-    put_slice(&gather->sent, mine, room, size);
-    TALLY_TRY(all_gather(gather, &gather->overflow, error));
-
-    for (int rank = 0; rank < gather->transport.world_size; rank++) {
-        header head = header_at(gather, rank);
-        size_t length = head.body_length + travelling_tail(gather, head);
-        if (length <= room)
-            continue;
-        const uint8_t *block = gather->blocks.data + (size_t)rank * gather->block_size;
-        tally_put_bytes(&gather->joined, block + sizeof head, room);
-        tally_put_bytes(&gather->joined, gather->overflow.data + (size_t)rank * size,
-                        length - room);
-    }
-    prepare(&gather->overflow, 0);
-    return gather->joined.failed ? tally_fail_memory(error) : TALLY_OK;
-}
-
-static tally_status unpack_frames(tally_gather *gather, tally_error *error) {
-    size_t joined_offset = 0;
-    for (int rank = 0; rank < gather->transport.world_size; rank++) {
-        header head = header_at(gather, rank);
-        size_t tail = travelling_tail(gather, head);
-        size_t length = head.body_length + tail;
-        const uint8_t *at = gather->blocks.data + (size_t)rank * gather->block_size + sizeof head;
-        if (length > gather->block_size - sizeof head) {
-            at = gather->joined.data + joined_offset;
-            joined_offset += length;
+static tally_status join_lists(void *context, tally_pair *pair, tally_error *error) {
+    (void)context;
+    item last = {0}, next;
+    for (int side = 0; side < 2; side++) {
+        for (int left = pair->spans[side].count; left; last = next) {
+            if (!get_item(&pair->frames[side].body, &left, &next))
+                return tally_fail_frame(error, pair->spans[side].first);
+            if (!last.rank_count)
+                continue;
+            if (are_equal(&last.body, &next.body) && are_equal(&last.tail, &next.tail))
+                next.rank_count += last.rank_count;
+            else
+                put_item(pair->body, &last);
         }
-        if (tally_crc32c(0, at, head.body_length) != head.body_crc ||
-            (tail && tally_crc32c(0, at + head.body_length, tail) != head.tail_crc))
-            return tally_fail_frame(error, rank);
-        gather->frames[rank] = (tally_frame){head.call, tally_cursor_over(at, head.body_length),
-                                             tally_cursor_over(at + head.body_length, tail)};
+    }
+    put_item(pair->body, &last);
+    return TALLY_OK;
+}
+
+static tally_status add_frame(tally_gather *gather, int first_rank, tally_frame frame,
+                              tally_error *error) {
+    size_t count = (size_t)gather->frame_count + 1;
+    if (!TALLY_RESERVE(gather->frames, gather->frame_capacity, count) ||
+        !TALLY_RESERVE(gather->first_ranks, gather->first_rank_capacity, count))
+        return tally_fail_memory(error);
+    gather->first_ranks[gather->frame_count] = first_rank;
+    gather->frames[gather->frame_count++] = frame;
+    return TALLY_OK;
+}
+
+static tally_status unpack_list(tally_gather *gather, tally_frame list, tally_error *error) {
+    for (int left = gather->transport.world_size; left;) {
+        int first_rank = gather->transport.world_size - left;
+        item one;
+        if (!get_item(&list.body, &left, &one))
+            return tally_fail_frame(error, first_rank);
+        TALLY_TRY(
+            add_frame(gather, first_rank, (tally_frame){list.call, one.body, one.tail}, error));
     }
     return TALLY_OK;
 }
 
-/* Sizes the next block for the longest of the recent frames. Only a commit's frame is likely to
- * come again soon, so any other may grow the block only by steps. */
-static void adapt_block_size(tally_gather *gather, size_t longest) {
-    size_t need = sizeof(header) + longest;
-    if (gather->lowest != TALLY_CALL_COMMIT)
-        need = smaller(need, larger(4096, 2 * gather->block_size));
-    gather->recent_needs[gather->gather_count++ % TALLY_GATHER_MEMORY] = need;
-    for (size_t i = 0; i < TALLY_GATHER_MEMORY; i++)
-        need = larger(need, gather->recent_needs[i]);
-    gather->block_size = round_size(need);
+/* ---- With an all-gather ---- */
+
+static tally_status start_all_gather(tally_gather *gather, bool is_split, tally_error *error) {
+    gather->stage = TALLY_GATHERING;
+    gather->is_merged = false;
+    gather->frame_count = gather->transport.world_size;
+    if (!TALLY_RESERVE(gather->frames, gather->frame_capacity, (size_t)gather->frame_count))
+        return tally_fail_memory(error);
+    tally_move move = {&gather->transport, TALLY_ALL_RANKS, is_split,
+                       &gather->sizing,    gather->mine,    gather->frames};
+    return tally_blocks_start(&gather->blocks, &move, error);
+}
+
+static void end_all_gather(tally_gather *gather) {
+    gather->stage = TALLY_GATHERED;
+    gather->lowest = gather->blocks.lowest;
+    gather->callers.calls = 0;
+    for (int rank = 0; rank < gather->frame_count; rank++)
+        tally_add_caller(&gather->callers, gather->frames[rank].call, rank);
+}
+
+/* ---- Along the tree ---- */
+
+static tally_status start_walk(tally_gather *gather, tally_frame *first, tally_error *error) {
+    tally_tree *tree = &gather->tree;
+    const tally_frame *mine = &gather->mine;
+    gather->stage = first ? TALLY_SECOND_WALK : TALLY_FIRST_WALK;
+    tree->merge = gather->is_merged ? gather->merger->merge : join_lists;
+    tree->context = gather->merger_context;
+    /* It writes to other buffers than `first` lies in. */
+    tally_buffer *body = tally_tree_begin(tree, gather->transport.rank, mine->call);
+    tally_cursor tail = tally_cursor_over(NULL, 0);
+    if (mine->body.failed || mine->tail.failed)
+        body->failed = true;
+    else if (tally_cursor_left(&mine->body) + tally_cursor_left(&mine->tail) > tree->most_bytes)
+        tally_tree_give_up(tree);
+    else if (gather->is_merged)
+        TALLY_TRY(gather->merger->pack(gather->merger_context, mine, first, body, &tail, error));
+    else
+        put_item(body, &(item){1, mine->body, mine->tail});
+    return tally_tree_start(tree, &gather->blocks, &gather->transport, tail, error);
+}
+
+/* What must follow a walk is left to the finish, where all ranks are at the same point. */
+static tally_status end_walk(tally_gather *gather, bool may_wait, tally_error *error) {
+    gather->callers = gather->tree.callers;
+    TALLY_TRY(tally_check_calls(gather, TALLY_CALL_CLOSE, error));
+    if (gather->tree.outcome == TALLY_TOO_LONG) /* The limit is on each rank's own frame. */
+        return may_wait ? start_all_gather(gather, false, error) : TALLY_OK;
+    tally_frame merged = tally_tree_result(&gather->tree);
+    if (gather->is_merged && !gather->merger->unpack(gather->merger_context, &merged)) {
+        if (gather->stage == TALLY_SECOND_WALK)
+            return tally_fail_frame(error, gather->blocks.move.peer);
+        return may_wait ? start_walk(gather, &merged, error) : TALLY_OK;
+    }
+    gather->stage = TALLY_GATHERED;
+    gather->lowest = merged.call;
+    gather->frame_count = 0;
+    return gather->is_merged ? add_frame(gather, 0, merged, error)
+                             : unpack_list(gather, merged, error);
+}
+
+/* ---- Either way ---- */
+
+static tally_status check_connected(const tally_gather *gather, tally_error *error) {
+    if (!gather->transport.all_gather)
+        return tally_fail(error, TALLY_CLOSED, "the connection to the other ranks is closed");
+    return TALLY_OK;
+}
+
+static tally_status go_on(tally_gather *gather, bool may_wait, tally_error *error) {
+    TALLY_TRY(check_connected(gather, error));
+    do {
+        if (gather->stage == TALLY_GATHERING) {
+            TALLY_TRY(tally_blocks_go_on(&gather->blocks, may_wait, error));
+            if (gather->blocks.stage == TALLY_MOVED)
+                end_all_gather(gather);
+        } else {
+            TALLY_TRY(tally_tree_go_on(&gather->tree, &gather->blocks, may_wait, error));
+            if (!tally_tree_is_walking(&gather->tree))
+                TALLY_TRY(end_walk(gather, may_wait, error));
+        }
+    } while (may_wait && gather->stage != TALLY_GATHERED);
+    return TALLY_OK;
+}
+
+static tally_status gather_alone(tally_gather *gather, const tally_frame *mine,
+                                 tally_error *error) {
+    gather->frames[0] = *mine;
+    gather->frame_count = 1;
+    gather->lowest = mine->call;
+    return mine->body.failed || mine->tail.failed ? tally_fail_memory(error) : TALLY_OK;
+}
+
+enum { MERGES = 1, RETURNS_EARLY = 2 };
+
+static tally_status start(tally_gather *gather, const tally_frame *mine, unsigned how,
+                          tally_error *error) {
+    tally_error unused;
+    error = error ? error : &unused;
+    TALLY_TRY(check_connected(gather, error));
+    gather->mine = *mine;
+    bool has_tree = gather->tree.sizings;
+    gather->is_merged = has_tree && how & MERGES && gather->merger;
+    gather->blocks.waited = 0;
+    bool returns_early = how & RETURNS_EARLY && (has_tree || gather->transport.start_all_gather);
+    TALLY_TRY(has_tree ? start_walk(gather, NULL, error)
+                       : start_all_gather(gather, returns_early, error));
+    return returns_early ? TALLY_OK : go_on(gather, true, error);
 }
 
 tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine,
                                  tally_error *error) {
-    int world_size = gather->transport.world_size;
-    gather->lowest = mine->call;
-    if (world_size == 1) {
-        gather->frames[0] = *mine;
-        return mine->body.failed || mine->tail.failed ? tally_fail_memory(error) : TALLY_OK;
-    }
-    if (!gather->transport.all_gather)
-        return tally_fail(error, TALLY_CLOSED, "the connection to the other ranks is closed");
-
-    header head = header_of(mine);
-    size_t room = gather->block_size - sizeof head;
-    if (!prepare(&gather->sent, gather->block_size))
-        return tally_fail_memory(error);
-    tally_put_bytes(&gather->sent, &head, sizeof head);
-    put_slice(&gather->sent, mine, 0, room);
-    TALLY_TRY(all_gather(gather, &gather->blocks, error));
-
-    size_t longest_body = 0;
-    size_t longest_whole = 0;
-    for (int rank = 0; rank < world_size; rank++) {
-        head = header_at(gather, rank);
-        TALLY_TRY(check_header(head, rank, error));
-        if (head.call < gather->lowest)
-            gather->lowest = head.call;
-        longest_body = larger(longest_body, head.body_length);
-        longest_whole = larger(longest_whole, (size_t)head.body_length + head.tail_length);
-    }
-    size_t longest = gather->lowest == TALLY_CALL_COMMIT ? longest_body : longest_whole;
-    prepare(&gather->joined, 0);
-    if (longest > room)
-        TALLY_TRY(gather_overflow(gather, mine, longest, error));
-    TALLY_TRY(unpack_frames(gather, error));
-    adapt_block_size(gather, longest);
-    return TALLY_OK;
+    return gather->transport.world_size == 1 ? gather_alone(gather, mine, error)
+                                             : start(gather, mine, MERGES, error);
 }
 
 tally_status tally_gather_start(tally_gather *gather, const tally_frame *mine, tally_error *error) {
-    return tally_gather_frames(gather, mine, error);
+    return gather->transport.world_size == 1 ? gather_alone(gather, mine, error)
+                                             : start(gather, mine, MERGES | RETURNS_EARLY, error);
 }
 
 bool tally_gather_overlaps(const tally_gather *gather) {
-    (void)gather;
-    return false;
+    const tally_transport *transport = &gather->transport;
+    return transport->world_size > 1 && transport->is_done &&
+           (gather->tree.sizings || transport->start_all_gather);
 }
 
 tally_status tally_gather_advance(tally_gather *gather, bool *is_ready, tally_error *error) {
-    (void)gather, (void)error;
-    *is_ready = true;
+    tally_error unused;
+    if (gather->stage != TALLY_GATHERED)
+        TALLY_TRY(go_on(gather, false, error ? error : &unused));
+    *is_ready = gather->stage == TALLY_GATHERED;
     return TALLY_OK;
 }
 
 tally_status tally_gather_finish(tally_gather *gather, tally_error *error) {
-    (void)gather, (void)error;
-    return TALLY_OK;
+    tally_error unused;
+    return gather->stage == TALLY_GATHERED ? TALLY_OK
+                                           : go_on(gather, true, error ? error : &unused);
 }
 
 tally_status tally_check_calls(const tally_gather *gather, tally_call highest_uneven,
                                tally_error *error) {
     static const char *const names[] = {"commit", "flush",           "end_epoch", "close",
                                         "Run",    "load_state_dict", "rewind",    "a collective"};
-    tally_call first = gather->frames[0].call;
-    for (int rank = 1; rank < gather->transport.world_size; rank++) {
-        tally_call call = gather->frames[rank].call;
-        if (call != first && (call > highest_uneven || first > highest_uneven))
-            return tally_fail(error, TALLY_SYNC,
-                              "rank 0 called %s while rank %d called %s; all ranks must call Run, "
-                              "load_state_dict and rewind together",
-                              names[first], rank, names[call]);
+    const tally_callers *callers = &gather->callers;
+    if (tally_calls_agree(callers, highest_uneven))
+        return TALLY_OK;
+    int first = 0, other = -1;
+    while (!(callers->calls >> first & 1) || callers->ranks[first])
+        first++;
+    for (unsigned left = callers->calls & ~(1U << first); left; left &= left - 1) {
+        int call = __builtin_ctz(left);
+        if ((call > (int)highest_uneven || first > (int)highest_uneven) &&
+            (other < 0 || callers->ranks[call] < callers->ranks[other]))
+            other = call;
     }
-    return TALLY_OK;
+    return tally_fail(error, TALLY_SYNC,
+                      "rank 0 called %s while rank %d called %s; all ranks must call Run, "
+                      "load_state_dict and rewind together",
+                      names[first], callers->ranks[other], names[other]);
 }
 
 tally_status tally_gather_messages(tally_gather *gather, tally_call call,
                                    const tally_buffer *message, tally_error *error) {
     tally_frame frame = {call, tally_cursor_over(NULL, 0), tally_cursor_of(message)};
-    TALLY_TRY(tally_gather_frames(gather, &frame, error));
+    TALLY_TRY(gather->transport.world_size == 1 ? gather_alone(gather, &frame, error)
+                                                : start(gather, &frame, 0, error));
     return tally_check_calls(gather, TALLY_CALL_COMMIT, error);
 }

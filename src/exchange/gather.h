@@ -1,50 +1,54 @@
-/* Gathers one frame of any length from every rank, over a transport that moves equal blocks.
- *
- * The ranks agree on the block size from the frames that they have all seen. A frame that does not
- * fit costs a second collective. */
+/* Gathers one frame of any length from every rank: with one all-gather, or in a large job along a
+ * tree, on which the frames of neighbouring ranks become one. */
 #ifndef TALLY_EXCHANGE_GATHER_H
 #define TALLY_EXCHANGE_GATHER_H
 
-#include "base/buffer.h"
-#include "steptally/transport.h"
+#include "exchange/tree.h"
 
-/* What a rank is doing. The first four are ordered: in an exchange, the lowest completes. */
-typedef enum tally_call {
-    TALLY_CALL_COMMIT = 0,
-    TALLY_CALL_FLUSH = 1,
-    TALLY_CALL_END_EPOCH = 2,
-    TALLY_CALL_CLOSE = 3,
-    TALLY_CALL_OPEN = 4,
-    TALLY_CALL_LOAD_STATE = 5,
-    TALLY_CALL_REWIND = 6,
-    TALLY_CALL_COLLECTIVE = 7 /* One of the typed collectives; the body says which. */
-} tally_call;
-
-static inline bool tally_call_closes_windows(tally_call call) {
-    return call == TALLY_CALL_END_EPOCH || call == TALLY_CALL_CLOSE;
-}
-
-/* A cursor that has failed stands for a frame that there was no memory to write. */
-typedef struct tally_frame {
-    tally_call call;
-    tally_cursor body;
-    /* Travels only if no rank is in a commit, and arrives empty otherwise. A waiting rank's open
-     * windows go here, so that they never slow the commits that it answers. */
-    tally_cursor tail;
-} tally_frame;
-
-enum { TALLY_GATHER_MEMORY = 8 };
+/* How frames of some kind become one on the tree. That may take a second walk. */
+typedef struct tally_merger {
+    /* Writes what this rank gives to a walk, and may set `*tail`. For a second walk, `first` is
+     * what the first one gave, as `unpack` left it. */
+    tally_status (*pack)(void *context, const tally_frame *mine, tally_frame *first,
+                         tally_buffer *body, tally_cursor *tail, tally_error *error);
+    tally_merge merge;
+    /* Turns what a walk gave into a frame like a rank's own. False if it takes a second walk. */
+    bool (*unpack)(void *context, tally_frame *merged);
+} tally_merger;
 
 typedef struct tally_gather {
     tally_transport transport;
-    tally_frame *frames; /* By rank, until the next gather. */
-    tally_call lowest;   /* Of those frames. */
+    /* For all frames but messages. Without one, only equal frames become one. */
+    const tally_merger *merger;
+    void *merger_context;
 
-    size_t block_size;
-    size_t recent_needs[TALLY_GATHER_MEMORY];
-    size_t gather_count;
-    tally_buffer sent, blocks, overflow, joined;
+    /* These hold from the end of a gather to the start of the next. */
+    tally_frame mine;
+    tally_frame *frames; /* In order of rank. */
+    int *first_ranks;    /* Of each frame, if they are fewer than the ranks. */
+    int frame_count;
+    tally_call lowest;
+    tally_callers callers;
+    bool is_merged; /* The merger has made one frame of all, with a tail only as it sees fit. */
+
+    enum { TALLY_GATHERED, TALLY_GATHERING, TALLY_FIRST_WALK, TALLY_SECOND_WALK } stage;
+    size_t frame_capacity, first_rank_capacity;
+    tally_blocks blocks;
+    tally_sizing sizing; /* Of the all-gather. */
+    tally_tree tree;
 } tally_gather;
+
+/* The ranks that a gathered frame stands for. */
+static inline tally_span tally_span_of(const tally_gather *gather, int index) {
+    int world_size = gather->transport.world_size;
+    if (gather->frame_count == world_size)
+        return (tally_span){index, 1};
+    int end = index + 1 < gather->frame_count ? gather->first_ranks[index + 1] : world_size;
+    return (tally_span){gather->first_ranks[index], end - gather->first_ranks[index]};
+}
+
+/* The gathered frame that stands for `rank`. */
+tally_frame *tally_frame_of(const tally_gather *gather, int rank);
 
 /* Takes over `transport`, also on failure; NULL is the serial transport. */
 tally_status tally_gather_init(tally_gather *gather, const tally_transport *transport,
@@ -59,10 +63,9 @@ void tally_gather_free(tally_gather *gather);
 tally_status tally_gather_frames(tally_gather *gather, const tally_frame *mine, tally_error *error);
 
 /* The same in two halves, between which the caller may do other work. One gather is under way at a
- * time, and the bytes of `mine` must stay as they are until it has finished. `frames` and `lowest`
- * mean nothing in between. A transport that cannot start a call and return does all its waiting in
- * the first half. After a failure of any of the three, only disconnect and free may follow; they
- * may also follow the start. */
+ * time, and the bytes of `mine` must stay as they are until it has finished. A transport that
+ * cannot start a call and return does all its waiting in one of the halves. After a failure of any
+ * of the three, only disconnect and free may follow; they may also follow the start. */
 tally_status tally_gather_start(tally_gather *gather, const tally_frame *mine, tally_error *error);
 /* Does what can be done without waiting; it need not be called. `*is_ready` says that the finish
  * will not wait. That differs between ranks, so no result may depend on it. */
@@ -81,8 +84,5 @@ tally_status tally_check_calls(const tally_gather *gather, tally_call highest_un
 /* Collective. Gathers a message from each rank as its frame's tail. All must be in `call`. */
 tally_status tally_gather_messages(tally_gather *gather, tally_call call,
                                    const tally_buffer *message, tally_error *error);
-
-/* Fills `error` for a frame that makes no sense, and returns TALLY_SYNC. */
-tally_status tally_fail_frame(tally_error *error, int rank);
 
 #endif

@@ -5,10 +5,13 @@
 #include "base/array.h"
 
 typedef struct tally_sender {
+    tally_frame *frame;
     tally_origin origin;
     size_t first_declared;
     uint64_t place;
+    bool tail_counts;
     tally_cursor parts[TALLY_PART_COUNT];
+    tally_cursor rates; /* The body's, unread. */
 } sender;
 
 void tally_inbox_free(tally_inbox *inbox) {
@@ -16,91 +19,143 @@ void tally_inbox_free(tally_inbox *inbox) {
     free(inbox->declared);
 }
 
+/* Rates use the writer's clock. A writer that only waits for this exchange has no window open, and
+ * the lowest rank that has stands in. */
+static tally_status open_frames(tally_inbox *inbox, tally_frame *frames, int count,
+                                tally_call lowest, int writers, tally_error *error) {
+    if (!TALLY_RESERVE(inbox->senders, inbox->sender_capacity, (size_t)count + 1))
+        return tally_fail_memory(error);
+    inbox->frame_count = count;
+    inbox->clock = -1;
+    for (int i = 0; i < count; i++) {
+        sender *from = &inbox->senders[i];
+        from->frame = &frames[i];
+        from->origin.first_rank = i;
+        from->place = tally_get_varint(&frames[i].body);
+        if (frames[i].call == lowest && (inbox->clock < 0 || from->place < inbox->place ||
+                                         (from->place == inbox->place && i == writers))) {
+            inbox->clock = i;
+            inbox->place = from->place;
+        }
+    }
+    return TALLY_OK;
+}
+
 tally_status tally_inbox_open(tally_inbox *inbox, tally_gather *gather, int writer_rank,
                               tally_error *error) {
-    int world_size = gather->transport.world_size;
-    inbox->sender_count = (size_t)world_size + 1;
-    if (!TALLY_RESERVE(inbox->senders, inbox->sender_capacity, inbox->sender_count))
-        return tally_fail_memory(error);
-    inbox->own_rank = gather->transport.rank;
-    /* Rates use the writer's clock. A writer that only waits for this exchange has no window open,
-     * and the lowest rank that has stands in. */
-    inbox->clock_rank = -1;
-    for (int rank = 0; rank < world_size; rank++) {
-        uint64_t place = inbox->senders[rank].place = tally_get_varint(&gather->frames[rank].body);
-        if (gather->frames[rank].call == gather->lowest &&
-            (inbox->clock_rank < 0 || place < inbox->place ||
-             (place == inbox->place && rank == writer_rank))) {
-            inbox->clock_rank = rank;
-            inbox->place = place;
-        }
+    int count = gather->frame_count;
+    TALLY_TRY(open_frames(inbox, gather->frames, count, gather->lowest, writer_rank, error));
+    inbox->sender_count = (size_t)count + 1;
+    /* A merged frame no longer tells what this rank has declared, so its own is read too. */
+    sender *own = &inbox->senders[count];
+    if (gather->is_merged)
+        *own = (sender){.frame = &gather->mine,
+                        .origin.first_rank = gather->transport.rank,
+                        .place = tally_get_varint(&gather->mine.body)};
+    /* A rank's open windows count only when the others have come to its place. */
+    for (sender *from = inbox->senders; from < own + gather->is_merged; from++)
+        from->tail_counts =
+            tally_call_closes_windows(gather->lowest) && from->place == inbox->place;
+    return TALLY_OK;
+}
+
+tally_status tally_inbox_open_pair(tally_inbox *inbox, tally_pair *pair, int writers,
+                                   tally_error *error) {
+    tally_frame *frames = pair->frames;
+    tally_call lowest = frames[0].call < frames[1].call ? frames[0].call : frames[1].call;
+    TALLY_TRY(open_frames(inbox, frames, 2, lowest, writers, error));
+    inbox->sender_count = 2;
+    inbox->is_one_place = inbox->senders[0].place == inbox->senders[1].place;
+    for (int i = 0; i < 2; i++) {
+        inbox->senders[i].origin.first_rank = pair->spans[i].first;
+        inbox->senders[i].tail_counts = tally_cursor_left(&frames[i].tail);
     }
     return TALLY_OK;
 }
 
 static tally_status enter_declarations(tally_inbox *inbox, sender *from, tally_cursor in,
                                        tally_catalog *catalog, tally_error *error) {
-    while (tally_cursor_left(&in)) {
+    from->first_declared = inbox->declared_count;
+    for (; tally_cursor_left(&in); from->origin.declared_count++) {
         tally_declaration declaration;
-        size_t index = from->first_declared + from->origin.declared_count++;
         if (!tally_get_declaration(&in, &declaration))
             return tally_fail_frame(error, from->origin.first_rank);
-        if (!TALLY_RESERVE(inbox->declared, inbox->declared_capacity, index + 1))
+        if (!TALLY_RESERVE(inbox->declared, inbox->declared_capacity, inbox->declared_count + 1))
             return tally_fail_memory(error);
         TALLY_TRY(tally_catalog_enter(catalog, &declaration, from->origin.first_rank,
-                                      &inbox->declared[index], error));
+                                      &inbox->declared[inbox->declared_count++], error));
     }
     return TALLY_OK;
 }
 
-/* A rank's open windows count only when the others have come to its place. */
-static bool find_parts(sender *from, tally_frame *frame, bool tail_counts) {
+static bool find_body_parts(sender *from, tally_cursor *body) {
     for (tally_part part = TALLY_PART_COMMITS; part < TALLY_PART_COUNT; part++)
         from->parts[part] =
-            part <= TALLY_PART_RATES ? tally_get_sized(&frame->body) : tally_cursor_over(NULL, 0);
-    for (tally_part part = TALLY_PART_RATES; tail_counts && part < TALLY_PART_COUNT; part++)
-        from->parts[part] = tally_get_sized(&frame->tail);
-    return !frame->body.failed && !frame->tail.failed;
+            part <= TALLY_PART_RATES ? tally_get_sized(body) : tally_cursor_over(NULL, 0);
+    return !body->failed;
 }
 
-static double get_seconds(tally_cursor *in) {
-    uint64_t nanoseconds = tally_get_varint(in);
+static bool find_tail_parts(sender *from, tally_cursor *tail) {
+    for (tally_part part = TALLY_PART_RATES; from->tail_counts && part < TALLY_PART_COUNT; part++)
+        from->parts[part] = tally_get_sized(tail);
+    return !tail->failed;
+}
+
+static double to_seconds(uint64_t nanoseconds) {
     return (double)(nanoseconds ? nanoseconds : 1) * 1e-9;
+}
+
+static inline tally_status read_body(tally_inbox *inbox, sender *from, tally_catalog *catalog,
+                                     tally_error *error) {
+    tally_scope_head head = tally_get_scope_head(&from->frame->body);
+    if (head.agreed_count > catalog->names.count || !find_body_parts(from, &from->frame->body))
+        return tally_fail_frame(error, from->origin.first_rank);
+    from->rates = from->parts[TALLY_PART_RATES];
+    from->origin = (tally_origin){.first_rank = from->origin.first_rank,
+                                  .agreed_count = (uint32_t)head.agreed_count};
+    if (from == &inbox->senders[inbox->clock]) {
+        inbox->nanoseconds = head.open;
+        inbox->seconds = (tally_seconds){to_seconds(head.open.step), to_seconds(head.open.epoch)};
+    }
+    return enter_declarations(inbox, from, head.declarations, catalog, error);
+}
+
+tally_status tally_inbox_read_scope(tally_inbox *inbox, tally_catalog *catalog,
+                                    tally_error *error) {
+    inbox->declared_count = 0;
+    inbox->has_open_step = false;
+    for (int i = 0; i < inbox->frame_count; i++)
+        TALLY_TRY(read_body(inbox, &inbox->senders[i], catalog, error));
+    return TALLY_OK;
+}
+
+tally_status tally_inbox_read_tails(tally_inbox *inbox, tally_error *error) {
+    for (int i = 0; i < inbox->frame_count; i++) {
+        sender *from = &inbox->senders[i];
+        from->parts[TALLY_PART_RATES] = from->rates;
+        inbox->has_open_step |= from->tail_counts && tally_get_u8(&from->frame->tail);
+        if (!find_tail_parts(from, &from->frame->tail))
+            return tally_fail_frame(error, from->origin.first_rank);
+    }
+    return TALLY_OK;
 }
 
 tally_status tally_inbox_next_scope(tally_inbox *inbox, tally_gather *gather, tally_frame *local,
                                     tally_catalog *catalog, const tally_metric_list *declared,
                                     tally_error *error) {
-    int world_size = gather->transport.world_size;
-    bool has_tails = tally_call_closes_windows(gather->lowest);
-    uint32_t agreed_count = (uint32_t)catalog->names.count;
-    inbox->has_open_step = false;
-    size_t declared_count = 0;
-    for (int rank = 0; rank < world_size; rank++) {
-        sender *from = &inbox->senders[rank];
-        tally_frame *frame = &gather->frames[rank];
-        from->origin = (tally_origin){.first_rank = rank, .agreed_count = agreed_count};
-        from->first_declared = declared_count;
-        if (tally_get_varint(&frame->body) != agreed_count)
-            return tally_fail_frame(error, rank);
-        TALLY_TRY(enter_declarations(inbox, from, tally_get_sized(&frame->body), catalog, error));
-        declared_count += from->origin.declared_count;
-        double step_seconds = get_seconds(&frame->body);
-        double epoch_seconds = get_seconds(&frame->body);
-        if (rank == inbox->clock_rank)
-            inbox->seconds = (tally_seconds){step_seconds, epoch_seconds};
-        bool tail_counts = has_tails && from->place == inbox->place;
-        inbox->has_open_step |= tail_counts && tally_get_u8(&frame->tail);
-        if (!find_parts(from, frame, tail_counts))
-            return tally_fail_frame(error, rank);
-    }
+    TALLY_TRY(tally_inbox_read_scope(inbox, catalog, error));
+    if (tally_call_closes_windows(gather->lowest))
+        TALLY_TRY(tally_inbox_read_tails(inbox, error));
 
-    sender *own = &inbox->senders[world_size];
-    *own = inbox->senders[inbox->own_rank];
+    sender *own = &inbox->senders[inbox->frame_count];
+    if (gather->is_merged)
+        TALLY_TRY(read_body(inbox, own, catalog, error));
+    else
+        *own = inbox->senders[gather->transport.rank];
     own->origin.is_local = true;
-    if (own->origin.declared_count != declared->count ||
-        !find_parts(own, local, has_tails && own->place == inbox->place))
-        return tally_fail_frame(error, inbox->own_rank);
+    if (own->origin.declared_count != declared->count || !find_body_parts(own, &local->body) ||
+        !find_tail_parts(own, &local->tail))
+        return tally_fail_frame(error, gather->transport.rank);
     for (size_t i = 0; i < declared->count; i++)
         tally_catalog_link(catalog, inbox->declared[own->first_declared + i], declared->items[i]);
     return TALLY_OK;

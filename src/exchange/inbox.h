@@ -6,17 +6,19 @@
 #include "exchange/gather.h"
 #include "exchange/section.h"
 
-/* All zeros is ready for tally_inbox_open. */
+/* All zeros is ready to be opened. */
 typedef struct tally_inbox {
-    struct tally_sender *senders; /* One a rank, then this rank's local frame. */
+    struct tally_sender *senders; /* One a frame, then perhaps this rank's local frame. */
     size_t sender_count, sender_capacity;
-    uint32_t *declared; /* The catalog's number for each declaration of each rank. */
-    size_t declared_capacity;
-    int own_rank;
-    int clock_rank; /* The one that times the rates. */
+    int frame_count;
+    uint32_t *declared; /* The catalog's number for each declaration of each sender. */
+    size_t declared_count, declared_capacity;
+    int clock; /* The sender that times the rates. */
 
     uint64_t place;     /* The lowest of the ranks that are in the lowest call. */
+    bool is_one_place;  /* All senders are there. */
     bool has_open_step; /* Some rank closes a step window that has a value. */
+    tally_nanoseconds nanoseconds;
     tally_seconds seconds;
 } tally_inbox;
 
@@ -31,6 +33,13 @@ tally_status tally_inbox_open(tally_inbox *inbox, tally_gather *gather, int writ
 tally_status tally_inbox_next_scope(tally_inbox *inbox, tally_gather *gather, tally_frame *local,
                                     tally_catalog *catalog, const tally_metric_list *declared,
                                     tally_error *error);
+
+/* The same for two frames on the tree. `writers` is the one that has the writer's clock, or else 0.
+ * A scope's tails are read apart from its bodies, and then take the place of their rates. */
+tally_status tally_inbox_open_pair(tally_inbox *inbox, tally_pair *pair, int writers,
+                                   tally_error *error);
+tally_status tally_inbox_read_scope(tally_inbox *inbox, tally_catalog *catalog, tally_error *error);
+tally_status tally_inbox_read_tails(tally_inbox *inbox, tally_error *error);
 
 /* Whether any rank has another section in that part. */
 bool tally_inbox_has(const tally_inbox *inbox, tally_part part);

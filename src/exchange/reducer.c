@@ -23,6 +23,11 @@ tally_status tally_reducer_connect(tally_job_reducer *reducer, const tally_trans
     double now = tally_steady_time();
     tally_gather_free(&reducer->gather);
     TALLY_TRY(tally_gather_init(&reducer->gather, transport, error));
+    reducer->merging.scopes = reducer->scopes;
+    reducer->merging.scope_count = reducer->scope_count;
+    reducer->merging.is_writer = reducer->gather.transport.rank == reducer->writer_rank;
+    reducer->gather.merger = &tally_frame_merger;
+    reducer->gather.merger_context = &reducer->merging;
     for (unsigned i = 0; i < reducer->scope_count; i++) {
         tally_scope *scope = &reducer->scopes[i];
         scope->started = (tally_seconds){now, now};
@@ -47,6 +52,7 @@ void tally_reducer_free(tally_job_reducer *reducer) {
     tally_lanes_free(&reducer->tail);
     tally_inbox_free(&reducer->inbox);
     tally_section_free(&reducer->section);
+    tally_merging_free(&reducer->merging);
 }
 
 /* ---- Sending ---- */
@@ -86,7 +92,8 @@ tally_status tally_reducer_start(tally_job_reducer *reducer, tally_request *requ
     body->shared.failed |= body->local.failed || tail->local.failed;
     tally_frame shared = {request->call, tally_cursor_of(&body->shared),
                           tally_cursor_of(request->message ? request->message : &tail->shared)};
-    return tally_gather_start(&reducer->gather, &shared, error);
+    return request->batch ? tally_gather_start(&reducer->gather, &shared, error)
+                          : tally_gather_frames(&reducer->gather, &shared, error);
 }
 
 /* ---- Receiving ---- */
@@ -212,12 +219,14 @@ static tally_status form_rows(const receiver *to, double now, tally_error *error
     return finish_row(to, TALLY_PERIOD_EPOCH, error);
 }
 
-/* A flush carries each rank's snapshot in its tail. They are gathered again if a rank in a higher
- * call sent none, or if this exchange's rows have moved a rank's own totals. */
+/* A flush carries each rank's snapshot in its tail. They are gathered again if the frames were
+ * merged, if a rank in a higher call sent none, or if this exchange's rows have moved a rank's own
+ * totals. */
 static tally_status keep_snapshots(tally_job_reducer *reducer, bool moved_totals,
                                    tally_error *error) {
     tally_gather *gather = &reducer->gather;
-    if (moved_totals || tally_check_calls(gather, TALLY_CALL_COMMIT, NULL) != TALLY_OK) {
+    if (gather->is_merged || moved_totals ||
+        tally_check_calls(gather, TALLY_CALL_COMMIT, NULL) != TALLY_OK) {
         tally_buffer *own = &reducer->body.shared;
         tally_buffer_clear(own);
         tally_put_snapshot(own, reducer->scopes, reducer->saved_count, true);
@@ -225,7 +234,7 @@ static tally_status keep_snapshots(tally_job_reducer *reducer, bool moved_totals
     }
     tally_buffer_clear(&reducer->snapshots);
     for (int rank = 0; rank < gather->transport.world_size; rank++) {
-        const tally_cursor *tail = &gather->frames[rank].tail;
+        const tally_cursor *tail = &tally_frame_of(gather, rank)->tail;
         tally_put_sized(&reducer->snapshots, tail->at, tally_cursor_left(tail));
     }
     reducer->snapshots_hold = true;
@@ -259,6 +268,8 @@ tally_status tally_reducer_finish(tally_job_reducer *reducer, const tally_reques
         TALLY_TRY(form_rows(&to, reducer->now, error));
         moved_totals |= scope->catalog.has_local_total && scope->catalog.series.row != row;
     }
+    if (request->message && gather->is_merged) /* It was left behind. */
+        return tally_gather_messages(gather, request->call, request->message, error);
     return takes_snapshots(reducer, gather->lowest) ? keep_snapshots(reducer, moved_totals, error)
                                                     : TALLY_OK;
 }

@@ -6,8 +6,7 @@
 #define TALLY_EXCHANGE_REDUCER_H
 
 #include "base/caller.h"
-#include "exchange/inbox.h"
-#include "exchange/scope.h"
+#include "exchange/merging.h"
 
 /* The name tally_reducer is taken, by the bits for mean, sum and so on. */
 typedef struct tally_job_reducer {
@@ -28,6 +27,7 @@ typedef struct tally_job_reducer {
     double now;             /* When that started, on the steady clock. */
     tally_inbox inbox;
     tally_section section;
+    tally_merging merging;
 } tally_job_reducer;
 
 /* Starts on one rank. Takes the hooks of `caller`. Free the reducer also after a failure. */

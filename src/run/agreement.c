@@ -16,22 +16,23 @@ static int length_within(const tally_cursor *text, size_t most) {
 tally_status tally_take_outcomes(tally_gather *gather, const char *action, tally_status status,
                                  tally_error *error) {
     int failed_rank = -1;
-    for (int rank = 0; rank < gather->transport.world_size; rank++) {
-        tally_cursor *tail = &gather->frames[rank].tail;
+    for (int i = 0; i < gather->frame_count; i++) {
+        tally_span ranks = tally_span_of(gather, i);
+        tally_cursor *tail = &gather->frames[i].tail;
         tally_status outcome = (tally_status)tally_get_u8(tail);
         if (tail->failed || outcome > TALLY_INTERRUPTED)
-            return tally_fail_frame(error, rank);
-        if (outcome != TALLY_OK && rank == gather->transport.rank)
+            return tally_fail_frame(error, ranks.first);
+        if (outcome != TALLY_OK && tally_span_has(ranks, gather->transport.rank))
             return tally_fail(error, outcome, "%.*s", length_within(tail, sizeof error->message),
                               (const char *)tail->at);
         if (outcome != TALLY_OK && outcome != TALLY_INVALID)
             status = TALLY_SYNC; /* That rank's run has failed, so this one cannot go on. */
         if (outcome != TALLY_OK && failed_rank < 0)
-            failed_rank = rank;
+            failed_rank = ranks.first;
     }
     if (failed_rank < 0)
         return TALLY_OK;
-    const tally_cursor *message = &gather->frames[failed_rank].tail;
+    const tally_cursor *message = &tally_frame_of(gather, failed_rank)->tail;
     return tally_fail(error, status, "rank %d could not %s: %.*s", failed_rank, action,
                       length_within(message, sizeof error->message), (const char *)message->at);
 }
@@ -39,8 +40,9 @@ tally_status tally_take_outcomes(tally_gather *gather, const char *action, tally
 tally_status tally_check_same_text(const tally_gather *gather, const char *verb,
                                    tally_error *error) {
     const tally_cursor *first = &gather->frames[0].tail;
-    for (int rank = 1; rank < gather->transport.world_size; rank++) {
-        const tally_cursor *text = &gather->frames[rank].tail;
+    for (int i = 1; i < gather->frame_count; i++) {
+        int rank = tally_span_of(gather, i).first;
+        const tally_cursor *text = &gather->frames[i].tail;
         size_t length = tally_cursor_left(text);
         if (length != tally_cursor_left(first) || memcmp(text->at, first->at, length) != 0)
             return tally_fail(error, TALLY_SYNC,

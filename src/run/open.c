@@ -89,7 +89,7 @@ static tally_status share_start(tally_run *run, const tally_run_options *options
     TALLY_TRY(tally_gather_messages(gather, TALLY_CALL_OPEN, &run->message, error));
     TALLY_TRY(tally_take_outcomes(gather, "open the run", TALLY_SYNC, error));
 
-    tally_cursor in = gather->frames[options->writer_rank].tail;
+    tally_cursor in = tally_frame_of(gather, options->writer_rank)->tail;
     run->at = tally_get_state_head(&in);
     run->next_step = run->at.counters.step;
     tally_scope_clear(&run->scope); /* Rates do not count the time that opening took. */

@@ -151,7 +151,7 @@ static tally_status rewind_to(tally_run *run, int64_t step, const int64_t *epoch
     if (tally_run_is_writer(run))
         supersede_from(run, step);
     TALLY_TRY(tally_gather_messages(&run->reducer.gather, TALLY_CALL_REWIND, &run->message, error));
-    tally_cursor in = run->reducer.gather.frames[run->reducer.writer_rank].tail;
+    tally_cursor in = tally_frame_of(&run->reducer.gather, run->reducer.writer_rank)->tail;
     int64_t logged_epoch = tally_get_signed(&in);
     TALLY_TRY(tally_run_take_logged_totals(run, &in, error));
 

@@ -1,6 +1,7 @@
 /* Runs beside a second rank whose frames are this rank's own, with the input's edits and with their
  * checksums made right. An edit is four bytes: which gather, where in the block, and the new byte.
- */
+ * The input's size chooses between the all-gather and the tree. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/crc32c.h"
@@ -16,6 +17,8 @@ typedef struct forger {
     const uint8_t *edits;
     size_t size;
     unsigned gather_count;
+    const void *block; /* Of the swap under way. */
+    size_t block_size;
 } forger;
 
 static void seal(uint8_t *block, size_t block_size) {
@@ -31,25 +34,54 @@ static void seal(uint8_t *block, size_t block_size) {
     memcpy(block, header, sizeof header);
 }
 
-static tally_status all_gather(void *self, const void *block, size_t block_size, void *blocks,
-                               tally_error *error) {
-    (void)error;
-    forger *other = self;
-    memcpy(blocks, block, block_size);
-    uint8_t *forged = memcpy((uint8_t *)blocks + block_size, block, block_size);
+static void forge(forger *other, const void *block, size_t block_size, uint8_t *forged) {
+    memcpy(forged, block, block_size);
     bool has_header = (forged[0] | forged[1] << 8) == MAGIC;
     for (const uint8_t *edit = other->edits; edit + 4 <= other->edits + other->size; edit += 4)
-        if (edit[0] % 32 == other->gather_count)
+        if (edit[0] % 64 == other->gather_count)
             forged[(size_t)(edit[1] | edit[2] << 8) % block_size] = edit[3];
     if (has_header)
         seal(forged, block_size);
-    require(other->gather_count++ < 100);
+    require(other->gather_count++ < 200);
+}
+
+static tally_status all_gather(void *self, const void *block, size_t block_size, void *blocks,
+                               tally_error *error) {
+    (void)error;
+    memcpy(blocks, block, block_size);
+    forge(self, block, block_size, (uint8_t *)blocks + block_size);
+    return TALLY_OK;
+}
+
+static tally_status start_swap(void *self, int peer, const void *block, size_t block_size,
+                               tally_error *error) {
+    (void)peer, (void)error;
+    forger *other = self;
+    other->block = block;
+    other->block_size = block_size;
+    return TALLY_OK;
+}
+
+static tally_status finish(void *self, double waited, void *received, tally_error *error) {
+    (void)waited, (void)error;
+    forger *other = self;
+    forge(other, other->block, other->block_size, received);
     return TALLY_OK;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    forger other = {data, size, 0};
-    tally_transport transport = {sizeof transport, "forged", 0, 2, &other, all_gather, NULL};
+    forger other = {.edits = data, .size = size};
+    tally_transport transport = {.size = sizeof transport,
+                                 .name = "forged",
+                                 .world_size = 2,
+                                 .self = &other,
+                                 .all_gather = all_gather};
+    setenv("_STEPTALLY_TREE_FROM", "2", 1);
+    if (size % 4 >= 2) {
+        transport.world_size = size % 4 == 2 ? 2 : 4;
+        transport.start_swap = start_swap;
+        transport.finish = finish;
+    }
     tally_run_options options = tally_run_defaults();
     options.transport = &transport;
     options.writer_rank = size % 4 == 1;

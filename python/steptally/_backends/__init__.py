@@ -56,9 +56,23 @@ def connect(
     return None
 
 
+# The extension's ways in, which it hides from torch.compile.
+
+
 def all_gather(channel: Channel, block: bytes) -> bytes | bytearray:
-    """The extension's one way in, which it hides from torch.compile."""
     return channel.all_gather(block)
+
+
+def start(channel: Channel, block: bytes, peer: int | None) -> None:
+    channel.start(block, peer)
+
+
+def is_done(channel: Channel) -> bool:
+    return channel.is_done()
+
+
+def finish(channel: Channel, waited: float) -> bytes | bytearray:
+    return channel.finish(waited)
 
 
 def choose(backend: str) -> str:

@@ -25,6 +25,7 @@ class Channel(ABC):
     """
 
     name: str
+    can_start = False  # Whether it has `start`, `is_done` and `finish`. The same on all members.
 
     def __init__(self, group: object, timeout: float) -> None:
         """Never communicates."""
@@ -75,6 +76,19 @@ class Channel(ABC):
     @abstractmethod
     def all_gather(self, block: bytes) -> bytes | bytearray:
         """Every rank's block, joined. They are of one size, above 0. Valid until the next call."""
+
+    def start(self, block: bytes, peer: int | None) -> None:
+        """Starts to swap blocks with the rank `peer`, or with None an all-gather, and does not
+        wait. It may fall anywhere among the job's own collectives."""
+        raise NotImplementedError
+
+    def is_done(self) -> bool:
+        """Whether `finish` would return at once."""
+        raise NotImplementedError
+
+    def finish(self, waited: float) -> bytes | bytearray:
+        """The peer's block, or every rank's. `waited` seconds of the timeout are already spent."""
+        raise NotImplementedError
 
     def broadcast(self, data: bytearray, source: int) -> None:
         """Overwrites `data`, which is of one size on all ranks, with that of the rank `source`."""

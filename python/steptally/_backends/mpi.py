@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from mpi4py import MPI
@@ -25,8 +26,10 @@ _MOST_ELEMENTS = 1 << 30  # Before MPI 4, a count is a C int.
 
 class MpiChannel(Channel):
     name = "mpi"
+    can_start = True
     _communicator: Any = None
-    _unfinished: Any = None
+    _unfinished: Any = None  # The requests under way, and all that they use.
+    _received = bytearray()
 
     @staticmethod
     def job_size() -> int:
@@ -60,18 +63,39 @@ class MpiChannel(Channel):
             world.Free()
         else:
             self._communicator, request = (MPI.COMM_WORLD if given is None else given).Idup()
-            self._finish(lambda: request)
+            self._run(lambda: request)
         self._communicator.Set_errhandler(MPI.ERRORS_RETURN)
 
     def all_gather(self, block: bytes) -> bytearray:
-        blocks = bytearray(len(block) * self.world_size)
-        self._finish(self._communicator.Iallgather, block, blocks, size=len(block))
-        return blocks
+        self.start(block, None)
+        return self.finish(0)
+
+    def start(self, block: bytes, peer: int | None) -> None:
+        if peer is None:
+            self._received = bytearray(len(block) * self.world_size)
+            self._post(self._communicator.Iallgather, block, self._received)
+        else:
+            self._received = bytearray(len(block))
+            self._post(self._communicator.Irecv, self._received, peer)
+            self._post(self._communicator.Isend, block, peer)
+
+    def is_done(self) -> bool:
+        self._check_running()
+        try:
+            return bool(MPI.Request.Testall(self._unfinished[0]))
+        except MPI.Exception as error:
+            raise self.lost(error) from error
+
+    def finish(self, waited: float) -> bytearray:
+        self._check_running()
+        self._wait(len(self._received), waited)
+        received, self._received = self._received, bytearray()
+        return received
 
     def broadcast(self, data: bytearray, source: int) -> None:
         for start in range(0, len(data), _MOST_ELEMENTS):
             piece = memoryview(data)[start : start + _MOST_ELEMENTS]
-            self._finish(self._communicator.Ibcast, piece, source, size=len(piece))
+            self._run(self._communicator.Ibcast, piece, source, size=len(piece))
 
     def reduce_array(self, array: Any, op: str) -> Any:
         view = host_view(array)
@@ -80,17 +104,35 @@ class MpiChannel(Channel):
         for start in range(0, len(view), _MOST_ELEMENTS):
             piece = view[start : start + _MOST_ELEMENTS]
             arguments = MPI.IN_PLACE, piece, _OPS[op]
-            self._finish(self._communicator.Iallreduce, *arguments, size=piece.nbytes)
+            self._run(self._communicator.Iallreduce, *arguments, size=piece.nbytes)
         return array
 
-    def _finish(self, start: Callable[..., Any], *arguments: object, size: int = 0) -> None:
+    def _run(self, start: Callable[..., Any], *arguments: object, size: int = 0) -> None:
+        self._post(start, *arguments)
+        self._wait(size, 0)
+
+    def _check_running(self) -> None:
         if MPI.Is_finalized():
             raise self.lost("it has been finalised; close the run first")
+
+    def _post(self, start: Callable[..., Any], *arguments: object) -> None:
+        self._check_running()
+        requests, used = self._unfinished = self._unfinished or ([], [self._communicator])
+        used.append(arguments)
         try:
-            request = start(*arguments)
-            self._unfinished = request, arguments, self._communicator
+            requests.append(start(*arguments))
+        except MPI.Exception as error:
+            raise self.lost(error) from error
+
+    def _wait(self, size: int, waited: float) -> None:
+        try:
             # Data moves only while it is asked after, so a long message is given time to.
-            if not poll(request.Test, self.timeout, spin=1e-3 + size * 1e-8):
+            spin = 1e-3 + size * 1e-8
+            requests = self._unfinished[0]
+            test = (
+                requests[0].Test if len(requests) == 1 else partial(MPI.Request.Testall, requests)
+            )
+            if not poll(test, self.timeout - waited, spin):
                 raise self.late()
         except MPI.Exception as error:
             raise self.lost(error) from error

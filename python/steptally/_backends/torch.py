@@ -1,11 +1,16 @@
-"""torch.distributed, on a group that belongs to the channel alone."""
+"""torch.distributed, on groups that belong to the channel alone.
+
+A swap goes over a gloo group of just the two ranks. gloo's send and receive cannot be asked whether
+they are done, nor be waited for in slices, and a group of all ranks connects every pair of them.
+"""
 
 from __future__ import annotations
 
 import time
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -15,7 +20,7 @@ import torch.distributed as dist
 from steptally._arrays.torch import allocate, as_bytes, as_tensor
 from steptally._backends.channel import WAIT_SLICE, Channel, in_order, members_of, outsider, poll
 from steptally._backends.torch_meeting import Meeting, part_of
-from steptally._core import Error, Warning
+from steptally._core import Error, Warning, _tree_peers
 from steptally._interrupts import pass_on_interrupt, suppress
 from steptally._versions import warn_if_old
 
@@ -23,7 +28,7 @@ warn_if_old(torch)
 
 GLOO_CONNECT_SECONDS = 60.0
 _SLICE = timedelta(seconds=WAIT_SLICE)
-_KEPT_BUFFER_BYTES = 1 << 24
+_KEPT_BUFFER_BYTES, _KEPT_SWAP_BYTES = 1 << 24, 1 << 20
 # gloo's all-gather goes round a ring, a hop at a time. Sending a copy straight to each rank moves
 # the same bytes in one hop, which is quicker as long as the copies are few and small.
 _DIRECT_RANKS, _DIRECT_BYTES = 64, 1 << 20
@@ -33,15 +38,25 @@ _OPS = {"sum": "SUM", "min": "MIN", "max": "MAX", "product": "PRODUCT", "and": "
 class _Buffers:
     """The tensors of one block size, which cost more to make than the rest of the call."""
 
-    def __init__(self, size: int, world_size: int, on_gloo: bool) -> None:
+    def __init__(self, size: int, count: int, peer_in_pair: int | None) -> None:
+        """For an all-gather of `count` blocks, or for a swap, with a count of 1."""
+        direct = count <= _DIRECT_RANKS and size * count <= _DIRECT_BYTES
         self.size = size
-        self.direct = on_gloo and world_size <= _DIRECT_RANKS and size * world_size <= _DIRECT_BYTES
-        self.copies = world_size if self.direct else 1
-        self.sent = bytearray(size * self.copies)
-        self.received = bytearray(size * world_size)
-        self.joined = torch.frombuffer(self.received, dtype=torch.uint8)
-        self.sources = [torch.frombuffer(self.sent, dtype=torch.uint8)]
-        self.targets = [list(self.joined.chunk(world_size))]
+        self.copies = count if direct else 1
+        self.sent, self.received = bytearray(size * self.copies), bytearray(size * count)
+        source, target = _tensor_over(self.sent), _tensor_over(self.received)
+        self.call: tuple[str, Sequence[object]]
+        if peer_in_pair is not None:
+            shares = [0, size] if peer_in_pair else [size, 0]
+            self.call = "alltoall_base", (target, source, shares, shares)
+        elif direct:
+            self.call = "alltoall_base", (target, source, [], [])
+        else:
+            self.call = "allgather", ([list(target.chunk(count))], [source])
+
+
+def _tensor_over(data: bytearray) -> torch.Tensor:
+    return torch.frombuffer(data, dtype=torch.uint8)
 
 
 class TorchChannel(Channel):
@@ -74,12 +89,16 @@ class TorchChannel(Channel):
         super().__init__(group, timeout)
         # The gloo group is not registered with torch, so it outlives destroy_process_group and
         # does not shift the names of the job's later groups.
-        self._gloo: Any = None
+        self._gloo: Any = None  # Of all members. With `_pairs`, it is made only when it is needed.
+        self._pairs: dict[int, Any] = {}  # By peer.
+        self._gloo_store: Any = None  # None if gloo is not in use.
         self._made_group: Any = None  # On the job's back end.
         self._given_group: weakref.ref[Any] | None = None  # The job is free to destroy it.
         self._job_backend = ""
         self._unfinished: Any = None
-        self._buffers: _Buffers | None = None
+        self._busy_group: Any = None  # That of the unfinished work.
+        self._buffers: dict[int | None, _Buffers] = {}  # By peer, and for the all-gather.
+        self._started_peer: int | None = None
 
     def _connect(self) -> None:
         given = self._group if isinstance(self._group, dist.ProcessGroup) else None
@@ -100,14 +119,18 @@ class TorchChannel(Channel):
             return
         complaint = None
         try:
-            gloo = self._connect_gloo(meeting.store)
+            for peer in _tree_peers(self.rank, self.world_size):
+                self._pairs[peer] = self._connect_pair(meeting.store, peer)
+            if not self._pairs:
+                self._gloo = self._connect_gloo(meeting.store, self.rank, self.world_size)
         except RuntimeError as error:
             pass_on_interrupt(error)
             complaint = f"rank {self.rank}: {error}".partition("\n")[0]
         complaint = meeting.first_complaint(complaint)
         if complaint is None:
-            self._gloo = gloo
+            self._gloo_store, self.can_start = meeting.store, True
             return
+        self._gloo, self._pairs = None, {}
         self._use_job_backend()
         if self.rank == 0:
             warnings.warn(
@@ -121,10 +144,20 @@ class TorchChannel(Channel):
     def _job_runs_on(self, *backends: str) -> bool:
         return any(backend in self._job_backend for backend in backends)
 
-    def _connect_gloo(self, store: Any) -> Any:
+    def _connect_pair(self, store: Any, peer: int) -> Any:
+        name = f"pair/{min(self.rank, peer)}/{max(self.rank, peer)}"
+        return self._connect_gloo(part_of(store, name), int(self.rank > peer), 2)
+
+    def _connect_gloo(self, store: Any, rank: int, size: int) -> Any:
         def group(prefix: str, seconds: float) -> Any:
-            place = part_of(store, prefix), self.rank, self.world_size
-            return dist.ProcessGroupGloo(*place, timedelta(seconds=seconds))
+            place = part_of(store, prefix), rank, size
+            if not self._pairs:
+                return dist.ProcessGroupGloo(*place, timedelta(seconds=seconds))
+            # It shares the first pair's listening socket and its thread.
+            options = dist.ProcessGroupGloo._Options()
+            options._devices = next(iter(self._pairs.values())).options._devices
+            options._timeout, options._threads = timedelta(seconds=seconds), 1
+            return dist.ProcessGroupGloo(*place, options)
 
         # gloo's own limit comes after the channel's, which gives the clearer message.
         patience = self.timeout + 1
@@ -133,6 +166,16 @@ class TorchChannel(Channel):
             return group("patient", patience)
         gloo.set_timeout(timedelta(seconds=patience))
         return gloo
+
+    def _whole_gloo(self) -> Any:
+        """The gloo group of all members, or None. They all ask for it in the same call."""
+        if self._gloo is None and self._gloo_store is not None:
+            try:
+                self._gloo = self._connect_gloo(self._gloo_store, self.rank, self.world_size)
+            except RuntimeError as error:
+                pass_on_interrupt(error)
+                raise self.lost(error) from error
+        return self._gloo
 
     def _use_job_backend(self) -> None:
         # The job's group is shared where no other can be made: a second gloo group would fail as
@@ -149,31 +192,47 @@ class TorchChannel(Channel):
                 raise self.lost("the process group has been destroyed")
             return group
         if self._made_group is None:
-            self._made_group = dist.new_group(
-                list(self.members),
-                timeout=timedelta(seconds=self.timeout + 60),  # NCCL's watchdog ends the process.
-                backend=None if self._job_backend == "undefined" else self._job_backend,
-                use_local_synchronization=self.world_size < self.job_size(),
-            )
+            is_part = self.world_size < self.job_size()
+            with _unbound_default_group() if is_part else nullcontext():
+                self._made_group = dist.new_group(
+                    list(self.members),
+                    # NCCL's watchdog ends the process.
+                    timeout=timedelta(seconds=self.timeout + 60),
+                    backend=None if self._job_backend == "undefined" else self._job_backend,
+                    use_local_synchronization=is_part,
+                )
         return self._made_group
 
     def all_gather(self, block: bytes) -> bytearray:
-        buffers = self._buffers
+        if self.can_start:
+            self.start(block, None)
+            return self.finish(0)
+        joined = bytearray(len(block) * self.world_size)
+        _tensor_over(joined).copy_(self.gather_array(_tensor_over(bytearray(block))))
+        return joined
+
+    def start(self, block: bytes, peer: int | None) -> None:
+        group = self._whole_gloo() if peer is None else self._pairs[peer]
+        buffers = self._buffers.get(peer)
         if buffers is None or buffers.size != len(block):
-            buffers = self._buffers = _Buffers(len(block), self.world_size, self._gloo is not None)
+            party = (self.world_size, None) if peer is None else (1, int(peer > self.rank))
+            buffers = self._buffers[peer] = _Buffers(len(block), *party)
         buffers.sent[:] = block * buffers.copies
-        if buffers.direct:
-            self._finish(self._gloo, "alltoall_base", buffers.joined, buffers.sources[0], [], [])
-        elif self._gloo is not None:
-            self._finish(self._gloo, "allgather", buffers.targets, buffers.sources)
-        else:
-            buffers.joined.copy_(self.gather_array(buffers.sources[0]))
-        if len(buffers.received) > _KEPT_BUFFER_BYTES:
-            self._buffers = None
-        return buffers.received
+        self._started_peer = peer
+        self._post(group, *buffers.call)
+
+    def is_done(self) -> bool:
+        return bool(self._unfinished.is_completed())
+
+    def finish(self, waited: float) -> bytearray:
+        self._wait(waited)
+        received = self._buffers[self._started_peer].received
+        if len(received) > (_KEPT_BUFFER_BYTES if self._started_peer is None else _KEPT_SWAP_BYTES):
+            del self._buffers[self._started_peer]
+        return received
 
     def broadcast(self, data: bytearray, source: int) -> None:
-        self.broadcast_array(torch.frombuffer(data, dtype=torch.uint8), source)
+        self.broadcast_array(_tensor_over(data), source)
 
     def reduce_array(self, array: Any, op: str) -> Any:
         tensor = as_tensor(array)
@@ -182,7 +241,7 @@ class TorchChannel(Channel):
             return None
         options = dist.AllreduceOptions()
         options.reduceOp = getattr(dist.ReduceOp, _OPS[op])
-        self._finish(group, "allreduce", [moved], options)
+        self._run(group, "allreduce", [moved], options)
         tensor.copy_(moved)
         return array
 
@@ -192,7 +251,7 @@ class TorchChannel(Channel):
             return None
         joined = allocate((self.world_size, *moved.shape), moved.dtype, moved.device)
         targets = [list(as_bytes(joined).chunk(self.world_size))]
-        self._finish(group, "allgather", targets, [as_bytes(moved)])
+        self._run(group, "allgather", targets, [as_bytes(moved)])
         return joined.flatten(0, 1).to(array.device)
 
     def broadcast_array(self, array: Any, source: int) -> Any:
@@ -201,7 +260,7 @@ class TorchChannel(Channel):
             return None
         options = dist.BroadcastOptions()
         options.rootRank = source
-        self._finish(group, "broadcast", [as_bytes(moved)], options)
+        self._run(group, "broadcast", [as_bytes(moved)], options)
         return array.copy_(moved)
 
     def _place(self, tensor: Any) -> tuple[Any, Any]:
@@ -209,19 +268,36 @@ class TorchChannel(Channel):
         if tensor is None:
             return None, None
         device = tensor.device.type
-        if device == "cpu" and self._gloo is not None:
-            return self._gloo, tensor
+        if device == "cpu" and self._gloo_store is not None:
+            return self._whole_gloo(), tensor
         group = self._job_group()
         devices = [each.type for each in group._device_types] or ["cpu"]
         if device in devices:
             return group, tensor
-        return (group, tensor.to(devices[0])) if device == "cpu" else (None, None)
+        if device != "cpu":
+            return None, None
+        return group, tensor.to(getattr(dist.group.WORLD, "bound_device_id", None) or devices[0])
 
-    def _finish(self, group: Any, collective: str, *arguments: object) -> None:
+    def _run(self, group: Any, collective: str, *arguments: object) -> None:
+        self._post(group, collective, arguments)
+        self._wait(0)
+
+    def _post(self, group: Any, collective: str, arguments: Sequence[object]) -> None:
         try:
-            work = self._unfinished = getattr(group, collective)(*arguments)
-            if group is self._gloo:
-                in_time = _wait_in_slices(work, self.timeout)
+            self._busy_group = group
+            self._unfinished = getattr(group, collective)(*arguments)
+        except RuntimeError as error:
+            pass_on_interrupt(error)
+            raise self.lost(error) from error
+
+    def _waits_on_own_gloo(self) -> bool:
+        return self._busy_group is self._gloo or self._busy_group in self._pairs.values()
+
+    def _wait(self, waited: float) -> None:
+        work = self._unfinished
+        try:
+            if self._waits_on_own_gloo():
+                in_time = _wait_in_slices(work, self.timeout - waited)
             else:
                 in_time = poll(work.is_completed, self.timeout, spin=1e-3)
             if not in_time:
@@ -230,11 +306,11 @@ class TorchChannel(Channel):
         except RuntimeError as error:
             pass_on_interrupt(error)
             raise self.lost(error) from error
-        self._unfinished = None
+        self._unfinished = self._busy_group = None
 
     def release(self) -> None:
-        if self._unfinished is not None and self._gloo is not None:
-            self._hang_up()
+        if self._unfinished is not None and self._waits_on_own_gloo():
+            _hang_up(self._busy_group)
         if self._made_group is not None and dist.is_initialized():
             # The job may have destroyed it already, with all of its other groups.
             with suppress(RuntimeError, ValueError):
@@ -243,17 +319,35 @@ class TorchChannel(Channel):
                 elif hasattr(self._made_group, "abort"):
                     self._made_group.abort()
         # Dropping a gloo group joins its threads, so the tensors that they use go last.
-        self._gloo = self._made_group = None
-        self._unfinished = self._buffers = None
+        self._gloo = self._gloo_store = self._made_group = self._busy_group = None
+        self._pairs = {}
+        self._unfinished, self._buffers = None, {}
 
-    def _hang_up(self) -> None:
-        """Ends a collective that is still waiting, which dropping the group would wait for. gloo
-        has no call for this, but it closes all of a group's connections when a receive is late."""
-        for peer in range(self.world_size):
-            if peer != self.rank:
-                with suppress(RuntimeError):
-                    nothing = torch.empty(1, device="cpu")
-                    self._gloo.recv([nothing], peer, 0).wait(timedelta(milliseconds=1))
+
+def _hang_up(gloo: Any) -> None:
+    """Ends a collective that is still waiting, which dropping the group would wait for. gloo has no
+    call for this, but it closes all of a group's connections when a receive is late."""
+    for peer in range(gloo.size()):
+        if peer != gloo.rank():
+            with suppress(RuntimeError):
+                nothing = torch.empty(1, device="cpu")
+                gloo.recv([nothing], peer, 0).wait(timedelta(milliseconds=1))
+
+
+@contextmanager
+def _unbound_default_group() -> Iterator[None]:
+    """While the default group has a `device_id`, torch makes a new group by splitting NCCL's
+    communicator, which waits for the ranks outside the group too."""
+    default: Any = dist.group.WORLD
+    device = getattr(default, "bound_device_id", None)  # Older torch has none.
+    if device is None:
+        yield
+        return
+    try:
+        default.bound_device_id = None
+        yield
+    finally:
+        default.bound_device_id = device
 
 
 def _wait_in_slices(work: Any, timeout: float) -> bool:

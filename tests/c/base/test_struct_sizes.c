@@ -134,7 +134,11 @@ static tally_status gather_alone(void *self, const void *block, size_t block_siz
 static void open_group(program self) {
     tally_error error;
     int calls = 0;
-    tally_transport fields = {0, "alone", 0, 1, &calls, gather_alone, count_release};
+    tally_transport fields = {.name = "alone",
+                              .world_size = 1,
+                              .self = &calls,
+                              .all_gather = gather_alone,
+                              .release = count_release};
     tally_transport *transport =
         copy_for(self, &fields, TALLY_SIZE_UP_TO(tally_transport, release));
     tally_group *group;

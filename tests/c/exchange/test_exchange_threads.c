@@ -177,7 +177,7 @@ static void a_flipped_byte_anywhere_in_a_frame_is_an_error(void **state) {
         run_test_ranks(ranks, 2, commit_with_a_flipped_byte, &at);
         assert_int_equal(ranks[0].status, TALLY_SYNC);
         assert_contains(ranks[0].error.message,
-                        at == 2 ? "rank 1 sends frames of version 18" : "from rank 1 is damaged");
+                        at == 2 ? "rank 1 sends frames of version 19" : "from rank 1 is damaged");
         assert_false(tally_latest(ranks[0].run, "metric/0", &(tally_value){0}));
         free_test_ranks(ranks, 2);
     }
@@ -192,5 +192,12 @@ int main(void) {
         cmocka_unit_test(a_nan_is_raised_on_waiting_ranks_and_the_run_goes_on),
         cmocka_unit_test(a_flipped_byte_anywhere_in_a_frame_is_an_error),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest also_on_the_tree[] = {
+        cmocka_unit_test(a_disagreement_fails_every_rank_and_names_both_sides),
+        cmocka_unit_test(every_rank_hears_why_the_writer_cannot_open),
+        cmocka_unit_test(a_nan_is_raised_on_waiting_ranks_and_the_run_goes_on),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    use_tree_from("2");
+    return failures + cmocka_run_group_tests(also_on_the_tree, NULL, NULL);
 }

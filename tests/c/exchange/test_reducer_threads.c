@@ -135,5 +135,7 @@ int main(void) {
         cmocka_unit_test(test_a_pair_counts_each_value_once_when_its_windows_close_apart),
         cmocka_unit_test(test_a_kept_epoch_window_gives_a_result_and_stays_open),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    use_tree_from("2");
+    return failures + cmocka_run_group_tests(tests, NULL, NULL);
 }

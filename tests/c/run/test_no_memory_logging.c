@@ -270,6 +270,13 @@ static void counted_values_give_right_quantiles_or_an_error(void **state) {
     fail_each_allocation(try_many, NULL, 0, JUST_ONCE);
 }
 
+static void the_tree_gives_right_results_or_an_error(void **state) {
+    (void)state;
+    use_tree_from("2");
+    fail_each_allocation(try_job, &(job){.world_size = 2, .sync_every = 1}, 1, JUST_ONCE);
+    use_tree_from(NULL);
+}
+
 static bool call_collectives(tally_group *group, int rank, outcome *found) {
     static const char long_text[1000] = "text";
     tally_error error;
@@ -320,6 +327,7 @@ int main(void) {
         cmocka_unit_test(one_of_two_ranks_never_spoils_the_others_results),
         cmocka_unit_test(a_lag_gives_right_results_or_an_error),
         cmocka_unit_test(counted_values_give_right_quantiles_or_an_error),
+        cmocka_unit_test(the_tree_gives_right_results_or_an_error),
         cmocka_unit_test(collectives_give_right_results_or_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,8 +15,11 @@ typedef struct test_rank {
     tally_run *run;            /* Freed by free_test_ranks. */
     tally_status status;       /* What the rank's function returned. */
     tally_error error;
-    int gather_count;
-    size_t block_size; /* Of the latest gather. */
+    int gather_count, swap_count;
+    unsigned peers;    /* A bit for each rank that it has swapped with. */
+    int peer;          /* Of the latest start, or -1 for an all-gather. */
+    double waited;     /* What the latest finish was told. */
+    size_t block_size; /* Of the latest gather or swap. */
     char warnings[2048];
 
     /* If not NULL, may change what this rank receives. */
@@ -30,5 +33,8 @@ typedef struct test_rank {
 void run_test_ranks(test_rank *ranks, int count, tally_status (*function)(test_rank *),
                     void *argument);
 void free_test_ranks(test_rank *ranks, int count);
+
+/* From what world size on later ranks use the tree; NULL for the library's own choice. */
+void use_tree_from(const char *world_size);
 
 #endif

@@ -1,4 +1,4 @@
-"""What every back end must do alike, on one, two and three real ranks.
+"""What every back end must do alike, on one, two and three real ranks, and along the tree.
 
 A test's `check` runs on every rank, and makes its assertions there.
 """
@@ -16,6 +16,7 @@ from steptally import distributed
 from support.arrays import as_numpy, assert_array, make
 from support.cases import bits, check_cases
 from support.engines import ENGINES, start_ranks
+from support.ranks import on_path
 
 SMALL, LARGE = 6, 6000  # Elements: within the first round, and beyond it.
 OWN_LIBRARY = {"serial": "torch", "mpi": "numpy", "horovod": "torch"}
@@ -24,9 +25,9 @@ OWN_LIBRARY = {"serial": "torch", "mpi": "numpy", "horovod": "torch"}
 class Job:
     """Ranks that the tests share. They are replaced if a test leaves them out of step."""
 
-    def __init__(self, engine, size):
-        self.engine, self.size = engine, size
-        self._ranks = start_ranks(engine, size)
+    def __init__(self, engine, size, tree):
+        self.engine, self.size, self.tree = engine, size, tree
+        self._ranks = self._start()
         # Importing a library takes each rank seconds, so one size tries those of other engines.
         self.libraries = [OWN_LIBRARY.get(engine, engine)]
         if size == 2 or engine == "serial":
@@ -35,11 +36,15 @@ class Job:
             )
             self.libraries += [each for each in foreign if each not in self.libraries]
 
+    def _start(self):
+        with on_path(self.tree):
+            return start_ranks(self.engine, self.size)
+
     @property
     def ranks(self):
         if self._ranks.broken:
             self._ranks.close()
-            self._ranks = start_ranks(self.engine, self.size)
+            self._ranks = self._start()
         return self._ranks
 
     def run(self, check, *arguments):
@@ -51,12 +56,19 @@ class Job:
                 self.run(check, library, length, *arguments)
 
 
-JOBS = [(each, size) for each in ENGINES for size in (1, 2, 3) if each != "serial" or size == 1]
+JOBS = {
+    **{
+        f"{engine}-{size}": (engine, size, False)
+        for engine in ENGINES
+        for size in ((1,) if engine == "serial" else (1, 2, 3))
+    },
+    **{f"{engine}-tree": (engine, 3, True) for engine in ENGINES if engine in ("torch", "mpi")},
+}
 
 
-@pytest.fixture(scope="module", params=JOBS, ids=lambda job: "{}-{}".format(*job))
+@pytest.fixture(scope="module", params=JOBS)
 def job(request):
-    job = Job(*request.param)
+    job = Job(*JOBS[request.param])
     yield job
     with job.ranks as ranks:
         assert set(ranks.exit_codes()) == {0}

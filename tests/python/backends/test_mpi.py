@@ -6,6 +6,7 @@ The C transport is put under Python's runs through ctypes, so that it meets the 
 import ctypes
 import math
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,23 +15,32 @@ from steptally import distributed
 from support.cases import check_cases
 from support.engines import start_ranks
 from support.paths import NATIVE
+from support.ranks import on_path
 
 INVALID, SYNC = 1, 6
 
 
-def connect_in_c(communicator, timeout):
-    """The transport's all_gather and release, as Python functions."""
-    from ctypes import CFUNCTYPE, byref, c_char_p, c_double, c_int, c_size_t, c_void_p
+def connect_in_c(communicator, timeout, as_first_released=False):
+    """The transport's functions, as a channel's methods."""
+    from ctypes import CFUNCTYPE, byref, c_bool, c_char_p, c_double, c_int, c_size_t, c_void_p
+
+    def function(*arguments):
+        return CFUNCTYPE(c_int, c_void_p, *arguments, c_void_p)
 
     class Transport(ctypes.Structure):
         _fields_ = (
             *(("size", c_size_t), ("name", c_char_p), ("rank", c_int), ("world_size", c_int)),
             ("self", c_void_p),
-            ("all_gather", CFUNCTYPE(c_int, c_void_p, c_char_p, c_size_t, c_void_p, c_void_p)),
+            ("all_gather", function(c_char_p, c_size_t, c_void_p)),
             ("release", CFUNCTYPE(None, c_void_p)),
+            ("start_all_gather", function(c_char_p, c_size_t)),
+            ("start_swap", function(c_int, c_char_p, c_size_t)),
+            ("is_done", function(c_void_p)),
+            ("finish", function(c_double, c_void_p)),
         )
 
     transport, error = Transport(), ctypes.create_string_buffer(1024)
+    started = []
 
     def check(status):
         if status:
@@ -42,10 +52,37 @@ def connect_in_c(communicator, timeout):
         check(transport.all_gather(transport.self, block, len(block), blocks, error))
         return blocks.raw
 
-    connect = ctypes.CDLL(str(NATIVE / "src" / "mpi" / "libsteptally_mpi.so")).tally_mpi_connect
-    check(connect(c_void_p(communicator.handle), c_double(timeout), byref(transport), error))
+    def start(block, peer):
+        started.append(len(block) * (transport.world_size if peer is None else 1))
+        if peer is None:
+            check(transport.start_all_gather(transport.self, block, len(block), error))
+        else:
+            check(transport.start_swap(transport.self, peer, block, len(block), error))
+
+    def is_done():
+        check(transport.is_done(transport.self, byref(done := c_bool()), error))
+        return done.value
+
+    def finish(waited):
+        received = ctypes.create_string_buffer(started.pop())
+        check(transport.finish(transport.self, waited, received, error))
+        return received.raw
+
+    def release():
+        transport.release(transport.self)
+
+    library = ctypes.CDLL(str(NATIVE / "src" / "mpi" / "libsteptally_mpi.so"))
+    arguments = c_void_p(communicator.handle), c_double(timeout), byref(transport)
+    if as_first_released:
+        check(library.tally_mpi_connect(*arguments, error))
+        assert transport.size == Transport.start_all_gather.offset
+        assert not any(bytes(transport)[transport.size :])
+    else:
+        size = c_size_t(ctypes.sizeof(transport))
+        check(library.tally_mpi_connect_sized(*arguments, size, error))
     assert (transport.name, transport.rank) == (b"mpi", communicator.rank)
-    return all_gather, lambda: transport.release(transport.self)
+    methods = all_gather, start, is_done, finish, release
+    return SimpleNamespace(**{method.__name__: method for method in methods})
 
 
 def use_the_c_transport(rank):
@@ -54,22 +91,32 @@ def use_the_c_transport(rank):
     from steptally._backends.mpi import MpiChannel
 
     def connect(channel):
-        channel.all_gather, channel.release = connect_in_c(MPI.COMM_WORLD, channel.timeout)
+        vars(channel).update(vars(connect_in_c(MPI.COMM_WORLD, channel.timeout)))
 
     MpiChannel._connect = connect
 
 
-@pytest.mark.parametrize("size", [2, 3, 9])  # Past eight ranks it changes its method.
-def test_the_c_transport_carries_the_shared_cases(size, tmp_path):
+# Past eight ranks the all-gather changes its method.
+@pytest.mark.parametrize(("size", "tree"), [(2, False), (3, True), (9, False)])
+def test_the_c_transport_carries_the_shared_cases(size, tree, tmp_path):
     def gather_long_text(rank):
         return distributed.all_gather(str(rank) * 100_000) == [
             str(n) * 100_000 for n in range(size)
         ]
 
-    with start_ranks("mpi", size) as ranks:
+    def train_with_a_lag(rank):
+        with steptally.Run(lag=2) as run:
+            for step in range(6):
+                run.log("steps", step + rank, reduce="sum")
+                run.commit()
+            return run.callback_metrics["steps"]
+
+    with on_path(tree), start_ranks("mpi", size) as ranks:
+        assert ranks.run(train_with_a_lag) == [3 * size + sum(range(size))] * size  # By mpi4py.
         ranks.run(use_the_c_transport)
         check_cases(ranks, tmp_path)
         assert ranks.run(gather_long_text) == [True] * size
+        assert ranks.run(train_with_a_lag) == [3 * size + sum(range(size))] * size
         assert ranks.exit_codes() == [0]
 
 
@@ -77,30 +124,34 @@ def test_the_c_transport_refuses_what_cannot_work_and_bounds_its_waits():
     def check(rank):
         from mpi4py import MPI
 
-        assert connect_in_c(MPI.COMM_SELF, math.inf)[0](b"alone") == b"alone"
+        assert connect_in_c(MPI.COMM_SELF, math.inf, True).all_gather(b"alone") == b"alone"
         with pytest.raises(ValueError, match="intracommunicator"):
             connect_in_c(MPI.COMM_NULL, 1)
         with pytest.raises(ValueError, match="above 0 seconds"):
             connect_in_c(MPI.COMM_WORLD, math.nan)
         MPI.COMM_WORLD.Barrier()
-        all_gather, release = connect_in_c(MPI.COMM_WORLD, 2)
+        link, swapper = connect_in_c(MPI.COMM_WORLD, 2), connect_in_c(MPI.COMM_WORLD, 1000)
         if rank == 0:
             start = time.monotonic()
             with pytest.raises(steptally.SyncError, match="rank 0 waited 2 s for another rank, "):
-                all_gather(b"late")
+                link.all_gather(b"late")
             assert 2 <= time.monotonic() - start < 20
-            release()
+            link.release()
+            swapper.start(b"late", 1)
+            assert not swapper.is_done()
+            with pytest.raises(steptally.SyncError, match="rank 0 waited 1000 s"):
+                swapper.finish(999.9)
             with pytest.raises(steptally.SyncError, match="for another rank to connect"):
                 connect_in_c(MPI.COMM_WORLD, 0.2)
 
     def outlive_mpi(rank):
         from mpi4py import MPI
 
-        all_gather, release = connect_in_c(MPI.COMM_WORLD, 20)
+        link = connect_in_c(MPI.COMM_WORLD, 20)
         MPI.Finalize()
         with pytest.raises(steptally.SyncError, match="before MPI_Finalize"):
-            all_gather(b"late")
-        release()
+            link.all_gather(b"late")
+        link.release()
         with pytest.raises(ValueError, match="call MPI_Init first"):
             connect_in_c(MPI.COMM_WORLD, 1)
 

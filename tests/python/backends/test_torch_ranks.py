@@ -9,12 +9,13 @@ import time
 import warnings
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import steptally
 from steptally import distributed
-from support.ranks import Ranks, run_on_ranks
+from support.ranks import Ranks, on_path, run_on_ranks
 
 SLACK = 20  # Seconds, for a busy machine.
 DDP = {"preload": ["torch._dynamo"]}  # DistributedDataParallel imports it.
@@ -357,7 +358,8 @@ def open_with_fallback(rank, folder, backend):
         run.log("loss", rank)
 
 
-def test_a_job_whose_back_end_is_not_gloo_lends_it_when_gloo_cannot_connect(tmp_path):
+@pytest.mark.parametrize("tree", [False, True])
+def test_a_job_whose_back_end_is_not_gloo_lends_it_when_gloo_cannot_connect(tree, tmp_path):
     """NCCL needs GPUs, so a gloo group that is tied to the loopback address goes by its name."""
 
     def check(rank):
@@ -381,8 +383,39 @@ def test_a_job_whose_back_end_is_not_gloo_lends_it_when_gloo_cannot_connect(tmp_
         warnings.simplefilter("ignore")
         assert distributed.all_reduce(torch.ones(9000)).tolist() == [2] * 9000
 
-    run_on_ranks(2, check, init=False)
+    with on_path(tree):
+        run_on_ranks(2, check, init=False)
     assert points(tmp_path / "run", "loss") == [(0, 0.5)]
+
+
+def open_on_a_subgroup_without_gloo(rank, members):
+    """Ranks outside the group make no call. It gives the mean of the members' ranks."""
+    import torch.distributed as dist
+
+    device = dist.group.WORLD.bound_device_id
+    if rank not in members:
+        return None
+    with mock.patch.object(dist, "is_gloo_available", return_value=False):
+        run = steptally.Run(group=members, timeout=60)
+    with run:
+        run.log("rank", rank)
+    assert dist.group.WORLD.bound_device_id == device is not None
+    return run.callback_metrics["rank"]
+
+
+def test_a_subgroup_does_not_inherit_the_default_groups_device():
+    """Inheriting it is what makes torch split NCCL's communicator. It refuses to inherit a CPU."""
+
+    def check(rank):
+        import torch
+        import torch.distributed as dist
+
+        dist.group.WORLD.bound_device_id = torch.device("cpu", 0)
+        with pytest.raises(ValueError, match="device_id"):
+            dist.new_group([rank], use_local_synchronization=True)
+        return open_on_a_subgroup_without_gloo(rank, [1, 2])
+
+    assert run_on_ranks(3, check) == [None, 1.5, 1.5]
 
 
 def has_a_gpu():
@@ -414,6 +447,25 @@ def test_cuda_tensors_stay_on_their_device(backend, tmp_path):
                 assert result.tolist() == expected
 
     run_on_ranks(2, check, init=False)
+
+
+@pytest.mark.skipif(len(list(Path("/dev").glob("nvidia[0-9]*"))) < 3, reason="needs three GPUs")
+def test_a_subgroup_connects_when_the_default_nccl_group_has_a_device(tmp_path):
+    def check(rank):
+        import torch
+        import torch.distributed as dist
+
+        device = torch.device("cuda", rank)
+        place = {"rank": rank, "world_size": 3, "device_id": device}
+        dist.init_process_group("nccl", f"file://{tmp_path}/store", **place)
+        mean = open_on_a_subgroup_without_gloo(rank, [1, 2])
+        if rank:
+            total = distributed.all_reduce(torch.ones(9000, device=device), group=[1, 2])
+            assert total.tolist() == [2] * 9000
+        dist.all_reduce(everyone := torch.ones(1, device=device))
+        return mean, everyone.item()
+
+    assert run_on_ranks(3, check, init=False) == [(None, 3), (1.5, 3), (1.5, 3)]
 
 
 NEW_USERS, NEW_NETWORK = 0x10000000, 0x40000000

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import steptally
+from support.ranks import on_path
 from support.reference import Histogram, Job, Sample
 from support.thread_ranks import run_on_threads
 
@@ -111,6 +112,12 @@ def in_bits(series):
         name: [(step, epoch, bits(value)) for step, epoch, value in points]
         for name, points in series.items()
     }
+
+
+@pytest.fixture(autouse=True)
+def either_path(seed):
+    with on_path(tree=seed % 2):
+        yield
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -24,6 +24,7 @@ import tempfile
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
+from unittest import mock
 
 import cloudpickle
 
@@ -44,6 +45,11 @@ def run_on_ranks(world_size, function, *arguments, **options):
     """What `function(rank, *arguments)` returns on each of some fresh `Ranks`, by rank."""
     with Ranks(world_size, **options) as ranks:
         return ranks.run(function, *arguments)
+
+
+def on_path(tree):
+    """Runs, and ranks that start, within this take the tree or the all-gather at any world size."""
+    return mock.patch.dict(os.environ, _STEPTALLY_TREE_FROM="2" if tree else str(2**31))
 
 
 def worker_environment():
