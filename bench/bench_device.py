@@ -50,12 +50,14 @@ def host_times(
 
 def tensors(device: Device) -> Iterator[Figure]:
     values = [device.disguise(one.clone()) for one in torch.rand(20, device=device.place)]
+    loss = device.disguise(torch.rand((), device=device.place, requires_grad=True) * 2)
     by_name = dict(zip(NAMES, values))
     mixed = {**by_name, NAMES[0]: device.disguise(torch.tensor(7, device=device.place))}
     with steptally.Run() as run:
         times = partial(host_times, run, device.drain, 100)
-        ours, clone = times(partial(run.log, "x", values[0]), values[0].clone)
-        yield Figure(f"log a tensor ({device.name})", ours, "s", "clone", clone, at_most=1.5)
+        for what, value in [("a tensor", values[0]), ("a tensor with a gradient", loss)]:
+            ours, clone = times(partial(run.log, "x", value), value.clone)
+            yield Figure(f"log {what} ({device.name})", ours, "s", "clone", clone, at_most=1.5)
         alike, unlike, stack = times(
             partial(run.log_dict, by_name),
             partial(run.log_dict, mixed),

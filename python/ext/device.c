@@ -4,7 +4,7 @@
 #include "elements.h"
 
 /* What steptally._values.family gives. */
-enum { NEITHER, TORCH, JAX };
+enum { NEITHER, TORCH, JAX, PLAIN_TORCH };
 
 /* The fields of _torch_values.Route and of _jax_values.Route. */
 enum { STACK, CURRENT_STREAM, IS_CAPTURING, IS_TRANSFORMING, IS_GRAD_ON, SET_GRAD };
@@ -13,13 +13,15 @@ enum { COPY = 1, IS_ON_CPU, IS_REPLICATED };
 enum { JAX_DTYPE = 0, MAX_ANSWERS = 1024 };
 
 static struct {
-    PyObject *device, *clone, *squeeze, *stream, *aval, *sharding, *is_deleted, *is_ready;
+    PyObject *device, *clone, *squeeze, *requires_grad, *stream, *aval, *sharding, *is_deleted,
+        *is_ready;
 } names;
 
 static bool intern_names(void) {
     return names.is_ready || ((names.device = PyUnicode_InternFromString("device")) &&
                               (names.clone = PyUnicode_InternFromString("clone")) &&
                               (names.squeeze = PyUnicode_InternFromString("squeeze_")) &&
+                              (names.requires_grad = PyUnicode_InternFromString("requires_grad")) &&
                               (names.stream = PyUnicode_InternFromString("_steptally_stream")) &&
                               (names.aval = PyUnicode_InternFromString("aval")) &&
                               (names.sharding = PyUnicode_InternFromString("sharding")) &&
@@ -74,14 +76,44 @@ static PyObject *route_of_tensor(PyObject *tensor) {
     return route;
 }
 
-static int source_of_tensor(PyObject *tensor, ext_source *source) {
-    PyObject *route = route_of_tensor(tensor);
+/* Of the latest tensor that was taken. The next is likely to be the same in all of these. */
+static struct {
+    PyObject *type, *route;
+    int32_t device[2];
+    bool is_plain;
+} latest;
+
+static void remember(PyObject *tensor, PyObject *route, const ext_scalar_type *type,
+                     bool is_plain) {
+    PyObject *old_type = latest.type, *old_route = latest.route;
+    latest.type = (PyObject *)Py_TYPE(tensor);
+    latest.route = route;
+    latest.is_plain = is_plain;
+    memcpy(latest.device, type->device, sizeof latest.device);
+    Py_INCREF(latest.type);
+    Py_INCREF(route);
+    Py_XDECREF(old_type);
+    Py_XDECREF(old_route);
+}
+
+static int source_of_tensor(PyObject *tensor, bool is_plain, ext_source *source) {
+    bool is_usual = (PyObject *)Py_TYPE(tensor) == latest.type;
+    PyObject *route = is_usual ? NULL : route_of_tensor(tensor);
     ext_scalar_type type;
-    if (!route || route == Py_None || ext_scalar_type_of(tensor, &type) <= 0)
+    if ((!is_usual && (!route || route == Py_None)) || ext_scalar_type_of(tensor, &type) <= 0)
         return fill(source, route, NULL);
-    source->dimensions = type.dimensions;
-    source->dtype = (unsigned)type.width << 8 | type.kind;
-    source->float_width = type.kind == EXT_FLOAT ? type.width : 0;
+    if (is_usual && memcmp(type.device, latest.device, sizeof type.device) == 0) {
+        route = latest.route;
+        Py_INCREF(route);
+    } else {
+        route = route ? route : route_of_tensor(tensor);
+        if (route && route != Py_None)
+            remember(tensor, route, &type, is_plain);
+    }
+    *source = (ext_source){.dimensions = type.dimensions,
+                           .dtype = (unsigned)type.width << 8 | type.kind,
+                           .is_plain = is_plain,
+                           .float_width = type.kind == EXT_FLOAT ? type.width : 0};
     Py_INCREF(tensor);
     return fill(source, route, tensor);
 }
@@ -101,8 +133,9 @@ static PyObject *clone_or_stack(const ext_source *source, PyObject *several) {
 
 /* Turning gradients off and on costs less than a detach. */
 static PyObject *copy_without_graph(const ext_source *source, PyObject *several) {
-    bool was_on = ext_answer_is(call(source->route, IS_GRAD_ON), Py_True);
-    if (!was_on)
+    if ((!several && source->is_plain &&
+         !ext_answer_is(PyObject_GetAttr(source->array, names.requires_grad), Py_True)) ||
+        !ext_answer_is(call(source->route, IS_GRAD_ON), Py_True))
         return PyErr_Occurred() ? NULL : clone_or_stack(source, several);
     PyObject *copy = set_grad(source->route, Py_False) ? clone_or_stack(source, several) : NULL;
     PyObject *failure = copy ? NULL : ext_take_exception();
@@ -184,16 +217,19 @@ static long family_of(PyObject *object) {
 }
 
 int ext_is_device_tensor(PyObject *object) {
-    PyObject *route = family_of(object) == TORCH ? route_of_tensor(object) : NULL;
+    long family = family_of(object);
+    PyObject *route = family == TORCH || family == PLAIN_TORCH ? route_of_tensor(object) : NULL;
     return route ? !ext_answer_is(route, Py_None) : ext_decline();
 }
 
 int ext_source_of(PyObject *object, ext_source *source) {
     source->array = NULL;
+    if ((PyObject *)Py_TYPE(object) == latest.type)
+        return source_of_tensor(object, latest.is_plain, source);
     long family = family_of(object);
-    return family == TORCH ? source_of_tensor(object, source)
-           : family == JAX ? source_of_jax(object, source)
-                           : ext_decline();
+    return family == NEITHER ? ext_decline()
+           : family == JAX   ? source_of_jax(object, source)
+                             : source_of_tensor(object, family == PLAIN_TORCH, source);
 }
 
 /* `several` is a tuple, or NULL for the source's own array. */

@@ -22,6 +22,7 @@ typedef struct ext_source {
     PyObject *route; /* What the framework's `route` gave for it. */
     int dimensions;
     unsigned dtype;     /* Tells the dtypes of one route apart. */
+    bool is_plain;      /* A torch tensor whose attributes run no Python. */
     size_t float_width; /* Of a torch tensor of an IEEE type, in bytes; else 0. */
 } ext_source;
 

@@ -106,6 +106,8 @@ int ext_scalar_type_of(PyObject *object, ext_scalar_type *type) {
         return lent;
     size_t count;
     type->dimensions = tensor.ndim;
+    type->device[0] = tensor.device_type;
+    type->device[1] = tensor.device_id;
     type->width = tensor.bits / 8U;
     return tensor.data && tensor.lanes == 1 && is_known_width(type->width) &&
            kind_of_code(tensor.code, &type->kind) && count_contiguous(&tensor, &count) &&

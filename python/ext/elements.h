@@ -54,6 +54,7 @@ typedef struct ext_scalar_type {
     ext_element_kind kind;
     size_t width;
     int dimensions;
+    int32_t device[2]; /* Its kind and its number. */
 } ext_scalar_type;
 
 /* For a torch tensor on any device: 1 if it is known to be one dense, real number, 0 if not, or -1

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from steptally._values import require_one_element
+from steptally._values import JAX, NEITHER, require_one_element
 
 # An array never changes, but its memory can be donated, and JAX then has no way to read it. So a
 # snapshot is a copy. A compiled function is the cheapest way to ask for one.
@@ -28,7 +28,7 @@ class Route(NamedTuple):
 
 
 def family(kind: type) -> int:
-    return 0 if issubclass(kind, jax.core.Tracer) else 2
+    return NEITHER if issubclass(kind, jax.core.Tracer) else JAX
 
 
 def route(array: Any) -> Route | None:

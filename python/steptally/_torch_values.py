@@ -14,7 +14,7 @@ from steptally import _torch_digest
 from steptally._interrupts import pass_on_interrupt
 from steptally._torch_counts import count_on_device
 from steptally._torch_streams import mark, refuse_capture, stream_of, streams_of
-from steptally._values import require_one_element
+from steptally._values import NEITHER, PLAIN_TORCH, TORCH, require_one_element
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
@@ -34,7 +34,10 @@ class Route(NamedTuple):
 
 def family(kind: type[torch.Tensor]) -> int:
     """A subclass with a dispatch of its own, such as DTensor, may have no memory."""
-    return int(kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__)
+    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return NEITHER
+    runs_no_python = kind.__torch_function__ is torch._C._disabled_torch_function_impl
+    return PLAIN_TORCH if kind is torch.Tensor or runs_no_python else TORCH
 
 
 def route(device: torch.device) -> Route | None:

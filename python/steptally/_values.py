@@ -17,6 +17,7 @@ from typing import Any, Protocol
 from steptally._backends.channel import poll
 from steptally._interrupts import suppress
 
+NEITHER, TORCH, JAX, PLAIN_TORCH = range(4)  # As in device.c.
 _SPIN_SECONDS = 2e-4  # The shortest sleep would outlast a copy from an idle device.
 
 
@@ -36,9 +37,9 @@ def _adapter(value: object) -> Any:
 
 
 def family(value: object) -> int:
-    """For device.c: 1 if it can take torch tensors of this type, 2 for JAX's arrays, or else 0."""
+    """How device.c can take values of this type."""
     adapter = _adapter(value)
-    return adapter.family(type(value)) if adapter else 0
+    return adapter.family(type(value)) if adapter else NEITHER
 
 
 def _is_numpy(value: object) -> bool:
