@@ -7,7 +7,16 @@
 enum { NEITHER, TORCH, JAX, PLAIN_TORCH };
 
 /* The fields of _torch_values.Route and of _jax_values.Route. */
-enum { STACK, CURRENT_STREAM, IS_CAPTURING, IS_TRANSFORMING, IS_GRAD_ON, SET_GRAD };
+enum {
+    STACK,
+    STREAM_OF,
+    DEVICE,
+    DEFAULT_STREAM,
+    IS_CAPTURING,
+    IS_TRANSFORMING,
+    IS_GRAD_ON,
+    SET_GRAD
+};
 enum { COPY = 1, IS_ON_CPU, IS_REPLICATED };
 
 enum { JAX_DTYPE = 0, MAX_ANSWERS = 1024 };
@@ -146,12 +155,18 @@ static PyObject *copy_without_graph(const ext_source *source, PyObject *several)
 }
 
 static PyObject *copy_tensors(const ext_source *source, PyObject *several) {
-    if (!ext_answer_is(call(source->route, IS_TRANSFORMING), Py_False) ||
-        !ext_answer_is(call(source->route, IS_CAPTURING), Py_False))
+    PyObject *route = source->route, *copy = NULL;
+    if (!ext_answer_is(call(route, IS_TRANSFORMING), Py_False))
         return NULL;
-    PyObject *copy = copy_without_graph(source, several);
-    PyObject *stream = copy ? call(source->route, CURRENT_STREAM) : NULL;
-    if (!stream || PyObject_SetAttr(copy, names.stream, stream) < 0)
+    PyObject *stream =
+        PyObject_CallOneArg(PyTuple_GET_ITEM(route, STREAM_OF), PyTuple_GET_ITEM(route, DEVICE));
+    int is_default =
+        stream ? PyObject_RichCompareBool(stream, PyTuple_GET_ITEM(route, DEFAULT_STREAM), Py_EQ)
+               : -1;
+    /* No graph is captured on the default stream, and its snapshots need no mark. */
+    if (is_default > 0 || (is_default == 0 && ext_answer_is(call(route, IS_CAPTURING), Py_False)))
+        copy = copy_without_graph(source, several);
+    if (copy && !is_default && PyObject_SetAttr(copy, names.stream, stream) < 0)
         Py_CLEAR(copy);
     Py_XDECREF(stream);
     return copy;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -15,9 +15,14 @@ _MARK = "_steptally_stream"  # device.c sets it too.
 class Streams:
     """For a device that has none, or does not show them, such as the CPU, MPS and XLA."""
 
-    current: Callable[[], object] = type(None)  # Names the current stream.
+    device: Any = None
+    current_of: Callable[[Any], object] = {}.get  # Names the current stream, given `device`.
+    default: object = None  # The stream of a snapshot that has no mark.
     is_capturing: Callable[[], bool] = bool
     has_events = False
+
+    def current(self) -> object:
+        return self.current_of(self.device)
 
     def send(self, stream: object, pack: Callable[[], list[torch.Tensor]]) -> tuple[list[Any], Any]:
         """Starts to copy what `pack` gives. Once the event has passed, or if it is None, the
@@ -31,12 +36,12 @@ class _EventStreams(Streams):
     has_events = True
 
     def __init__(self, device: torch.device, runtime: Any) -> None:
-        self._device, self._runtime = device, runtime
+        self._runtime = runtime
+        self.current_of, self.device = runtime.current_stream, device
         # Making a Stream object takes about as long as a copy, so its numbers stand for it.
-        numbers = getattr(torch._C, f"_{device.type}_getCurrentStream", None)
-        self.current = (
-            partial(numbers, device.index) if numbers else partial(runtime.current_stream, device)
-        )
+        if numbers_of := getattr(torch._C, f"_{device.type}_getCurrentStream", None):
+            self.current_of, self.device = numbers_of, device.index
+            self.default = (0, *numbers_of(device.index)[1:])
         self.is_capturing = getattr(
             torch._C,
             f"_{device.type}_isCurrentStreamCapturing",
@@ -71,8 +76,7 @@ def mark(snapshot: torch.Tensor) -> torch.Tensor:
 
 
 def stream_of(snapshot: torch.Tensor) -> object:
-    """A tensor without a mark is taken to be the current stream's."""
-    return getattr(snapshot, _MARK, None) or streams_of(snapshot.device).current()
+    return getattr(snapshot, _MARK, None) or streams_of(snapshot.device).default
 
 
 def refuse_capture(device: torch.device) -> None:

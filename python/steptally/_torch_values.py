@@ -25,7 +25,9 @@ class Route(NamedTuple):
     """How device.c takes the scalars of one device. It knows the fields by position."""
 
     stack: Callable[..., torch.Tensor]
-    current_stream: Callable[[], object]
+    stream_of: Callable[[Any], object]
+    device: object
+    default_stream: object
     is_capturing: Callable[[], bool]
     is_transforming: Callable[[], bool] = _are_functorch_transforms_active
     is_grad_on: Callable[[], bool] = torch.is_grad_enabled
@@ -44,7 +46,9 @@ def route(device: torch.device) -> Route | None:
     if device.type in ("cpu", "meta"):
         return None
     streams = streams_of(device)
-    return Route(torch.stack, streams.current, streams.is_capturing)
+    return Route(
+        torch.stack, streams.current_of, streams.device, streams.default, streams.is_capturing
+    )
 
 
 def _untransformed(function: Callable[..., Any]) -> Callable[..., Any]:

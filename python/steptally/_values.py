@@ -164,7 +164,7 @@ class Copies(Protocol):
 class Fetch:
     """Starts to copy snapshots to the host, without waiting for any device.
 
-    A snapshot is a framework's array, or an object of a class with a static method
+    A snapshot is what `scalar` or `vector` gave, or an object of a class with a static method
     `start_copies(snapshots) -> Copies`, which is given all the snapshots of that class. A tuple of
     a snapshot and an index stands for one element of it.
     """

@@ -135,6 +135,14 @@ static int log_carefully(ext_scope *scope, PyObject *name, PyObject *value, ext_
     return status;
 }
 
+/* For a metric that is known, with nothing to check. Takes the snapshots. */
+static int log_snapshots(ext_metric *metric, ext_operand value, ext_operand weight) {
+    int status = ext_journal_value(&metric->scope->journal, metric, value, weight);
+    Py_XDECREF(value.snapshot);
+    Py_XDECREF(weight.snapshot);
+    return status < 0 ? -1 : ext_finish_logging(metric->scope);
+}
+
 static inline int log_value(ext_scope *scope, ext_metric *metric, PyObject *name, PyObject *value,
                             PyObject *weight, ext_options options) {
     ext_operand converted, weighed = {tally_int(1), NULL};
@@ -144,11 +152,15 @@ static inline int log_value(ext_scope *scope, ext_metric *metric, PyObject *name
         Py_XDECREF(converted.snapshot);
         return -1;
     }
-    /* A failure changes nothing, so the careful way may try again and explain it. */
-    if (metric && metric->options == options && !metric->field && !(options & EXT_ENABLE_GRAPH) &&
-        !converted.snapshot && !weighed.snapshot && ext_is_direct(scope) &&
-        tally_log(metric->core, converted.value, weighed.value, NULL) == TALLY_OK)
-        return 0;
+    if (metric && metric->options == options && !metric->field && !(options & EXT_ENABLE_GRAPH)) {
+        bool is_on_device = converted.snapshot || weighed.snapshot;
+        /* A failure changes nothing, so the careful way may try again and explain it. */
+        if (!is_on_device && ext_is_direct(scope) &&
+            tally_log(metric->core, converted.value, weighed.value, NULL) == TALLY_OK)
+            return 0;
+        if (is_on_device && scope->reducer->state == EXT_OPEN && !scope->reducer->turn)
+            return log_snapshots(metric, converted, weighed);
+    }
     return log_carefully(scope, name, value, converted, weighed, options);
 }
 

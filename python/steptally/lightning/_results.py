@@ -13,6 +13,7 @@ import torch
 from steptally import _core, _values
 from steptally._adapter import AdapterRun
 from steptally._interrupts import pass_on_interrupt
+from steptally._torch_streams import mark
 from steptally.lightning import _scopes
 from steptally.lightning._entries import COUNTERS, Entry, Reading, RunEntry
 from steptally.lightning._specs import Spec
@@ -336,8 +337,11 @@ def to_numbers(readings: Readings, on_step: bool, stock: Stock) -> dict[str, Any
     for reading in unread:
         if reading.source.numel() != 1:
             stock.to_scalars(reading.source)  # For its error.
-    # A snapshot is 0-d already, and a view of it would not know its stream.
-    sources = [each.source.reshape(()) if each.source.ndim else each.source for each in unread]
+    # What a torchmetrics object gave is its own tensor, and is not yet a snapshot.
+    sources = [
+        mark(each.source.reshape(())) if each.source is each.tensor else each.source
+        for each in unread
+    ]
     fetched = _values.fetch(sources) if unread else ()
     for reading, number in zip(unread, fetched):
         reading.number = number

@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
+from typing import ClassVar
 
 import torch
 
@@ -22,16 +23,17 @@ _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__in
 class Stream:
     """As CUDA's, it is new unless it is named by its numbers."""
 
-    _all = []
+    _all: ClassVar = [[], []]  # By device. The first is its default stream.
 
-    def __new__(cls, device_index=0, stream_id=None, device_type=None):
-        if stream_id is None:
+    def __new__(cls, device_index=0, stream_id=-1, device_type=None):
+        streams = cls._all[device_index]
+        if stream_id == -1:
             stream = super().__new__(cls)
-            stream.numbers = (len(cls._all), device_index, 0)
+            stream.numbers = (len(streams), device_index, 0)
             stream.index = device_index
             stream._queue = None  # While it is busy: what it will do afterwards.
-            cls._all.append(stream)
-        return cls._all[-1 if stream_id is None else stream_id]
+            streams.append(stream)
+        return streams[stream_id]
 
     def submit(self, work):
         work() if self._queue is None else self._queue.append(work)
@@ -64,7 +66,8 @@ _captures = []
 
 
 def current_stream(device=None):
-    return Stream(stream_id=_current[device.index if device else 0][0])
+    index = device.index if device else 0
+    return Stream(index, _current[index][0])
 
 
 @contextmanager
@@ -80,7 +83,8 @@ def on_stream(stream):
 def capturing():
     _captures.append(True)
     try:
-        yield
+        with on_stream(Stream()):  # CUDA cannot capture its default stream.
+            yield
     finally:
         _captures.pop()
 
