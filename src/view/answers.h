@@ -43,6 +43,8 @@
  *     superseded=1             Adds what rollbacks hid.
  *     parents=1                Adds each run's ancestors, up to the step at which it left them.
  *     means=1                  Adds "n" and "mean", from which a report can smooth by itself.
+ *     brief=1                  For a report: thinned values are rounded, "step" is left out if it
+ *                              is "x", and an event is {"x", "event": its place in latest_events}.
  *   {"from", "to": the range of x that was asked for, or else that of the points; null if none,
  *    "curves": [{"run": id, "count": its points in the range, "thinned": bool, LINE,
  *                "superseded": [{LINE}], "parents": [{"run": id, LINE}],
@@ -75,7 +77,7 @@
  * null]}]}
  *
  * contents?run=ID&name=NAME&items=LIST    LIST has at most 500 places in those lists, as in RUNS.
- *   {"items": [{"item": its place, "step", "kind", and by kind
+ *   {"items": [{"item": its place, "step", "rank", "kind", and by kind
  *               "edges", "counts", "count", "nonfinite", "min", "max", "sum";
  *               "text";
  *               "columns": [text], "rows": [[text, VALUE, bool or null]];

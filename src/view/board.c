@@ -300,18 +300,16 @@ tally_status tally_board_watch(const char *root, tally_board **board, tally_erro
     return *board ? conclude(start_watching(*board, root, error), board) : tally_fail_memory(error);
 }
 
-static tally_status read_runs(tally_board *board, char *const *paths, char *const *names,
-                              size_t count, tally_error *error) {
+tally_status tally_board_read_more(tally_board *board, const char *path, const char *name,
+                                   tally_error *error) {
     TALLY_SCOPED(tally_batches_free) tally_batches batches = {0};
-    for (size_t index = 0; index < count; index++) {
-        tally_board_run *run = add_run(board, paths[index], names[index]);
-        if (!run)
-            return tally_fail_memory(error);
-        tally_turn turn;
-        TALLY_TRY(tally_keeper_read(&run->keeper, &batches, INFINITY, &turn, error));
-        run->standing.loading = false;
-        tell_news(board, run, turn.news);
-    }
+    tally_board_run *run = add_run(board, path, name);
+    if (!run)
+        return tally_fail_memory(error);
+    tally_turn turn;
+    TALLY_TRY(tally_keeper_read(&run->keeper, &batches, INFINITY, &turn, error));
+    run->standing.loading = false;
+    tell_news(board, run, turn.news);
     return TALLY_OK;
 }
 
@@ -322,7 +320,10 @@ tally_status tally_board_read(char *const *paths, char *const *names, size_t cou
     if (!*board)
         return tally_fail_memory(error);
     (*board)->keeping.choice = (tally_choice){keeps, context};
-    return conclude(read_runs(*board, paths, names, count, error), board);
+    tally_status status = TALLY_OK;
+    for (size_t index = 0; index < count && status == TALLY_OK; index++)
+        status = tally_board_read_more(*board, paths[index], names[index], error);
+    return conclude(status, board);
 }
 
 void tally_board_free(tally_board *board) {

@@ -55,6 +55,9 @@ tally_status tally_board_watch(const char *root, tally_board **board, tally_erro
 tally_status tally_board_read(char *const *paths, char *const *names, size_t count,
                               bool (*keeps)(const void *context, const char *name),
                               const void *context, tally_board **board, tally_error *error);
+/* Reads one more run into such a board, while nobody looks at it. */
+tally_status tally_board_read_more(tally_board *board, const char *path, const char *name,
+                                   tally_error *error);
 /* Takes NULL. */
 void tally_board_free(tally_board *board);
 

@@ -217,4 +217,5 @@ void tally_store_free(tally_store *store) {
         tally_unshelve(store->shelf, &store->segments[index].bytes);
     free(store->segments);
     free(store->summaries);
+    *store = (tally_store){.shelf = store->shelf};
 }

@@ -41,6 +41,7 @@ typedef struct tally_store {
     size_t used_series_count; /* Of those that have a point. */
 } tally_store;
 
+/* Leaves it empty. */
 void tally_store_free(tally_store *store);
 
 /* NULL unless the series has a point. Takes TALLY_NO_NAME. */

@@ -104,6 +104,8 @@ static void add_image(tally_json *document, const tally_image *image) {
 static void add_content(void *document, const tally_kept_attachment *fetched) {
     const tally_attachment *attachment = &fetched->attachment;
     tally_json_int(document, "step", fetched->step);
+    tally_json_optional(document, "rank", attachment->rank != TALLY_NO_RANK,
+                        tally_int(attachment->rank));
     tally_json_string(document, "kind", tally_attachment_word(attachment->kind));
     if (attachment->kind == TALLY_ATTACHMENT_HISTOGRAM)
         add_histogram(document, attachment->histogram);

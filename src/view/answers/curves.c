@@ -8,13 +8,13 @@
 #include "view/phrases.h"
 
 enum { USUAL_WIDTH = 600, WIDEST = 10000, MOST_COLUMNS = 100000, NARROWEST = 20 };
-enum { MOST_EVENTS = 50, MOST_ANCESTORS = 32 };
+enum { MOST_EVENTS = 50, MOST_ANCESTORS = 32, BRIEF_DIGITS = 5 };
 
 typedef struct chart {
     tally_request *request;
     tally_json *document;
     tally_curve_options options;
-    bool with_superseded, with_parents, with_means;
+    bool with_superseded, with_parents, with_means, is_brief;
 } chart;
 
 static tally_status read_axis(const char *text, tally_x_axis *axis, tally_error *error) {
@@ -108,15 +108,42 @@ static void add_number(tally_json *document, const char *key, double number) {
         tally_json_close(document, ']');                                                           \
     } while (0)
 
+/* Enough digits to show the shape also of a line that varies little around a large value. */
+static int digits_for(const tally_line *line) {
+    double low = INFINITY, high = -INFINITY;
+    for (size_t at = 0; at < line->count; at++) {
+        double y = isfinite(line->points[at].y) ? line->points[at].y : NAN;
+        low = fmin(low, y);
+        high = fmax(high, y);
+    }
+    double lost = floor(log10(fmax(fabs(low), fabs(high)) / (high - low)));
+    return BRIEF_DIGITS + (lost > 0 && isfinite(lost) ? (int)fmin(lost, 12) : 0);
+}
+
+/* A count keeps all of its digits, and so does a value that rounding could make infinite. */
+static void add_values(const chart *self, const tally_line *line, bool are_means) {
+    int digits = self->is_brief && line->thinned ? digits_for(line) : 0;
+    tally_json_open(self->document, are_means ? "mean" : "y", '[');
+    for (size_t at = 0; at < line->count; at++) {
+        double number = are_means ? line->points[at].mean : line->points[at].y;
+        if (digits && fabs(number) < 1e308 && (number != floor(number) || fabs(number) >= 1e15))
+            tally_json_literal(self->document, NULL, tally_rounded(number, digits).text);
+        else
+            add_number(self->document, NULL, number);
+    }
+    tally_json_close(self->document, ']');
+}
+
 static void add_line(const chart *self, const tally_line *line) {
     ADD_FIELD(self->document, "x", line, x);
-    ADD_FIELD(self->document, "y", line, y);
-    ADD_FIELD(self->document, "step", line, step);
+    add_values(self, line, false);
+    if (!self->is_brief || self->options.axis.kind != TALLY_X_STEP)
+        ADD_FIELD(self->document, "step", line, step);
     if (self->options.smoothing > 0)
         ADD_FIELD(self->document, "smooth", line, smoothed);
-    if (self->with_means) {
+    if (self->with_means && (line->thinned || !self->is_brief)) {
         ADD_FIELD(self->document, "n", line, count);
-        ADD_FIELD(self->document, "mean", line, mean);
+        add_values(self, line, true);
     }
 }
 
@@ -176,22 +203,28 @@ static bool concerns(const tally_event *event, const char *series) {
 
 static void add_events(const chart *self, tally_board_run *entry, const tally_line *line) {
     TALLY_LOOK_AT(&entry->keeper, run);
-    const tally_event *chosen[MOST_EVENTS];
-    size_t count = 0;
-    for (size_t index = run->event_count;
-         index-- > tally_kept_first_event(run) && count < MOST_EVENTS;) {
+    size_t chosen[MOST_EVENTS], count = 0, most = MOST_EVENTS;
+    if (self->is_brief && self->options.width / 4 < most)
+        most = self->options.width / 4;
+    for (size_t index = run->event_count; index-- > tally_kept_first_event(run) && count < most;) {
         const tally_event *event = tally_kept_event(run, index);
         double x = concerns(event, self->options.name) ? x_of(self, run, line, event) : NAN;
         if (x >= self->options.range.from && x <= self->options.range.to)
-            chosen[count++] = event;
+            chosen[count++] = index;
     }
     tally_json_open(self->document, "events", '[');
     while (count--) {
+        const tally_event *event = tally_kept_event(run, chosen[count]);
         tally_json_open(self->document, NULL, '{');
-        add_number(self->document, "x", x_of(self, run, line, chosen[count]));
-        tally_json_int(self->document, "step", chosen[count]->step);
-        tally_json_string(self->document, "kind", chosen[count]->kind);
-        tally_json_string(self->document, "message", chosen[count]->message);
+        add_number(self->document, "x", x_of(self, run, line, event));
+        if (self->is_brief) {
+            size_t place = chosen[count] - tally_kept_first_event(run);
+            tally_json_int(self->document, "event", (int64_t)place);
+        } else {
+            tally_json_int(self->document, "step", event->step);
+            tally_json_string(self->document, "kind", event->kind);
+            tally_json_string(self->document, "message", event->message);
+        }
         tally_json_close(self->document, '}');
     }
     tally_json_close(self->document, ']');
@@ -292,7 +325,8 @@ tally_status tally_answer_curves(tally_request *request, tally_error *error) {
                   .document = &request->document,
                   .with_superseded = !key && tally_request_flag(request, "superseded"),
                   .with_parents = !key && tally_request_flag(request, "parents"),
-                  .with_means = tally_request_flag(request, "means")};
+                  .with_means = tally_request_flag(request, "means"),
+                  .is_brief = tally_request_flag(request, "brief")};
     TALLY_TRY(tally_request_runs(request, error));
     TALLY_TRY(tally_request_chart(request, &self.options, error));
     TALLY_TRY(settle_range(&self, error));

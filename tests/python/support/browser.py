@@ -1,14 +1,17 @@
 """Drives headless Chromium over its debugging pipe, in a network namespace with no way out."""
 
 import base64
+import contextlib
 import itertools
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 # Chromium takes its commands on descriptor 3, and answers on 4.
-LAUNCHER = ["unshare", "--map-root-user", "--net", "sh", "-c", 'exec "$@" 3<&0 4>&1 1>&2', "sh"]
+START = 'PATH="$PATH:/usr/sbin" ip link set lo up && exec "$@" 3<&0 4>&1 1>&2'
+LAUNCHER = ["unshare", "--map-root-user", "--net", "sh", "-c", START, "sh"]
 FLAGS = [
     "--headless",
     "--no-sandbox",
@@ -19,6 +22,10 @@ FLAGS = [
     "--disable-component-update",
     "--remote-debugging-pipe",
 ]
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, " ": 32, "End": 35, "Home": 36}
+KEY_CODES |= {"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
+SHIFT = 8
+PATIENCE = 60  # Seconds.
 
 
 class Browser:
@@ -44,6 +51,17 @@ class Browser:
         self.send("Browser.close")
         self.process.communicate()
 
+    @contextlib.contextmanager
+    def server(self, *command):
+        """Runs a server in the browser's network. Gives it and the first line that it prints."""
+        enter = ["nsenter", f"--target={self.process.pid}", "--user", "--net"]
+        words = [*enter, "--preserve-credentials", *map(str, command)]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process, process.stdout.readline().strip()
+            finally:
+                process.terminate()
+
     def receive(self):
         while b"\0" not in self.unread:
             chunk = self.process.stdout.read1()
@@ -66,13 +84,19 @@ class Browser:
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def open(self, path, width=1400, height=1000):
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        self.send("Emulation.setDeviceMetricsOverride", **size)
+    def go(self, address):
         self.events.clear()
-        self.send("Page.navigate", url=Path(path).resolve().as_uri())
+        self.send("Page.navigate", url=address)
         while not self.seen("Page.loadEventFired"):
             self.receive()
+
+    def open(self, place, view="", width=1400, height=1000):
+        """`place` is an address or a Path, and `view` is what follows the #."""
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.send("Emulation.setDeviceMetricsOverride", **size)
+        self.go("about:blank")
+        address = place.resolve().as_uri() if isinstance(place, Path) else place
+        self.go(f"{address}#{view}" if view else address)
         self.settle()
 
     def evaluate(self, expression):
@@ -83,10 +107,17 @@ class Browser:
         return reply["result"].get("value")
 
     def settle(self):
-        """Waits for the frames in which observers report and the page draws."""
-        self.evaluate(
-            "(async () => { for (const _ of Array(4)) await new Promise(requestAnimationFrame) })()"
-        )
+        """Waits until the page has had nothing to do for some frames."""
+        self.evaluate("""(async () => {
+            for (let calm = 0; calm < 3; calm = document.body.ariaBusy === 'true' ? 0 : calm + 1)
+                await new Promise(requestAnimationFrame);
+        })()""")
+
+    def until(self, look, expected):
+        deadline = time.monotonic() + PATIENCE
+        while (found := look()) != expected:
+            assert time.monotonic() < deadline, f"{found} is not {expected}"
+            time.sleep(0.02)
 
     def texts(self, selector):
         """Of the elements that are shown."""
@@ -121,6 +152,31 @@ class Browser:
         self.click(self.place(selector), clicks=3)
         self.send("Input.insertText", text=text)
         self.settle()
+
+    def press(self, *keys, modifiers=0):
+        for key in keys:
+            text = "\r" if key == "Enter" else key if len(key) == 1 else ""
+            named = {"key": key, "windowsVirtualKeyCode": KEY_CODES.get(key, 0)}
+            for kind in ("keyDown", "keyUp"):
+                self.send(
+                    "Input.dispatchKeyEvent", type=kind, text=text, modifiers=modifiers, **named
+                )
+            self.settle()
+
+    def focus(self, selector):
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).focus()")
+
+    def choose(self, selector, typed):
+        """Picks the option of a list by typing its start."""
+        self.focus(selector)
+        self.press(*typed)
+
+    def download(self, selector, folder):
+        """The file that a click on the element saves in a new `folder`."""
+        self.send("Page.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
+        self.click(self.place(selector))
+        self.until(lambda: [path.suffix != ".crdownload" for path in folder.glob("[!.]*")], [True])
+        return next(folder.glob("[!.]*"))
 
     def screenshot(self, path):
         Path(path).write_bytes(base64.b64decode(self.send("Page.captureScreenshot")["data"]))

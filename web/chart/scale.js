@@ -1,19 +1,4 @@
-// Numbers as text, and the scales that place them on a chart.
-
-function formatStep(step) {
-  return step.toLocaleString("en-US");
-}
-
-function formatValue(value, digits = 6) {
-  const size = Math.abs(value);
-  if (Number.isInteger(value) && size < 1e15) return formatStep(value);
-  const rounded = Number(value.toPrecision(digits));
-  return size < 1e-4 || size >= 1e15 ? rounded.toExponential() : String(rounded);
-}
-
-function counted(count, noun, plural = `${noun}s`) {
-  return `${formatStep(count)} ${count === 1 ? noun : plural}`;
-}
+// Scales, which place numbers on a chart and label its axes.
 
 // 1, 2 or 5 times a power of ten.
 function roundInterval(rough) {
@@ -34,6 +19,14 @@ function tickLabel(value, interval, largest) {
   return value.toFixed(Math.min(20, -Math.floor(Math.log10(interval) + 1e-9)));
 }
 
+const CLOCK_INTERVALS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
+
+function clockLabel(time, interval, isFirst) {
+  const isMidnight = formatTime(time, 11, 23) === "00:00:00.000";
+  if (interval >= 86400 || isMidnight) return formatTime(time, interval >= 30 * 86400 ? 0 : 5, 10);
+  return formatTime(time, isFirst && interval >= 60 ? 5 : 11, interval >= 60 ? 16 : interval >= 1 ? 19 : 23);
+}
+
 // Maps the values from `low` to `high` onto the pixels from `start` to `end`.
 class Scale {
   constructor(low, high, start, end, logarithmic = false) {
@@ -52,7 +45,7 @@ class Scale {
   // For a linear scale.
   value(pixel) {
     const place = Math.min(1, Math.max(0, (pixel - this.start) / (this.end - this.start)));
-    return this.low + place * (this.high - this.low);
+    return this.low * (1 - place) + this.high * place;
   }
 
   // Pairs of a round value and its label, one about every `spacing` pixels.
@@ -63,6 +56,22 @@ class Scale {
       : this.evenTicks(wanted, leastInterval);
     const ticks = all.filter(([value]) => value >= this.low && value <= this.high);
     return ticks.length ? ticks : [[this.low, formatValue(this.low)]];
+  }
+
+  // For seconds: since 1970 if `isClock`, and else since a start.
+  timeTicks(spacing, isClock) {
+    const rough = (this.high - this.low) / Math.max(2, (this.end - this.start) / spacing);
+    if (!(rough > 1e-4 && rough < 1e10)) return this.ticks(spacing);
+    const interval = rough < 1
+      ? roundInterval(rough)
+      : CLOCK_INTERVALS.find((one) => one >= 0.8 * rough) ?? 86400 * Math.ceil(roundInterval(rough / 86400));
+    const shift = isClock ? secondsAheadOfUtc(this.low) : 0;
+    const first = Math.ceil((this.low + shift) / interval);
+    const count = Math.floor((this.high + shift) / interval) - first + 1;
+    return Array.from({ length: count || 0 }, (_, index) => {
+      const time = (first + index) * interval - shift;
+      return [time, isClock ? clockLabel(time, interval, index === 0) : formatDuration(time)];
+    });
   }
 
   evenTicks(wanted, leastInterval) {
