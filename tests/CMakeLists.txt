@@ -52,16 +52,18 @@ foreach(name cuda nvidia-ml)
   set_target_properties(fake_${name} PROPERTIES
     OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${gpus_dir})
 endforeach()
-if(TARGET test_gpu_memory)
-  add_dependencies(test_gpu_memory fake_cuda fake_nvidia-ml)
-  target_compile_definitions(test_gpu_memory PRIVATE GPUS_DIR="${gpus_dir}")
-endif()
+foreach(name test_gpu_memory test_monitor)
+  if(TARGET ${name})
+    add_dependencies(${name} fake_cuda fake_nvidia-ml)
+    target_compile_definitions(${name} PRIVATE GPUS_DIR="${gpus_dir}")
+  endif()
+endforeach()
 
 # Memory that runs out.
 set(wrapped malloc calloc realloc strdup strndup realpath opendir pthread_create fsync fdatasync
   tally_wait_until)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
-foreach(name test_no_memory_logging test_no_memory_reading test_no_memory_sinks)
+foreach(name test_monitor test_no_memory_logging test_no_memory_reading test_no_memory_sinks)
   if(TARGET ${name})
     target_sources(${name} PRIVATE faults/memory.c)
     target_link_options(${name} PRIVATE ${wrapped})

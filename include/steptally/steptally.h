@@ -196,6 +196,16 @@ typedef struct tally_samples {
 TALLY_API tally_status tally_log_samples(tally_metric *metric, const tally_samples *samples,
                                          tally_value weight, tally_error *error);
 
+/* Fills `metrics` with the handles of "name/0" to "name/<count - 1>", each as tally_define would.
+ * A refusal defines none of them. `count` is at most 65,536. */
+TALLY_API tally_status tally_define_vector(tally_run *run, const char *name,
+                                           const tally_metric_options *options, size_t count,
+                                           tally_metric **metrics, tally_error *error);
+
+/* Adds each sample to the metric at its index. A refusal adds none of them. */
+TALLY_API tally_status tally_log_vector(tally_metric *const *metrics, const tally_samples *samples,
+                                        tally_value weight, tally_error *error);
+
 /* Computes a derived value from its sources' results. It must not call the run. On failure the
  * value is NaN, and the first such error's message becomes a warning. */
 typedef tally_status (*tally_derivation)(void *context, const tally_value *sources, size_t count,
@@ -205,6 +215,28 @@ typedef tally_status (*tally_derivation)(void *context, const tally_value *sourc
 TALLY_API tally_status tally_derive(tally_run *run, const char *name, tally_derivation function,
                                     void *context, const char *const *sources, size_t count,
                                     tally_error *error);
+
+/* ---- Timers and the machine ---- */
+
+/* The options of a timer, whose name should be "time/<section>": seconds add up within a window,
+ * and several ranks give their mean and their spread. */
+static inline tally_metric_options tally_timer_defaults(void) {
+    tally_metric_options options = tally_metric_defaults();
+    options.reduce = TALLY_SUM;
+    options.across = TALLY_ACROSS_MEAN_AND_SPREAD;
+    return options;
+}
+
+/* Seconds on a clock that never jumps. */
+TALLY_API double tally_now(void);
+
+/* Logs the seconds since `started`, which tally_now gave. */
+TALLY_API tally_status tally_log_time(tally_metric *timer, double started, tally_error *error);
+
+/* Logs the use of CPUs, memory, disks, the network and this process's GPUs, under "system/" and
+ * with TALLY_ACROSS_MEAN_AND_SPREAD. What the machine cannot tell is left out. `disk` is a path on
+ * the disk whose room counts, or NULL for the working directory. */
+TALLY_API tally_status tally_log_system(tally_run *run, const char *disk, tally_error *error);
 
 /* ---- GPU memory ---- */
 

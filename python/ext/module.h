@@ -129,6 +129,7 @@ int ext_add_run(PyObject *module);
 int ext_add_secrets(PyObject *module);
 int ext_add_view(PyObject *module);
 int ext_add_transport(PyObject *module);
+int ext_add_timer(PyObject *module);
 int ext_add_collectives(PyObject *module);
 
 #endif

@@ -13,11 +13,11 @@ from typing import Any, SupportsFloat, TypeVar
 
 import torch
 
-from steptally._core import Run, _Reducer, _Scope
+from steptally._core import Run, _adapter_timer, _Reducer, _Scope, _Timer
 
 NO_RANK = -1
 
-_Method = TypeVar("_Method", bound=Callable[..., None])
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 _untraced: Callable[[_Method], _Method] = torch.compiler.disable
 
 
@@ -65,6 +65,25 @@ class AdapterRun:
     def log_gpu_memory(self, *arguments: Any, **options: Any) -> None:
         """As `Run.log_gpu_memory`."""
         self._scope_for({}).log_gpu_memory(*arguments, **options)
+
+    @_untraced
+    def log_vector(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_vector`."""
+        self._scope_for(options).log_vector(*arguments, **options)
+
+    @_untraced
+    def log_system(self, **options: Any) -> None:
+        """As `Run.log_system`."""
+        self._scope_for({}).log_system(**options)
+
+    @_untraced
+    def timer(self, *arguments: Any, **options: Any) -> _Timer:
+        """As `Run.timer`. A block counts in the window that is open at its end."""
+        return _adapter_timer(self, options, *arguments, **options)
+
+    @_untraced
+    def _scope_for_timer(self, options: Mapping[str, Any]) -> _Scope:
+        return self._scope_for(options)
 
     def derive(self, name: str, function: Callable[..., SupportsFloat], /, *sources: str) -> None:
         """As `Run.derive`. A source may also be a value that the framework logs."""

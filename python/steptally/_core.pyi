@@ -19,6 +19,7 @@ from typing_extensions import Self, TypeAlias, disjoint_base
 __version__: str
 
 _Item = TypeVar("_Item")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Reduce: TypeAlias = str | tuple[str, ...]  # No Literal could list every quantile.
 _Across: TypeAlias = (
     Literal["mean", "sum", "min", "max", "spread", "each", "mean_and_spread"] | None
@@ -33,6 +34,16 @@ class Error(Exception): ...
 class SyncError(Error): ...
 class NonFiniteError(Error): ...
 class Warning(UserWarning): ...
+
+@final
+class _Timer:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def __call__(self, function: _Function, /) -> _Function: ...
+
+def _adapter_timer(
+    run: object, options: dict[str, Any], /, *arguments: Any, **keywords: Any
+) -> _Timer: ...
 
 @type_check_only
 class _Reducing:
@@ -106,6 +117,37 @@ class _Logging(_Reducing):
     ) -> None: ...
     def _log_histogram(self, name: str, values: Any, copy: int, /) -> None: ...
     def log_gpu_memory(self, mode: Literal["all", "min_max"] = "all") -> None: ...
+    def log_vector(
+        self,
+        name: str,
+        values: Iterable[Any],
+        *,
+        weights: Iterable[Any] | None = None,
+        weight: SupportsFloat = 1,
+        reduce: _Reduce = "mean",
+        across: _Across = None,
+        on_step: bool = True,
+        on_epoch: bool = False,
+        sync_dist: bool = True,
+        prog_bar: bool = False,
+        logger: bool = True,
+        nonfinite: _Nonfinite = "keep",
+    ) -> None: ...
+    def timer(
+        self,
+        name: str,
+        *,
+        device: object = None,
+        reduce: _Reduce = "sum",
+        across: _Across = "mean_and_spread",
+        on_step: bool = True,
+        on_epoch: bool = False,
+        sync_dist: bool = True,
+        prog_bar: bool = False,
+        logger: bool = True,
+        nonfinite: _Nonfinite = "keep",
+    ) -> _Timer: ...
+    def log_system(self, *, disk: str | PathLike[str] = ".") -> None: ...
     def _log_norms(
         self,
         names: tuple[str, ...] | None,

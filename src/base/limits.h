@@ -8,6 +8,7 @@ enum {
     TALLY_MAX_SERIES_BYTES = TALLY_MAX_NAME_BYTES + 16,
     TALLY_MAX_METRICS = 1 << 21,
     TALLY_MAX_SERIES = 1 << 23,
+    TALLY_MAX_VECTOR_LENGTH = 1 << 16,
     /* Samples with ids in one window, on one rank. */
     TALLY_MAX_WINDOW_IDS = 1 << 25,
     TALLY_MAX_FRAME_BYTES = 1 << 30

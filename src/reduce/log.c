@@ -252,3 +252,24 @@ tally_status tally_log_samples(tally_metric *metric, const tally_samples *sample
                                tally_value weight, tally_error *error) {
     return tally_log_formed(metric, samples, (tally_samples_form){0}, weight, error);
 }
+
+tally_status tally_log_vector(tally_metric *const *metrics, const tally_samples *samples,
+                              tally_value weight, tally_error *error) {
+    tally_samples whole = {.size = sizeof whole};
+    if (!samples || !TALLY_IS_SIZED(samples) || (samples->count && !metrics))
+        return tally_fail(error, TALLY_INVALID, "a vector needs its size, and its metrics");
+    TALLY_COPY_FIELDS(&whole, samples);
+    if (whole.count)
+        TALLY_TRY(check_samples(metrics[0], &whole, weight, error));
+    for (size_t i = 1; whole.ids && i < whole.count; i++)
+        TALLY_TRY(check_room_for_ids(metrics[i], 1, error));
+    for (size_t i = 0; i < whole.count; i++) {
+        tally_value value = tally_element(whole.values, whole.value_dtype, i);
+        tally_samples one = {sizeof one, 1, &value, .value_dtype = TALLY_DTYPE_VALUE};
+        tally_value its_weight = weight_of(&whole, i, weight);
+        one.ids = whole.ids ? &whole.ids[i] : NULL;
+        TALLY_TRY(one.ids ? tally_log_samples(metrics[i], &one, its_weight, error)
+                          : tally_log(metrics[i], value, its_weight, error));
+    }
+    return TALLY_OK;
+}

@@ -3,6 +3,7 @@
 
 #include "run/under_way.h"
 #include "system/gauge.h"
+#include "system/monitor.h"
 
 tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error) {
     if (run->scope.table.closed)
@@ -97,5 +98,6 @@ void tally_run_free(tally_run *run) {
     tally_buffer_free(&run->state);
     tally_buffer_free(&run->last_state);
     tally_gauge_free(run->gpu_gauge);
+    tally_monitor_free(run->monitor);
     free(run);
 }

@@ -43,6 +43,7 @@ struct tally_run {
     tally_buffer last_state; /* From just before an ending wrote the open windows, if one has. */
     bool last_state_lacks;   /* What other ranks had logged. */
     struct tally_gpu_gauge *gpu_gauge; /* NULL until GPU memory is first read. */
+    struct tally_monitor *monitor;     /* Likewise for the system. */
 };
 
 static inline bool tally_run_is_forked(const tally_run *run) {

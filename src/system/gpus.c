@@ -3,8 +3,10 @@
  * need a context on each card, which itself takes hundreds of MiB. */
 #include "system/gpus.h"
 
+#include <math.h>
 #include <stdio.h>
 
+#include "base/crc32c.h"
 #include "base/library.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -26,8 +28,15 @@ static const tally_symbol nvml_symbols[] = {
     {"nvmlDeviceGetHandleByUUID", offsetof(tally_nvml, device_with_uuid)},
     {"nvmlDeviceGetMemoryInfo", offsetof(tally_nvml, memory)},
 };
-static const tally_symbol newer_symbol = {"nvmlDeviceGetMemoryInfo_v2",
-                                          offsetof(tally_nvml, memory_v2)};
+/* Of two names for one call, the later wins. */
+static const tally_symbol optional_symbols[] = {
+    {"nvmlDeviceGetMemoryInfo_v2", offsetof(tally_nvml, memory_v2)},
+    {"nvmlDeviceGetUtilizationRates", offsetof(tally_nvml, utilization)},
+    {"nvmlDeviceGetPowerUsage", offsetof(tally_nvml, power)},
+    {"nvmlDeviceGetTemperature", offsetof(tally_nvml, temperature)},
+    {"nvmlDeviceGetCurrentClocksThrottleReasons", offsetof(tally_nvml, clock_reasons)},
+    {"nvmlDeviceGetCurrentClocksEventReasons", offsetof(tally_nvml, clock_reasons)},
+};
 
 static tally_status load(const char *const *files, const tally_symbol *symbols, size_t count,
                          void *functions, tally_error *error) {
@@ -38,7 +47,8 @@ static tally_status load(const char *const *files, const tally_symbol *symbols, 
 static tally_status start(tally_gpus *gpus, tally_error *error) {
     TALLY_TRY(load(cuda_files, cuda_symbols, COUNT(cuda_symbols), &gpus->cuda, error));
     TALLY_TRY(load(nvml_files, nvml_symbols, COUNT(nvml_symbols), &gpus->nvml, error));
-    load(nvml_files, &newer_symbol, 1, &gpus->nvml, NULL);
+    for (size_t i = 0; i < COUNT(optional_symbols); i++)
+        load(nvml_files, &optional_symbols[i], 1, &gpus->nvml, NULL);
     int result = gpus->nvml.start();
     if (result)
         return tally_fail(error, TALLY_UNSUPPORTED, "NVML does not start (%s); try nvidia-smi",
@@ -93,6 +103,7 @@ static tally_status read_card(tally_gpus *gpus, int number, int device, tally_er
         tally_cuda_uuid uuid;
         if (gpus->cuda.uuid_of(&uuid, device))
             return tally_fail(error, TALLY_UNSUPPORTED, "CUDA gives no UUID for GPU %d", number);
+        card->machine = tally_crc32c(0, uuid.bytes, sizeof uuid.bytes);
         result = find(&gpus->nvml, &uuid, &card->device);
     }
     if (!result)
@@ -113,18 +124,37 @@ tally_status tally_gpus_read(tally_gpus *gpus, tally_error *error) {
     int count, device;
     if (gpus->cuda.device_count(&count))
         count = 0;
-    bool uses_any = false, read_all = true;
+    bool read_all = true;
+    gpus->uses_any = false;
     for (int number = 0; number < TALLY_MAX_GPUS; number++) {
         gpus->cards[number].was_read = false;
         if (number >= count || gpus->cuda.device_at(&device, number) ||
             !is_in_use(&gpus->cuda, device))
             continue;
-        uses_any = true;
+        gpus->uses_any = true;
         read_all &= read_card(gpus, number, device, error) == TALLY_OK;
     }
-    if (!uses_any)
+    if (!gpus->uses_any)
         return tally_fail(error, TALLY_UNSUPPORTED, "this process has not used a GPU so far");
     return read_all ? TALLY_OK : TALLY_UNSUPPORTED;
+}
+
+void tally_gpu_activity(const tally_gpus *gpus, int number, double *activity) {
+    const tally_nvml *nvml = &gpus->nvml;
+    tally_nvml_device *device = gpus->cards[number].device;
+    tally_nvml_utilization percent;
+    unsigned milliwatts, celsius;
+    unsigned long long reasons;
+    for (int i = 0; i < TALLY_ACTIVITY_COUNT; i++)
+        activity[i] = NAN;
+    if (nvml->utilization && !nvml->utilization(device, &percent))
+        activity[TALLY_GPU_BUSY_PERCENT] = percent.gpu;
+    if (nvml->power && !nvml->power(device, &milliwatts))
+        activity[TALLY_GPU_WATTS] = milliwatts / 1000.0;
+    if (nvml->temperature && !nvml->temperature(device, TALLY_NVML_CHIP_SENSOR, &celsius))
+        activity[TALLY_GPU_CELSIUS] = celsius;
+    if (nvml->clock_reasons && !nvml->clock_reasons(device, &reasons))
+        activity[TALLY_GPU_THROTTLED] = (reasons & TALLY_NVML_THROTTLING) != 0;
 }
 
 void tally_gpus_stop(tally_gpus *gpus) {

@@ -7,7 +7,9 @@
  *   FAKE_CURRENT  the one on which the thread has a context of its own
  *   FAKE_LOST     those that have fallen off the bus
  *   FAKE_DRIVER   "old" lacks the second version of the memory query, and "stale" does not start
- * Card n uses 1000 (n + 1) + 1/4 MiB, and its driver reserves 300 more. */
+ * Card n uses 1000 (n + 1) + 1/4 MiB, and its driver reserves 300 more. It is 10 (n + 1) percent
+ * busy, draws 100 (n + 1) + 1/2 W, and is at 60 + n degrees. Card 0 idles, card 1 is too hot and
+ * card 2 is at its power cap. The slice tells none of these. */
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -107,6 +109,30 @@ int nvmlDeviceGetMemoryInfo_v2(const char *const *device, void *memory) {
         return 25;
     memcpy((char *)memory + 8, (uint64_t[]){1, (uint64_t)300 * MIB, 1, used_on(device)}, 32);
     return has("FAKE_LOST", (int)(device - uuids)) ? 15 : 0;
+}
+
+static int answer_for(const char *const *device) { return device - uuids == 3 ? 3 : 0; }
+
+int nvmlDeviceGetUtilizationRates(const char *const *device, uint32_t *gpu_memory) {
+    gpu_memory[0] = 10 * (uint32_t)(device - uuids + 1);
+    gpu_memory[1] = 99;
+    return answer_for(device);
+}
+
+int nvmlDeviceGetPowerUsage(const char *const *device, uint32_t *milliwatts) {
+    *milliwatts = 100000 * (uint32_t)(device - uuids + 1) + 500;
+    return answer_for(device);
+}
+
+int nvmlDeviceGetTemperature(const char *const *device, int sensor, uint32_t *celsius) {
+    *celsius = 60 + (uint32_t)(device - uuids);
+    return sensor ? 2 : answer_for(device);
+}
+
+/* Under its name before driver 535, which later ones have too. */
+int nvmlDeviceGetCurrentClocksThrottleReasons(const char *const *device, uint64_t *reasons) {
+    *reasons = (uint64_t[CARDS]){0x1, 0x20, 0x4}[device - uuids];
+    return answer_for(device);
 }
 
 #pragma GCC visibility pop

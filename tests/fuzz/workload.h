@@ -23,6 +23,8 @@ static inline void log_every_kind(tally_run *run, int step) {
         {"local", TALLY_TOTAL, 0, true},
         {"norm", TALLY_NORM, 0, false},
         {"sorted", TALLY_QUANTILES | TALLY_HISTOGRAM, 0, false},
+        {"spread", TALLY_MIN | TALLY_RATE, TALLY_ACROSS_MEAN_AND_SPREAD, false},
+        {"each", TALLY_SUM, TALLY_ACROSS_EACH, false},
         {"late", TALLY_LAST, 0, false},
     };
     const double values[] = {0.1 * step, 1e200, step == 3 ? NAN : -3};
@@ -30,7 +32,7 @@ static inline void log_every_kind(tally_run *run, int step) {
     static const float mostly_zeros[4100] = {1, -2, 3};
     const tally_samples many = {sizeof many,         4100, mostly_zeros, NULL, NULL,
                                 TALLY_DTYPE_FLOAT32, 0};
-    for (int i = 0; i < (step < 2 ? 6 : 7); i++) {
+    for (int i = 0; i < (int)(sizeof kinds / sizeof *kinds) - (step < 2); i++) {
         tally_metric_options options = tally_metric_defaults();
         options.reduce = kinds[i].reduce;
         options.across = kinds[i].across;

@@ -64,9 +64,9 @@ tally_status ext_batch_log(const ext_batch *batch, tally_error *error) {
         form.digest = batch->parts.given ? &digest : NULL;
         status = tally_log_formed(batch->metric->core, &samples, form, batch->weight.value, error);
     }
-    for (size_t i = 0; status == TALLY_OK && batch->spread && i < batch->values.count; i++) {
-        tally_samples sample = slice(batch, i, 1);
-        status = tally_log_samples(batch->spread[i]->core, &sample, batch->weight.value, error);
+    if (status == TALLY_OK && batch->each) {
+        tally_samples samples = slice(batch, 0, batch->values.count);
+        status = tally_log_vector(batch->each, &samples, batch->weight.value, error);
     }
     return status;
 }
@@ -92,16 +92,17 @@ int ext_batch_detach(ext_batch *batch, ext_batch *copy) {
     move(&batch->numbers, &copy->numbers);
     move(&batch->parts, &copy->parts);
     copy->metric = batch->metric;
-    copy->spread = batch->spread;
+    copy->each = batch->each;
+    copy->first = batch->first;
     copy->weight = batch->weight;
     copy->form = batch->form;
-    batch->spread = NULL;
+    batch->each = NULL;
     batch->weight.snapshot = NULL;
     return 0;
 }
 
 void ext_batch_free(ext_batch *batch) {
-    PyMem_Free(batch->spread);
+    PyMem_Free(batch->each);
     ext_vector_free(&batch->values);
     ext_vector_free(&batch->weights);
     ext_vector_free(&batch->ids);

@@ -11,8 +11,9 @@ struct ext_metric;
 
 /* All zeros is empty. Of the first three vectors, those that are given have one length. */
 typedef struct ext_batch {
-    struct ext_metric *metric;  /* Gets every sample. May be NULL. */
-    struct ext_metric **spread; /* An owned array of a further metric for each sample, or NULL. */
+    struct ext_metric *metric; /* Gets every sample. May be NULL. */
+    tally_metric **each;       /* An owned array of a further metric for each sample, or NULL. */
+    struct ext_metric *first;  /* Without `metric`: the first of those, which warnings name. */
     ext_vector values, weights, ids;
     ext_operand weight;
     tally_samples_form form;   /* For `metric`. */

@@ -194,13 +194,14 @@ static int resolve_batch(ext_reducer *reducer, ext_batch *batch) {
         resolve_vector(&batch->numbers, ext_ids_of) < 0 ||
         resolve_vector(&batch->ids, ext_ids_of) < 0 || resolve(&batch->weight) < 0)
         return -1;
-    leave_out_if_bad(reducer, batch->metric, &batch->weight.value);
+    ext_metric *named = batch->metric ? batch->metric : batch->first;
+    leave_out_if_bad(reducer, named, &batch->weight.value);
     if (ext_batch_first_bad_weight(batch) == batch->weights.count)
         return 0;
     if (ext_vector_widen(&batch->weights) < 0)
         return -1;
     for (size_t i = 0; i < batch->weights.count; i++)
-        leave_out_if_bad(reducer, batch->metric, (tally_value *)batch->weights.owned + i);
+        leave_out_if_bad(reducer, named, (tally_value *)batch->weights.owned + i);
     return 0;
 }
 

@@ -43,6 +43,13 @@ int ext_finish_logging(const ext_scope *scope);
 /* Gives a value to the core, or to the journal. It runs no Python, and borrows the snapshots. */
 int ext_put(ext_metric *metric, ext_operand value, ext_operand weight);
 
+/* The values, weights and ids of a call, which a device may reduce if they are all for one metric.
+ * Free the batch either way. */
+int ext_batch_of(PyObject *name, const ext_arguments *given, bool is_pooled, ext_batch *batch);
+
+/* As ext_put, for a batch that has its metrics. Afterwards it is fit only to be freed. */
+int ext_put_batch(ext_scope *scope, PyObject *name, ext_batch *batch);
+
 /* A new reference to a copy of a tensor with its graph, or to None for any other value. */
 PyObject *ext_with_graph(PyObject *value);
 

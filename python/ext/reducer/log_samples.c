@@ -97,15 +97,15 @@ static int convert_vectors(PyObject *name, PyObject *values, PyObject *weights, 
 
 static PyObject *unless_none(PyObject *object) { return object == Py_None ? NULL : object; }
 
-static int convert(PyObject *name, const ext_arguments *given, ext_batch *batch) {
+int ext_batch_of(PyObject *name, const ext_arguments *given, bool is_pooled, ext_batch *batch) {
     PyObject *values = given->values[EXT_KEY_VALUES];
     PyObject *weights = unless_none(ext_argument(given, EXT_KEY_WEIGHTS));
     PyObject *ids = unless_none(ext_argument(given, EXT_KEY_IDS));
     if (weights && ext_argument(given, EXT_KEY_WEIGHT))
         return refuse_value(name, "give weight= for all samples or weights= for each, not both");
-    int digested = ids ? 0 : ext_batch_digest(batch, values, weights, given->options);
-    if (digested < 0 ||
-        (!digested && convert_vectors(name, values, weights, ids, given->options, batch) < 0))
+    int digested = ids || !is_pooled ? 0 : ext_batch_digest(batch, values, weights, given->options);
+    if (digested < 0 || (!digested && convert_vectors(name, values, weights, ids,
+                                                      is_pooled ? given->options : 0, batch) < 0))
         return -1;
     if ((batch->weights.given || batch->ids.given) && check_shapes(name, given, batch) < 0)
         return -1;
@@ -121,7 +121,7 @@ static ext_metric *series_for(ext_scope *scope, PyObject *name, ext_options opti
     return NULL;
 }
 
-static int put(ext_scope *scope, PyObject *name, ext_batch *batch) {
+int ext_put_batch(ext_scope *scope, PyObject *name, ext_batch *batch) {
     if (ext_is_direct(scope) && !ext_batch_is_on_device(batch)) {
         tally_error error;
         if (ext_batch_log(batch, &error) == TALLY_OK)
@@ -143,7 +143,7 @@ static int log_batch(ext_scope *scope, PyObject *name, ext_batch *batch, PyObjec
         return admitted;
     ext_metric *fresh = NULL;
     if (!(batch->metric = series_for(scope, name, options, 0, &fresh)) ||
-        put(scope, name, batch) < 0) {
+        ext_put_batch(scope, name, batch) < 0) {
         ext_forget(scope->reducer, fresh);
         return -1;
     }
@@ -164,7 +164,7 @@ PyObject *ext_reducer_log_samples(ext_logging *self, PyObject *const *args, Py_s
         !(name = ext_name(given.values[EXT_KEY_NAME])))
         return NULL;
     ext_batch batch = {0};
-    int status = convert(name, &given, &batch);
+    int status = ext_batch_of(name, &given, true, &batch);
     if (status == 0 && given.options & EXT_ENABLE_GRAPH)
         status = (graph = ext_with_graph(given.values[EXT_KEY_VALUES])) ? 0 : -1;
     if (status == 0)
@@ -207,13 +207,16 @@ static int define_norms(ext_scope *scope, PyObject *names, PyObject *total, doub
         return 0;
     if (check_length(total, batch, (size_t)PyTuple_GET_SIZE(names), "names") < 0)
         return -1;
-    if (!(batch->spread = PyMem_New(ext_metric *, batch->values.count))) {
+    if (!(batch->each = PyMem_New(tally_metric *, batch->values.count))) {
         PyErr_NoMemory();
         return -1;
     }
-    for (size_t i = 0; i < batch->values.count; i++)
-        if (!(batch->spread[i] = norm_for(scope, PyTuple_GET_ITEM(names, i), order, fresh)))
+    for (size_t i = 0; i < batch->values.count; i++) {
+        const ext_metric *metric = norm_for(scope, PyTuple_GET_ITEM(names, i), order, fresh);
+        if (!metric)
             return -1;
+        batch->each[i] = metric->core;
+    }
     return 0;
 }
 
@@ -234,7 +237,7 @@ PyObject *ext_reducer_log_norms(ext_logging *self, PyObject *args) {
     if (status == 0 && (status = ext_admit(scope->reducer, total)) > 0)
         status = define_norms(scope, names, total, order, &batch, &fresh) < 0
                      ? -1
-                     : put(scope, total, &batch);
+                     : ext_put_batch(scope, total, &batch);
     if (status < 0)
         ext_forget(scope->reducer, fresh);
     else

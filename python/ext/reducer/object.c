@@ -1,6 +1,7 @@
 /* The memory and the attributes of the head that a Run and a _Reducer share. */
 #include "reducer/reducer.h"
 #include "system/gauge.h"
+#include "system/monitor.h"
 
 enum { DEFAULT_TIMEOUT = 1800 };
 
@@ -17,6 +18,8 @@ int ext_reducer_init(ext_reducer *reducer, unsigned scope_count) {
         if (!(reducer->scopes[i].metrics = PyDict_New()))
             return -1;
     }
+    if (!(reducer->element_names = PyDict_New()))
+        return -1;
     return (reducer->warnings = PyList_New(0)) && (reducer->extras = PyDict_New()) ? 0 : -1;
 }
 
@@ -33,6 +36,8 @@ int ext_set_timeout(ext_reducer *reducer, PyObject *timeout) {
 void ext_reducer_release(ext_reducer *reducer) {
     ext_free_derivations(reducer);
     tally_gauge_free(reducer->gpu_gauge);
+    tally_monitor_free(reducer->monitor);
+    Py_XDECREF(reducer->element_names);
     for (unsigned i = 0; i < reducer->scope_count; i++)
         Py_XDECREF(reducer->scopes[i].metrics);
     PyMem_Free(reducer->scopes);

@@ -61,7 +61,9 @@ typedef struct ext_reducer {
     PyObject *shown, *graphs;
     struct ext_derivation *derivations;
     struct tally_gpu_gauge *gpu_gauge;
-    PyObject *extras; /* A dict for the methods that are written in Python. */
+    struct tally_monitor *monitor;
+    PyObject *element_names; /* A dict from the name of each vector to a list of its elements'. */
+    PyObject *extras;        /* A dict for the methods that are written in Python. */
 
     void (*after_turn)(struct ext_reducer *); /* May be NULL. */
     void (*abandon)(struct ext_reducer *);    /* Ends it at exit, without communicating. */
@@ -204,6 +206,8 @@ PyObject *ext_call_as_method(ext_untraced *untraced, PyObject *self, PyObject *a
 
 typedef PyObject *ext_fast_method(ext_logging *, PyObject *const *, Py_ssize_t, PyObject *);
 ext_fast_method ext_reducer_log, ext_reducer_log_dict, ext_reducer_log_samples;
+ext_fast_method ext_reducer_log_vector, ext_reducer_timer;
+PyObject *ext_reducer_log_system(ext_logging *self, PyObject *args, PyObject *keywords);
 PyObject *ext_reducer_log_norms(ext_logging *self, PyObject *args);
 PyObject *ext_reducer_derive(ext_reducer *reducer, PyObject *args);
 PyObject *ext_reducer_log_gpu_memory(ext_logging *self, PyObject *args, PyObject *keywords);
@@ -218,9 +222,10 @@ PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *k
         name, (PyCFunction)(void (*)(void))(function), convention,                                 \
             name "($self" parameters ")\n--\n\n" doc                                               \
     }
+#define EXT_SWITCHES_TEXT                                                                          \
+    "on_step=True, on_epoch=False, sync_dist=True, prog_bar=False, logger=True, nonfinite='keep'"
 #define EXT_OPTIONS_TEXT                                                                           \
-    "weight=1, reduce='mean', across=None, on_step=True, on_epoch=False, sync_dist=True, "         \
-    "prog_bar=False, logger=True, nonfinite='keep', enable_graph=False"
+    "weight=1, reduce='mean', across=None, " EXT_SWITCHES_TEXT ", enable_graph=False"
 
 /* Both types list them, since Python calls an inherited method more slowly. */
 /* clang-format off */
@@ -246,6 +251,16 @@ PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *k
         "Log a part of one copy of a model. Of several copies, only the lowest counts."),          \
     EXT_METHOD("log_gpu_memory", ext_reducer_log_gpu_memory, EXT_KEYWORDS, ", /, mode='all'",      \
         "Log the MiB in use on each of this rank's GPUs, or with 'min_max' the extremes of all."), \
+    EXT_METHOD("log_vector", ext_reducer_log_vector, EXT_FAST,                                     \
+        ", /, name, values, *, weights=None, weight=1, reduce='mean', across=None, "               \
+        EXT_SWITCHES_TEXT,                                                                         \
+        "Log each element to a metric of its own: name/0, name/1 and so on."),                     \
+    EXT_METHOD("timer", ext_reducer_timer, EXT_FAST,                                               \
+        ", /, name, *, device=None, reduce='sum', across='mean_and_spread', " EXT_SWITCHES_TEXT,   \
+        "Log the seconds of a `with` block, or of a function that it decorates, as time/name.\n\n" \
+        "With a device, it times that device's work by events, and does not wait for it."),        \
+    EXT_METHOD("log_system", ext_reducer_log_system, EXT_KEYWORDS, ", /, *, disk='.'",             \
+        "Log the use of CPUs, memory, disks, the network and GPUs, under system/."),               \
     EXT_METHOD("_log_norms", ext_reducer_log_norms, METH_VARARGS,                                  \
         ", names, total, norms, id, order, /",                                                     \
         "Log norms[i] as a shard of the vector `id`, under names[i] and under `total`.")

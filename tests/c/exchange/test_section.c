@@ -3,7 +3,7 @@
 #include "exchange/scope.h"
 #include "support/testing.h"
 
-enum { RANKS = 11, METRICS = 5 };
+enum { RANKS = 11, METRICS = 8 };
 
 typedef struct job {
     tally_catalog catalog;
@@ -15,12 +15,21 @@ typedef struct job {
 static uint64_t below(job *self, uint64_t bound) { return next_random(&self->seed) % bound; }
 
 static tally_declaration declaration_of(int number) {
-    static const unsigned reducers[METRICS] = {TALLY_MEAN | TALLY_STD | TALLY_SUM, TALLY_LAST,
+    static const unsigned reducers[METRICS] = {TALLY_MEAN | TALLY_STD | TALLY_SUM,
+                                               TALLY_LAST,
                                                TALLY_MIN | TALLY_MAX | TALLY_LAST,
-                                               TALLY_MEAN | TALLY_MAX, TALLY_NORM};
+                                               TALLY_MEAN | TALLY_MAX,
+                                               TALLY_NORM,
+                                               TALLY_MAX | TALLY_LAST,
+                                               TALLY_SUM,
+                                               TALLY_MIN};
+    static const unsigned across[METRICS] = {[3] = TALLY_MEAN,
+                                             [5] = TALLY_ACROSS_SPREAD,
+                                             TALLY_ACROSS_EACH,
+                                             TALLY_ACROSS_MEAN_AND_SPREAD};
     tally_declaration declared = {{(char)('a' + number)}, tally_metric_defaults(), NULL};
     declared.options.reduce = reducers[number];
-    declared.options.across = number == 3 ? TALLY_MEAN : 0;
+    declared.options.across = across[number];
     declared.options.norm_order = 2;
     assert_int_equal(tally_options_settle(&declared.options, declared.name, NULL, NULL), TALLY_OK);
     return declared;
@@ -41,7 +50,7 @@ static void log_at_random(job *self, tally_metric *metric) {
 }
 
 static void start(job *self, uint64_t seed) {
-    *self = (job){.seed = seed};
+    *self = (job){.catalog.world_size = RANKS, .seed = seed};
     for (int rank = 0; rank < RANKS; rank++) {
         tally_scope *scope = &self->ranks[rank];
         tally_scope_init(scope);
@@ -52,6 +61,7 @@ static void start(job *self, uint64_t seed) {
                 tally_scope_define(scope, declared.name, &declared.options, NULL, &metric, NULL));
             assert_false(
                 tally_catalog_enter(&self->catalog, &declared, rank, &metric->reference, NULL));
+            metric->machine = number == 7 ? (uint32_t)below(self, 3) : 0;
             log_at_random(self, metric);
         }
         int64_t step = below(self, 5) ? 7 : 8;
@@ -112,7 +122,7 @@ static void test_any_tree_of_ranks_gives_the_row_of_one_pass(void **state) {
         tally_buffer expected = describe_row(&self), tree = encode_tree(&self, 0, RANKS);
         combine(&self, &tree, 0);
         tally_buffer found = describe_row(&self);
-        assert_int_equal(self.catalog.series.point_count, 10);
+        assert_in_range(self.catalog.series.point_count, 27, 26 + RANKS);
         assert_int_equal(found.length, expected.length);
         assert_memory_equal(found.data, expected.data, found.length);
 

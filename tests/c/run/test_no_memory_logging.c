@@ -43,6 +43,8 @@ static const struct kind {
     {.name = "all", .reduce = 0xFF},
     {.name = "ids", .reduce = TALLY_MEAN | TALLY_RATE, .has_ids = true},
     {.name = "across", .reduce = TALLY_STD, .across = TALLY_MAX},
+    {.name = "spread", .reduce = TALLY_MAX, .across = TALLY_ACROSS_SPREAD},
+    {.name = "each", .reduce = TALLY_MAX, .across = TALLY_ACROSS_EACH},
     {.name = "local", .reduce = TALLY_TOTAL, .local = true},
     {.name = "sorted", .reduce = TALLY_QUANTILES | TALLY_HISTOGRAM | TALLY_STD},
     {.name = "ranked",
@@ -76,6 +78,10 @@ static bool log_step(tally_run *run, outcome *found) {
             CALL_TWICE(tally_log(metric, tally_float(values[i]), tally_int(i), &error));
         CALL_TWICE(tally_log_samples(metric, &samples, tally_int(2), &error));
     }
+    tally_metric *elements[2];
+    tally_samples vector = {sizeof vector, 2, values, .value_dtype = TALLY_DTYPE_FLOAT64};
+    CALL_TWICE(tally_define_vector(run, "vector", NULL, 2, elements, &error));
+    CALL_TWICE(tally_log_vector(elements, &vector, tally_int(1), &error));
     CALL_TWICE(log_mean(run, "odd", step == 1 ? INFINITY : 1, &error));
     return true;
 }

@@ -67,7 +67,9 @@ def perform(run, metrics, call, *arguments):
     if call == "log":
         name, samples = arguments
         values, weights, ids = map(list, zip(*samples))
-        if ids[0] is None:
+        if ids[0] is None and name == "f/1":  # Its weight leaves the first element out.
+            run.log_vector("f", [math.nan, *values], weights=[0, *weights], **metrics[name])
+        elif ids[0] is None:
             run.log(name, values[0], weight=weights[0], **metrics[name])
         else:
             run.log_samples(name, values, weights=weights, ids=ids, **metrics[name])
@@ -78,7 +80,7 @@ def perform(run, metrics, call, *arguments):
 
 
 def random_metrics(draw):
-    kinds = {name: draw.choice(["int", "float", "mixed", "ids"]) for name in "abcdef"}
+    kinds = {name: draw.choice(["int", "float", "mixed", "ids"]) for name in [*"abcde", "f/1"]}
     metrics = {name: random_options(draw) for name in kinds}
     for name, options in metrics.items():
         if "last" in options["reduce"] and kinds[name] == "ids":
@@ -104,7 +106,7 @@ def points_in(folder):
 
 
 def shown(view, metrics):
-    return {name: repr(value) for name, value in view.items() if name[0] in metrics}
+    return {name: repr(value) for name, value in view.items() if name.startswith((*metrics,))}
 
 
 def in_bits(series):

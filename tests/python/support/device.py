@@ -24,6 +24,7 @@ class Stream:
     """As CUDA's, it is new unless it is named by its numbers."""
 
     _all: ClassVar = [[], []]  # By device. The first is its default stream.
+    seconds = 0.0  # How long it has worked.
 
     def __new__(cls, device_index=0, stream_id=-1, device_type=None):
         streams = cls._all[device_index]
@@ -37,6 +38,9 @@ class Stream:
 
     def submit(self, work):
         work() if self._queue is None else self._queue.append(work)
+
+    def work_for(self, seconds):
+        self.submit(lambda: setattr(self, "seconds", self.seconds + seconds))
 
     @contextmanager
     def busy(self):
@@ -52,9 +56,16 @@ class Stream:
 class Event:
     _is_done = True
 
+    def __init__(self, enable_timing=False):
+        self._is_timed = enable_timing
+
     def record(self, stream):
         self._is_done = False
-        stream.submit(lambda: setattr(self, "_is_done", True))
+        stream.submit(lambda: vars(self).update(_is_done=True, _seconds=stream.seconds))
+
+    def elapsed_time(self, end):
+        assert self._is_timed and end._is_timed and self._is_done and end._is_done
+        return 1000 * (end._seconds - self._seconds)
 
     def query(self):
         traffic["polls"] += not self._is_done

@@ -1,0 +1,30 @@
+/* Timers, and readings of the machine. */
+#include "base/clock.h"
+#include "run/run.h"
+#include "system/monitor.h"
+
+double tally_now(void) { return tally_steady_time(); }
+
+tally_status tally_log_time(tally_metric *timer, double started, tally_error *error) {
+    return tally_log(timer, tally_float(tally_steady_time() - started), tally_int(1), error);
+}
+
+tally_status tally_log_system(tally_run *run, const char *disk, tally_error *error) {
+    TALLY_TRY(tally_run_check_open(run, "log the system", error));
+    const tally_reading *readings;
+    size_t count;
+    TALLY_TRY(tally_monitor_read(&run->monitor, &run->reducer.caller, disk, tally_steady_time(),
+                                 &readings, &count, error));
+    tally_metric_options options = tally_metric_defaults();
+    options.across = TALLY_ACROSS_MEAN_AND_SPREAD;
+    /* Only the second pass logs, so a name that is taken refuses them all. */
+    for (size_t i = 0; i < 2 * count; i++) {
+        const tally_reading *reading = &readings[i % count];
+        tally_metric *metric;
+        TALLY_TRY(tally_define(run, reading->name, &options, &metric, error));
+        metric->machine = reading->machine;
+        if (i >= count)
+            TALLY_TRY(tally_log(metric, tally_float(reading->value), tally_int(1), error));
+    }
+    return TALLY_OK;
+}
