@@ -88,10 +88,10 @@ static int check(const arguments *given) {
 const command CHECK_COMMAND = {
     .name = "check",
     .operands = "PATH",
-    .summary = "Look for damage, NaNs, divergence, spikes, stalls and late sinks",
+    .summary = "Look for damage, NaNs, divergence, stalls, slow ranks and more",
     .details = "The exit status is 0 without problems, 1 with any, and 2 if PATH cannot be read.\n"
                "Kinds: damage, missing, failed, nonfinite, divergence, spike, stall,\n"
-               "backwards and sink.\n",
+               "straggler, backwards and sink.\n",
     .examples = "  steptally check runs/digits\n"
                 "  steptally check runs/digits --ignore spike,stall || echo 'look at this run'\n",
     .options = {{"ignore", 'i', "KINDS", "Kinds of problem to pass over, parted by commas"},

@@ -9,10 +9,11 @@
 #include "view/rises.h"
 #include "view/search.h"
 #include "view/stalls.h"
+#include "view/stragglers.h"
 
 typedef struct series_check {
     const char *name;
-    bool chosen;
+    bool chosen, may_spike;
     int64_t last_step; /* Outside evaluations. */
     int64_t back_count, back_from, back_to;
     int64_t nonfinite_count, nonfinite_step;
@@ -27,6 +28,7 @@ typedef struct inspection {
     series_check *series;     /* By number. */
     size_t series_count, series_capacity;
     tally_stall_finder stalls;
+    tally_straggler_finder stragglers;
     bool in_evaluation;   /* Its rows may be at any step, such as an earlier checkpoint's. */
     tally_buffer failure; /* ": " and the message of the last "failed" event. */
     tally_run_info info;  /* Once the run has been read. */
@@ -41,11 +43,19 @@ static void check_step(series_check *series, int64_t step) {
     series->last_step = step;
 }
 
+/* Times and the machine's load come in bursts in a healthy job, and a rank is no amount. */
+static bool may_spike(const char *name) {
+    return strncmp(name, "time/", 5) != 0 && strncmp(name, "system/", 7) != 0 &&
+           !strstr(name, "/min_rank") && !strstr(name, "/max_rank");
+}
+
 static void start_series(inspection *found, series_check *series, const tally_point *first) {
     *series = (series_check){.name = first->name,
                              .chosen = tally_is_kept(found->checkup->choice, first->name),
+                             .may_spike = may_spike(first->name),
                              .last_step = INT64_MIN};
-    if (series->chosen && !(first->flags & TALLY_POINT_TOTAL) && tally_is_loss(first->name))
+    if (series->chosen && series->may_spike && !(first->flags & TALLY_POINT_TOTAL) &&
+        tally_is_loss(first->name))
         found->problems->failed |= !(series->rises = calloc(1, sizeof *series->rises));
 }
 
@@ -53,6 +63,8 @@ static void check_row(inspection *found, const tally_row *row) {
     found->checkup->row_count++;
     found->checkup->point_count += (int64_t)row->count;
     tally_stalls_add_row(&found->stalls, row->step, row->wall_time);
+    if (!found->in_evaluation)
+        tally_stragglers_add_row(&found->stragglers, row);
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
         if (!TALLY_EXTEND(found->series, found->series_count, found->series_capacity,
                           (size_t)point->series + 1, 0)) {
@@ -71,7 +83,8 @@ static void check_row(inspection *found, const tally_row *row) {
             /* Where the steps go back, an earlier model may be speaking. */
             if (series->rises && !found->in_evaluation && !series->back_count)
                 tally_rises_add(series->rises, &series->spikes, row->step, number);
-            tally_spikes_add(&series->spikes, row->step, number);
+            if (series->may_spike)
+                tally_spikes_add(&series->spikes, row->step, number);
         } else if (!series->nonfinite_count++) {
             series->nonfinite_step = row->step;
             series->first_was_nan = isnan(number);
@@ -130,15 +143,30 @@ static size_t without_ending(const char *name, size_t length, const char *const 
     return length;
 }
 
+/* The same for what `across` adds to a name, such as "/mean" and "/rank3". */
+static size_t without_across(const char *name, size_t length) {
+    size_t stem = length;
+    while (stem && name[stem - 1] >= '0' && name[stem - 1] <= '9')
+        stem--;
+    size_t rankless = without_ending(name, stem, (const char *const[]){"/rank", NULL});
+    if (rankless < stem && stem < length)
+        return rankless;
+    return without_ending(name, length, (const char *const[]){"/min", "/mean", "/max", NULL});
+}
+
 /* A metric's series are named "metric", "metric_epoch", "metric/max_step" and so on. */
 static bool belongs_to_any(const char *series, const tally_names *metrics) {
     static const char *const WINDOWS[] = {"_step", "_epoch", NULL};
     static const char *const REDUCERS[] = {"/mean", "/sum",   "/min",  "/max", "/last",
                                            "/std",  "/total", "/rate", NULL};
     size_t whole = strlen(series), windowless = without_ending(series, whole, WINDOWS);
+    size_t pooled = without_across(series, windowless);
     return tally_names_find(metrics, series, whole) != TALLY_NO_NAME ||
            tally_names_find(metrics, series, windowless) != TALLY_NO_NAME ||
            tally_names_find(metrics, series, without_ending(series, windowless, REDUCERS)) !=
+               TALLY_NO_NAME ||
+           tally_names_find(metrics, series, pooled) != TALLY_NO_NAME ||
+           tally_names_find(metrics, series, without_ending(series, pooled, REDUCERS)) !=
                TALLY_NO_NAME;
 }
 
@@ -287,6 +315,7 @@ static void free_inspection(inspection *found) {
     for (size_t index = 0; index < found->series_count; index++)
         free(found->series[index].rises);
     free(found->series);
+    tally_stragglers_free(&found->stragglers);
     tally_buffer_free(&found->failure);
     free(found->dir);
 }
@@ -307,6 +336,7 @@ tally_status tally_check_run(tally_reader *reader, const char *path, tally_check
     tally_reader_info(reader, &found.info);
     report_series(&found);
     report_state(&found);
+    tally_stragglers_report(&found.stragglers, checkup->choice, found.problems);
     report_stalls(&found, checkup->stall_seconds > 0 ? checkup->stall_seconds
                                                      : tally_stalls_threshold(&found.stalls));
     if (strcmp(found.info.format, "runlog") == 0 && !found.problems->ignored[TALLY_PROBLEM_SINK])

@@ -6,9 +6,9 @@
 #include "base/array.h"
 
 const char *tally_problem_name(tally_problem_kind kind) {
-    static const char *const NAMES[TALLY_PROBLEM_KINDS] = {"damage",    "missing",    "failed",
-                                                           "nonfinite", "divergence", "spike",
-                                                           "stall",     "backwards",  "sink"};
+    static const char *const NAMES[TALLY_PROBLEM_KINDS] = {
+        "damage", "missing", "failed",    "nonfinite", "divergence",
+        "spike",  "stall",   "straggler", "backwards", "sink"};
     return NAMES[kind];
 }
 

@@ -13,6 +13,7 @@ typedef enum tally_problem_kind {
     TALLY_PROBLEM_DIVERGENCE,
     TALLY_PROBLEM_SPIKE,
     TALLY_PROBLEM_STALL,
+    TALLY_PROBLEM_STRAGGLER,
     TALLY_PROBLEM_BACKWARDS,
     TALLY_PROBLEM_SINK
 } tally_problem_kind;
