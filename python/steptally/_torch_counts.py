@@ -59,7 +59,7 @@ def count_on_device(tensor: Tensor, fine: bool) -> Tensor | None:
         or tensor.numel() * tensor.element_size() <= 8 * (width.sum_count + slot_count)
     ):
         return None
-    chunks = list(tensor.reshape(-1).split(_CHUNK))
+    chunks = list(torch.split(tensor.reshape(-1), _CHUNK))
     odd, extremes = _survey(chunks, width)
     _, whole_extremes, extreme_exponents = _split(extremes, width)
     sums, slots = odd.new_zeros(width.sum_count), odd.new_zeros(slot_count)

@@ -28,7 +28,7 @@ static layout layout_of(const tally_samples *table) {
             return found;
         }
     }
-    return (layout){0};
+    return (layout){.head = table->values};
 }
 
 static tally_factor scaled(int64_t multiple, int64_t exponent) {

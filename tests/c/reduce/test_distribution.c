@@ -26,7 +26,7 @@ static void a_c_program_lists_its_quantiles_in_the_options(void **state) {
     }
     memset(borrowed, 0, sizeof borrowed);
     assert_ok(tally_commit(run, NULL, &error));
-    tally_value median, tail;
+    tally_value median = {0}, tail = {0};
     assert_true(tally_latest(run, "x/p50", &median) && tally_latest(run, "x/p99.9", &tail));
     assert_value_equal(median, tally_int(500));
     assert_value_equal(tail, tally_int(999));

@@ -13,6 +13,7 @@ from support.thread_ranks import run_on_threads
 
 NAMES = ("p0", "p0.01", "p25", "p33.333333333333336", "p50", "p99", "p99.9", "p100")
 ALL = (*NAMES, "histogram")
+NO_QUANTILES = "p|pN|p101|p100.1|p-1|p1e1|p.5|p5.|P5|p5,p6|p5 |p5\0|p\u0665|p4294967346"
 ignore_nonfinite = pytest.mark.filterwarnings("ignore:.* was (NaN|infinite):steptally.Warning")
 
 
@@ -231,11 +232,7 @@ def test_a_state_stops_growing():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        *[
-            ({"reduce": name}, 'a quantile from "p0" to "p100"')
-            for name in ["p", "pN", "p101", "p100.1", "p-1", "p1e1", "p.5", "p5.", "P5", "p5,p6"]
-            + ["p5 ", "p5\0", "p\u0665", "p4294967346"]
-        ],
+        *[({"reduce": name}, 'a quantile from "p0" to "p100"') for name in NO_QUANTILES.split("|")],
         ({"reduce": ("p50", "mean", "p50")}, "a quantile twice"),
         ({"reduce": "p0." + "1" * 30}, "over 32 characters"),
         ({"reduce": [f"p0.{n}" for n in range(129)]}, "over 128 quantiles"),
@@ -263,8 +260,9 @@ def test_a_name_keeps_its_quantiles_and_owns_their_series():
             run.log("y" * 4096, 1, reduce=NAMES)
 
     def disagree(rank):
-        with pytest.raises(steptally.SyncError, match='"p50" on rank 0.*"p51" on rank 1'):
-            with steptally.Run() as run:
-                run.log("x", 1, reduce=f"p5{rank}")
+        run = steptally.Run()
+        run.log("x", 1, reduce=f"p5{rank}")
+        with pytest.raises(steptally.SyncError, match=r'"p50" on rank 0.*"p51" on rank 1'):
+            run.commit()
 
     run_on_threads(2, disagree)
