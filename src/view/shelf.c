@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -48,6 +49,14 @@ static bool take_room_in_file(tally_shelf *shelf, tally_shelved *item) {
     return shelf->fd >= 0;
 }
 
+/* One call for all pages costs far less than a fault for each. */
+static void map_pages(uint8_t *bytes, size_t size) {
+    enum { POPULATE_WRITE = 23 }; /* Of Linux 5.14, so older headers lack it. */
+    size_t skipped = -(uintptr_t)bytes % BLOCK_BYTES;
+    if (size >= skipped + (size_t)16 * BLOCK_BYTES)
+        madvise(bytes + skipped, size - skipped, POPULATE_WRITE);
+}
+
 bool tally_shelve(tally_shelf *shelf, const tally_buffer *bytes, tally_shelved *item) {
     *item = (tally_shelved){.size = bytes->length};
     if (take_room_in_file(shelf, item) &&
@@ -56,6 +65,7 @@ bool tally_shelve(tally_shelf *shelf, const tally_buffer *bytes, tally_shelved *
     item->bytes = malloc(item->size);
     if (!item->bytes)
         return false;
+    map_pages(item->bytes, item->size);
     memcpy(item->bytes, bytes->data, item->size);
     TALLY_HOLD(&shelf->lock);
     shelf->held += item->size;

@@ -147,6 +147,14 @@ static inline bool append(tally_doubles *column, double number) {
     return true;
 }
 
+/* For a point that does not continue a run of points in every row. */
+static bool append_row(tally_doubles *rows, size_t points_before, size_t row) {
+    while (rows->count < points_before)
+        if (!append(rows, (double)rows->count))
+            return false;
+    return append(rows, (double)row);
+}
+
 tally_status tally_row_batch_add(tally_row_batch *batch, const tally_store *store,
                                  const tally_row *row, size_t stretch, const bool *wanted,
                                  tally_error *error) {
@@ -158,7 +166,7 @@ tally_status tally_row_batch_add(tally_row_batch *batch, const tally_store *stor
         !append(&columns[TALLY_TIMES], row->wall_time) ||
         !append(&columns[TALLY_STRETCHES], (double)stretch))
         return tally_fail_memory(error);
-    double place = (double)batch->row_count++;
+    size_t place = batch->row_count++;
     batch->point_count += row->count;
     for (const tally_point *point = row->points, *end = point + row->count; point < end; point++) {
         size_t series = point->series;
@@ -167,7 +175,8 @@ tally_status tally_row_batch_add(tally_row_batch *batch, const tally_store *stor
         if (series >= batch->summary_count && !make_columns(batch, series + 1))
             return tally_fail_memory(error);
         tally_doubles *pair = &batch->columns[tally_values_column(series)];
-        if (!append(pair, tally_to_double(point->value)) || !append(pair + 1, place))
+        if ((pair->count != place && !append_row(pair + 1, pair->count, place)) ||
+            !append(pair, tally_to_double(point->value)))
             return tally_fail_memory(error);
         tally_summarize(&batch->summaries[series], row->step, &point->value);
     }

@@ -1,8 +1,9 @@
 /* Every point of a run, by series, so that a chart reads only its own.
  *
  * Rows are gathered in a batch, which is packed into a segment: a list of columns of doubles. Four
- * describe the rows, and each series has two: its values, and the rows that they are in. A column
- * that rises evenly takes 16 bytes, and one of float32 values 4 bytes a number. */
+ * describe the rows, and each series has two: its values, and the rows that they are in, which is
+ * empty if those are the first rows without a gap. A column that rises evenly takes 16 bytes, and
+ * one of float32 values 4 bytes a number. */
 #ifndef TALLY_VIEW_STORE_H
 #define TALLY_VIEW_STORE_H
 

@@ -8,18 +8,14 @@ enum { PLACE_COLUMNS = 1 << TALLY_STEPS | 1 << TALLY_STRETCHES };
 
 static tally_status read_rows(tally_block *block, const tally_store *store, size_t segment,
                               size_t series, unsigned wanted, tally_error *error) {
-    size_t count = block->values.count;
-    bool is_in_each_row = count == store->segments[segment].row_count;
-    if (!is_in_each_row)
-        TALLY_TRY(
-            tally_store_column(store, segment, tally_rows_column(series), &block->rows, error));
+    TALLY_TRY(tally_store_column(store, segment, tally_rows_column(series), &block->rows, error));
     for (size_t column = 0; column < TALLY_ROW_COLUMNS; column++) {
         tally_doubles *numbers = &block->of_rows[column];
         if (!(wanted >> column & 1))
             continue;
         TALLY_TRY(tally_store_column(store, segment, column, numbers, error));
         /* In place, since a point's row is never below its own index. */
-        for (size_t index = 0; !is_in_each_row && index < count; index++)
+        for (size_t index = 0; index < block->rows.count; index++)
             numbers->items[index] = numbers->items[(int)block->rows.items[index]];
     }
     return TALLY_OK;
