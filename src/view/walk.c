@@ -46,14 +46,16 @@ static tally_status find_other(tally_walk *walk, const tally_store *store, size_
                                size_t index, tally_error *error) {
     tally_block *other = &walk->other;
     size_t at = walk->other_at;
+    double step = walk->block.of_rows[TALLY_STEPS].items[index];
     while (at && comes_after(other, at - 1, &walk->block, index))
         at--;
     if (at) {
         walk->other_value = other->values.items[at - 1];
-    } else if (walk->other_at || !other->next_segment) {
+    } else if (walk->other_at || !other->next_segment || step < walk->last_step) {
         other->next_segment = other->values.count = 0;
         walk->other_value = NAN;
     }
+    walk->last_step = step;
     for (;;) {
         for (; at < other->values.count && !comes_after(other, at, &walk->block, index); at++)
             walk->other_value = other->values.items[at];

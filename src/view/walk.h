@@ -38,7 +38,7 @@ typedef struct tally_walk {
     tally_doubles computed;
     tally_block other; /* Of the x axis' series, whose next point is at `other_at`. */
     size_t other_at;
-    double other_value;
+    double other_value, last_step; /* For the last point that was given. */
 } tally_walk;
 
 /* Gives the next block, which has no values at the end. The run may have grown since the last. */

@@ -59,6 +59,7 @@ def test_it_holds_the_package_the_stubs_and_the_program_once_and_nothing_else(ol
         f"steptally/{extension.name}",
         f"{name}.data/scripts/steptally",
         *(f"{name}.dist-info/{each}" for each in ("METADATA", "RECORD", "WHEEL")),
+        f"{name}.dist-info/entry_points.txt",
         f"{name}.dist-info/licenses/LICENSE",
     ]
     assert {"steptally/py.typed", "steptally/_core.pyi"} < set(expected)
