@@ -159,12 +159,12 @@ class TorchChannel(Channel):
             options._timeout, options._threads = timedelta(seconds=seconds), 1
             return dist.ProcessGroupGloo(*place, options)
 
-        # gloo's own limit comes after the channel's, which gives the clearer message.
-        patience = self.timeout + 1
         gloo = group("gloo", min(GLOO_CONNECT_SECONDS, self.timeout))
         if not hasattr(gloo, "set_timeout"):  # Older torch fixes the limit for good.
-            return group("patient", patience)
-        gloo.set_timeout(timedelta(seconds=patience))
+            return group("patient", self.timeout + 1)
+        # The channel ends its own waits. gloo's limit would count from the start of an exchange,
+        # and so include whatever a job with a lag does between two commits.
+        gloo.set_timeout(max(timedelta(seconds=self.timeout + 1), timedelta(days=365)))
         return gloo
 
     def _whole_gloo(self) -> Any:
