@@ -128,6 +128,10 @@ class Checkpoints:
         if self._stage is _Stage.BATCH:
             self._stage = _Stage.AFTER_BATCH
 
+    def awaits_row(self) -> bool:
+        """Whether a checkpoint is to learn where the next row ends."""
+        return bool(self._open)
+
     def after_row(self) -> None:
         if self._open and self._stage is _Stage.AFTER_BATCH:
             self._record_place(_places.BATCH)
@@ -179,6 +183,7 @@ class Checkpoints:
         """Collective, unless the run has failed."""
         if self._loaded and self._loaded.id:
             return self._loaded._asdict()
+        self._connector.late_rows.end()
         name = uuid.uuid4().hex
         state = self._state()._replace(id=name)
         if not state.repeats_batch:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from steptally import _core
+from steptally.lightning._late_rows import LateRows
 from steptally.lightning._patches import wrap
 from steptally.lightning._position import Position
 from steptally.lightning._probes import Probes
@@ -17,9 +18,9 @@ from steptally.lightning._results import (
     LOGGED,
     PROGRESS_BAR,
     VIEWS,
+    Numbers,
     Readings,
     Results,
-    to_numbers,
 )
 from steptally.lightning._run import EngineRun
 from steptally.lightning._run_rows import RunRows
@@ -59,6 +60,7 @@ class Connector:
         self.signals = Signals(trainer, stock, run._reducer)
         self.diverted: dict[str, Any] | None = None  # Takes the rows in the loggers' place.
         self.probes = Probes()
+        self.late_rows = LateRows(trainer, lambda row, at: self._give(row, None, at))
         self._stock = stock
         self._log = log
         self._reducer = run._reducer
@@ -115,6 +117,7 @@ class Connector:
 
     def on_evaluation_start(self) -> None:
         self.signals.defer()
+        self.late_rows.catch_up()
         self.run_scope()
 
     def _exchange(
@@ -238,17 +241,21 @@ class Connector:
         return bool(is_automatic and trainer.fit_loop._should_accumulate())
 
     def update_train_step_metrics(self) -> None:
+        self.late_rows.count_batch()
         if not self.is_logged_step() and not self.is_stopping_step():
             return
-        results, row = self.training, {}
+        results, readings = self.training, []
         if self.trainer.loggers:
             spans = results.close_spans() if results.averages else []
-            row = self._row(results.read(True, LOGGED, None) + spans, on_step=True)
+            readings = results.read(True, LOGGED, None) + spans
         else:
             results.drop_spans()
-        if self.is_logged_step():
-            row.update(self._run_rows.show(results, on_step=True))
-        self._send(row)
+        numbers = self._numbers(readings, on_step=True)
+        others = self._run_rows.show(results, on_step=True) if self.is_logged_step() else {}
+        if self.late_rows.lag and self.diverted is None and not self.checkpoints.awaits_row():
+            self.late_rows.add(numbers, others, self.position.step_and_epoch())
+        else:
+            self._send({**numbers.collect(), **others})
         self._run_rows.finish_row()
 
     def update_eval_step_metrics(self, step: int) -> None:
@@ -261,6 +268,7 @@ class Connector:
 
     def epoch_end_reached(self) -> None:
         self._views.settle()
+        self.late_rows.catch_up()
         self._log.first_batch = self._log.batch_size = None
         if self.trainer.training:
             self.checkpoints.end_batches()
@@ -354,26 +362,35 @@ class Connector:
             self._views.dicts[LOGGED].update(metrics)
             self._send(dict(self._stock.to_scalars(metrics)), step)
 
-    def _row(self, readings: Readings, on_step: bool) -> dict[str, Any]:
+    def _numbers(self, readings: Readings, on_step: bool) -> Numbers:
         # One rank's value must not pass for that of all.
         final = [pair for pair in readings if pair[1].is_pooled or not pair[0].is_shared]
-        return to_numbers(final, on_step, self._stock)
+        return Numbers(final, on_step, self._stock)
+
+    def _row(self, readings: Readings, on_step: bool) -> dict[str, Any]:
+        return self._numbers(readings, on_step).collect()
 
     def _send(self, row: dict[str, Any], step: int | None = None) -> None:
         if self.diverted is not None:
             self.diverted.update(row)
-        if not row or self.diverted is not None:
+        elif row:
+            self.late_rows.catch_up()
+            self._give(row, step, None)
+
+    def _give(self, row: dict[str, Any], step: int | None, late: tuple[int, int] | None) -> None:
+        """A `late` row brings the step and the epoch that the trainer had then."""
+        if not row:
             return
         has_own_step = step is not None
         if step is None and "step" in row:
             step = int(row.pop("step"))
         elif step is None:
-            step, epoch = self.position.step_and_epoch()
+            step, epoch = late or self.position.step_and_epoch()
             row.setdefault("epoch", epoch)
         self._run_rows.tell_faults(row, step)
         for logger in self.trainer.loggers:
             logger.log_metrics(metrics=row, step=step)
             logger.save()
-        if not has_own_step:
+        if not has_own_step and not late:
             self.checkpoints.after_row()
         self._run_rows.warn()

@@ -9,6 +9,7 @@ from steptally._core import Warning
 from steptally.lightning import _checkpoints, _places, _seam
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
+from steptally.lightning._late_rows import check_lag
 from steptally.lightning._logger import own_loggers
 from steptally.lightning._packages import CALLBACKS, package_of
 from steptally.lightning._padding import Padding
@@ -24,8 +25,11 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     With `average_steps`, a logged step has the mean of all batches since the one before.
     `grad_norms`, the order of a norm, and `gpu_memory`, "all" or "min_max", add those series at
     logged steps. With `unpadded_evaluation`, several ranks count each evaluation sample once.
+    With `lag`, loggers get a step's row that many batches later, and it waits for no device.
     `run` has the logging calls of a `steptally.Run`.
     """
+
+    lag = 0  # For an engine that an older release has pickled.
 
     def __init__(
         self,
@@ -34,9 +38,12 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
         grad_norms: float | Literal["inf"] | None = None,
         gpu_memory: Literal["all", "min_max"] | None = None,
         unpadded_evaluation: bool = False,
+        lag: int = 0,
     ) -> None:
         super().__init__()
         Probes(grad_norms, gpu_memory).check()
+        check_lag(lag)
+        self.lag = lag
         self.grad_norms = grad_norms
         self.gpu_memory = gpu_memory
         self.average_steps = average_steps
@@ -67,6 +74,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
             return
         self._connector.checkpoints = _checkpoints.Checkpoints(self._connector, self._left)
         self._connector.probes = Probes(self.grad_norms, self.gpu_memory)
+        self._connector.late_rows.lag = self.lag
         if isinstance(self._connector, DistributedConnector):
             # The ranks exchange in this callback's hooks, before any other reads the results.
             trainer.callbacks = [self, *(each for each in trainer.callbacks if each is not self)]

@@ -24,6 +24,10 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     With no `version` it takes the next free number. A version that exists is continued.
     """
 
+    # For an engine with a lag: how to get the rows that it holds, and the time of one that it gives.
+    _catch_up: Callable[[], None] | None = None
+    _late_time: float | None = None
+
     def __init__(
         self,
         save_dir: str | os.PathLike[str],
@@ -88,7 +92,9 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         if global_rank() == 0:
-            self._in_turn(self._write, dict(metrics), step)
+            if self._catch_up:
+                self._catch_up()
+            self._in_turn(self._write, dict(metrics), step, self._late_time)
 
     def log_hyperparams(self, params: object = None, *args: Any, **kwargs: Any) -> None:
         if global_rank() == 0 and params is not None:
@@ -107,7 +113,14 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is not None:  # The new process will be the run's one writer.
             self.finalize("success")
-        return {**vars(self), "_run": None, "_trainer": None, "_calls": [], "_is_in_call": False}
+        return {
+            **vars(self),
+            "_run": None,
+            "_trainer": None,
+            "_calls": [],
+            "_is_in_call": False,
+            "_catch_up": None,
+        }
 
     def _in_turn(self, method: Callable[..., None], *arguments: Any) -> None:
         """A signal handler's call waits for the one that it has interrupted."""
@@ -120,17 +133,19 @@ class Logger(*LOGGERS):  # type: ignore[misc]
             finally:
                 self._is_in_call = False
 
-    def _write(self, metrics: dict[str, Any], step: int | None) -> None:
+    def _write(self, metrics: dict[str, Any], step: int | None, late_time: float | None) -> None:
         run = self._opened()
         if self._trainer and self._trainer.state.fn != "fit" and not self._is_evaluation_told:
             run._tell_evaluation(step)
             self._is_evaluation_told = True
         batch = self._batch_under_way()
-        if batch and batch != self._batch:
+        if batch and batch != self._batch and late_time is None:
             self._place_before_batch, self._batch = run._save_state(), batch
         row = {"epoch": self._current_epoch(), **metrics}
         if row["epoch"] is None:
             del row["epoch"]
+        if late_time is not None:
+            row.setdefault("wall_time", late_time)
         if step is not None:  # In the row, so that it holds if a handler exits before the commit.
             row["step"] = step
         run.log_dict(row, reduce="last")
@@ -209,7 +224,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def _follow(self, trainer: Any) -> None:
         self._trainer = trainer
-        self._evaluated_epoch = self._batch = None
+        self._evaluated_epoch = self._batch = self._catch_up = None
 
 
 def own_loggers(trainer: Any) -> list[Logger]:

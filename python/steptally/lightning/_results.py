@@ -331,28 +331,42 @@ def is_scalar(value: object) -> bool:
     return isinstance(value, numbers.Real)
 
 
+class Numbers:
+    """Readings on their way to the host, with one transfer for each device."""
+
+    def __init__(self, readings: Readings, on_step: bool, stock: Stock) -> None:
+        self._readings, self._on_step = readings, on_step
+        self._unread = unread = [reading for _, reading in readings if reading.number is None]
+        for reading in unread:
+            if reading.source.numel() != 1:
+                stock.to_scalars(reading.source)  # For its error.
+        # What a torchmetrics object gave is its own tensor, and is not yet a snapshot.
+        sources = [
+            mark(each.source.reshape(())) if each.source is each.tensor else each.source
+            for each in unread
+        ]
+        self._fetch = _values.Fetch(sources) if unread else None
+
+    def is_ready(self) -> bool:
+        return self._fetch is None or self._fetch.is_ready()
+
+    def collect(self) -> dict[str, Any]:
+        """By name, as Python numbers."""
+        readings, on_step = self._readings, self._on_step
+        for reading, number in zip(self._unread, self._fetch.collect() if self._fetch else ()):
+            reading.number = number
+        numbers = {
+            entry.names[on_step]: float(reading.number) if entry.metric is None else reading.number
+            for entry, reading in readings
+        }
+        if "step" in numbers:
+            exact = next(r.number for e, r in reversed(readings) if e.names[on_step] == "step")
+            numbers["step"] = int(exact) if exact % 1 == 0 else exact
+        return numbers
+
+
 def to_numbers(readings: Readings, on_step: bool, stock: Stock) -> dict[str, Any]:
-    """The readings by name as Python numbers, with one transfer for each device."""
-    unread = [reading for _, reading in readings if reading.number is None]
-    for reading in unread:
-        if reading.source.numel() != 1:
-            stock.to_scalars(reading.source)  # For its error.
-    # What a torchmetrics object gave is its own tensor, and is not yet a snapshot.
-    sources = [
-        mark(each.source.reshape(())) if each.source is each.tensor else each.source
-        for each in unread
-    ]
-    fetched = _values.fetch(sources) if unread else ()
-    for reading, number in zip(unread, fetched):
-        reading.number = number
-    numbers = {
-        entry.names[on_step]: float(reading.number) if entry.metric is None else reading.number
-        for entry, reading in readings
-    }
-    if "step" in numbers:
-        exact = next(r.number for e, r in reversed(readings) if e.names[on_step] == "step")
-        numbers["step"] = int(exact) if exact % 1 == 0 else exact
-    return numbers
+    return Numbers(readings, on_step, stock).collect()
 
 
 def _spec(

@@ -73,6 +73,8 @@ def _remove(connector: Connector, fast_log: _core._Log, patches: contextlib.Exit
     connector.on_teardown = None
     has_failed = connector.trainer.interrupted
     try:
+        with suppress(*[Exception] * has_failed):
+            connector.late_rows.end()
         if not has_failed:
             connector.leave()
         connector.checkpoints.finish()

@@ -78,6 +78,7 @@ for _hook in HOOKS:
 def fit(folder, *callbacks, checkpoint=None, build=make_trainer, averages=True, **options):
     """Two epochs with a row at every second step, into the run log in `folder`."""
     validates = options.pop("validates", True)
+    lag, monitors = options.pop("lag", 0), options.pop("monitors", True)
     options = {
         "logger": Logger(folder, "", "run", sinks=()),
         "default_root_dir": folder,
@@ -85,8 +86,8 @@ def fit(folder, *callbacks, checkpoint=None, build=make_trainer, averages=True, 
         "log_every_n_steps": 2,
         **options,
     }
-    monitor = options["logger"] and pl.callbacks.LearningRateMonitor("step")
-    engine = Engine(average_steps=averages)
+    monitor = monitors and options["logger"] and pl.callbacks.LearningRateMonitor("step")
+    engine = Engine(average_steps=averages, **{"lag": lag} if lag else {})
     trainer = build(engine, monitor, *callbacks, **options)
     model = Model(training_step=train, validation_step=evaluate)
     model.run = engine.run

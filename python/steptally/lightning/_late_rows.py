@@ -1,0 +1,86 @@
+"""The rows of logged steps that wait for their device, while training goes on."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from steptally._core import Warning
+from steptally.lightning._logger import own_loggers
+from steptally.lightning._results import Numbers
+
+MAX_LAG = 1024
+
+Position = tuple[int, int]  # A step and an epoch.
+
+
+def check_lag(lag: object) -> None:
+    rule = f"lag must be a whole number from 0 to {MAX_LAG}, not {lag!r:.100}"
+    if not isinstance(lag, int) or isinstance(lag, bool):
+        raise TypeError(rule)
+    if not 0 <= lag <= MAX_LAG:
+        raise ValueError(rule)
+
+
+class _Row(NamedTuple):
+    due: int  # The count of batches at which the loggers get it.
+    numbers: Numbers
+    others: dict[str, float]
+    position: Position
+    wall_time: float
+
+
+class LateRows:
+    """Whatever else reaches the loggers must `catch_up` first, so that rows keep their order."""
+
+    def __init__(self, trainer: Any, send: Callable[[dict[str, Any], Position], None]) -> None:
+        self.lag = 0
+        self._trainer = trainer
+        self._send = send
+        self._rows: deque[_Row] = deque()
+        self._batches = 0
+        self._is_sending = False
+
+    def add(self, numbers: Numbers, others: dict[str, float], position: Position) -> None:
+        self._rows.append(_Row(self._batches + self.lag, numbers, others, position, time.time()))
+        for logger in own_loggers(self._trainer):
+            logger._catch_up = self.catch_up
+
+    def count_batch(self) -> None:
+        self._batches += 1
+        if self._rows:
+            self._send_while(lambda row: row.due <= self._batches)
+
+    def catch_up(self) -> None:
+        if self._rows:
+            self._send_while(lambda row: True)
+
+    def end(self) -> None:
+        """Catches up, but after a failure waits for no device that may be stuck in a collective."""
+        may_wait = not self._trainer.interrupted or self._trainer.world_size == 1
+        self._send_while(lambda row: may_wait or row.numbers.is_ready())
+        if self._rows:
+            step, _ = self._rows[0].position
+            self._rows.clear()
+            message = f"the rows from step {step} on are lost: the fit ended before its device"
+            warnings.warn(message, Warning, stacklevel=1)
+
+    def _send_while(self, goes: Callable[[_Row], bool]) -> None:
+        if self._is_sending:
+            return
+        loggers = own_loggers(self._trainer)
+        try:
+            self._is_sending = True
+            while self._rows and goes(self._rows[0]):
+                numbers = self._rows[0].numbers.collect()  # Ctrl-C here loses nothing.
+                row = self._rows.popleft()
+                for logger in loggers:
+                    logger._late_time = row.wall_time
+                self._send({**numbers, **row.others}, row.position)
+        finally:
+            self._is_sending = False
+            for logger in loggers:
+                logger._late_time = None
