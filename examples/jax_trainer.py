@@ -37,7 +37,7 @@ slope = jnp.zeros(())
 batch = 8 * (jax.process_index() + 1)
 x = jnp.arange(1, batch + 1) / batch
 
-with steptally.Run(arguments.folder, sync_every=10) as run:
+with steptally.Run(arguments.folder, lag=2) as run:
     for _ in range(100):
         loss, gradient = loss_and_gradient(slope, x)
         slope -= 0.1 * distributed.all_reduce(gradient, "mean", weight=len(x))

@@ -1,4 +1,5 @@
 /* What a reducer's frame holds. Only ranks of one release ever read it, and blocks.c checks that.
+ * A commit's section may also be part of a saved state, so its layout can only be added to.
  *
  * body     varint  the place of this rank's call; then for each scope:
  *          varint  the number of metrics that the ranks have agreed on

@@ -24,7 +24,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     With no `version` it takes the next free number. A version that exists is continued.
     """
 
-    # For an engine with a lag: how to get the rows that it holds, and the time of one that it gives.
+    # For an engine with a lag: how to get the rows that it holds, and the time of one of them.
     _catch_up: Callable[[], None] | None = None
     _late_time: float | None = None
 

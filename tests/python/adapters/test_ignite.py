@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import steptally
 from steptally.ignite import Logger, OptimizerParamsHandler, OutputHandler, global_step_from_engine
-from support.device import on_device, traffic, waits
+from support.device import current_stream, on_device, traffic, waits
 from support.paths import ROOT
 from support.ranks import Ranks, run_on_ranks
 
@@ -231,3 +231,16 @@ def test_what_is_left_from_ignites_logger_is_refused_at_once(tmp_path):
         for handler in handlers:
             with pytest.raises(TypeError, match=r"use steptally\.ignite's OutputHandler"):
                 logger.attach(Engine(lambda *_: 0), handler, Events.COMPLETED)
+
+
+def test_with_a_lag_no_handler_waits_for_its_device(tmp_path):
+    trainer = Engine(lambda engine, batch: on_device(batch))
+    with Logger(tmp_path, sinks=(), lag=3) as logger:
+        logger.attach_output_handler(
+            trainer, Events.ITERATION_COMPLETED, tag="train", output_transform=lambda x: x
+        )
+        with current_stream().busy():
+            trainer.run([5.0, 6.0, 7.0])
+        assert logger.run.logged_metrics == {}
+    series = steptally.read(tmp_path)["train/output"]
+    assert list(zip(series.steps, series.values)) == [(1, 5), (2, 6), (3, 7)]

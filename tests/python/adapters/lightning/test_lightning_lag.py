@@ -4,7 +4,6 @@ import time
 from contextlib import ExitStack
 
 import pytest
-import torch
 
 import steptally
 from steptally.lightning import Engine, Logger
@@ -107,10 +106,12 @@ def fit_with_lag(rank, folder):
             raise Killed
 
     trainer = rank_trainer(Engine(lag=5))
-    with ExitStack() as stuck, pytest.warns(steptally.Warning, match="from step 0 on are lost"):
-        with pytest.raises(Killed):
-            trainer.fit(Model(training_step=step), batches(1, 1, 1))
-    torch.distributed.barrier()
+    with (
+        ExitStack() as stuck,
+        pytest.warns(steptally.Warning, match="from step 0 on are lost"),
+        pytest.raises(Killed),
+    ):
+        trainer.fit(Model(training_step=step), batches(1, 1, 1))
 
 
 def test_several_ranks_give_the_same_rows_and_never_wait_for_a_stuck_device(ranks, whole, tmp_path):
