@@ -59,7 +59,7 @@ typedef struct ext_scalar_type {
 
 /* For a torch tensor on any device: 1 if it is known to be one dense, real number, 0 if not, or -1
  * with an exception set. */
-int ext_scalar_type_of(PyObject *tensor, ext_scalar_type *type);
+int ext_scalar_type_of(PyObject *object, ext_scalar_type *type);
 
 /* The item() of a plain torch tensor on the CPU. NULL with no exception set for anything else. */
 PyObject *ext_item_on_cpu(PyObject *object);

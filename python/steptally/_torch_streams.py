@@ -1,4 +1,4 @@
-"""The streams of a torch device: which one made a snapshot, and copies that it makes to the host."""
+"""The streams of a torch device: which one made a snapshot, and its copies to the host."""
 
 from __future__ import annotations
 

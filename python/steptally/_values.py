@@ -172,7 +172,7 @@ class Fetch:
     def __init__(self, snapshots: list[Any]) -> None:
         self._snapshots = snapshots
         wholes = [one[0] if type(one) is tuple else one for one in snapshots]
-        by_type: dict[type, list[Any]] = {}
+        by_type: dict[Any, list[Any]] = {}
         for whole in dict(zip(map(id, wholes), wholes)).values():
             by_type.setdefault(type(whole), []).append(whole)
         groups: dict[Callable[[list[Any]], Copies], list[Any]] = {}
@@ -205,7 +205,7 @@ def fetch(snapshots: list[Any], timeout: float = math.inf) -> list[Any]:
     return Fetch(snapshots).collect(timeout)
 
 
-# The extension calls the halves of a fetch as plain functions, which torch.compile can be kept from.
+# The extension calls the halves of a fetch as plain functions, to keep torch.compile from them.
 def start_fetch(snapshots: list[Any]) -> Fetch:
     return Fetch(snapshots)
 

@@ -1,4 +1,4 @@
-"""Values on the stand-in for an accelerator, which counts waits; test_accelerators.py has the rest."""
+"""Values on the stand-in for an accelerator, which counts waits."""
 
 import gc
 import math
