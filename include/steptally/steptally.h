@@ -238,6 +238,44 @@ TALLY_API tally_status tally_log_time(tally_metric *timer, double started, tally
  * the disk whose room counts, or NULL for the working directory. */
 TALLY_API tally_status tally_log_system(tally_run *run, const char *disk, tally_error *error);
 
+/* ---- Text, tables and images ---- */
+
+/* Each belongs to the next commit's row, and any rank may log one. What is given is copied, with
+ * U+FFFD for each byte of a text that is not UTF-8. One that is too large is TALLY_INVALID. */
+
+TALLY_API tally_status tally_log_text(tally_run *run, const char *name, const char *text,
+                                      size_t length, tally_error *error);
+
+/* The tables that a row gets under one name are joined, in order of rank. */
+TALLY_API tally_status tally_log_table(tally_run *run, const char *name,
+                                       const tally_media_table *table, tally_error *error);
+
+/* The bytes of a PNG or JPEG file. `caption` may be NULL. */
+TALLY_API tally_status tally_log_image(tally_run *run, const char *name, const void *file,
+                                       size_t length, const char *caption, tally_error *error);
+
+typedef enum tally_pixel_type {
+    TALLY_PIXELS_UINT8 = 0,
+    /* From 0 to 1, and clipped to that; but from 0 to 255 if one is above 8, and from -1 to 1 if
+     * one is below -0.5 and none is beyond 1.25 either way. A NaN is 0. */
+    TALLY_PIXELS_FLOAT32 = 1
+} tally_pixel_type;
+
+typedef struct tally_pixels {
+    size_t size;
+    const void *data; /* Contiguous, from the top line down. */
+    tally_pixel_type type;
+    size_t count; /* Of images, which are laid out in a grid, eight to a line. 0 means 1. */
+    size_t height, width;
+    unsigned channels;   /* 1 grey, 2 grey and alpha, 3 RGB, 4 RGBA. */
+    bool channels_first; /* Each channel of an image is a plane, as in torch. */
+} tally_pixels;
+
+/* Logs them as a PNG file. TALLY_UNSUPPORTED if the machine has no zlib. */
+TALLY_API tally_status tally_log_pixels(tally_run *run, const char *name,
+                                        const tally_pixels *pixels, const char *caption,
+                                        tally_error *error);
+
 /* ---- GPU memory ---- */
 
 typedef enum tally_gpu_memory {

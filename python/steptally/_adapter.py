@@ -85,6 +85,21 @@ class AdapterRun:
     def _scope_for_timer(self, options: Mapping[str, Any]) -> _Scope:
         return self._scope_for(options)
 
+    @_untraced
+    def log_text(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_text`."""
+        self._scope_for({}).log_text(*arguments, **options)
+
+    @_untraced
+    def log_table(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_table`."""
+        self._scope_for({}).log_table(*arguments, **options)
+
+    @_untraced
+    def log_image(self, *arguments: Any, **options: Any) -> None:
+        """As `Run.log_image`."""
+        self._scope_for({}).log_image(*arguments, **options)
+
     def derive(self, name: str, function: Callable[..., SupportsFloat], /, *sources: str) -> None:
         """As `Run.derive`. A source may also be a value that the framework logs."""
         self._reducer.derive(name, function, *sources)

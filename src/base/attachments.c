@@ -146,6 +146,20 @@ tally_cursor tally_get_attachment(tally_cursor *in, tally_attachment *head) {
     return tally_cursor_over(content, in->failed ? 0 : length);
 }
 
+void tally_put_prefixed(tally_buffer *out, const char *prefix, tally_cursor attachments) {
+    while (tally_cursor_left(&attachments)) {
+        tally_attachment head;
+        tally_get_attachment(&attachments, &head);
+        if (attachments.failed)
+            return;
+        size_t length = strlen(head.name), added = strlen(prefix);
+        added = added + length <= TALLY_MAX_SERIES_BYTES ? added : 0;
+        tally_put_varint(out, added + length + 1);
+        tally_put_bytes(out, prefix, added);
+        tally_put_bytes(out, head.name, (size_t)((const char *)attachments.at - head.name));
+    }
+}
+
 /* ---- Decoding, into one block: the content's struct, its arrays, and then its bytes ---- */
 
 typedef struct decoder {

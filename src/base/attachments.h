@@ -29,6 +29,9 @@ void tally_put_attachment(tally_buffer *out, const tally_attachment *attachment)
 /* Gives the content's bytes. The name in `head` points into the input, which fails on nonsense. */
 tally_cursor tally_get_attachment(tally_cursor *in, tally_attachment *head);
 
+/* Copies whole attachments, each with `prefix` before its name if that has room for it. */
+void tally_put_prefixed(tally_buffer *out, const char *prefix, tally_cursor attachments);
+
 /* "histogram", "text", "table" or "image"; NULL for any other number. */
 const char *tally_attachment_word(unsigned kind);
 

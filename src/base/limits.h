@@ -11,6 +11,7 @@ enum {
     TALLY_MAX_VECTOR_LENGTH = 1 << 16,
     /* Samples with ids in one window, on one rank. */
     TALLY_MAX_WINDOW_IDS = 1 << 25,
+    TALLY_MAX_TABLE_CELLS = 1 << 22,
     TALLY_MAX_FRAME_BYTES = 1 << 30
 };
 

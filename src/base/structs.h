@@ -18,6 +18,7 @@
 #define TALLY_FIRST_SIZE(pointer) _Generic(*(pointer),                                             \
     tally_metric_options: TALLY_SIZE_UP_TO(tally_metric_options, norm_order),                      \
     tally_mlflow_client: TALLY_SIZE_UP_TO(tally_mlflow_client, release),                           \
+    tally_pixels: TALLY_SIZE_UP_TO(tally_pixels, channels_first),                                  \
     tally_result: TALLY_SIZE_UP_TO(tally_result, value),                                           \
     tally_run_options: TALLY_SIZE_UP_TO(tally_run_options, keep_waiting),                          \
     tally_samples: TALLY_SIZE_UP_TO(tally_samples, weight_dtype),                                  \

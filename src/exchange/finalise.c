@@ -1,5 +1,7 @@
 #include "exchange/finalise.h"
 
+#include "exchange/media.h"
+
 #include "reduce/histogram.h"
 
 /* A pair has one total, which its step windows feed: the epoch's row shows where it stands. Where
@@ -70,5 +72,6 @@ bool tally_finalise(const tally_section *section, tally_catalog *catalog,
             if (!give_result(&catalog->series, metric, &metric->outputs[output], how))
                 return false;
     }
-    return true;
+    return !section->media.length || !how->is_writer ||
+           tally_media_finalise(&section->media, &catalog->series.attachments);
 }

@@ -19,6 +19,7 @@
  *                  a step with its rank
  *          varint  (a metric's number + 1) * 4 + a tally_met. A rank follows, or if that is 0 a
  *                  window; with `across`, the ranks' own results under each reducer (across.h)
+ *          varint  TALLY_MEDIA_TAG, and what media.h describes
  *          ...     and a 0 at the end
  *
  * Metrics that stay on their rank are declared like any other. Their windows go into a second frame
@@ -124,6 +125,10 @@ static inline tally_row_fields tally_get_fields(tally_cursor *in, int first_rank
 static inline void tally_put_entry(tally_buffer *out, uint32_t reference, tally_met met) {
     tally_put_varint(out, ((uint64_t)reference + 1) << 2 | met);
 }
+
+/* No metric has this tag, and tally_get_entry gives it as this reference. */
+enum { TALLY_MEDIA_TAG = 1 };
+#define TALLY_MEDIA_REFERENCE UINT64_MAX
 
 /* False at the end of the section, and when the cursor fails. */
 static inline bool tally_get_entry(tally_cursor *in, uint64_t *reference, tally_met *met) {

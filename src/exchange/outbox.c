@@ -10,6 +10,7 @@ void tally_outbox_free(tally_outbox *outbox) {
     tally_lanes_free(&outbox->section);
     free(outbox->declared.items);
     tally_buffer_free(&outbox->declarations);
+    tally_buffer_free(&outbox->media.open);
 }
 
 static void declare(tally_outbox *outbox, tally_metric *metric) {
@@ -107,6 +108,9 @@ static void put_step(section to, const tally_table *table, const int64_t *step,
             put_window(to, metric, &metric->step);
     }
     put_sightings(to, table, false);
+    const tally_media *media = &to.outbox->media;
+    if (media->open.length)
+        tally_media_put(media, media->stays ? &to.lanes->local : &to.lanes->shared);
     put_zeros(to);
 }
 
@@ -114,6 +118,11 @@ static inline void put_commit(section to, tally_table *table, const int64_t *ste
                               double wall_time) {
     put_step(to, table, step, &(tally_row_fields){.given = TALLY_STAMPED, .wall_time = wall_time});
     to.outbox->failed |= !tally_table_end_step(table);
+    tally_media *media = &to.outbox->media;
+    if (media->open.length) {
+        media->unsent += media->open.length;
+        tally_media_clear(media);
+    }
 }
 
 void tally_outbox_commit(tally_outbox *outbox, tally_table *table, const int64_t *step,
@@ -153,6 +162,7 @@ void tally_outbox_close_batch(tally_outbox *outbox, tally_table *table, tally_ba
         put_rates((section){outbox, &batch->rates.lanes}, table, false);
     outbox->unnumbered = NULL;
     tally_table_clear_uncounted(table);
+    outbox->media.unsent = 0;
 }
 
 /* Copies a lane from `*copied` up to `end`. */
@@ -211,7 +221,7 @@ static void put_part(tally_lanes *out, const tally_lanes *part) {
 
 void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool steps, bool epochs,
                            const int64_t *step, tally_lanes *tail) {
-    tally_put_u8(&tail->shared, steps && table->open_steps.count);
+    tally_put_u8(&tail->shared, steps && (table->open_steps.count || outbox->media.open.length));
     section to = {outbox, &outbox->section};
     for (tally_part part = TALLY_PART_RATES; part < TALLY_PART_COUNT; part++) {
         tally_lanes_clear(to.lanes);

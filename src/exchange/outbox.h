@@ -4,6 +4,7 @@
 #define TALLY_EXCHANGE_OUTBOX_H
 
 #include "exchange/batch.h"
+#include "exchange/media.h"
 
 /* All zeros is an empty outbox. A failed allocation shows in the next body that it writes. */
 typedef struct tally_outbox {
@@ -14,6 +15,7 @@ typedef struct tally_outbox {
     tally_metric_list declared; /* Others, whose references count on from `agreed_count`. */
     tally_buffer declarations;
     tally_unnumbered *unnumbered; /* Of a batch, while it is being written to. */
+    tally_media media;
     bool failed;
 } tally_outbox;
 

@@ -31,6 +31,7 @@ tally_status tally_reducer_connect(tally_job_reducer *reducer, const tally_trans
     for (unsigned i = 0; i < reducer->scope_count; i++) {
         tally_scope *scope = &reducer->scopes[i];
         scope->started = (tally_seconds){now, now};
+        scope->outbox.media.stays = reducer->gather.transport.rank == reducer->writer_rank;
         scope->table.world_size = scope->catalog.world_size = reducer->gather.transport.world_size;
     }
     return TALLY_OK;
@@ -257,10 +258,14 @@ tally_status tally_reducer_finish(tally_job_reducer *reducer, const tally_reques
         TALLY_TRY(tally_inbox_next_scope(inbox, gather, &local, &scope->catalog,
                                          &scope->outbox.declared, error));
         tally_outbox_sent(&scope->outbox, (uint32_t)scope->catalog.names.count);
-        if (!request->batch)
+        if (!request->batch) {
             tally_table_clear_uncounted(&scope->table);
-        if (tail_counts && request->steps >> i & 1)
+            scope->outbox.media.unsent = 0;
+        }
+        if (tail_counts && request->steps >> i & 1) {
             tally_table_clear_steps(&scope->table);
+            tally_media_clear(&scope->outbox.media);
+        }
         if (tail_counts && (request->epochs & ~request->kept_epochs) >> i & 1)
             tally_table_clear_epochs(&scope->table);
         uint64_t row = scope->catalog.series.row;

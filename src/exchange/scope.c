@@ -20,6 +20,7 @@ void tally_scope_free(tally_scope *scope) {
 void tally_scope_clear(tally_scope *scope) {
     tally_table_clear_steps(&scope->table);
     tally_table_clear_epochs(&scope->table);
+    tally_media_clear(&scope->outbox.media);
     scope->started.step = scope->started.epoch = tally_steady_time();
 }
 

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "exchange/media.h"
 
 void tally_section_free(tally_section *section) {
     free(section->metrics);
     free(section->sightings);
+    tally_buffer_free(&section->media);
 }
 
 static void combine_fields(tally_row_fields *taken, tally_row_fields fields) {
@@ -49,6 +51,10 @@ tally_status tally_section_combine(tally_section *section, tally_catalog *catalo
     uint64_t number;
     tally_met met;
     while (tally_get_entry(in, &number, &met)) {
+        if (number == TALLY_MEDIA_REFERENCE) {
+            TALLY_TRY(tally_media_combine(&section->media, origin->first_rank, in));
+            continue;
+        }
         if (number >= origin->agreed_count) {
             if (number - origin->agreed_count >= origin->declared_count)
                 return TALLY_FORMAT;
@@ -88,6 +94,8 @@ void tally_section_encode(const tally_section *section, tally_catalog *catalog, 
         tally_put_entry(out, section->sightings[i].metric, section->sightings[i].met);
         tally_put_varint(out, (uint64_t)(section->sightings[i].rank - first_rank));
     }
+    if (section->media.length)
+        tally_media_encode(&section->media, first_rank, out);
     tally_put_u8(out, 0);
 }
 
@@ -98,6 +106,8 @@ void tally_section_clear(tally_section *section, tally_catalog *catalog, bool en
         EACH_ACROSS(output, metric)
             tally_across_clear(output->ranks);
     }
+    if (section->media.data || section->media.failed)
+        tally_buffer_free(&section->media);
     section->fields.given = 0;
     section->metric_count = section->sighting_count = 0;
 }

@@ -20,6 +20,7 @@ typedef struct tally_section {
     size_t metric_count, metric_capacity;
     tally_sighting *sightings; /* In order of rank. */
     size_t sighting_count, sighting_capacity;
+    tally_buffer media; /* As media.h says. */
 } tally_section;
 
 /* Where an encoded section comes from. */

@@ -2,9 +2,9 @@
 
 #include "base/utf8.h"
 
-/* The first byte of an entry: a total, the windows that follow a declaration, or the start of
- * the next scope. */
-enum { TOTAL = 0, HAS_STEP = 1, HAS_EPOCH = 2, NEXT_SCOPE = 4 };
+/* The first byte of an entry: a total, the windows that follow a declaration, the start of the
+ * next scope, or media. */
+enum { TOTAL = 0, HAS_STEP = 1, HAS_EPOCH = 2, NEXT_SCOPE = 4, MEDIA = 8 };
 
 static void put_windows(tally_buffer *out, const tally_metric *metric) {
     if (metric->options.reduce == TALLY_RATE)
@@ -31,6 +31,15 @@ static void put_totals(tally_buffer *out, const tally_series_set *set, bool loca
     }
 }
 
+/* A snapshot goes to all ranks, so even the writer's are left out if they are too large to travel.
+ * The entry is then empty. */
+static void put_media(tally_buffer *out, const tally_scope *scope) {
+    const tally_buffer *open = &scope->outbox.media.open;
+    bool fits = open->length <= tally_media_travel_limit(scope->table.world_size);
+    tally_put_u8(out, MEDIA);
+    tally_put_sized(out, open->data, fits ? open->length : 0);
+}
+
 void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned count, bool local) {
     for (const tally_scope *scope = scopes; scope < scopes + count; scope++) {
         const tally_table *table = &scope->table;
@@ -41,6 +50,8 @@ void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned c
         for (size_t i = 0; local && i < table->open_steps.count; i++)
             if (tally_window_is_empty(&table->open_steps.items[i]->epoch))
                 put_windows(out, table->open_steps.items[i]);
+        if (local && scope->outbox.media.open.length)
+            put_media(out, scope);
         put_totals(out, &scope->catalog.series, local);
     }
 }
@@ -138,6 +149,19 @@ static tally_status restore_windows(tally_restoring *restoring, tally_scope *sco
     return TALLY_OK;
 }
 
+static tally_status restore_media(tally_restoring *restoring, tally_scope *scope, tally_cursor *in,
+                                  tally_error *error) {
+    tally_cursor attachments = tally_get_sized(in);
+    if (restoring->apply) {
+        restoring->lacks_media |= !tally_cursor_left(&attachments);
+        return tally_media_add(&scope->outbox.media, attachments, error);
+    }
+    tally_status status = tally_check_attachments(attachments);
+    if (status == TALLY_NO_MEMORY)
+        return tally_fail_memory(error);
+    return status == TALLY_OK ? TALLY_OK : tally_fail_state(error);
+}
+
 tally_status tally_restore_snapshot(tally_restoring *restoring, tally_cursor in,
                                     tally_error *error) {
     tally_scope *scope = restoring->scopes;
@@ -145,6 +169,8 @@ tally_status tally_restore_snapshot(tally_restoring *restoring, tally_cursor in,
         unsigned kind = tally_get_u8(&in);
         if (kind == TOTAL)
             TALLY_TRY(restore_total(restoring, scope, &in, error));
+        else if (kind == MEDIA)
+            TALLY_TRY(restore_media(restoring, scope, &in, error));
         else if (kind != NEXT_SCOPE)
             TALLY_TRY(restore_windows(restoring, scope, kind, &in, error));
         else if (++scope == restoring->scopes + restoring->scope_count)

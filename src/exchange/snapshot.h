@@ -1,4 +1,5 @@
-/* A snapshot: what one rank alone knows, as a saved state holds it. That is its open windows and
+/* A snapshot: what one rank alone knows, as a saved state holds it. That is its open windows, its
+ * uncommitted media and
  * the totals that stay on it. Rates are left out, so that one never spans a restart.
  * docs/format.md gives the layout. */
 #ifndef TALLY_EXCHANGE_SNAPSHOT_H
@@ -12,10 +13,11 @@ void tally_put_snapshot(tally_buffer *out, const tally_scope *scopes, unsigned c
 typedef struct tally_restoring {
     tally_scope *scopes;
     unsigned scope_count;
-    bool apply;      /* false only checks that it could be done. */
-    bool local;      /* Whether the totals in the snapshot are one rank's own. */
-    bool same_ranks; /* Otherwise what only makes sense for one rank is dropped. */
-    bool dropped;    /* Set if something was. */
+    bool apply;       /* false only checks that it could be done. */
+    bool local;       /* Whether the totals in the snapshot are one rank's own. */
+    bool same_ranks;  /* Otherwise what only makes sense for one rank is dropped. */
+    bool dropped;     /* Set if something was. */
+    bool lacks_media; /* Set if this rank's were too large to be saved. */
 } tally_restoring;
 
 /* Adds a snapshot to the scopes, as that of a higher rank than those before it. Nonsense, and

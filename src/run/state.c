@@ -143,6 +143,11 @@ static tally_status restore(tally_job_reducer *reducer, const tally_saved_state 
         if (restoring.apply || !apply || !restoring.same_ranks)
             TALLY_TRY(tally_restore_snapshot(&restoring, snapshot, error));
     }
+    if (restoring.lacks_media)
+        tally_warn(
+            reducer->caller.warnings,
+            "the state lacks the media that were logged just before it was saved, since they "
+            "were too large to go to all ranks; commit before saving");
     if (apply && restoring.dropped)
         tally_warn(reducer->caller.warnings,
                    "the state was saved on %d ranks and is loaded on %d, so the open windows and "

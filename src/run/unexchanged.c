@@ -73,6 +73,11 @@ static void put_entries(report *to, tally_cursor *in) {
     tally_met met;
     while (tally_get_entry(in, &reference, &met)) {
         const tally_metric *metric = own_metric(to->run, reference);
+        if (reference == TALLY_MEDIA_REFERENCE) {
+            tally_get_rank(in, 0);
+            tally_get_sized(in);
+            continue;
+        }
         if (!metric)
             tally_cursor_fail(in);
         else if (met)

@@ -9,6 +9,7 @@ typedef struct ext_adapter {
     ext_reducer base;
     tally_job_reducer core;
     tally_scope *scopes;
+    tally_buffer attachments; /* On the writer: of the rows since they were last taken. */
 } ext_adapter;
 
 extern PyTypeObject ext_adapter_type;
@@ -17,6 +18,7 @@ extern PyTypeObject ext_adapter_type;
 
 PyObject *ext_adapter_exchange(ext_reducer *reducer, PyObject *args);
 PyObject *ext_adapter_derive_from(ext_reducer *reducer, PyObject *args);
+PyObject *ext_adapter_take_attachments(ext_reducer *reducer, PyObject *prefix);
 PyObject *ext_adapter_hold(ext_reducer *reducer, PyObject *nothing);
 PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *args);
 PyObject *ext_adapter_load(ext_reducer *reducer, PyObject *state);

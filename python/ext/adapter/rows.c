@@ -39,6 +39,7 @@ typedef struct exchange {
     tally_job_reducer *core;
     long long step;
     PyObject *rows; /* NULL after a failure. */
+    tally_buffer *attachments;
 } exchange;
 
 /* Whether the row pools values that have no ids, so that a sample on two ranks counts twice. */
@@ -54,6 +55,9 @@ static bool counts_repeats(tally_scope *scope, const tally_section *section) {
 static void take_row(void *context, tally_scope *scope, tally_period Py_UNUSED(period),
                      const tally_section *section) {
     exchange *self = context;
+    const tally_attachments *attached = &scope->catalog.series.attachments;
+    for (size_t i = 0; scope->outbox.media.stays && i < attached->count; i++)
+        tally_put_attachment(self->attachments, &attached->items[i]);
     PyObject *sightings = self->rows ? PyList_New(0) : NULL;
     for (size_t i = 0; sightings && i < section->sighting_count; i++) {
         tally_sighting seen = section->sightings[i];
@@ -81,7 +85,8 @@ static PyObject *go_round(ext_reducer *reducer, tally_request *request, unsigned
     if (reducer->state != EXT_OPEN)
         return PyErr_Format(ext_SyncError, "the ranks cannot exchange metrics: %s",
                             ext_why_not_open(reducer));
-    exchange made = {reducer->core, step, ext_replay(reducer, scopes) < 0 ? NULL : PyList_New(0)};
+    exchange made = {reducer->core, step, ext_replay(reducer, scopes) < 0 ? NULL : PyList_New(0),
+                     &((ext_adapter *)reducer)->attachments};
     tally_error error;
     if (made.rows &&
         tally_reducer_exchange(reducer->core, request, take_row, &made, &error) != TALLY_OK) {
@@ -123,6 +128,21 @@ PyObject *ext_adapter_exchange(ext_reducer *reducer, PyObject *args) {
     }
     return Py_BuildValue("NNN", has_place ? PyLong_FromUnsignedLongLong(place) : ext_none_unless(0),
                          rows, failure);
+}
+
+PyObject *ext_adapter_take_attachments(ext_reducer *reducer, PyObject *given) {
+    const char *prefix = ext_text(given, "the prefix");
+    if (!prefix)
+        return NULL;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer taken = ((ext_adapter *)reducer)->attachments;
+    ((ext_adapter *)reducer)->attachments = (tally_buffer){0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer renamed = {0};
+    if (*prefix)
+        tally_put_prefixed(&renamed, prefix, tally_cursor_of(&taken));
+    const tally_buffer *out = *prefix ? &renamed : &taken;
+    if (taken.failed || renamed.failed)
+        return PyErr_NoMemory();
+    return PyBytes_FromStringAndSize((const char *)out->data, (Py_ssize_t)out->length);
 }
 
 static int give(tally_scope *scope, PyObject *result) {

@@ -48,6 +48,7 @@ static void adapter_dealloc(PyObject *object) {
         tally_reducer_free(&self->core);
     }
     PyMem_Free(self->scopes);
+    tally_buffer_free(&self->attachments);
     ext_reducer_release(&self->base);
     Py_TYPE(object)->tp_free(object);
 }
@@ -96,6 +97,7 @@ static PyMethodDef methods[] = {
     EXT_METHOD("exchange", ext_adapter_exchange, METH_VARARGS,
                ", place, step, steps, epochs, kept_epochs, /", ""),
     EXT_METHOD("derive_from", ext_adapter_derive_from, METH_VARARGS, ", results, on_epoch, /", ""),
+    EXT_METHOD("take_attachments", ext_adapter_take_attachments, METH_O, ", prefix, /", ""),
     EXT_METHOD("hold", ext_adapter_hold, METH_NOARGS, ", /", ""),
     EXT_METHOD("save", ext_adapter_save, METH_VARARGS, ", together, but_held=False, /", ""),
     EXT_METHOD("load", ext_adapter_load, METH_O, ", text, /", ""),

@@ -8,13 +8,17 @@
 enum { SNAPSHOT_BYTES = 1024, SAMPLE_BYTES = 8, KEPT_CAPACITY = 4096, MAX_SNAPSHOTS = 5 };
 
 typedef struct journal_entry {
-    enum { VALUE, BATCH, COMMIT } kind;
+    enum { VALUE, BATCH, MEDIA, COMMIT } kind;
     union {
         struct {
             ext_metric *metric;
             ext_operand value, weight;
         };
         ext_batch *batch;
+        struct {
+            tally_media *media;
+            tally_buffer packed;
+        };
         struct {
             tally_run *run;
             bool has_step, closes_batch;
@@ -55,6 +59,10 @@ static void account_for(ext_journal *journal, journal_entry *entry) {
     journal->on_device += snapshots > 0;
     journal->commits += entry->kind == COMMIT;
     journal->bytes += sizeof *entry + snapshots * SNAPSHOT_BYTES;
+    if (entry->kind == MEDIA) {
+        journal->bytes += entry->packed.length;
+        journal->media_bytes += entry->packed.length;
+    }
     if (entry->kind == BATCH) {
         const ext_batch *batch = entry->batch;
         size_t samples =
@@ -97,6 +105,13 @@ int ext_journal_batch(ext_journal *journal, ext_batch *batch) {
     return -1;
 }
 
+int ext_journal_media(ext_journal *journal, tally_media *media, tally_buffer *packed) {
+    if (append(journal, (journal_entry){MEDIA, .media = media, .packed = *packed}) < 0)
+        return -1;
+    *packed = (tally_buffer){0};
+    return 0;
+}
+
 int ext_journal_commit(ext_journal *journal, tally_run *run, const int64_t *step) {
     return append(journal, (journal_entry){COMMIT, .run = run, .has_step = step != NULL,
                                            .step = step ? *step : 0,
@@ -110,6 +125,8 @@ static void release(journal_entry entry) {
     } else if (entry.kind == BATCH) {
         ext_batch_free(entry.batch);
         PyMem_Free(entry.batch);
+    } else if (entry.kind == MEDIA) {
+        tally_buffer_free(&entry.packed);
     } else if (entry.kind == COMMIT) {
         Py_XDECREF(entry.fetch);
     }
@@ -127,7 +144,7 @@ static void remove_first(ext_journal *journal, size_t count) {
     journal->count -= count;
     journal->unheld -= count < journal->unheld ? count : journal->unheld;
     journal->fetching -= count < journal->fetching ? count : journal->fetching;
-    journal->on_device = journal->bytes = 0;
+    journal->on_device = journal->bytes = journal->media_bytes = 0;
     journal->commits = 0;
     if (!journal->count && journal->capacity > KEPT_CAPACITY)
         ext_journal_free(journal);
@@ -223,6 +240,8 @@ static void play(ext_reducer *reducer, journal_entry *entry) {
     tally_status status =
         entry->kind == VALUE
             ? tally_log(entry->metric->core, entry->value.value, entry->weight.value, &error)
+        : entry->kind == MEDIA
+            ? tally_media_add(entry->media, tally_cursor_of(&entry->packed), &error)
         : entry->kind == BATCH
             ? ext_batch_log(entry->batch, &error)
             : tally_run_add_commit(entry->run, entry->has_step ? &entry->step : NULL,

@@ -4,19 +4,22 @@
 #ifndef EXT_REDUCER_JOURNAL_H
 #define EXT_REDUCER_JOURNAL_H
 
+#include "base/buffer.h"
 #include "reducer/batch.h"
 
 struct ext_reducer;
 struct ext_scope;
+struct tally_media;
 
 /* All zeros is empty. Any thread may append; only the one with the turn removes. */
 typedef struct ext_journal {
     struct journal_entry *entries;
     size_t count, capacity;
-    size_t on_device;  /* Entries with a snapshot. */
-    size_t bytes;      /* An estimate of what the entries hold, on the host and on devices. */
-    int64_t commits;   /* Commits among the entries. */
-    int64_t next_step; /* What run.step is, while there are any. */
+    size_t on_device;   /* Entries with a snapshot. */
+    size_t bytes;       /* An estimate of what the entries hold, on the host and on devices. */
+    size_t media_bytes; /* Of those, what text, tables and images take. */
+    int64_t commits;    /* Commits among the entries. */
+    int64_t next_step;  /* What run.step is, while there are any. */
     size_t fetching; /* The first so many entries end with the latest commit that closes a batch. */
     bool holds;      /* Every call waits here, so that a saved state can leave the latest out. */
     size_t unheld;   /* If so, the entries from before those. */
@@ -37,6 +40,9 @@ int ext_journal_value(ext_journal *journal, struct ext_metric *metric, ext_opera
 
 /* Leaves `batch` fit only to be freed. */
 int ext_journal_batch(ext_journal *journal, ext_batch *batch);
+
+/* Takes over the bytes of `packed`, unless it fails. */
+int ext_journal_media(ext_journal *journal, struct tally_media *media, tally_buffer *packed);
 
 /* A commit that would not exchange, or any under a lag. `step` may be NULL. */
 int ext_journal_commit(ext_journal *journal, tally_run *run, const int64_t *step);

@@ -7,6 +7,7 @@
 
 #include "reducer/arguments.h"
 #include "reducer/journal.h"
+#include "reducer/media.h"
 
 #include "exchange/reducer.h"
 
@@ -261,6 +262,19 @@ PyObject *ext_reducer_log_grad_norms(PyObject *self, PyObject *args, PyObject *k
         "With a device, it times that device's work by events, and does not wait for it."),        \
     EXT_METHOD("log_system", ext_reducer_log_system, EXT_KEYWORDS, ", /, *, disk='.'",             \
         "Log the use of CPUs, memory, disks, the network and GPUs, under system/."),               \
+    EXT_METHOD("log_text", ext_reducer_log_text, EXT_KEYWORDS, ", /, name, text",                  \
+        "Add a text to the next commit's row. Any rank may."),                                     \
+    EXT_METHOD("log_table", ext_reducer_log_table, EXT_KEYWORDS, ", /, name, rows",                \
+        "Add a list of dicts, a dict of columns or a DataFrame to the next commit's row.\n\n"      \
+        "The ranks' rows are joined in order of rank."),                                           \
+    EXT_METHOD("log_image", ext_reducer_log_image, EXT_KEYWORDS, ", /, name, image, caption=None", \
+        "Add an image to the next commit's row. Any rank may.\n\n"                                 \
+        "It is an array, a tensor, a PIL image, a matplotlib figure, or PNG or JPEG bytes."),      \
+    EXT_METHOD("_log_buckets", ext_reducer_log_buckets, EXT_KEYWORDS,                              \
+        ", /, name, edges, counts, min, max, sum, nonfinite=0",                                    \
+        "Add a histogram that was counted elsewhere to the next commit's row, as it is."),         \
+    EXT_METHOD("_attach", ext_reducer_attach, METH_O, ", attachments, /",                          \
+        "Add what a _Reducer's take_attachments gave to the next commit's row."),                  \
     EXT_METHOD("_log_norms", ext_reducer_log_norms, METH_VARARGS,                                  \
         ", names, total, norms, id, order, /",                                                     \
         "Log norms[i] as a shard of the vector `id`, under names[i] and under `total`.")

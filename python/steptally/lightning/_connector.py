@@ -23,7 +23,7 @@ from steptally.lightning._results import (
     Results,
 )
 from steptally.lightning._run import EngineRun
-from steptally.lightning._run_rows import RunRows
+from steptally.lightning._run_rows import ATTACHMENTS, RunRows
 from steptally.lightning._scopes import RUN_IN_EVALUATION, RUN_IN_TRAINING, Place, Point
 from steptally.lightning._signals import Signals
 from steptally.lightning._stock import Stock
@@ -251,7 +251,9 @@ class Connector:
         else:
             results.drop_spans()
         numbers = self._numbers(readings, on_step=True)
-        others = self._run_rows.show(results, on_step=True) if self.is_logged_step() else {}
+        others = {}
+        if self.is_logged_step():
+            others = self._run_rows.complete(self._run_rows.show(results, on_step=True))
         if self.late_rows.lag and self.diverted is None and not self.checkpoints.awaits_row():
             self.late_rows.add(numbers, others, self.position.step_and_epoch())
         else:
@@ -338,7 +340,7 @@ class Connector:
 
     def _finish_epoch(self, row: dict[str, Any]) -> None:
         self._run_row = {}
-        self._send(row)
+        self._send(self._run_rows.complete(row))
         self._run_rows.finish_row()
 
     def end_training(self, step: int, epoch: int, logs: bool) -> None:
@@ -348,7 +350,7 @@ class Connector:
         shown = self._views.dicts[CALLBACK]
         # As in stock, a name with both series ends with its epoch's value.
         of_epochs = {name: value for name, value in shown.items() if f"{name}_epoch" in shown}
-        row = self._run_rows.show(self.training, on_step=True)
+        row = self._run_rows.complete(self._run_rows.show(self.training, on_step=True))
         shown.update(of_epochs)
         if row and logs and self.trainer.log_every_n_steps:
             self._send({"epoch": epoch, "step": step, **row})
@@ -387,8 +389,12 @@ class Connector:
         elif step is None:
             step, epoch = late or self.position.step_and_epoch()
             row.setdefault("epoch", epoch)
+        loggers = self.trainer.loggers
+        if ATTACHMENTS in row:
+            takers = self._run_rows.hand_over(row.pop(ATTACHMENTS))
+            loggers = loggers if row.keys() - {"epoch"} else takers
         self._run_rows.tell_faults(row, step)
-        for logger in self.trainer.loggers:
+        for logger in loggers:
             logger.log_metrics(metrics=row, step=step)
             logger.save()
         if not has_own_step and not late:

@@ -24,6 +24,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     With no `version` it takes the next free number. A version that exists is continued.
     """
 
+    _attachments = b""  # From the engine, for the next row.
     # For an engine with a lag: how to get the rows that it holds, and the time of one of them.
     _catch_up: Callable[[], None] | None = None
     _late_time: float | None = None
@@ -92,9 +93,10 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         if global_rank() == 0:
+            attachments, self._attachments = self._attachments, b""
             if self._catch_up:
                 self._catch_up()
-            self._in_turn(self._write, dict(metrics), step, self._late_time)
+            self._in_turn(self._write, dict(metrics), step, self._late_time, attachments)
 
     def log_hyperparams(self, params: object = None, *args: Any, **kwargs: Any) -> None:
         if global_rank() == 0 and params is not None:
@@ -133,7 +135,9 @@ class Logger(*LOGGERS):  # type: ignore[misc]
             finally:
                 self._is_in_call = False
 
-    def _write(self, metrics: dict[str, Any], step: int | None, late_time: float | None) -> None:
+    def _write(
+        self, metrics: dict[str, Any], step: int | None, late_time: float | None, attachments: bytes
+    ) -> None:
         run = self._opened()
         if self._trainer and self._trainer.state.fn != "fit" and not self._is_evaluation_told:
             run._tell_evaluation(step)
@@ -149,6 +153,8 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         if step is not None:  # In the row, so that it holds if a handler exits before the commit.
             row["step"] = step
         run.log_dict(row, reduce="last")
+        if attachments:
+            run._attach(attachments)
         run.commit()
         self._epoch = row.get("epoch")
 

@@ -16,6 +16,9 @@ from steptally.lightning._views import Views
 if TYPE_CHECKING:
     from steptally._core import _Result
 
+# The key under which a row has its attachments. No metric can have this name.
+ATTACHMENTS = "\0attachments"
+
 
 class RunRows:
     def __init__(self, run: EngineRun, trainer: Any, views: Views) -> None:
@@ -23,6 +26,8 @@ class RunRows:
         self._trainer = trainer
         self._views = views
         self._results: dict[str, _Result] = {}  # Since the last row of each kind.
+        self._attachments = b""  # Likewise.
+        self._has_told_of_loss = False
         self._clashes: set[str] = set()
         # The series that have met a value that is not finite: the rank on which it was, and
         # whether the reducer has warned of it.
@@ -33,8 +38,10 @@ class RunRows:
 
     def take(self, results: list[_Result], sightings: list[Any], step: int) -> None:
         self._results.update((result[0], result) for result in results)
+        attachments = self._run._reducer.take_attachments("")
         if self._trainer.sanity_checking:  # It gives the loggers nothing.
             return
+        self._attachments += attachments
         # A step window gave the sighting of an epoch's result, and a checkpoint keeps none.
         any_rank = 0 if self._trainer.world_size == 1 else NO_RANK
         bad = [result for result in results if not math.isfinite(result[1])]
@@ -68,6 +75,24 @@ class RunRows:
             warnings.warn(message, Warning, stacklevel=1)
         self._views.add(results)
         return {name: value for name, value, is_logged, *_ in results if is_logged}
+
+    def complete(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Adds the attachments so far to a row with the values that `show` gave."""
+        attachments, self._attachments = self._attachments, b""
+        return {**row, ATTACHMENTS: attachments} if attachments else row
+
+    def hand_over(self, attachments: bytes) -> list[Any]:
+        """Gives the loggers that take them, with their next row."""
+        loggers = own_loggers(self._trainer)
+        for logger in loggers:
+            logger._attachments += attachments
+        if self._trainer.loggers and not loggers and not self._has_told_of_loss:
+            self._has_told_of_loss = True
+            self._warnings.append(
+                "the histograms, text, tables and images of engine.run are dropped: only "
+                "steptally's Logger takes them, so give the Trainer one"
+            )
+        return loggers
 
     def finish_row(self) -> None:
         """Once the loggers have what `show` gave."""

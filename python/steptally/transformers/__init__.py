@@ -113,13 +113,19 @@ class Callback(TrainerCallback):
         results = self._windows.reduce(scope, logs, prefix, state.global_step)
         logs.update(results.logged)
         if not self._is_repeat:
-            self._write(state, logs, results.nonfinite)
+            self._write(state, logs, results.nonfinite, results.attachments)
         if results.error is not None:
             raise results.error
         return results.logged
 
-    def _write(self, state: TrainerState, logs: Mapping[str, Any], nonfinite: Nonfinite) -> None:
-        self._record.write(logs, state.global_step, state.epoch or 0, nonfinite)
+    def _write(
+        self,
+        state: TrainerState,
+        logs: Mapping[str, Any],
+        nonfinite: Nonfinite,
+        attachments: bytes = b"",
+    ) -> None:
+        self._record.write(logs, state.global_step, state.epoch or 0, nonfinite, attachments)
         if self._windows.is_training:
             _saved(state)["record"] = self._record.place()
 

@@ -56,11 +56,13 @@ class Record:
         if self._run is not None:
             self._run.update_config(values)
 
-    def write(self, logs: Mapping[str, Any], step: int, epoch: float, bad: Nonfinite) -> None:
+    def write(
+        self, logs: Mapping[str, Any], step: int, epoch: float, bad: Nonfinite, attachments: bytes
+    ) -> None:
         if self._run is None:
             return
         messages = tell_nonfinite(self._run, {**logs, **bad.values}, step, bad.ranks, bad.otherwise)
-        for name, value in {"epoch": epoch, **logs}.items() if logs else ():
+        for name, value in {"epoch": epoch, **logs}.items() if logs or attachments else ():
             try:
                 self._run.log_dict({name: value}, reduce="last")
             except (TypeError, ValueError) as error:
@@ -68,7 +70,8 @@ class Record:
                 if name not in self._refused:
                     self._refused.add(name)
                     messages.append(f"a part of Trainer's log is left out: {error}")
-        if logs:
+        if logs or attachments:
+            self._run._attach(attachments)
             self._run.commit(step)
         for message in messages:
             warnings.warn(message, Warning, stacklevel=2)

@@ -39,6 +39,7 @@ class TrainerRun(AdapterRun):
 
 class Results(NamedTuple):
     logged: dict[str, Any]
+    attachments: bytes
     nonfinite: Nonfinite
     error: Exception | None  # To raise once the row is written.
 
@@ -166,7 +167,10 @@ class Windows(TrainerRun):
         self.callback_metrics.update({**logs, **logged})
 
         sightings = [(prefix + own(name), value, rank) for name, value, rank in sightings]
-        return Results(logged, self._blame(sightings, *by_scope[_LOSSES], derived), error)
+        attachments = self._reducer.take_attachments(prefix)
+        return Results(
+            logged, attachments, self._blame(sightings, *by_scope[_LOSSES], derived), error
+        )
 
     def _blame(
         self, sightings: list[Any], losses: list[Any], bad_losses: list[Any], derived: Iterable[str]
