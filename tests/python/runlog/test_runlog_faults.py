@@ -343,3 +343,27 @@ def test_a_file_system_with_no_locks_gives_one_warning(tmp_path):
     (warning,) = run_job(tmp_path, script)
     assert "has no locks" in warning
     assert_trained(tmp_path, 3)
+
+
+def test_images_outlast_a_full_disk_and_a_kill_and_never_crowd_out_the_rows(tmp_path):
+    script = """
+        run = steptally.Run(folder)
+        fault("capacity", log_size() + 50)
+        for step in range(7):
+            run.log_image("picture", b"\\xff\\xd8\\xff" + bytes([step]) * (52 << 20))
+            train(run, 100)
+        fault("capacity", 0)
+        run.flush()
+        run.log_text("last", "words")
+        train(run, 1)
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    with job(tmp_path, script) as process:
+        assert process.wait(timeout=200) == -signal.SIGKILL
+    history = steptally.read(tmp_path)
+    assert list(history["loss"].steps) == list(range(701))
+    pictures = [(item["step"], item["data"][-1]) for item in history.media["picture"]]
+    assert pictures == [(100 * step, step) for step in range(5)]
+    assert [event["step"] for event in history.events if event["kind"] == "dropped"] == [500, 600]
+    assert history.media["last"][0]["step"] == 700
+    (tmp_path / "run.tally").unlink()

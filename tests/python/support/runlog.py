@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROW, NAMES, EVENT, CONFIG, COUNTERS, OPENING, END, CUT, DIGEST = range(1, 10)
-STANDING, LOAD, CHANGE = range(10, 13)
+STANDING, LOAD, CHANGE, CONTENTS, LIST = range(10, 15)
 MARKER = b"\xf7\xc1"
 
 
@@ -65,10 +65,44 @@ class Payload:
     def live_rows(self):
         return self.varint(), self.signed(), self.signed(), self.signed()
 
-    def settings(self):
+    def value(self):
         values = [lambda: None, lambda: False, lambda: True, self.signed, self.f64, self.text]
-        values.append(lambda: json.loads(self.text()))
-        return [(self.text(), values[self.u8()]()) for _ in range(self.varint())]
+        return [*values, lambda: json.loads(self.text())][self.u8()]()
+
+    def settings(self):
+        return [(self.text(), self.value()) for _ in range(self.varint())]
+
+    def histogram(self):
+        buckets, is_narrow = divmod(self.varint(), 2)
+        fields = {name: self.varint() for name in ("count", "nonfinite")}
+        fields.update({name: self.f64() for name in ("min", "max", "sum")})
+        edges = [self.f32() if is_narrow else self.f64() for _ in range(buckets + 1)]
+        return {**fields, "edges": edges, "counts": [self.varint() for _ in range(buckets)]}
+
+    def table(self):
+        width, height = self.varint(), self.varint()
+        columns = [self.text() for _ in range(width)]
+        return {
+            "columns": columns,
+            "rows": [[self.value() for _ in columns] for _ in range(height)],
+        }
+
+    def image(self):
+        kind = ["image/png", "image/jpeg"][self.u8()]
+        self.varint(), self.varint()
+        caption = self.text() if self.u8() else None
+        return {"type": kind, "caption": caption, "data": self.take(self.varint())}
+
+    def attachment(self, contents):
+        """The next of a list, as its name and its fields."""
+        name, kind, rank = self.text(), self.u8(), self.signed()
+        stored = contents.take(self.varint())
+        assert crc(stored) == self.take(4)
+        content = Payload(stored.replace(b"\xf7\0", b"\xf7"))
+        if kind == 1:
+            return name, content.histogram()
+        read = {2: lambda: {"text": content.text()}, 4: content.table, 8: content.image}[kind]
+        return name, {"rank": rank, **read()}
 
     def cut(self):
         sequence, kind, target = self.varint(), self.u8(), self.signed()
@@ -89,6 +123,7 @@ class Row:
     epoch: int
     wall_time: float
     values: dict = field(default_factory=dict)
+    attachments: list = field(default_factory=list)
 
 
 def record_end(data, at):
@@ -144,6 +179,7 @@ class RunLog:
         self.counters, self.run_id, self.digests = (0, 0, 0), None, 0
         self.damage = int(crc(data[:12]) != data[12:16] or crc(data[16:56]) != data[56:60])
         assert self.damage or data[:12] == b"\x89TALLY\r\n\1\0\0\0"
+        self._contents, self._listed = None, {}
         self._history = []  # (sequence, the list of live rows, its length then)
         for kind, payload in records(data):
             if kind is None:
@@ -153,6 +189,13 @@ class RunLog:
 
     def series(self, name):
         return [(row.step, row.values[name]) for row in self.rows if name in row.values]
+
+    def attachments(self):
+        found = {}
+        for row in self.rows:
+            for name, fields in row.attachments:
+                found.setdefault(name, []).append({"step": row.step, **fields})
+        return found
 
     def _take(self, kind, payload):
         if kind == ROW:
@@ -188,6 +231,12 @@ class RunLog:
             self._check_standing(payload.live_rows(), self._last_values(payload, with_names=False))
         elif kind == LOAD:
             self.loads.append((payload.text(), payload.varint()))
+        elif kind == CONTENTS:
+            self._contents = payload
+        elif kind == LIST and not self.damage:
+            listed = self._listed[payload.varint()] = []
+            while payload.more():
+                listed.append(payload.attachment(self._contents))
         elif kind == CHANGE:
             payload.f64(), payload.text()
             self.changes.append(payload.text())
@@ -208,6 +257,7 @@ class RunLog:
                 if head & 4:
                     self.totals.add(self.names[series])
                 series += 1
+        row.attachments = self._listed.pop(row.sequence, [])
         self.rows.append(row)
         self.counters = row.step + 1, row.epoch, row.step
         self._history.append((row.sequence, self.rows, len(self.rows)))
