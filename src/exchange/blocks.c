@@ -225,13 +225,20 @@ static tally_status unpack_frames(tally_blocks *blocks, tally_error *error) {
 }
 
 /* Sizes the next block for the longest of the recent frames. Only a commit's frame is likely to
- * come again soon, so any other may grow the block only by steps. */
+ * come again soon, so any other may grow the block only by steps. A long frame may hold an image,
+ * and costs more than a second operation does, so it counts only while one follows another. */
 static void adapt_block_size(tally_blocks *blocks) {
+    enum { LONG_FRAME = 16 << 10 };
     tally_sizing *sizing = blocks->move.sizing;
     size_t need = sizeof(header) + blocks->longest;
     if (blocks->lowest != TALLY_CALL_COMMIT)
         need = smaller(need, larger(4096, 2 * sizing->block_size));
-    sizing->recent_needs[sizing->count++ % TALLY_SIZING_MEMORY] = need;
+    size_t last = sizing->last_need;
+    sizing->last_need = need;
+    if (need <= LONG_FRAME)
+        sizing->recent_needs[sizing->count++ % TALLY_SIZING_MEMORY] = need;
+    else
+        need = last > LONG_FRAME ? larger(need, last) : 0;
     for (size_t i = 0; i < TALLY_SIZING_MEMORY; i++)
         need = larger(need, sizing->recent_needs[i]);
     sizing->block_size = round_size(need);

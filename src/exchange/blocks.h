@@ -41,6 +41,7 @@ typedef struct tally_sizing {
     size_t block_size;
     size_t recent_needs[TALLY_SIZING_MEMORY];
     size_t count;
+    size_t last_need;
 } tally_sizing;
 
 /* All that it points to, and the bytes of `mine`, must stay until the move is done. */

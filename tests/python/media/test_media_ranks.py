@@ -15,13 +15,13 @@ MIB = 1 << 20
 @pytest.fixture
 def blocks(monkeypatch):
     """The size of each block that rank 0 sends."""
-    sizes, all_gather = [], thread_ranks._Channel.all_gather
+    sizes, start = [], thread_ranks._Channel.start
 
-    def measured(self, block):
+    def measured(self, block, peer):
         sizes.extend([len(block)] * (self.rank == 0))
-        return all_gather(self, block)
+        start(self, block, peer)
 
-    monkeypatch.setattr(thread_ranks._Channel, "all_gather", measured)
+    monkeypatch.setattr(thread_ranks._Channel, "start", measured)
     return sizes
 
 
@@ -89,7 +89,7 @@ def test_a_large_item_does_not_inflate_the_exchanges_after_it(tmp_path, blocks):
                 run.commit()
 
     run_on_threads(2, train)
-    assert sum(size > 1024 for size in blocks) <= 4  # Two in a row look like a habit, once.
+    assert sum(size > 1024 for size in blocks) <= 4  # Two in a row size one more.
 
 
 @pytest.mark.filterwarnings("ignore:the run ended before its ranks had exchanged")

@@ -11,7 +11,7 @@ import pytest
 
 import steptally
 from support.ranks import on_path
-from support.reference import Histogram, Job, Sample
+from support.reference import MEDIA, Histogram, Job, Sample
 from support.thread_ranks import run_on_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::steptally.Warning")
@@ -64,7 +64,10 @@ def random_script(draw, kinds, length):
 
 
 def perform(run, metrics, call, *arguments):
-    if call == "log":
+    if call == "log" and arguments[0] in MEDIA:
+        name, [(value, _, _)] = arguments
+        getattr(run, f"log_{name}")(name, str(value) if name == "text" else [{value % 3: value}])
+    elif call == "log":
         name, samples = arguments
         values, weights, ids = map(list, zip(*samples))
         if ids[0] is None and name == "f/1":  # Its weight leaves the first element out.
@@ -85,24 +88,42 @@ def random_metrics(draw):
     for name, options in metrics.items():
         if "last" in options["reduce"] and kinds[name] == "ids":
             kinds[name] = "float"
-    return metrics, kinds
+    return metrics, kinds | MEDIA
+
+
+def spelled(item):
+    rows = [dict(zip(item["columns"], row)) for row in item.get("rows", ())]
+    rows = [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
+    return f"{item['rank']}: {item.get('text', rows)}"
 
 
 def bits(value):
+    if isinstance(value, str):
+        return value
     return tuple(map(bits, value)) if isinstance(value, Histogram) else float(value).hex()
 
 
 def points_in(folder):
     history = steptally.read(folder)
-    return {
-        name: list(zip(history[name].steps, history[name].epochs, map(bits, history[name].values)))
-        for name in history.names
-    } | {
-        name: [
-            (h["step"], h["epoch"], bits(Histogram(*map(h.get, Histogram._fields)))) for h in each
-        ]
-        for name, each in history.histograms.items()
-    }
+    return (
+        {
+            name: list(
+                zip(history[name].steps, history[name].epochs, map(bits, history[name].values))
+            )
+            for name in history.names
+        }
+        | {
+            name: [
+                (h["step"], h["epoch"], bits(Histogram(*map(h.get, Histogram._fields))))
+                for h in each
+            ]
+            for name, each in history.histograms.items()
+        }
+        | {
+            name: [(item["step"], item["epoch"], spelled(item)) for item in each]
+            for name, each in history.media.items()
+        }
+    )
 
 
 def shown(view, metrics):

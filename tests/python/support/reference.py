@@ -6,6 +6,7 @@ from fractions import Fraction
 
 Sample = namedtuple("Sample", "value weight id")
 Histogram = namedtuple("Histogram", "count nonfinite min max sum")
+MEDIA = {"text": "float", "table": "int"}  # With the kind of value that each is made of.
 CALLS = ["commit", "flush", "end_epoch", "close"]
 
 
@@ -96,6 +97,9 @@ class Rank:
     def go_to_next_exchange(self, metrics, sync_every, latest, lag):
         while self.call is None:
             call, *arguments = self.script.pop(0)
+            if call == "log" and arguments[0] in MEDIA:
+                self.step_windows[arguments[0]].append(arguments[1][0].value)
+                continue
             if call == "log":
                 self.log(arguments[0], metrics[arguments[0]], arguments[1])
                 continue
@@ -152,6 +156,15 @@ class Job:
             rank.step_windows, rank.epoch_windows = defaultdict(list), defaultdict(list)
 
     def write(self, scope, step, windows_by_rank):
+        texts, cells = (
+            [(rank, one) for rank, own in enumerate(windows_by_rank) for one in own.get(name, ())]
+            for name in MEDIA
+        )
+        for rank, value in texts:
+            self.series["text"].append((step, self.epoch, f"{rank}: {value}"))
+        if cells:
+            rows = [{str(value % 3): value} for _, value in cells]
+            self.series["table"].append((step, self.epoch, f"{cells[0][0]}: {rows}"))
         for name, options in self.metrics.items():
             counted = range(len(windows_by_rank)) if options["sync_dist"] else [self.writer_rank]
             by_rank = {r: windows_by_rank[r][name] for r in counted if name in windows_by_rank[r]}

@@ -30,7 +30,9 @@ def publish(chromium, tmp_path_factory):
 
         def published(root, command="serve", *options):
             if command == "serve":
-                return servers.enter_context(chromium.server(PROGRAM, "serve", root, "--port", 0))[1]
+                return servers.enter_context(chromium.server(PROGRAM, "serve", root, "--port", 0))[
+                    1
+                ]
             report = folder / f"{next(numbers)}.html"
             call("report", root, "-o", report, *options)
             return report

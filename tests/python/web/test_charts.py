@@ -148,7 +148,9 @@ def test_awkward_names_stay_text_on_the_page_and_in_downloads(browser, publish, 
     assert {part.tag.rpartition("}")[2] for part in drawn} == {"svg", "rect", "path", "text"}
     assert {formula, markup, "@run", "Step"} <= {part.text for part in drawn}
     with browser.download(".tools :nth-child(2)", tmp_path / "csv").open() as file:
-        points = sorted((r["run"], r["step"], float(r[f"'{formula}"])) for r in csv.DictReader(file))
+        points = sorted(
+            (r["run"], r["step"], float(r[f"'{formula}"])) for r in csv.DictReader(file)
+        )
     assert points == [("'@run", "0", 3), (markup, "0", -1.5), (markup, "1", 2)]
 
     browser.open(place, "tab=table&runs=img")
