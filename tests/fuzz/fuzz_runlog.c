@@ -41,6 +41,14 @@ static void check_points(const tally_point *points, size_t count) {
     }
 }
 
+static void fetch_attachments(const tally_log_reader *reader, const tally_row *row) {
+    TALLY_SCOPED(tally_attachments_free) tally_attachments fetched = {0};
+    for (size_t i = 0; i < row->attachment_count; i++) {
+        tally_status status = tally_log_reader_fetch(reader, &row->attachments[i], &fetched, NULL);
+        require(status == TALLY_OK || status == TALLY_FORMAT);
+    }
+}
+
 /* Gives the step of the last row. */
 static int64_t read_to_end(tally_log_reader *reader, size_t size) {
     int64_t step = 0;
@@ -52,6 +60,7 @@ static int64_t read_to_end(tally_log_reader *reader, size_t size) {
         require(tally_log_reader_position(reader) <= size);
         if (entry.kind == TALLY_ENTRY_ROW) {
             check_points(entry.row.points, entry.row.count);
+            fetch_attachments(reader, &entry.row);
             step = entry.row.step;
         } else if (entry.kind == TALLY_ENTRY_EVENT) {
             require(tally_utf8_is_valid(entry.event.message, strlen(entry.event.message)));
@@ -68,6 +77,7 @@ static int64_t read_log(unsigned flags, size_t size) {
     require(status == TALLY_OK || status == TALLY_FORMAT);
     if (status != TALLY_OK)
         return 0;
+    tally_log_reader_list(reader, TALLY_ALL_ATTACHMENTS);
     int64_t step = read_to_end(reader, size);
     const tally_config *config = tally_log_reader_config(reader);
     for (size_t i = 0; i < config->count; i++)

@@ -27,6 +27,7 @@ static inline void log_every_kind(tally_run *run, int step) {
         {"each", TALLY_SUM, TALLY_ACROSS_EACH, false},
         {"late", TALLY_LAST, 0, false},
     };
+    tally_log_text(run, "text", "words", 5, NULL);
     const double values[] = {0.1 * step, 1e200, step == 3 ? NAN : -3};
     const int64_t ids[] = {step, 7, 1};
     static const float mostly_zeros[4100] = {1, -2, 3};

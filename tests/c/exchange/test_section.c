@@ -49,6 +49,16 @@ static void log_at_random(job *self, tally_metric *metric) {
     }
 }
 
+static void log_table(job *self, tally_scope *scope) {
+    tally_media_cell cell = {TALLY_SETTING_NUMBER, tally_int((int64_t)below(self, 99)), {0}};
+    tally_media_table table = {1, &(const char *){below(self, 2) ? "a" : "b"}, 1, &cell};
+    tally_attachment logged = {.name = below(self, 2) ? "t" : "u",
+                               .kind = TALLY_ATTACHMENT_TABLE,
+                               .rank = TALLY_NO_RANK,
+                               .table = &table};
+    tally_put_attachment(&scope->outbox.media.open, &logged);
+}
+
 static void start(job *self, uint64_t seed) {
     *self = (job){.catalog.world_size = RANKS, .seed = seed};
     for (int rank = 0; rank < RANKS; rank++) {
@@ -64,6 +74,8 @@ static void start(job *self, uint64_t seed) {
             metric->machine = number == 7 ? (uint32_t)below(self, 3) : 0;
             log_at_random(self, metric);
         }
+        if (rank % 3)
+            log_table(self, scope);
         int64_t step = below(self, 5) ? 7 : 8;
         tally_outbox_commit(&scope->outbox, &scope->table, below(self, 2) ? &step : NULL, 0);
     }
@@ -99,13 +111,17 @@ static tally_buffer encode_tree(job *self, int first, int end) {
 static tally_buffer describe_row(job *self) {
     tally_series_set *series = &self->catalog.series;
     tally_series_start_row(series);
-    assert_true(tally_finalise(&self->section, &self->catalog, &(tally_finalising){0}));
+    assert_true(
+        tally_finalise(&self->section, &self->catalog, &(tally_finalising){.is_writer = true}));
     tally_buffer row = {0};
     tally_put_fields(&row, &self->section.fields, 0);
     for (size_t i = 0; i < series->point_count; i++) {
         tally_put_text(&row, series->points[i].name);
         tally_put_u64(&row, (uint64_t)series->points[i].value.as_int);
     }
+    assert_true(series->attachments.count);
+    for (size_t i = 0; i < series->attachments.count; i++)
+        tally_put_attachment(&row, &series->attachments.items[i]);
     for (size_t i = 0; i < self->section.sighting_count; i++)
         tally_put_bytes(&row, &self->section.sightings[i], sizeof(tally_sighting));
     tally_section_clear(&self->section, &self->catalog, false);
