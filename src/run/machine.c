@@ -18,13 +18,13 @@ tally_status tally_log_system(tally_run *run, const char *disk, tally_error *err
     tally_metric_options options = tally_metric_defaults();
     options.across = TALLY_ACROSS_MEAN_AND_SPREAD;
     /* Only the second pass logs, so a name that is taken refuses them all. */
-    for (size_t i = 0; i < 2 * count; i++) {
-        const tally_reading *reading = &readings[i % count];
-        tally_metric *metric;
-        TALLY_TRY(tally_define(run, reading->name, &options, &metric, error));
-        metric->machine = reading->machine;
-        if (i >= count)
-            TALLY_TRY(tally_log(metric, tally_float(reading->value), tally_int(1), error));
+    tally_metric *metric;
+    for (size_t i = 0; i < count; i++)
+        TALLY_TRY(tally_define(run, readings[i].name, &options, &metric, error));
+    for (size_t i = 0; i < count; i++) {
+        TALLY_TRY(tally_define(run, readings[i].name, &options, &metric, error));
+        metric->machine = readings[i].machine;
+        TALLY_TRY(tally_log(metric, tally_float(readings[i].value), tally_int(1), error));
     }
     return TALLY_OK;
 }

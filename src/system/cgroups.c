@@ -31,8 +31,8 @@ static void find_paths(tally_kernel *kernel, tally_cgroup *groups) {
 /* A container mounts its own group, `top`, and not the root of all. */
 static void place_under(tally_cgroup *group, const char *top, const char *mount) {
     size_t hidden = strcmp(top, "/") ? strlen(top) : 0;
-    if (strncmp(group->dir, top, hidden) || (group->dir[hidden] && group->dir[hidden] != '/') ||
-        !strncmp(group->dir, "/..", 3))
+    if (strncmp(group->dir, top, hidden) != 0 ||
+        (group->dir[hidden] && group->dir[hidden] != '/') || !strncmp(group->dir, "/..", 3))
         return;
     char dir[PATH_MAX];
     if (snprintf(dir, sizeof dir, "%s%s", mount, group->dir + hidden) < PATH_MAX) {

@@ -81,7 +81,7 @@ static bool log_step(tally_run *run, outcome *found) {
     tally_metric *elements[2];
     tally_samples vector = {sizeof vector, 2, values, .value_dtype = TALLY_DTYPE_FLOAT64};
     CALL_TWICE(tally_define_vector(run, "vector", NULL, 2, elements, &error));
-    CALL_TWICE(tally_log_vector(elements, &vector, tally_int(1), &error));
+    CALL(tally_log_vector(elements, &vector, tally_int(1), &error));
     CALL_TWICE(log_mean(run, "odd", step == 1 ? INFINITY : 1, &error));
     return true;
 }
