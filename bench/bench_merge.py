@@ -1,4 +1,4 @@
-"""What an exchange costs one rank as the job grows, with the other ranks simulated."""
+"""What an all-gather exchange costs one rank as the job grows, with the other ranks simulated."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from harness import NATIVE, Figure
 METRICS = 100
 
 
-def simulate(ranks: int) -> tuple[float, ...]:
-    """Seconds a commit, bytes a rank on the wire, and the process's peak bytes."""
-    command = [NATIVE / "bench" / "merge", str(ranks), str(METRICS)]
+def simulate(ranks: int, *how: str) -> tuple[float, ...]:
+    """Seconds a commit, bytes a rank on the wire, and the peak bytes of the process's data."""
+    command = [NATIVE / "bench" / "merge", str(ranks), str(METRICS), *how]
     return tuple(map(float, subprocess.check_output(command, text=True).split()))
 
 

@@ -95,17 +95,20 @@ static tally_status measure(tally_run *run, simulation *job, int metric_count, d
 }
 
 /* getrusage would count the parent's memory from before the exec. */
-static long peak_bytes(void) {
+static long status_bytes(const char *field) {
     long kilobytes = 0;
     char line[256];
     FILE *status = fopen("/proc/self/status", "r");
     while (status && fgets(line, sizeof line, status))
-        if (!strncmp(line, "VmHWM:", 6))
-            kilobytes = strtol(line + 6, NULL, 10);
+        if (!strncmp(line, field, strlen(field)))
+            kilobytes = strtol(line + strlen(field), NULL, 10);
     if (status)
         fclose(status);
     return kilobytes * 1024;
 }
+
+/* Without the code of the program and of libc, which alone takes about 2 MB. */
+static long peak_bytes(void) { return status_bytes("VmHWM:") - status_bytes("RssFile:"); }
 
 int main(int argc, char **argv) {
     static simulation job;
