@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench_merge import METRICS, simulate
+
 from harness import ROOT, Figure
 from support.ranks import Ranks
 

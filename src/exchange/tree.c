@@ -9,8 +9,8 @@
 
 #include "base/limits.h"
 
-/* Below this many ranks, one all-gather is quicker than the swaps. docs/ranks.md has figures. */
-enum { FEWEST_RANKS = 16, KEPT_BUFFER_SIZE = 1 << 20 };
+/* Below this many ranks, one all-gather costs a gloo rank less processor time than the swaps. */
+enum { FEWEST_RANKS = 32, KEPT_BUFFER_SIZE = 1 << 20 };
 
 bool tally_tree_pays(int world_size) {
     const char *forced = getenv("_STEPTALLY_TREE_FROM"); /* For tests and benchmarks. */

@@ -186,6 +186,8 @@ static void a_steady_exchange_is_one_swap_a_level_and_shares_one_timeout(void **
     (void)state;
     test_rank ranks[16];
     use_tree_from(NULL);
+    assert_true(tally_tree_pays(32) && !tally_tree_pays(31));
+    use_tree_from("16");
     run_test_ranks(ranks, 16, train_steadily, NULL);
     for (int i = 0; i < 16; i++) {
         assert_int_equal(ranks[i].status, TALLY_OK);

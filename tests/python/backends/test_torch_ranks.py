@@ -449,7 +449,9 @@ def test_cuda_tensors_stay_on_their_device(backend, tmp_path):
     run_on_ranks(2, check, init=False)
 
 
-@pytest.mark.skipif(len(list(Path("/dev").glob("nvidia[0-9]*"))) < 3, reason="needs three GPUs")
+@pytest.mark.skipif(
+    len(list(Path("/dev").glob("nvidia[0-9]*"))) < 3, reason="needs a CUDA GPU for each of 3 ranks"
+)
 def test_a_subgroup_connects_when_the_default_nccl_group_has_a_device(tmp_path):
     def check(rank):
         import torch
