@@ -1,5 +1,6 @@
 #include "exchange/gather.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -293,19 +294,19 @@ tally_status tally_check_calls(const tally_gather *gather, tally_call highest_un
     const tally_callers *callers = &gather->callers;
     if (tally_calls_agree(callers, highest_uneven))
         return TALLY_OK;
-    int first = 0, other = -1;
-    while (!(callers->calls >> first & 1) || callers->ranks[first])
-        first++;
-    for (unsigned left = callers->calls & ~(1U << first); left; left &= left - 1) {
-        int call = __builtin_ctz(left);
-        if ((call > (int)highest_uneven || first > (int)highest_uneven) &&
-            (other < 0 || callers->ranks[call] < callers->ranks[other]))
-            other = call;
-    }
+    tally_call first = 0, other = 0;
+    int other_rank = INT_MAX;
+    for (tally_call call = 0; call <= TALLY_CALL_COLLECTIVE; call++)
+        if (callers->calls >> call & 1 && !callers->ranks[call])
+            first = call;
+    for (tally_call call = 0; call <= TALLY_CALL_COLLECTIVE; call++)
+        if (callers->calls >> call & 1 && call != first && callers->ranks[call] < other_rank &&
+            (call > highest_uneven || first > highest_uneven))
+            other_rank = callers->ranks[other = call];
     return tally_fail(error, TALLY_SYNC,
                       "rank 0 called %s while rank %d called %s; all ranks must call Run, "
                       "load_state_dict and rewind together",
-                      names[first], callers->ranks[other], names[other]);
+                      names[first], other_rank, names[other]);
 }
 
 tally_status tally_gather_messages(tally_gather *gather, tally_call call,
