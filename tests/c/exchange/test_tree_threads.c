@@ -77,7 +77,7 @@ static void log_something(rank *self) {
     options.quantiles = kinds[kind].reduce == TALLY_QUANTILES ? "p50,p90" : NULL;
     options.sync_dist = !kinds[kind].is_local;
     char name[32];
-    snprintf(name, sizeof name, "%s%u", kinds[kind].name, draw(self, 100) ? 0 : draw(self, 3));
+    snprintf(name, sizeof name, "%s%u", kinds[kind].name, draw(self, 300) ? 0 : draw(self, 3));
     double value = kinds[kind].reduce == TALLY_RATE ? draw(self, 100)
                    : draw(self, 60)                 ? ldexp(draw(self, 999) - 499.1, draw(self, 70))
                                                     : NAN;
@@ -109,10 +109,11 @@ static tally_status play(test_rank *test) {
     self->reducer.writer_rank = all->seed % all->world_size;
     TALLY_TRY(tally_reducer_connect(&self->reducer, &test->transport, &test->error));
     self->random = (uint64_t)all->seed * 100 + (uint64_t)test->rank;
-    bool is_even = all->seed % 3 == 0;
+    /* The ranks make the same calls, at the same places or not; or any calls. */
+    bool is_even = all->seed % 3 == 0, has_same_calls = all->seed % 3 < 2;
     for (unsigned turn = 0; turn < REQUESTS; turn++) {
         for (unsigned commits = draw(self, 3);; commits--) {
-            for (unsigned values = draw(self, turn ? 12 : 60); values; values--)
+            for (unsigned values = turn ? draw(self, 12) : 60; values; values--)
                 log_something(self);
             if (!commits)
                 break;
@@ -122,11 +123,14 @@ static tally_status play(test_rank *test) {
         }
         static const tally_call calls[] = {TALLY_CALL_COMMIT, TALLY_CALL_END_EPOCH,
                                            TALLY_CALL_FLUSH, TALLY_CALL_END_EPOCH};
-        tally_request request = {.call = calls[is_even ? turn % 4 : draw(self, 4)]};
+        tally_request request = {.call = calls[has_same_calls ? turn % 4 : draw(self, 4)]};
         request.place = is_even ? turn : turn / 4 + draw(self, 2);
         request.steps = draw(self, 4);
         request.epochs = draw(self, 4);
         TALLY_TRY(complete(test, self, request));
+        for (int i = 0; has_same_calls && i < 2;
+             i++) /* So that none waits as the next turn starts. */
+            TALLY_TRY(complete(test, self, (tally_request){.call = TALLY_CALL_CLOSE}));
     }
     return complete(test, self, (tally_request){.call = TALLY_CALL_CLOSE, .steps = 3, .epochs = 3});
 }
