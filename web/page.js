@@ -19,6 +19,7 @@ addEventListener("DOMContentLoaded", () => {
   addEventListener("hashchange", readAddress);
   addEventListener("resize", changed);
   readAddress();
+  listenToHeader();
   listenToControls();
   listenToTable();
   listenToDetails();

@@ -4,6 +4,7 @@
 const FRAME_MILLISECONDS = 25;
 const waitingWork = new Set();
 let outstanding = 0;
+let isPrinting = false; // No frame comes before the print, so work does not wait for one.
 
 function countOutstanding(change) {
   outstanding += change;
@@ -16,6 +17,7 @@ function soon(work) {
     requestAnimationFrame(doWaitingWork);
   }
   waitingWork.add(work);
+  if (isPrinting) queueMicrotask(() => waitingWork.delete(work) && work());
 }
 
 function doWaitingWork() {

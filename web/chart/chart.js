@@ -86,6 +86,9 @@ class Chart {
     };
     const count = element("li.muted", {}, counted(lines.length, view.mean ? "group" : "run"));
     this.legend.replaceChildren(...(lines.length > LEGEND_LINES ? [count] : lines.map(entry)));
+    // Columns as wide as the longest entry. The legend's font is a little larger than the axes'.
+    const widths = [...this.legend.children].map((item) => 1.15 * textWidth(item.textContent) + 24);
+    this.legend.style.setProperty("--entry", `${Math.max(0, ...widths)}px`);
   }
 
   downloadPicture() {

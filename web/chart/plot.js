@@ -149,7 +149,7 @@ class Plot {
   paintTrend(pen, line, path, width) {
     const opacity = { superseded: 0.35, parent: 0.7 }[line.role] ?? 1;
     pen.line(path, line.color, width, opacity, line.role === "parent" ? [4, 4] : []);
-    const isSparse = path.length <= 2 * FEW_POINTS && this.lines.length <= MANY_LINES;
+    const isSparse = line.x.length <= FEW_POINTS && this.lines.length <= MANY_LINES;
     const dots = [];
     for (let at = 1; at < path.length; at += 2) {
       const isAlone = Number.isNaN(path[at - 2] ?? NaN) && Number.isNaN(path[at + 2] ?? NaN);

@@ -36,6 +36,18 @@ function watchCards() {
     changed();
   }, { rootMargin: "200px" });
   sight.observe(byId("more-groups"));
+  // A print has the cards out of sight too. Only a report has their answers in time.
+  onbeforeprint = () => {
+    isPrinting = true;
+    for (const card of cards.values()) showInSight(card, true);
+  };
+  onafterprint = () => {
+    isPrinting = false;
+    for (const { figure } of cards.values()) {
+      sight.unobserve(figure);
+      sight.observe(figure);
+    }
+  };
 }
 
 function makeCard({ name, kind }) {

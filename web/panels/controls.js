@@ -2,7 +2,6 @@
 
 const SMOOTHINGS = [0, 0.3, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999];
 const MOST_OPTIONS = 300;
-const darkness = matchMedia("(prefers-color-scheme: dark)");
 const optionsChanged = changeDetector();
 
 const viewControls = () => document.querySelectorAll("[data-view]");
@@ -43,10 +42,6 @@ function showControls() {
     view.x = source.x;
     if (view.mean) Object.assign(view, { mean: source.meanOver ?? "", smooth: 0 });
   }
-  const isDark = view.theme === "dark" || (view.theme !== "light" && darkness.matches);
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-  document.body.dataset.tab = view.tab === "table" ? "table" : "charts";
-  for (const tab of byId("tabs").children) tab.ariaPressed = tab.value === document.body.dataset.tab;
   if (optionsChanged(allNames.answer, allSettings.answer, view.x, view.mean, view.filter)) showOptions();
   for (const control of viewControls()) {
     const value = view[control.dataset.view];
@@ -75,11 +70,9 @@ function listenToControls() {
       changeView({ [key]: key === "top" ? +value : value, ...(key === "x" && WHOLE_RANGE) });
     };
   }
-  for (const tab of byId("tabs").children) tab.onclick = () => changeView({ tab: tab.value });
   byId("smooth").oninput = ({ target }) => changeView({ smooth: SMOOTHINGS[target.value] });
   byId("reset").onclick = () => changeView(WHOLE_RANGE);
   Object.assign(byId("add-column"), { onfocus: suggestColumns, oninput: suggestColumns, onchange: addColumn });
-  darkness.onchange = changed;
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input[type=search], input[list], select")) return;
     byId(view.tab === "table" ? "run-filter" : "filter").select();

@@ -1,4 +1,6 @@
-// The heading, and whether the page is live.
+// The heading: the tabs, the theme, and whether the page is live.
+
+const darkness = matchMedia("(prefers-color-scheme: dark)");
 
 function pageTitle() {
   const names = [...board.runs.values()].map((run) => run.name);
@@ -14,6 +16,11 @@ function failureText({ status }) {
 }
 
 function showHeader() {
+  const isDark = view.theme === "dark" || (view.theme !== "light" && darkness.matches);
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  document.body.dataset.tab = view.tab === "table" ? "table" : "charts";
+  for (const tab of byId("tabs").children) tab.ariaPressed = tab.value === document.body.dataset.tab;
+
   const { failure, latest } = board;
   setText(byId("title"), pageTitle());
   document.title = spelled(`${failure ? "(offline) " : ""}${pageTitle()} · steptally`);
@@ -21,4 +28,9 @@ function showHeader() {
   setText(byId("state"), failure ? "Offline" : source.isLive ? live : `Report by steptally ${source.version}`);
   byId("state").dataset.status = failure ? "failed" : source.isLive ? "finished" : null;
   setText(byId("failure"), failure ? failureText(failure) : "");
+}
+
+function listenToHeader() {
+  for (const tab of byId("tabs").children) tab.onclick = () => changeView({ tab: tab.value });
+  darkness.onchange = changed;
 }
