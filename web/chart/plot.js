@@ -2,6 +2,7 @@
 
 const FEW_POINTS = 40; // A line with no more has a dot on each.
 const MANY_LINES = 24; // More are drawn thin.
+const CROWD = 100; // More would hide each other, so of their logged points only spikes are drawn.
 const FAR = 1e5; // Pixels. A canvas loses lines that go much further out.
 
 const canShow = (value) => Number.isFinite(value) && (!view.log || value > 0);
@@ -114,8 +115,8 @@ class Plot {
     const points = this.path(line, line.y);
     if (points.every((pixel, at) => Object.is(pixel, trend[at]))) return;
     const strength = line.role === "run" ? (this.lines.length > MANY_LINES ? 0.15 : 0.3) : 0.12;
-    pen.line(points, line.color, pen.hairline, strength);
-    if (line.role !== "parent") this.paintSpikes(pen, line);
+    if (this.lines.length <= CROWD) pen.line(points, line.color, pen.hairline, strength);
+    if (line.role !== "parent") this.paintSpikes(pen, line, points);
   }
 
   paintBand(pen, line) {
@@ -132,17 +133,19 @@ class Plot {
   }
 
   // A point far outside the usual scatter gets a dot, at the edge if it is beyond it.
-  paintSpikes(pen, line) {
-    const [points, trend] = [this.path(line, line.y), this.path(line, line.trend)];
+  paintSpikes(pen, line, points) {
+    const trend = this.path(line, line.trend);
     const distance = (at) => Math.abs(points[at] - trend[at]) || 0;
     let total = 0;
     for (let at = 1; at < points.length; at += 2) total += Math.min(distance(at), 100);
     const far = Math.max(10, (5 * total) / (points.length / 2));
-    const dots = [];
+    const [dots, stems] = [[], []];
     for (let at = 1; at < points.length; at += 2) {
       const level = Math.max(this.frame.top, Math.min(this.frame.bottom - 3, points[at]));
       if (distance(at) > far) dots.push(points[at - 1], level, 0, NaN);
+      if (distance(at) > far / 2) stems.push(points[at - 1], trend[at], points[at - 1], level, 0, NaN);
     }
+    if (stems.length) pen.line(stems, line.color, pen.hairline, line.role === "run" ? 0.5 : 0.2);
     if (dots.length) pen.line(dots, line.color, 4, line.role === "run" ? 1 : 0.35);
   }
 
