@@ -23,17 +23,27 @@ function textContent({ text }) {
 }
 
 function tableContent({ columns, rows }) {
-  const cell = (value) => (typeof value === "number"
-    ? element("td.number", { title: String(value) }, formatValue(value))
-    : element("td", {}, value === null ? muted("–") : prose(String(value))));
-  const title = (name, at) => element(typeof rows[0]?.[at] === "number" ? "th.number" : "th", {}, name);
-  const show = (count) => element("table", {}, element("tr", {}, columns.map(title)),
-    rows.slice(0, count).map((row) => element("tr", {}, row.map(cell))));
+  const cell = (value) =>
+    typeof value === "number"
+      ? element("td.number", { title: String(value) }, formatValue(value))
+      : element("td", {}, value === null ? muted("–") : prose(String(value)));
+  const title = (name, at) =>
+    element(typeof rows[0]?.[at] === "number" ? "th.number" : "th", {}, name);
+  const show = (count) =>
+    element(
+      "table",
+      {},
+      element("tr", {}, columns.map(title)),
+      rows.slice(0, count).map((row) => element("tr", {}, row.map(cell))),
+    );
   return inParts(Math.ceil(FIRST_CELLS / columns.length), rows.length, "row", show);
 }
 
 function imageContent({ type, data, caption }, name) {
-  const image = element("img", { alt: spelled(caption ?? name), src: `data:${type};base64,${data}` });
+  const image = element("img", {
+    alt: spelled(caption ?? name),
+    src: `data:${type};base64,${data}`,
+  });
   image.onload = () => image.classList.toggle("small", image.naturalHeight < image.clientHeight);
   return element("div.picture", {}, image, caption && element("p", {}, prose(caption)));
 }

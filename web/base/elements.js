@@ -38,7 +38,11 @@ function swatch(color) {
 }
 
 function tableRow(tag, cells) {
-  return element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
+  return element(
+    "tr",
+    {},
+    cells.map((cell) => element(tag, {}, cell)),
+  );
 }
 
 // These two leave alone what is right already, so that an update keeps the focus and a selection.
@@ -60,7 +64,8 @@ function setChildren(parent, children) {
 function changeDetector() {
   let last;
   return (...now) => {
-    const isSame = last?.length === now.length && now.every((item, at) => Object.is(item, last[at]));
+    const isSame =
+      last?.length === now.length && now.every((item, at) => Object.is(item, last[at]));
     last = now;
     return !isSame;
   };

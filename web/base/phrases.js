@@ -4,7 +4,8 @@ const GROUPED = new Intl.NumberFormat("en-US");
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 // "run2" comes before "run10", and "lr0.0003" before "lr0.001".
-const withEvenFractions = (name) => name.replace(/(?<=\d\.)\d+/g, (digits) => digits.padEnd(17, "0"));
+const withEvenFractions = (name) =>
+  name.replace(/(?<=\d\.)\d+/g, (digits) => digits.padEnd(17, "0"));
 const byName = (a, b) => COLLATOR.compare(withEvenFractions(a), withEvenFractions(b));
 
 const formatStep = (step) => GROUPED.format(step);
@@ -25,7 +26,12 @@ function counted(count, noun, plural = `${noun}s`) {
 function formatDuration(seconds) {
   if (seconds < 0) return `-${formatDuration(-seconds)}`;
   if (seconds < 60) return `${Number(seconds.toFixed(3))}s`;
-  const units = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "m"],
+    [1, "s"],
+  ];
   const at = units.findIndex(([size]) => seconds >= size);
   const [[large, largeName], [small, smallName]] = units.slice(at);
   const rest = Math.floor((seconds % large) / small);
@@ -44,9 +50,12 @@ function formatTime(time, from = 0, to = 19) {
 function matches(text, pattern) {
   const lower = text.toLowerCase();
   let at = 0;
-  return pattern.toLowerCase().split("*").every((piece) => {
-    const found = lower.indexOf(piece, at);
-    at = found + piece.length;
-    return found >= 0;
-  });
+  return pattern
+    .toLowerCase()
+    .split("*")
+    .every((piece) => {
+      const found = lower.indexOf(piece, at);
+      at = found + piece.length;
+      return found >= 0;
+    });
 }

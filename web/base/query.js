@@ -76,10 +76,13 @@ class Query {
   // A slow answer is renewed less often, so that following takes at most half of the time.
   #rest(milliseconds) {
     this.#isResting = true;
-    setTimeout(() => {
-      this.#isResting = false;
-      if (this.error && this.error.status === undefined && this.#sent) this.#sent.version = null;
-      this.#consider();
-    }, this.error ? LONGEST_REST : Math.min(LONGEST_REST, milliseconds));
+    setTimeout(
+      () => {
+        this.#isResting = false;
+        if (this.error && this.error.status === undefined && this.#sent) this.#sent.version = null;
+        this.#consider();
+      },
+      this.error ? LONGEST_REST : Math.min(LONGEST_REST, milliseconds),
+    );
   }
 }

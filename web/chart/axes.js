@@ -19,7 +19,12 @@ class Frame {
     const margin = Math.max(24, ...this.yTicks.map(([, label]) => textWidth(label)));
     this.x = new Scale(...xs, margin + 12, pen.width - right);
     [this.top, this.bottom] = [this.y.end - 8, this.y.start + 8.5];
-    this.box = [this.x.start - 4, this.top - 3, this.x.end - this.x.start + 8, this.bottom - this.top + 3];
+    this.box = [
+      this.x.start - 4,
+      this.top - 3,
+      this.x.end - this.x.start + 8,
+      this.bottom - this.top + 3,
+    ];
   }
 
   xTicks() {
@@ -39,7 +44,13 @@ class Frame {
     for (const [place, label] of this.xTicks()) {
       const across = Math.round(x.pixel(place)) + 0.5;
       pen.line([across, top, across, bottom + 3], rule, 1, 0.6);
-      pen.text(label, Math.min(across, pen.width - textWidth(label) / 2), bottom + 13, faint, "middle");
+      pen.text(
+        label,
+        Math.min(across, pen.width - textWidth(label) / 2),
+        bottom + 13,
+        faint,
+        "middle",
+      );
     }
     pen.line([x.start, bottom, x.end, bottom], faint, 1, 0.5);
   }

@@ -18,7 +18,9 @@ class Chart {
   constructor(name) {
     this.name = name;
     this.canvas = element("canvas.lines", { ariaHidden: "true" });
-    this.cursor = new Cursor(element("canvas.cursor", { tabIndex: 0, role: "img", ariaDescription: CHART_KEYS }));
+    this.cursor = new Cursor(
+      element("canvas.cursor", { tabIndex: 0, role: "img", ariaDescription: CHART_KEYS }),
+    );
     this.message = element("p.message", {});
     this.legend = element("ul.legend", {});
     this.note = element("span.bad", {});
@@ -26,25 +28,38 @@ class Chart {
       button("SVG", () => this.downloadPicture(), `Download ${name} as SVG`),
       button("CSV", () => source.downloadPoints(this.selection()), `Download ${name} as CSV`),
     ];
-    this.parts = [element("div.plot", {}, this.canvas, this.cursor.canvas, this.message), this.legend];
+    this.parts = [
+      element("div.plot", {}, this.canvas, this.cursor.canvas, this.message),
+      this.legend,
+    ];
     this.query = new Query("curves", () => soon(this.paint));
     this.looksChanged = changeDetector();
   }
 
   selection() {
     const range = isZoomed() && { from: view.from, to: view.to };
-    return { runs: choice.ids, name: this.name, x: view.x, ...range, smooth: view.smooth || undefined };
+    return {
+      runs: choice.ids,
+      name: this.name,
+      x: view.x,
+      ...range,
+      smooth: view.smooth || undefined,
+    };
   }
 
   update() {
     const pixels = this.canvas.clientWidth;
-    const width = Math.ceil(Math.max(LEAST_COLUMNS, Math.min(pixels, TOTAL_COLUMNS / choice.ids.length)));
+    const width = Math.ceil(
+      Math.max(LEAST_COLUMNS, Math.min(pixels, TOTAL_COLUMNS / choice.ids.length)),
+    );
     const { mean, superseded, parents } = view;
     const extras = mean ? { mean_over: mean } : { superseded, parents, means: true };
     this.query.want({ ...this.selection(), width, ...extras }, choice.version);
-    const colors = choice.drawn.length <= COLORS.length && choice.drawn.map((run) => run.color).join();
+    const colors =
+      choice.drawn.length <= COLORS.length && choice.drawn.map((run) => run.color).join();
     const looks = [pixels, this.canvas.clientHeight, colors, themeColor("card"), devicePixelRatio];
-    if (this.looksChanged(...looks, view.log, view.trim, view.events, view.from, view.to)) soon(this.paint);
+    if (this.looksChanged(...looks, view.log, view.trim, view.events, view.from, view.to))
+      soon(this.paint);
     if (this.pointedRun !== pointedRun) this.cursor.paint();
     this.pointedRun = pointedRun;
   }
@@ -66,7 +81,7 @@ class Chart {
     this.plot?.paint(pen);
     this.cursor.paint();
     const empty = view.x === "step" ? "No points" : `No points against ${axisTitle(view.x)}`;
-    setText(this.message, this.plot ? "" : error?.message ?? empty);
+    setText(this.message, this.plot ? "" : (error?.message ?? empty));
     setText(this.note, this.plot?.faults.length ? "× not finite" : "");
     this.cursor.canvas.ariaLabel = spelled(`${this.name}: ${this.plot?.describe() ?? "no points"}`);
     this.showLegend(lines.filter(isMain));
@@ -97,7 +112,13 @@ class Chart {
     const pen = new SvgPen(width, height);
     const [ink, faint] = [themeColor("ink"), themeColor("muted")];
     new Plot(pen, this.plot.lines, view.x).paint(pen);
-    pen.text(this.name + (view.smooth ? ` (smoothed by ${view.smooth})` : ""), 12, -14, ink, "start");
+    pen.text(
+      this.name + (view.smooth ? ` (smoothed by ${view.smooth})` : ""),
+      12,
+      -14,
+      ink,
+      "start",
+    );
     pen.text(axisTitle(view.x), width / 2, height + 8, faint, "middle");
     const lines = this.plot.lines.filter(isMain);
     let level = height + 12;
@@ -107,8 +128,18 @@ class Chart {
       pen.text(label, 38, level, ink, "start");
     }
     if (lines.length > legendLines) {
-      pen.text(`and ${formatStep(lines.length - legendLines)} more`, 38, (level += 16), faint, "start");
+      pen.text(
+        `and ${formatStep(lines.length - legendLines)} more`,
+        38,
+        (level += 16),
+        faint,
+        "start",
+      );
     }
-    downloadText(pen.document(-32, level + 16, themeColor("card")), "image/svg+xml", `${this.name}.svg`);
+    downloadText(
+      pen.document(-32, level + 16, themeColor("card")),
+      "image/svg+xml",
+      `${this.name}.svg`,
+    );
   }
 }

@@ -2,7 +2,8 @@
 // so that a thousand lines are not painted again at every move.
 
 const LEAST_DRAG = 6; // Pixels. Less is a click.
-const CHART_KEYS = "Arrows read the points, + and - zoom, Shift with an arrow pans, and 0 goes back.";
+const CHART_KEYS =
+  "Arrows read the points, + and - zoom, Shift with an arrow pans, and 0 goes back.";
 
 let pointedRun = null; // In the table.
 
@@ -67,18 +68,25 @@ class Cursor {
 
   // False for a key that means nothing here.
   press({ key, shiftKey }) {
-    const [low, high] = isZoomed() ? [view.from, view.to] : [this.plot.frame.x.low, this.plot.frame.x.high];
+    const [low, high] = isZoomed()
+      ? [view.from, view.to]
+      : [this.plot.frame.x.low, this.plot.frame.x.high];
     const centre = this.place ?? (low + high) / 2;
     const direction = { ArrowLeft: -1, ArrowRight: 1 }[key];
     const stride = direction ?? { PageUp: -25, PageDown: 25, Home: -Infinity, End: Infinity }[key];
     const factor = { "+": 0.5, "=": 0.5, "-": 2 }[key];
     if (direction && shiftKey) {
-      const shift = direction * (isWholeAxis(view.x) ? Math.ceil((high - low) / 4) : (high - low) / 4);
+      const shift =
+        direction * (isWholeAxis(view.x) ? Math.ceil((high - low) / 4) : (high - low) / 4);
       zoomTo(low + shift, high + shift);
     } else if (stride) {
       const places = this.places();
-      const at = this.place === null ? (stride > 0 ? -1 : places.length) : nearestIndex(places, this.place);
-      [this.place, this.down] = [places[Math.max(0, Math.min(places.length - 1, at + stride))] ?? null, null];
+      const at =
+        this.place === null ? (stride > 0 ? -1 : places.length) : nearestIndex(places, this.place);
+      [this.place, this.down] = [
+        places[Math.max(0, Math.min(places.length - 1, at + stride))] ?? null,
+        null,
+      ];
       this.paint();
     } else if (factor) {
       zoomTo(centre - (centre - low) * factor, centre + (high - centre) * factor);
@@ -103,7 +111,11 @@ class Cursor {
     const pen = new CanvasPen(canvas);
     const { x, top, bottom } = plot.frame;
     if (this.selection) {
-      pen.area(boxPath(this.selection[0], top, this.selection[1], bottom), themeColor("accent"), 0.15);
+      pen.area(
+        boxPath(this.selection[0], top, this.selection[1], bottom),
+        themeColor("accent"),
+        0.15,
+      );
       hideReadings();
     } else if (this.place === null) {
       this.bringOut(pen, pointed);
@@ -114,7 +126,10 @@ class Cursor {
       pen.line([across, top, across, bottom], themeColor("muted"), 1, 0.6);
       pen.within(plot.frame.box, () => this.paintDots(pen, readings.slice(0, MOST_READINGS)));
       const corner = canvas.getBoundingClientRect();
-      showReadings(plot, this.place, readings, { x: corner.x + across, y: corner.y + (this.down ?? top) });
+      showReadings(plot, this.place, readings, {
+        x: corner.x + across,
+        y: corner.y + (this.down ?? top),
+      });
     }
   }
 

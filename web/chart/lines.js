@@ -15,19 +15,24 @@ function movingAverage(means, counts, kept) {
     weight = rest * weight + (1 - rest);
     return weight ? total / weight : mean;
   });
-  return averages.map((average, at) => (sharesColumnWithNext(counts, means, at) ? averages[at + 1] : average));
+  return averages.map((average, at) =>
+    sharesColumnWithNext(counts, means, at) ? averages[at + 1] : average,
+  );
 }
 
 function makeLine(points, smoothing, traits) {
   const { x, step = x, n } = points;
   const y = Float64Array.from(points.y);
-  const means = y.map((value, at) => (Number.isFinite(value) ? points.mean?.[at] ?? value : value));
+  const means = y.map((value, at) =>
+    Number.isFinite(value) ? (points.mean?.[at] ?? value) : value,
+  );
   const line = { x, y, step, n, trend: means, ...traits };
   if (!smoothing) return line;
   // The kept points are extremes, so a short average at them would still swing between the two.
   const crowd = n ? n.reduce((sum, count) => sum + count, 0) / n.length : 1;
   const exact = points.smooth && Float64Array.from(points.smooth);
-  line.trend = exact && (crowd <= 1 || smoothing ** crowd > 0.8) ? exact : movingAverage(means, n, smoothing);
+  line.trend =
+    exact && (crowd <= 1 || smoothing ** crowd > 0.8) ? exact : movingAverage(means, n, smoothing);
   line.smoothed = exact ?? line.trend;
   return line;
 }
@@ -40,7 +45,8 @@ function runLines(run, curve) {
   return [
     ...hidden.map((points) => line(points, "superseded", `${run.name} (superseded)`)),
     ...parents.map((points) =>
-      line(points, "parent", `${board.runs.get(points.run)?.name ?? "?"} (before ${run.name})`)),
+      line(points, "parent", `${board.runs.get(points.run)?.name ?? "?"} (before ${run.name})`),
+    ),
     line(curve, "run", run.name, { events: view.events ? curve.events : [] }),
   ];
 }
@@ -55,7 +61,10 @@ function groupLine(group) {
 function linesOf({ curves, groups }) {
   const byRun = new Map(curves?.map((curve) => [curve.run, curve]));
   const drawn = choice.drawn.filter((run) => byRun.has(run.id));
-  const lines = [...drawn.flatMap((run) => runLines(run, byRun.get(run.id))), ...(groups ?? []).map(groupLine)];
+  const lines = [
+    ...drawn.flatMap((run) => runLines(run, byRun.get(run.id))),
+    ...(groups ?? []).map(groupLine),
+  ];
   return lines.filter((line) => line.x.length);
 }
 

@@ -22,14 +22,23 @@ class CanvasPen {
     this.context = canvas.getContext("2d");
     this.context.scale(devicePixelRatio, devicePixelRatio);
     const font = `${FONT_SIZE}px ${FONT_FAMILY}`;
-    Object.assign(this.context, { font, lineJoin: "round", lineCap: "round", textBaseline: "middle" });
+    Object.assign(this.context, {
+      font,
+      lineJoin: "round",
+      lineCap: "round",
+      textBaseline: "middle",
+    });
     this.hairline = 1 / devicePixelRatio; // Browsers draw lines of one pixel many times faster.
   }
 
   #trace(path) {
     const { context } = this;
     context.beginPath();
-    tracePath(path, (x, y) => context.moveTo(x, y), (x, y) => context.lineTo(x, y));
+    tracePath(
+      path,
+      (x, y) => context.moveTo(x, y),
+      (x, y) => context.lineTo(x, y),
+    );
   }
 
   line(path, color, width, opacity = 1, dashes = []) {
@@ -66,7 +75,10 @@ class SvgPen {
 
   constructor(width, height) {
     Object.assign(this, { width, height });
-    this.target = this.root = this.#add("svg", { "font-family": FONT_FAMILY, "font-size": FONT_SIZE });
+    this.target = this.root = this.#add("svg", {
+      "font-family": FONT_FAMILY,
+      "font-size": FONT_SIZE,
+    });
   }
 
   #add(tag, attributes) {
@@ -100,7 +112,13 @@ class SvgPen {
   }
 
   within([x, y, width, height], paint) {
-    this.target = this.#add("svg", { x, y, width, height, viewBox: [x, y, width, height].join(" ") });
+    this.target = this.#add("svg", {
+      x,
+      y,
+      width,
+      height,
+      viewBox: [x, y, width, height].join(" "),
+    });
     paint();
     this.target = this.root;
   }

@@ -9,8 +9,10 @@ const canShow = (value) => Number.isFinite(value) && (!view.log || value > 0);
 
 function placeRange(lines) {
   if (isZoomed()) return [view.from, view.to];
-  return lines.reduce(([low, high], { x }) => [Math.min(low, x[0]), Math.max(high, x.at(-1))],
-    [Infinity, -Infinity]);
+  return lines.reduce(
+    ([low, high], { x }) => [Math.min(low, x[0]), Math.max(high, x.at(-1))],
+    [Infinity, -Infinity],
+  );
 }
 
 function valueRange(lines, [from, to]) {
@@ -48,16 +50,24 @@ class Plot {
     this.hasValues = this.frame.y.low <= this.frame.y.high;
     const isWithin = (event) => event.x >= places[0] && event.x <= places[1];
     this.events = lines.flatMap((line) =>
-      (line.events ?? []).filter(isWithin).map((event) => ({ ...event, line })));
+      (line.events ?? []).filter(isWithin).map((event) => ({ ...event, line })),
+    );
     // The places of the points that are not finite.
-    this.faults = lines.filter((line) => line.role !== "superseded").flatMap(({ x, y }) =>
-      x.filter((place, at) => !Number.isFinite(y[at]) && place >= places[0] && place <= places[1]));
+    this.faults = lines
+      .filter((line) => line.role !== "superseded")
+      .flatMap(({ x, y }) =>
+        x.filter(
+          (place, at) => !Number.isFinite(y[at]) && place >= places[0] && place <= places[1],
+        ),
+      );
   }
 
   describe() {
     const { x, y, axis } = this.frame;
     const places = `${axisTitle(axis)} ${formatPlace(x.low, axis)} to ${formatPlace(x.high, axis)}`;
-    const values = this.hasValues ? `values ${formatValue(y.low)} to ${formatValue(y.high)}` : "no values";
+    const values = this.hasValues
+      ? `values ${formatValue(y.low)} to ${formatValue(y.high)}`
+      : "no values";
     return `${counted(this.lines.length, "line")}, ${places}, ${values}`;
   }
 
@@ -79,7 +89,8 @@ class Plot {
     const [first] = indexesWithin(line.x, this.frame.x.low, this.frame.x.high, 1);
     const points = this.path(line, line.trend);
     const joins = (start, end) =>
-      end < points.length && !Number.isNaN(points[end + 1] + points[start + 1]) &&
+      end < points.length &&
+      !Number.isNaN(points[end + 1] + points[start + 1]) &&
       (Math.floor(points[end]) === Math.floor(points[start]) ||
         (end < points.length - 2 && sharesColumnWithNext(line.n, line.y, first + end / 2 - 1)));
     const path = [];
@@ -123,7 +134,8 @@ class Plot {
     const [lows, highs] = [this.path(line, line.low), this.path(line, line.high)];
     const path = [];
     for (let start = 0, end = 0; start < lows.length; start = end += 2) {
-      for (; end < lows.length && !Number.isNaN(highs[end + 1]); end += 2) path.push(highs[end], highs[end + 1]);
+      for (; end < lows.length && !Number.isNaN(highs[end + 1]); end += 2)
+        path.push(highs[end], highs[end + 1]);
       for (let at = end - 2; at >= start; at -= 2) {
         path.push(lows[at], Number.isNaN(lows[at + 1]) ? this.frame.bottom : lows[at + 1]);
       }
@@ -143,7 +155,8 @@ class Plot {
     for (let at = 1; at < points.length; at += 2) {
       const level = Math.max(this.frame.top, Math.min(this.frame.bottom - 3, points[at]));
       if (distance(at) > far) dots.push(points[at - 1], level, 0, NaN);
-      if (distance(at) > far / 2) stems.push(points[at - 1], trend[at], points[at - 1], level, 0, NaN);
+      if (distance(at) > far / 2)
+        stems.push(points[at - 1], trend[at], points[at - 1], level, 0, NaN);
     }
     if (stems.length) pen.line(stems, line.color, pen.hairline, line.role === "run" ? 0.5 : 0.2);
     if (dots.length) pen.line(dots, line.color, 4, line.role === "run" ? 1 : 0.35);
@@ -180,7 +193,8 @@ class Plot {
   paintFaults(pen) {
     const { bottom } = this.frame;
     const crosses = this.apart(this.faults, (place) => place).flatMap(([x]) =>
-      [3, -3].flatMap((slant) => [x - slant, bottom - 3, x + slant, bottom + 3, 0, NaN]));
+      [3, -3].flatMap((slant) => [x - slant, bottom - 3, x + slant, bottom + 3, 0, NaN]),
+    );
     pen.line(crosses, themeColor("bad"), 1.75);
   }
 }

@@ -25,8 +25,14 @@ function readingsAt(plot, place, down) {
   const { x } = plot.frame;
   const all = plot.lines.map((line) => {
     const at = nearestIndex(line.x, place);
-    const gap = Math.max(0, x.pixel(line.x[0]) - x.pixel(place), x.pixel(place) - x.pixel(line.x.at(-1)));
-    const rise = Math.min(...[line.y, line.trend].map((values) => Math.abs(plot.level(values[at]) - down)));
+    const gap = Math.max(
+      0,
+      x.pixel(line.x[0]) - x.pixel(place),
+      x.pixel(place) - x.pixel(line.x.at(-1)),
+    );
+    const rise = Math.min(
+      ...[line.y, line.trend].map((values) => Math.abs(plot.level(values[at]) - down)),
+    );
     return { line, at, gap, distance: gap + (rise || 0) };
   });
   const present = all.filter(({ gap }) => gap <= SNAP);
@@ -52,9 +58,10 @@ function readingRow({ line, at }, axis, isNearest) {
 
 function readingsTable(readings, axis) {
   const [{ line: first }] = readings;
-  const titles = first.role === "mean"
-    ? ["Group", axisTitle(axis), "Mean", "Range", "Runs"]
-    : ["Run", axis !== "step" && axisTitle(axis), "Step", "Value", first.smoothed && "Smoothed"];
+  const titles =
+    first.role === "mean"
+      ? ["Group", axisTitle(axis), "Mean", "Range", "Runs"]
+      : ["Run", axis !== "step" && axisTitle(axis), "Step", "Value", first.smoothed && "Smoothed"];
   const height = ({ line, at }) => (Number.isNaN(line.y[at]) ? Infinity : line.y[at]);
   const shown = readings.slice(0, MOST_READINGS).sort((a, b) => height(b) - height(a) || 0);
   const rows = shown.map((one) => readingRow(one, axis, one.line === first && readings.length > 1));
@@ -70,8 +77,17 @@ function showReadings(plot, place, readings, at) {
   tooltip.replaceChildren(
     readingsTable(readings, axis),
     more > 0 ? element("p.muted", {}, `and ${formatStep(more)} more`) : "",
-    ...events.slice(0, MOST_EVENTS).map(({ line, kind, step, message }) =>
-      element("p", {}, swatch(line.color), muted(`${kind} at step ${formatStep(step)}: `), message)),
+    ...events
+      .slice(0, MOST_EVENTS)
+      .map(({ line, kind, step, message }) =>
+        element(
+          "p",
+          {},
+          swatch(line.color),
+          muted(`${kind} at step ${formatStep(step)}: `),
+          message,
+        ),
+      ),
   );
   tooltip.hidden = false;
   const { offsetWidth: width, offsetHeight: height } = tooltip;

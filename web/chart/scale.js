@@ -10,7 +10,12 @@ function roundInterval(rough) {
 function tickLabel(value, interval, largest) {
   if (value === 0) return "0";
   if (largest >= 1e15 || largest < 1e-3) return Number(value.toPrecision(12)).toExponential();
-  for (const [size, suffix] of [[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]]) {
+  for (const [size, suffix] of [
+    [1e12, "T"],
+    [1e9, "G"],
+    [1e6, "M"],
+    [1e3, "k"],
+  ]) {
     if (largest >= Math.max(size, 1e4) && interval >= size / 10) {
       return Number((value / size).toPrecision(12)) + suffix;
     }
@@ -19,12 +24,18 @@ function tickLabel(value, interval, largest) {
   return value.toFixed(Math.min(20, -Math.floor(Math.log10(interval) + 1e-9)));
 }
 
-const CLOCK_INTERVALS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
+const CLOCK_INTERVALS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200,
+];
 
 function clockLabel(time, interval, isFirst) {
   const isMidnight = formatTime(time, 11, 23) === "00:00:00.000";
   if (interval >= 86400 || isMidnight) return formatTime(time, interval >= 30 * 86400 ? 0 : 5, 10);
-  return formatTime(time, isFirst && interval >= 60 ? 5 : 11, interval >= 60 ? 16 : interval >= 1 ? 19 : 23);
+  return formatTime(
+    time,
+    isFirst && interval >= 60 ? 5 : 11,
+    interval >= 60 ? 16 : interval >= 1 ? 19 : 23,
+  );
 }
 
 // Maps the values from `low` to `high` onto the pixels from `start` to `end`.
@@ -51,9 +62,10 @@ class Scale {
   // Pairs of a round value and its label, one about every `spacing` pixels.
   ticks(spacing, leastInterval = 0) {
     const wanted = Math.max(3, Math.abs(this.end - this.start) / spacing);
-    const all = this.logarithmic && this.span >= 1
-      ? this.decadeTicks(wanted)
-      : this.evenTicks(wanted, leastInterval);
+    const all =
+      this.logarithmic && this.span >= 1
+        ? this.decadeTicks(wanted)
+        : this.evenTicks(wanted, leastInterval);
     const ticks = all.filter(([value]) => value >= this.low && value <= this.high);
     return ticks.length ? ticks : [[this.low, formatValue(this.low)]];
   }
@@ -62,9 +74,11 @@ class Scale {
   timeTicks(spacing, isClock) {
     const rough = (this.high - this.low) / Math.max(2, (this.end - this.start) / spacing);
     if (!(rough > 1e-4 && rough < 1e10)) return this.ticks(spacing);
-    const interval = rough < 1
-      ? roundInterval(rough)
-      : CLOCK_INTERVALS.find((one) => one >= 0.8 * rough) ?? 86400 * Math.ceil(roundInterval(rough / 86400));
+    const interval =
+      rough < 1
+        ? roundInterval(rough)
+        : (CLOCK_INTERVALS.find((one) => one >= 0.8 * rough) ??
+          86400 * Math.ceil(roundInterval(rough / 86400)));
     const shift = isClock ? secondsAheadOfUtc(this.low) : 0;
     const first = Math.ceil((this.low + shift) / interval);
     const count = Math.floor((this.high + shift) / interval) - first + 1;

@@ -20,10 +20,14 @@ const COMPARISONS = {
 
 // A term is part of a name, the same after a minus sign, or a comparison such as lr<0.01.
 function filterTerms() {
-  return view.runs.replace(/\s*([<>!]=|[<>=])\s*/g, "$1").split(/\s+/).filter(Boolean).map((word) => {
-    const [, name, sign, operand] = word.match(/^(.+?)([<>!]=|[<>=])(.*)$/) ?? [];
-    return { word, name, sign, operand };
-  });
+  return view.runs
+    .replace(/\s*([<>!]=|[<>=])\s*/g, "$1")
+    .split(/\s+/)
+    .filter(Boolean)
+    .map((word) => {
+      const [, name, sign, operand] = word.match(/^(.+?)([<>!]=|[<>=])(.*)$/) ?? [];
+      return { word, name, sign, operand };
+    });
 }
 
 function compareValues(a, b) {
@@ -36,9 +40,11 @@ function termTest({ word, name, sign, operand }) {
   const compared = name && choice.columns.find(({ key }) => keys.includes(key));
   if (compared) {
     const wanted = isNaN(operand) ? operand : +operand;
-    return (run) => operand === "" || (compared.value(run) === null
-      ? sign === "!="
-      : COMPARISONS[sign](compareValues(compared.value(run), wanted)));
+    return (run) =>
+      operand === "" ||
+      (compared.value(run) === null
+        ? sign === "!="
+        : COMPARISONS[sign](compareValues(compared.value(run), wanted)));
   }
   if (name) choice.complaint = `There is no setting or series "${name}".`;
   const isRefusal = word.length > 1 && word.startsWith("-");
@@ -48,7 +54,9 @@ function termTest({ word, name, sign, operand }) {
 const isFalling = () => view.sort.startsWith("-");
 
 function sortColumn() {
-  return choice.columns.find(({ key }) => key === view.sort.slice(+isFalling())) ?? choice.columns[0];
+  return (
+    choice.columns.find(({ key }) => key === view.sort.slice(+isFalling())) ?? choice.columns[0]
+  );
 }
 
 // Runs without a value, or with a NaN, come last in either direction.
@@ -56,9 +64,14 @@ function sorted(runs) {
   const { value } = sortColumn();
   const direction = isFalling() ? -1 : 1;
   const lacks = (one) => one === null || Number.isNaN(one);
-  return runs.map((run) => [value(run), run]).sort(([a, first], [b, second]) =>
-    (lacks(a) || lacks(b) ? lacks(a) - lacks(b) : direction * compareValues(a, b))
-    || byName(first.name, second.name)).map(([, run]) => run);
+  return runs
+    .map((run) => [value(run), run])
+    .sort(
+      ([a, first], [b, second]) =>
+        (lacks(a) || lacks(b) ? lacks(a) - lacks(b) : direction * compareValues(a, b)) ||
+        byName(first.name, second.name),
+    )
+    .map(([, run]) => run);
 }
 
 const choiceChanged = changeDetector();
@@ -73,7 +86,9 @@ function chooseRuns() {
   Object.assign(choice, { columns: allColumns(), complaint: "" });
   const tests = terms.map(termTest);
   const excepted = new Set(except);
-  choice.listed = sorted([...board.runs.values()].filter((run) => tests.every((test) => test(run))));
+  choice.listed = sorted(
+    [...board.runs.values()].filter((run) => tests.every((test) => test(run))),
+  );
   for (const run of board.runs.values()) {
     Object.assign(run, { isChosen: excepted.has(run.name) === pick, isDrawn: false });
   }

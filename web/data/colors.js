@@ -1,8 +1,16 @@
 // The colours of runs and of groups. Each is readable in both themes; red is kept for what is wrong.
 
 const COLORS = [
-  "#3b7cf0", "#ee7f1b", "#1fa868", "#cf58c9", "#c9a100",
-  "#12a5b0", "#8468ee", "#a67c52", "#ee5f8b", "#7d8b9e",
+  "#3b7cf0",
+  "#ee7f1b",
+  "#1fa868",
+  "#cf58c9",
+  "#c9a100",
+  "#12a5b0",
+  "#8468ee",
+  "#a67c52",
+  "#ee5f8b",
+  "#7d8b9e",
 ];
 const groupColors = new Map(); // By label.
 let colorsGiven = 0;

@@ -2,7 +2,8 @@
 // for a run a `value` to compare and a `text` to show. Both are null where the run has none.
 
 const LOWER_IS_BETTER = /loss|err|perplexity|ppl|nll|\b(mse|mae|rmse|wer|cer|fid)\b/i;
-const HIGHER_IS_BETTER = /acc|reward|return|score|precision|recall|bleu|rouge|\b(auc|f1|map|iou)\b/i;
+const HIGHER_IS_BETTER =
+  /acc|reward|return|score|precision|recall|bleu|rouge|\b(auc|f1|map|iou)\b/i;
 const GUESSED_COLUMNS = 3;
 const MOST_SETTINGS = 100;
 
@@ -51,7 +52,8 @@ function parentOf({ parent }) {
   return `${name} at step ${formatStep(parent.step)}`;
 }
 
-const durationOf = ({ started, updated }) => (started && updated > started ? updated - started : null);
+const durationOf = ({ started, updated }) =>
+  started && updated > started ? updated - started : null;
 
 function differingSettings() {
   return allSettings.answer?.settings.filter((setting) => setting.differs) ?? [];
@@ -69,14 +71,20 @@ function settingColumns() {
 function seriesColumns() {
   const { runs = [], series = [] } = tableValues.answer ?? {};
   const places = new Map(runs.map((id, place) => [id, place]));
-  return series.flatMap(({ name, values }) => ["last", "min", "max"].map((kind) => {
-    const mark = (run) => values[places.get(run.id)]?.[kind];
-    const key = kind === "last" ? name : `${kind}:${name}`;
-    const isShown = kind === "last" || bestKinds(name).includes(kind);
-    return column(`series/${key}`, kind, (run) => (mark(run) ? Number(mark(run).value) : null),
-      (value) => formatValue(value, 5),
-      { series: name, mark, isHidden: !isShown, fallsFirst: kind === "max" });
-  }));
+  return series.flatMap(({ name, values }) =>
+    ["last", "min", "max"].map((kind) => {
+      const mark = (run) => values[places.get(run.id)]?.[kind];
+      const key = kind === "last" ? name : `${kind}:${name}`;
+      const isShown = kind === "last" || bestKinds(name).includes(kind);
+      return column(
+        `series/${key}`,
+        kind,
+        (run) => (mark(run) ? Number(mark(run).value) : null),
+        (value) => formatValue(value, 5),
+        { series: name, mark, isHidden: !isShown, fallsFirst: kind === "max" },
+      );
+    }),
+  );
 }
 
 function allColumns() {
@@ -93,7 +101,12 @@ function allColumns() {
     ...settings,
     column("parent", "Parent", parentOf, String, { isHidden: !hasParents }),
     column("duration", "Duration", durationOf, formatDuration),
-    column("updated", "Updated", (run) => run.updated, (time) => formatTime(time, 0, 16)),
+    column(
+      "updated",
+      "Updated",
+      (run) => run.updated,
+      (time) => formatTime(time, 0, 16),
+    ),
   ];
 }
 

@@ -14,13 +14,20 @@ class Report {
     this.groups = new Map(groups);
     this.parts = runs.map((part) => ({
       ...part,
-      series: new Map(part.values.series.map(({ name, values }, at) =>
-        [name, { values: values[0], curve: part.curves[at].curves[0] }])),
+      series: new Map(
+        part.values.series.map(({ name, values }, at) => [
+          name,
+          { values: values[0], curve: part.curves[at].curves[0] },
+        ]),
+      ),
       attachments: new Map(),
     }));
     for (const { run, contents, ...more } of attachments) {
       const items = contents.map((answer) => answer.items[0]).sort((a, b) => a.item - b.item);
-      this.parts[run].attachments.set(more.name, { ...more, items: items.filter((item) => !item.error) });
+      this.parts[run].attachments.set(more.name, {
+        ...more,
+        items: items.filter((item) => !item.error),
+      });
     }
     // A run was written before those after it were read, one of which may be its parent.
     const ids = new Map(runs.map(({ run }) => [run.run_id, run.id]));
@@ -68,7 +75,10 @@ class Report {
     const curves = runs.flatMap((id) => this.parts[id].series.get(name)?.curve ?? []);
     const completed = (curve) => ({
       ...curve,
-      events: curve.events.map(({ x, event }) => ({ ...this.parts[curve.run].run.latest_events[event], x })),
+      events: curve.events.map(({ x, event }) => ({
+        ...this.parts[curve.run].run.latest_events[event],
+        x,
+      })),
       parents: this.ancestors(curve.run, name),
     });
     return { curves: curves.map(completed) };
@@ -79,12 +89,19 @@ class Report {
     const lines = [];
     const met = new Set([id]);
     let end = Infinity;
-    for (let { parent } = this.parts[id].run; this.parts[parent?.id] && !met.has(parent.id);) {
+    for (let { parent } = this.parts[id].run; this.parts[parent?.id] && !met.has(parent.id); ) {
       const { run, series } = this.parts[parent.id];
       const { x = [], y, step = x, n, mean } = series.get(name)?.curve ?? {};
       end = Math.min(end, parent.step);
       const cut = (values) => values?.filter((_, at) => step[at] < end);
-      lines.push({ run: run.id, x: cut(x), y: cut(y) ?? [], step: cut(step), n: cut(n), mean: cut(mean) });
+      lines.push({
+        run: run.id,
+        x: cut(x),
+        y: cut(y) ?? [],
+        step: cut(step),
+        n: cut(n),
+        mean: cut(mean),
+      });
       met.add(run.id);
       parent = run.parent;
     }

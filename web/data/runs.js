@@ -41,7 +41,9 @@ async function followRuns() {
   await pollRuns();
   countOutstanding(-1);
   while (source.isLive) {
-    await new Promise((go) => setTimeout(go, board.failure ? RETRY_MILLISECONDS : POLL_MILLISECONDS));
+    await new Promise((go) =>
+      setTimeout(go, board.failure ? RETRY_MILLISECONDS : POLL_MILLISECONDS),
+    );
     if (!document.hidden) await pollRuns();
   }
 }

@@ -28,13 +28,16 @@ function showInSight(card, isInSight) {
 
 function watchCards() {
   sizes = new ResizeObserver(changed);
-  sight = new IntersectionObserver((entries) => {
-    for (const { target, isIntersecting } of entries) {
-      if (cardOf.has(target)) showInSight(cardOf.get(target), isIntersecting);
-      else if (isIntersecting) groupsShown += FIRST_GROUPS;
-    }
-    changed();
-  }, { rootMargin: "200px" });
+  sight = new IntersectionObserver(
+    (entries) => {
+      for (const { target, isIntersecting } of entries) {
+        if (cardOf.has(target)) showInSight(cardOf.get(target), isIntersecting);
+        else if (isIntersecting) groupsShown += FIRST_GROUPS;
+      }
+      changed();
+    },
+    { rootMargin: "200px" },
+  );
   sight.observe(byId("more-groups"));
   // A print has the cards out of sight too. Only a report has their answers in time.
   onbeforeprint = () => {
@@ -53,12 +56,23 @@ function watchCards() {
 function makeCard({ name, kind }) {
   const content = kind === "series" ? new Chart(name) : new Gallery(name, kind);
   const cut = name.lastIndexOf("/") + 1;
-  const title = element("h3.name", { title: spelled(name) }, muted(name.slice(0, cut)), name.slice(cut));
+  const title = element(
+    "h3.name",
+    { title: spelled(name) },
+    muted(name.slice(0, cut)),
+    name.slice(cut),
+  );
   const enlarge = button("Enlarge", () => {
     setMember("wide", name, !view.wide.includes(name));
     soon(() => figure.scrollIntoView({ block: "nearest" }));
   });
-  const caption = element("figcaption", {}, title, content.note, element("span.tools", {}, content.tools, enlarge));
+  const caption = element(
+    "figcaption",
+    {},
+    title,
+    content.note,
+    element("span.tools", {}, content.tools, enlarge),
+  );
   const figure = element(`figure.card.${kind}`, {}, caption, content.parts);
   const card = { name, figure, content, enlarge };
   cardOf.set(figure, card);
@@ -68,7 +82,9 @@ function makeCard({ name, kind }) {
 
 function makeSection(prefix) {
   const section = { limit: FIRST_CARDS, count: muted(""), grid: element("div.grid", {}) };
-  section.toggle = button([prefix || "No prefix", section.count], () => setMember("closed", prefix, !view.closed.includes(prefix)));
+  section.toggle = button([prefix || "No prefix", section.count], () =>
+    setMember("closed", prefix, !view.closed.includes(prefix)),
+  );
   section.more = button("", () => {
     section.limit *= 4;
     changed();
@@ -92,8 +108,11 @@ function groupNames({ series, attachments }) {
     if (!groups.has(prefix)) groups.set(prefix, []);
     groups.get(prefix).push(entry);
   }
-  for (const group of groups.values()) group.sort((a, b) => a.rank - b.rank || byName(a.name, b.name));
-  return [...groups].sort(([a, [first]], [b, [second]]) => first.rank - second.rank || byName(a, b));
+  for (const group of groups.values())
+    group.sort((a, b) => a.rank - b.rank || byName(a.name, b.name));
+  return [...groups].sort(
+    ([a, [first]], [b, [second]]) => first.rank - second.rank || byName(a, b),
+  );
 }
 
 function kept(map, key, make) {
@@ -108,8 +127,13 @@ function showSection([prefix, entries], columns) {
   const isOpen = isAlone || !view.closed.includes(prefix);
   const shown = isOpen ? entries.slice(0, section.limit) : [];
   const figures = shown.map((entry) => {
-    const { figure, enlarge, content } = kept(cards, `${entry.kind} ${entry.name}`, () => makeCard(entry));
-    setText(enlarge, figure.classList.toggle("wide", view.wide.includes(entry.name)) ? "Shrink" : "Enlarge");
+    const { figure, enlarge, content } = kept(cards, `${entry.kind} ${entry.name}`, () =>
+      makeCard(entry),
+    );
+    setText(
+      enlarge,
+      figure.classList.toggle("wide", view.wide.includes(entry.name)) ? "Shrink" : "Enlarge",
+    );
     figure.classList.toggle("whole-row", content.span > 1);
     return figure;
   });
@@ -125,7 +149,10 @@ function showSection([prefix, entries], columns) {
 }
 
 function whyNoCards() {
-  if (!board.runs.size) return board.latest.loading ? "Reading the runs…" : "There are no runs here yet. They appear as they start.";
+  if (!board.runs.size)
+    return board.latest.loading
+      ? "Reading the runs…"
+      : "There are no runs here yet. They appear as they start.";
   if (!choice.drawn.length) return "No run is chosen.";
   if (!drawnNames.answer) return "";
   if (view.filter.trim()) return "No series matches the filter.";
@@ -135,16 +162,21 @@ function whyNoCards() {
 const groupsChanged = changeDetector();
 
 function showCards() {
-  if (choice.ids.length) drawnNames.want({ runs: choice.ids }, `${board.latest.names_version} ${board.latest.loading}`);
+  if (choice.ids.length)
+    drawnNames.want({ runs: choice.ids }, `${board.latest.names_version} ${board.latest.loading}`);
   else drawnNames.forget();
-  if (groupsChanged(drawnNames.answer, view.filter)) groupedNames = drawnNames.answer ? groupNames(drawnNames.answer) : [];
+  if (groupsChanged(drawnNames.answer, view.filter))
+    groupedNames = drawnNames.answer ? groupNames(drawnNames.answer) : [];
   const groups = groupedNames.slice(0, groupsShown);
   const count = groups.reduce((sum, [, entries]) => sum + entries.length, 0);
   const fitting = Math.floor(byId("groups").clientWidth / CARD_PIXELS);
   const columns = Math.max(1, Math.min(fitting, count === 4 && fitting === 3 ? 2 : count));
   byId("groups").style.setProperty("--columns", columns);
   byId("groups").classList.toggle("single", count === 1);
-  setChildren(byId("groups"), groups.map((group) => showSection(group, columns)));
+  setChildren(
+    byId("groups"),
+    groups.map((group) => showSection(group, columns)),
+  );
   byId("more-groups").hidden = groupsShown >= groupedNames.length;
   setText(byId("nothing"), groupedNames.length ? "" : whyNoCards());
   for (const { figure, content } of cardsInSight) {

@@ -18,9 +18,15 @@ function offeredSeries(filter) {
 function showOptions() {
   const series = offeredSeries(view.filter.trim()).map((name) => `series:${name}`);
   const axes = new Set(source.isLive ? [...Object.keys(AXIS_TITLES), ...series, view.x] : [view.x]);
-  const keys = new Set([...(source.isLive ? differingSettings().map(({ key }) => key) : [source.meanOver]), view.mean]);
+  const keys = new Set([
+    ...(source.isLive ? differingSettings().map(({ key }) => key) : [source.meanOver]),
+    view.mean,
+  ]);
   byId("x").replaceChildren(...[...axes].map((axis) => option(axis, axisTitle(axis))));
-  byId("mean").replaceChildren(option("", "none"), ...[...keys].filter(Boolean).map((key) => option(key)));
+  byId("mean").replaceChildren(
+    option("", "none"),
+    ...[...keys].filter(Boolean).map((key) => option(key)),
+  );
   byId("x").disabled = axes.size === 1;
   byId("mean").parentNode.hidden = byId("mean").length === 1;
 }
@@ -28,7 +34,9 @@ function showOptions() {
 function suggestColumns() {
   const typed = byId("add-column").value;
   const names = (allNames.answer?.series ?? []).filter((name) => matches(name, typed));
-  byId("series-names").replaceChildren(...names.slice(0, MOST_OPTIONS).map((name) => option(name, "")));
+  byId("series-names").replaceChildren(
+    ...names.slice(0, MOST_OPTIONS).map((name) => option(name, "")),
+  );
 }
 
 function addColumn({ target }) {
@@ -42,7 +50,8 @@ function showControls() {
     view.x = source.x;
     if (view.mean) Object.assign(view, { mean: source.meanOver ?? "", smooth: 0 });
   }
-  if (optionsChanged(allNames.answer, allSettings.answer, view.x, view.mean, view.filter)) showOptions();
+  if (optionsChanged(allNames.answer, allSettings.answer, view.x, view.mean, view.filter))
+    showOptions();
   for (const control of viewControls()) {
     const value = view[control.dataset.view];
     if (control.type === "checkbox") control.checked = value;
@@ -57,9 +66,14 @@ function showControls() {
 
   const runs = [...board.runs.values()];
   byId("superseded").parentNode.hidden = Boolean(view.mean) || !runs.some((run) => run.superseded);
-  byId("parents").parentNode.hidden = Boolean(view.mean) || !runs.some((run) => board.runs.has(run.parent?.id));
+  byId("parents").parentNode.hidden =
+    Boolean(view.mean) || !runs.some((run) => board.runs.has(run.parent?.id));
   byId("reset").hidden = !isZoomed();
-  if (isZoomed()) setText(byId("reset"), `${[view.from, view.to].map((end) => formatPlace(end, view.x)).join(" to ")} · reset`);
+  if (isZoomed())
+    setText(
+      byId("reset"),
+      `${[view.from, view.to].map((end) => formatPlace(end, view.x)).join(" to ")} · reset`,
+    );
 }
 
 function listenToControls() {
@@ -72,9 +86,14 @@ function listenToControls() {
   }
   byId("smooth").oninput = ({ target }) => changeView({ smooth: SMOOTHINGS[target.value] });
   byId("reset").onclick = () => changeView(WHOLE_RANGE);
-  Object.assign(byId("add-column"), { onfocus: suggestColumns, oninput: suggestColumns, onchange: addColumn });
+  Object.assign(byId("add-column"), {
+    onfocus: suggestColumns,
+    oninput: suggestColumns,
+    onchange: addColumn,
+  });
   addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target.matches("input[type=search], input[list], select")) return;
+    if (event.key !== "/" || event.target.matches("input[type=search], input[list], select"))
+      return;
     byId(view.tab === "table" ? "run-filter" : "filter").select();
     event.preventDefault();
   });

@@ -6,7 +6,12 @@ const detailsChanged = changeDetector();
 const findingsChanged = changeDetector();
 let checksAsked = 0;
 
-const pairs = (rows) => element("table.pairs", {}, rows.map((row) => tableRow("td", row)));
+const pairs = (rows) =>
+  element(
+    "table.pairs",
+    {},
+    rows.map((row) => tableRow("td", row)),
+  );
 const part = (title, content) => element("section", {}, element("h3", {}, title), content);
 
 function factsOf(run) {
@@ -14,9 +19,16 @@ function factsOf(run) {
   return [
     ["Status", statusOf(run)],
     ["Error", run.error],
-    ["Parent", parent ? button(parentOf(run), () => changeView({ details: parent.name })) : parentOf(run)],
+    [
+      "Parent",
+      parent ? button(parentOf(run), () => changeView({ details: parent.name })) : parentOf(run),
+    ],
     ["Step", run.step !== null && formatStep(run.step)],
-    ["Rows", formatStep(run.rows) + (run.superseded ? `, and ${formatStep(run.superseded)} superseded` : "")],
+    [
+      "Rows",
+      formatStep(run.rows) +
+        (run.superseded ? `, and ${formatStep(run.superseded)} superseded` : ""),
+    ],
     ["Started", run.started && formatTime(run.started)],
     ["Updated", run.updated && formatTime(run.updated)],
     ["Path", run.path],
@@ -26,7 +38,10 @@ function factsOf(run) {
 
 function showFinding(run, { name, step }) {
   const reach = Math.max(20, Math.round(run.step / 50));
-  const range = step === null || view.x !== "step" ? WHOLE_RANGE : { from: Math.max(0, step - reach), to: step + reach };
+  const range =
+    step === null || view.x !== "step"
+      ? WHOLE_RANGE
+      : { from: Math.max(0, step - reach), to: step + reach };
   changeView({ details: "", tab: "charts", filter: name, ...range });
   if (!run.isDrawn) chooseOnly(run);
 }
@@ -35,19 +50,49 @@ function findingsOf(run) {
   const { answer, error } = runFindings;
   if (!answer) return muted(error?.message ?? "Checking…");
   if (!answer.problems.length) return element("p.good", {}, "No problems found.");
-  return element("ul", {}, answer.problems.map((problem) =>
-    element("li", {}, element("b.bad", {}, problem.kind), " ", problem.message, " ",
-      problem.name && button("Show", () => showFinding(run, problem), `Show ${problem.name}`))));
+  return element(
+    "ul",
+    {},
+    answer.problems.map((problem) =>
+      element(
+        "li",
+        {},
+        element("b.bad", {}, problem.kind),
+        " ",
+        problem.message,
+        " ",
+        problem.name && button("Show", () => showFinding(run, problem), `Show ${problem.name}`),
+      ),
+    ),
+  );
 }
 
 function aboutRun({ config, latest_events: events, notes }) {
   const differing = new Set(differingSettings().map(({ key }) => key));
-  const setting = ({ key, value }) => [key, element(differing.has(key) ? "b" : "span", {}, String(value))];
-  const event = ({ kind, step, message }) => [`step ${formatStep(step)}`, [element("b", {}, kind), " ", message]];
+  const setting = ({ key, value }) => [
+    key,
+    element(differing.has(key) ? "b" : "span", {}, String(value)),
+  ];
+  const event = ({ kind, step, message }) => [
+    `step ${formatStep(step)}`,
+    [element("b", {}, kind), " ", message],
+  ];
   return [
-    config.length && part(differing.size ? "Config, with what differs between runs in bold" : "Config", pairs(config.map(setting))),
+    config.length &&
+      part(
+        differing.size ? "Config, with what differs between runs in bold" : "Config",
+        pairs(config.map(setting)),
+      ),
     events.length && part("Events", pairs(events.map(event))),
-    notes.length && part("Notes", element("ul", {}, notes.map((note) => element("li", {}, note)))),
+    notes.length &&
+      part(
+        "Notes",
+        element(
+          "ul",
+          {},
+          notes.map((note) => element("li", {}, note)),
+        ),
+      ),
   ].filter(Boolean);
 }
 
@@ -65,7 +110,8 @@ function showDetails() {
     byId("facts").replaceChildren(pairs(factsOf({ ...run, ...runDetails.answer })));
     byId("about").replaceChildren(...(runDetails.answer ? aboutRun(runDetails.answer) : []));
   }
-  if (findingsChanged(run, runFindings.answer, runFindings.error)) byId("findings").replaceChildren(findingsOf(run));
+  if (findingsChanged(run, runFindings.answer, runFindings.error))
+    byId("findings").replaceChildren(findingsOf(run));
   byId("check").hidden = !source.isLive;
   if (!dialog.open) dialog.showModal();
 }

@@ -21,10 +21,14 @@ function removeColumn(name) {
 
 function headCell(one) {
   const isSorted = one.key === sortColumn().key;
-  const sort = button(one.title, () => changeView({ sort: (isSorted ? !isFalling() : one.fallsFirst) ? `-${one.key}` : one.key }));
+  const sort = button(one.title, () =>
+    changeView({ sort: (isSorted ? !isFalling() : one.fallsFirst) ? `-${one.key}` : one.key }),
+  );
   sort.dataset.key = one.key;
   const ariaSort = isSorted ? (isFalling() ? "descending" : "ascending") : null;
-  const all = one.key === "name" && element("input", { type: "checkbox", id: "all-runs", ariaLabel: "Draw all runs" });
+  const all =
+    one.key === "name" &&
+    element("input", { type: "checkbox", id: "all-runs", ariaLabel: "Draw all runs" });
   if (all) all.onchange = () => chooseAll(all.checked);
   return element(one.isNumber ? "th.number" : "th", { ariaSort, scope: "col" }, all, sort);
 }
@@ -39,7 +43,8 @@ function spanningCells(columns) {
   }
   return spans.map(({ series, isSetting, colSpan }) => {
     if (!series) return element(isSetting ? "th.span" : "th", { colSpan }, isSetting && "Settings");
-    const remove = view.tab === "table" && button("×", () => removeColumn(series), `Remove ${series}`);
+    const remove =
+      view.tab === "table" && button("×", () => removeColumn(series), `Remove ${series}`);
     return element("th.span.number", { colSpan, title: spelled(series) }, series, remove);
   });
 }
@@ -48,7 +53,10 @@ function showHead(columns) {
   const head = byId("runs").tHead;
   const focused = head.contains(document.activeElement) && document.activeElement.dataset.key;
   const spans = columns.some((one) => one.series || one.isSetting) && spanningCells(columns);
-  head.replaceChildren(spans ? element("tr", {}, spans) : "", element("tr", {}, columns.map(headCell)));
+  head.replaceChildren(
+    spans ? element("tr", {}, spans) : "",
+    element("tr", {}, columns.map(headCell)),
+  );
   [...head.querySelectorAll("button")].find((one) => one.dataset.key === focused)?.focus();
 }
 
@@ -88,7 +96,11 @@ function moveInTable(event) {
   const [run, made] = [...tableRows].find(([, { row }]) => row.contains(event.target)) ?? [];
   if (!stride || !run) return;
   event.preventDefault();
-  const next = tableRows.get(choice.listed[Math.max(0, Math.min(choice.listed.length - 1, choice.listed.indexOf(run) + stride))]);
+  const next = tableRows.get(
+    choice.listed[
+      Math.max(0, Math.min(choice.listed.length - 1, choice.listed.indexOf(run) + stride))
+    ],
+  );
   next?.controls[made.controls.indexOf(event.target)].focus();
   showTable();
 }
@@ -102,25 +114,39 @@ function showTable() {
     tableRows.clear();
   }
   const { listed, drawn } = choice;
-  const first = Math.max(0, Math.min(listed.length, Math.floor(scroller.scrollTop / ROW_PIXELS)) - SPARE_ROWS);
+  const first = Math.max(
+    0,
+    Math.min(listed.length, Math.floor(scroller.scrollTop / ROW_PIXELS)) - SPARE_ROWS,
+  );
   const shown = listed.slice(first, first + Math.ceil(innerHeight / ROW_PIXELS) + 2 * SPARE_ROWS);
   tableRows = new Map(shown.map((run) => [run, tableRows.get(run) ?? makeRow(run, columns)]));
   const made = [...tableRows.values()];
-  const stop = made.find(({ row }) => row.contains(document.activeElement)) ?? made[first ? SPARE_ROWS : 0];
+  const stop =
+    made.find(({ row }) => row.contains(document.activeElement)) ?? made[first ? SPARE_ROWS : 0];
   shown.forEach((run, at) => {
     updateRow(made[at], run, columns);
     made[at].row.ariaRowIndex = first + at + 2;
     for (const control of made[at].controls) control.tabIndex = made[at] === stop ? 0 : -1;
   });
-  setChildren(table.tBodies[0], made.map(({ row }) => row));
+  setChildren(
+    table.tBodies[0],
+    made.map(({ row }) => row),
+  );
   table.ariaRowCount = listed.length + 1;
   byId("rows-above").style.height = `${first * ROW_PIXELS}px`;
   byId("rows-below").style.height = `${(listed.length - first - shown.length) * ROW_PIXELS}px`;
 
   const chosen = listed.filter((run) => run.isChosen).length;
-  Object.assign(byId("all-runs"), { checked: chosen > 0 && chosen === listed.length, indeterminate: chosen > 0 && chosen < listed.length });
+  Object.assign(byId("all-runs"), {
+    checked: chosen > 0 && chosen === listed.length,
+    indeterminate: chosen > 0 && chosen < listed.length,
+  });
   const filtered = listed.length < board.runs.size ? `${formatStep(listed.length)} of ` : "";
-  setText(byId("run-count"), (!listed.length && choice.complaint) || `${filtered}${counted(board.runs.size, "run")}, ${formatStep(drawn.length)} drawn`);
+  setText(
+    byId("run-count"),
+    (!listed.length && choice.complaint) ||
+      `${filtered}${counted(board.runs.size, "run")}, ${formatStep(drawn.length)} drawn`,
+  );
 }
 
 function listenToTable() {
