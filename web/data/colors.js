@@ -1,4 +1,4 @@
-// The colours of runs and of groups. Each is readable in both themes; red is kept for what is wrong.
+// The colours of runs and of groups. Each is readable in both themes. Red is kept for faults.
 
 const COLORS = [
   "#3b7cf0",

@@ -94,7 +94,7 @@ function makeSection(prefix) {
   return section;
 }
 
-// Pairs of a prefix and its entries, with losses and scores first. A filter's words are alternatives.
+// Pairs of a prefix and its entries, with losses and scores first. Any word of a filter will do.
 function groupNames({ series, attachments }) {
   const words = view.filter.split(/\s+/).filter(Boolean);
   const groups = new Map();
