@@ -1,6 +1,6 @@
 // The content of an attachment's card: a panel for each run, and a slider for the step.
 
-const FIRST_PANELS = 4;
+const FIRST_PANELS = 6;
 const MOST_AT_A_STEP = 16; // Each rank may have logged one.
 
 // The places in a run's list of the attachments of its last step up to `step`.

@@ -7,11 +7,6 @@ const SVG = { width: 800, height: 400, legendLines: 40 };
 
 const isMain = (line) => line.role === "run" || line.role === "mean";
 
-// The last logged value in range.
-function lastValue(line, { high }) {
-  return line.y[indexesWithin(line.x, -Infinity, high)[1] - 1];
-}
-
 class Chart {
   plot = null;
 
@@ -95,9 +90,14 @@ class Chart {
 
   showLegend(lines) {
     const entry = (line) => {
-      const last = lastValue(line, this.plot.frame.x);
+      const last = indexesWithin(line.x, -Infinity, this.plot.frame.x.high)[1] - 1;
       const label = element("span.label", { title: spelled(line.label) }, line.label);
-      return element("li", {}, swatch(line.color), label, last !== undefined && valueCell(last, 4));
+      const values = last >= 0 && [
+        line.smoothed && muted(`~${formatValue(line.smoothed[last], 4)}\u2002`),
+        valueCell(line.y[last], 4),
+      ];
+      const title = last < 0 ? "" : `At ${formatPlace(line.x[last], view.x)}`;
+      return element("li", { title }, swatch(line.color), label, values);
     };
     const count = element("li.muted", {}, counted(lines.length, view.mean ? "group" : "run"));
     this.legend.replaceChildren(...(lines.length > LEGEND_LINES ? [count] : lines.map(entry)));

@@ -125,7 +125,7 @@ class Plot {
     if (line.role === "mean") return this.paintBand(pen, line);
     const points = this.path(line, line.y);
     if (points.every((pixel, at) => Object.is(pixel, trend[at]))) return;
-    const strength = line.role === "run" ? (this.lines.length > MANY_LINES ? 0.15 : 0.3) : 0.12;
+    const strength = line.role === "run" && this.lines.length <= 3 ? 0.3 : 0.15;
     if (this.lines.length <= CROWD) pen.line(points, line.color, pen.hairline, strength);
     if (line.role !== "parent") this.paintSpikes(pen, line, points);
   }

@@ -21,7 +21,8 @@ const DEFAULT_VIEW = {
   superseded: false,
   parents: false,
   closed: [], // Prefixes.
-  wide: [], // Names of enlarged cards.
+  pinned: [], // Names of cards.
+  wide: [], // Likewise.
   at: [], // Sliders that are not at their end, each as STEP:NAME.
   theme: "auto",
 };

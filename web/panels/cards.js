@@ -3,6 +3,7 @@
 
 const FIRST_CARDS = 24; // Of each group.
 const FIRST_GROUPS = 24;
+const PINNED = "/"; // The group of pinned cards, which no prefix can be.
 const CARD_PIXELS = 350; // The least width.
 
 const drawnNames = new Query("names");
@@ -66,15 +67,20 @@ function makeCard({ name, kind }) {
     setMember("wide", name, !view.wide.includes(name));
     soon(() => figure.scrollIntoView({ block: "nearest" }));
   });
+  const pin = button(
+    "",
+    () => setMember("pinned", name, !view.pinned.includes(name)),
+    `Pin ${name}`,
+  );
   const caption = element(
     "figcaption",
     {},
     title,
     content.note,
-    element("span.tools", {}, content.tools, enlarge),
+    element("span.tools", {}, content.tools, enlarge, pin),
   );
   const figure = element(`figure.card.${kind}`, {}, caption, content.parts);
-  const card = { name, figure, content, enlarge };
+  const card = { name, figure, content, enlarge, pin };
   cardOf.set(figure, card);
   sight.observe(figure);
   return card;
@@ -82,8 +88,9 @@ function makeCard({ name, kind }) {
 
 function makeSection(prefix) {
   const section = { limit: FIRST_CARDS, count: muted(""), grid: element("div.grid", {}) };
-  section.toggle = button([prefix || "No prefix", section.count], () =>
-    setMember("closed", prefix, !view.closed.includes(prefix)),
+  section.toggle = button(
+    [prefix === PINNED ? "Pinned" : prefix || "No prefix", section.count],
+    () => setMember("closed", prefix, !view.closed.includes(prefix)),
   );
   section.more = button("", () => {
     section.limit *= 4;
@@ -104,7 +111,9 @@ function groupNames({ series, attachments }) {
   ];
   for (const entry of entries) {
     if (words.length && !words.some((word) => matches(entry.name, word))) continue;
-    const prefix = entry.name.slice(0, Math.max(0, entry.name.indexOf("/")));
+    const isPinned = view.pinned.includes(entry.name);
+    const prefix = isPinned ? PINNED : entry.name.slice(0, Math.max(0, entry.name.indexOf("/")));
+    if (isPinned) entry.rank = -1;
     if (!groups.has(prefix)) groups.set(prefix, []);
     groups.get(prefix).push(entry);
   }
@@ -127,13 +136,15 @@ function showSection([prefix, entries], columns) {
   const isOpen = isAlone || !view.closed.includes(prefix);
   const shown = isOpen ? entries.slice(0, section.limit) : [];
   const figures = shown.map((entry) => {
-    const { figure, enlarge, content } = kept(cards, `${entry.kind} ${entry.name}`, () =>
+    const { figure, enlarge, pin, content } = kept(cards, `${entry.kind} ${entry.name}`, () =>
       makeCard(entry),
     );
     setText(
       enlarge,
       figure.classList.toggle("wide", view.wide.includes(entry.name)) ? "Shrink" : "Enlarge",
     );
+    pin.ariaPressed = prefix === PINNED;
+    setText(pin, prefix === PINNED ? "★" : "☆");
     figure.classList.toggle("whole-row", content.span > 1);
     return figure;
   });
@@ -165,7 +176,7 @@ function showCards() {
   if (choice.ids.length)
     drawnNames.want({ runs: choice.ids }, `${board.latest.names_version} ${board.latest.loading}`);
   else drawnNames.forget();
-  if (groupsChanged(drawnNames.answer, view.filter))
+  if (groupsChanged(drawnNames.answer, view.filter, view.pinned))
     groupedNames = drawnNames.answer ? groupNames(drawnNames.answer) : [];
   const groups = groupedNames.slice(0, groupsShown);
   const count = groups.reduce((sum, [, entries]) => sum + entries.length, 0);

@@ -8,7 +8,7 @@ import pytest
 
 from support.browser import SHIFT
 from support.charts import CHART, NAMES, NOT_FINITE, RUNS, coloured, described, readings, rows
-from support.program import AWKWARD_NAMES, write_run, write_table
+from support.program import AWKWARD_NAMES, refusal, write_run, write_table
 
 SPIKE_STEP, NAN_STEP = 12_345, 15_000
 
@@ -72,11 +72,12 @@ def test_dragging_zooms_every_chart_and_the_address_keeps_the_view(page, place):
     page.click(page.place("#runs tbody input"))
     page.click(page.place("#log"))
     page.type("#filter", "VAL/*c ( loss")
+    page.click(page.place("[aria-label='Pin val/acc']"))
     chosen = described(page)
-    assert chosen[0][4] < 1.2
-    assert chosen[1] == [1, 0, 20_000, 0.025, 0.25]
+    assert chosen[0] == [1, 0, 20_000, 0.025, 0.25]
+    assert chosen[1][4] < 1.2
     page.open(place, page.evaluate("location.hash.slice(1)"))
-    assert page.texts(NAMES) == ["loss", "val/acc", "val/loss"]
+    assert page.texts(NAMES) == ["val/acc", "loss", "val/loss"]
     assert described(page) == chosen
     page.type("#filter", "(")
     assert page.texts("#nothing") == ["No series matches the filter."]
@@ -183,3 +184,14 @@ def test_extreme_series_and_empty_runs_are_drawn_without_error(browser, publish,
     browser.type("#filter", "long")
     browser.hover(coloured(browser)[-1])
     assert readings(browser)[0][:3] == ["long", f"{NAN_STEP:,}", "NaN"]
+
+
+def test_a_report_has_the_axis_that_it_was_given_and_prints_whole(browser, publish, root):
+    browser.open(
+        publish(root, "report", "--against", "val/seen", "-m", "*/[al]*"), width=400, height=300
+    )
+    assert described(browser) == [None, None]
+    browser.send("Page.printToPDF")
+    assert described(browser) == [[2, 0, 160_000, 0, 0.5], [2, 0, 160_000, 1, 1]]
+    assert '"val/seen"?' in refusal("report", root, "--against", "val/sen")
+    assert 'the setting "sede"' in refusal("report", root, "--mean-over", "sede")

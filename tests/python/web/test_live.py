@@ -76,6 +76,14 @@ def test_the_page_follows_new_runs_points_rollbacks_and_forks(browser, publish, 
     browser.click(browser.place(RUNS))
     assert ["Parent", "job at step 3"] in rows(browser, "#facts")
 
+    browser.open(publish(tmp_path, "report"), "except=job&parents=1")
+    assert described(browser) == [[2, 0, 4, 2.25, 5]]
+    browser.open(publish(tmp_path, "report"), "except=fork&superseded=1&filter=loss")
+    browser.focus(CHART)
+    browser.press("End", "ArrowLeft")
+    assert readings(browser) == [["job (superseded)", "3", "9"], ["job", "3", "2"]]
+    assert "at step 3" in browser.texts("#tooltip p")[0]
+
 
 def test_behind_a_proxy_it_works_and_says_when_the_server_is_gone(chromium, tmp_path):
     write_run(tmp_path / "job", [{"loss": 2}, {"loss": 1}])
