@@ -4,8 +4,9 @@
 /* Weak references to the Runs that have opened and to the adapters' runs, the latest last. A Run
  * leaves once it has ended. An adapter's run stays, and its `_is_current` says when it counts. */
 static PyObject *candidates;
+static PyTypeObject *run_type;
 
-static bool is_run(PyObject *object) { return PyObject_TypeCheck(object, &ext_run_type); }
+static bool is_run(PyObject *object) { return PyObject_TypeCheck(object, run_type); }
 
 /* A new reference to the candidate, or to None if it is gone. */
 static PyObject *candidate(Py_ssize_t index) {
@@ -100,7 +101,7 @@ static PyObject *forward(PyObject *object, PyObject *const *args, size_t count,
     PyObject *run = find_current(true), *result;
     if (!run || run == Py_None)
         return run;
-    if (Py_IS_TYPE(run, &ext_run_type)) {
+    if (Py_IS_TYPE(run, run_type)) {
         result = self->method((ext_logging *)run, args, PyVectorcall_NARGS(count), keywords);
     } else {
         PyObject *method = PyObject_GetAttr(run, self->name);
@@ -162,7 +163,9 @@ int ext_add_current(PyObject *module) {
         {"_forwarders", forwarders, METH_O, "_forwarders(traced_call, /)\n--\n\n"},
         {0},
     };
-    if ((!candidates && !(candidates = PyList_New(0))) || PyType_Ready(&forwarder_type) < 0)
+    run_type = (PyTypeObject *)PyObject_GetAttrString(module, "Run");
+    if (!run_type || (!candidates && !(candidates = PyList_New(0))) ||
+        PyType_Ready(&forwarder_type) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -24,8 +24,6 @@ typedef struct ext_run {
     PyObject *weak_references;
 } ext_run;
 
-extern PyTypeObject ext_run_type;
-
 /* ---- current.c ---- */
 
 /* For a Run that has just opened, or an adapter's run. An adapter's record, to which it gives its

@@ -176,7 +176,7 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyTypeObject ext_run_type = {
+static PyTypeObject run_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "steptally.Run",
     .tp_doc = "Run(dir=None, *, sinks=(), config=None, resume=True, backend='auto', group=None, "
               "writer_rank=0, sync_every=1, lag=0, timeout=1800.0)\n--\n\n"
@@ -199,5 +199,5 @@ PyTypeObject ext_run_type = {
 int ext_add_run(PyObject *module) {
     if (ext_intern_keywords() < 0)
         return -1;
-    return PyModule_AddType(module, &ext_run_type);
+    return PyModule_AddType(module, &run_type);
 }

@@ -331,7 +331,8 @@ def test_the_signatures_can_be_inspected():
 def test_importing_and_logging_import_no_framework():
     program = (
         "import sys, steptally\n"
-        "assert [m for m in sys.modules if 'steptally.' in m] == ['steptally._core'], sys.modules\n"
+        "ours = {m for m in sys.modules if 'steptally.' in m}\n"
+        "assert ours == {'steptally._core', 'steptally._current'}, ours\n"
         "from fractions import Fraction\n"
         "with steptally.Run(config={'a': [1]}) as run:\n"
         "    run.log('a', Fraction(1, 2)); run.log_samples('a', range(2))\n"
