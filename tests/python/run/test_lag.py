@@ -223,6 +223,28 @@ def test_a_signal_at_any_point_of_a_commit_is_raised_and_loses_nothing():
         assert (run.step, run.logged_metrics) == (2, {"x": 3})
 
 
+def test_rows_that_arrive_early_keep_every_kind_of_result(tmp_path):
+    def play(rank, lag, meeting):
+        with steptally.Run(tmp_path / str(lag), lag=lag) as run:
+            for step in range(8):
+                values = [step + rank / 4, -step, 0.1]
+                run.log_samples("q", values, reduce=("p50", "std", "last"))
+                run.log_samples("ids", values, ids=[rank, 1, 7])
+                run.log("own", rank, sync_dist=False)
+                for across in "each", "spread":
+                    run.log(across, step * rank, across=across)
+                run.commit()
+                meeting.wait(60)  # So the next commit finds this exchange done.
+
+    found = []
+    for lag in 0, 5:
+        run_on_threads(3, play, lag, threading.Barrier(3))
+        folder = tmp_path / str(lag)
+        found.append({name: points(folder, name) for name in steptally.read(folder).names})
+    assert found[0]["q/last"] == [(step, 0.1) for step in range(8)]
+    assert list(found[0].items()) == list(found[1].items())
+
+
 def log_totals(run, rank, steps):
     for step in steps:
         run.log("x", step + rank, reduce="total", on_epoch=True)
