@@ -266,6 +266,8 @@ static tally_media_cell get_cell(decoder *self) {
 static void *get_table(decoder *self) {
     tally_cursor *in = &self->in;
     size_t width = bounded(in, tally_get_varint(in)), height = bounded(in, tally_get_varint(in));
+    if (height && !width)
+        tally_cursor_fail(in);
     size_t cell_count = bounded(in, width * height);
     tally_media_table *table = make_block(
         self, sizeof *table + cell_count * sizeof(tally_media_cell) + width * sizeof(char *), true);

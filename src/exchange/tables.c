@@ -3,18 +3,15 @@
 #include "base/limits.h"
 #include "base/names.h"
 
-/* The tables of one name: a chain through a row's attachments, which ends with 0. */
+/* The tables of one name: a chain through a row's attachments, which ends with TALLY_NO_NAME. */
 typedef struct chain {
     tally_attachments *row;
     const size_t *next;
     size_t first;
 } chain;
 
-#define EACH_TABLE(index, tables)                                                                  \
-    for (size_t index = (tables).first, more_ = 1; more_; more_ = index = (tables).next[index])
-
 static bool gather_columns(chain tables, tally_names *columns, size_t *row_count) {
-    EACH_TABLE(index, tables) {
+    for (size_t index = tables.first; index != TALLY_NO_NAME; index = tables.next[index]) {
         const tally_media_table *table = tables.row->items[index].table;
         *row_count += table->row_count;
         for (size_t i = 0; i < table->column_count; i++)
@@ -26,7 +23,7 @@ static bool gather_columns(chain tables, tally_names *columns, size_t *row_count
 }
 
 static void fill_cells(chain tables, const tally_names *columns, tally_media_cell *cells) {
-    EACH_TABLE(index, tables) {
+    for (size_t index = tables.first; index != TALLY_NO_NAME; index = tables.next[index]) {
         const tally_media_table *table = tables.row->items[index].table;
         for (size_t i = 0; i < table->column_count; i++) {
             size_t column = tally_names_find(columns, table->columns[i], strlen(table->columns[i]));
@@ -57,7 +54,7 @@ static bool join(chain tables) {
     free(cells);
     if (status != TALLY_OK)
         return status != TALLY_NO_MEMORY;
-    EACH_TABLE(index, tables) {
+    for (size_t index = tables.first; index != TALLY_NO_NAME; index = tables.next[index]) {
         free((void *)row->items[index].content);
         row->items[index].content = NULL;
     }
@@ -76,7 +73,7 @@ static bool link_tables(const tally_attachments *row, tally_names *names, tally_
         uint32_t later = tally_number_at(firsts, number);
         if (!tally_set_number(firsts, number, (uint32_t)i))
             return false;
-        next[i] = later == TALLY_NO_NAME ? 0 : later;
+        next[i] = later;
     }
     return true;
 }
@@ -87,7 +84,8 @@ bool tally_join_tables(tally_attachments *row) {
     size_t *next = calloc(row->count + 1, sizeof *next), kept = 0;
     bool joined = next && link_tables(row, &names, &firsts, next);
     for (size_t i = 0; joined && i < firsts.count; i++)
-        joined = !next[firsts.items[i]] || join((chain){row, next, firsts.items[i]});
+        joined =
+            next[firsts.items[i]] == TALLY_NO_NAME || join((chain){row, next, firsts.items[i]});
     for (size_t i = 0; i < row->count; i++)
         if (row->items[i].content)
             row->items[kept++] = row->items[i];
