@@ -62,21 +62,23 @@ static tally_status add_curves(tally_report *report, const char *id, const tally
 /* Thins them until the document ends before `end`, if they can be. */
 static tally_status add_series(tally_report *report, const tally_kept *run, const char *id,
                                size_t end, tally_error *error) {
-    TALLY_FREED tally_parameter *given = calloc(run->names.count + 1, sizeof *given);
-    if (!given)
-        return tally_fail_memory(error);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer parameters = {0};
+    tally_put_bytes(&parameters, &(tally_parameter){"runs", id}, sizeof(tally_parameter));
     size_t count = 0;
-    given[0] = (tally_parameter){"runs", id};
     for (size_t number = 0; number < run->names.count; number++) {
         const char *name = run->names.texts[number];
         if (!tally_is_kept(report->choice, name) ||
             !(tally_store_summary(&run->live, number) ||
               tally_store_summary(&run->superseded, number)))
             continue;
-        given[++count] = (tally_parameter){"name", name};
+        tally_put_bytes(&parameters, &(tally_parameter){"name", name}, sizeof(tally_parameter));
+        count++;
         if (tally_names_add(&report->series, name, strlen(name)) == TALLY_NO_NAME)
             return tally_fail_memory(error);
     }
+    if (parameters.failed)
+        return tally_fail_memory(error);
+    const tally_parameter *given = (const void *)parameters.data;
     report->curve_count += count;
     tally_buffer *text = tally_json_item(&report->document, "values");
     TALLY_TRY(tally_board_answer(report->board, "values", given, count + 1, text, error));

@@ -4,6 +4,7 @@
 #include "support/testing.h"
 #include "view/answers.h"
 #include "view/overview.h"
+#include "view/report.h"
 #include "view/search.h"
 
 static char *const paths[] = {TESTS_DIR "/golden/v1.tally", TESTS_DIR "/fuzz/seeds/events/restart",
@@ -73,9 +74,24 @@ static void try_overview(const char *dir, const void *argument, outcome *found) 
     tally_names_free(&runs);
 }
 
+static void try_report(const char *dir, const void *argument, outcome *found) {
+    (void)dir, (void)argument;
+    tally_error error;
+    const tally_kept *run;
+    tally_buffer page = {0};
+    tally_report report = {.axis = "step", .mean_over = "seed", .run_count = 1};
+    act_as(0);
+    if (went_well(found, tally_report_add(&report, paths[0], "a", &run, &error), &error) &&
+        went_well(found, tally_report_finish(&report, &page, &error), &error))
+        note_text(found, "%x\n", tally_crc32c(0, page.data, page.length));
+    tally_buffer_free(&page);
+    tally_report_free(&report);
+}
+
 static void an_answer_is_right_or_an_error(void **state) {
     (void)state;
     fail_each_allocation(try_answers, NULL, 0, JUST_ONCE);
+    fail_each_allocation(try_report, NULL, 0, JUST_ONCE);
     fail_each_allocation(try_overview, NULL, 0, JUST_ONCE);
 }
 
