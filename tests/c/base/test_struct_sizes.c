@@ -46,7 +46,8 @@ static void read_run(program self) {
     assert_ok(tally_reader_open(self.dir, &reader, &error));
     assert_ok(tally_history_load(reader, &history, &error));
 
-    size_t info_size = TALLY_SIZE_UP_TO(tally_run_info, note_count);
+    size_t info_size =
+        self.added ? sizeof(tally_run_info) : TALLY_SIZE_UP_TO(tally_run_info, note_count);
     tally_run_info *info = copy_for(self, &(tally_run_info){.note_count = 9}, info_size);
     tally_reader_info(reader, info);
     assert_int_equal(info->size, info_size + self.added);
@@ -139,8 +140,8 @@ static void open_group(program self) {
                               .self = &calls,
                               .all_gather = gather_alone,
                               .release = count_release};
-    tally_transport *transport =
-        copy_for(self, &fields, TALLY_SIZE_UP_TO(tally_transport, release));
+    tally_transport *transport = copy_for(
+        self, &fields, self.added ? sizeof fields : TALLY_SIZE_UP_TO(tally_transport, release));
     tally_group *group;
     assert_ok(tally_group_open(transport, &group, &error));
     assert_ok(tally_barrier(group, &error));
