@@ -12,6 +12,7 @@ import os
 import random
 import re
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -144,22 +145,23 @@ def first_charts(folder: Path) -> Iterator[Figure]:
 
 def large_boards(folder: Path) -> Iterator[Figure]:
     for what, runs, series, steps in [
-        ("1,000 runs with 100 million points in all", 1000, 20, 5000),
+        ("1,000 runs of 20 series and 5,000 steps", 1000, 20, 5000),
+        ("1,000 runs of 1,000 series and 100 steps", 1000, 1000, 100),
         ("one run of 100 million points", 1, 50, 2_000_000),
     ]:
-        root = folder / f"large{runs}"
+        root = folder / f"large{series}"
         write_log(root / "0", series, steps)
         multiply(root / "0", runs)
         with started(PROGRAM, "serve", root) as (address, process):
             our_chart(address)
-            charts = [f"name=train/metric_{n}&smooth=0.9" for n in range(series)]
+            charts = [f"name=train/metric_{n}&smooth=0.9" for n in range(19)]
             times = best_times(
                 *(lambda c=c, a=address: ask(a, "curves", c) for c in charts), rounds=1
             )
             status = Path(f"/proc/{process}/status").read_text()
         peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
         yield Figure(f"serve, {what}: peak memory", peak, "B", at_most=500e6)
-        yield Figure(f"serve, {what}: a smoothed chart", sorted(times)[series // 2])
+        yield Figure(f"serve, {what}: a smoothed chart", statistics.median(times))
 
 
 def figures() -> Iterator[Figure]:

@@ -261,7 +261,13 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return reopen(self, 0, error);
 }
 
-static void rest(tally_source *source) { tally_log_reader_rest(((runlog_source *)source)->log); }
+static void rest(tally_source *source) {
+    runlog_source *self = (runlog_source *)source;
+    tally_log_reader_rest(self->log);
+    free(self->points);
+    self->points = NULL;
+    self->point_capacity = 0;
+}
 
 static tally_status wake(tally_source *source, tally_error *error) {
     runlog_source *self = (runlog_source *)source;

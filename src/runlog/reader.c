@@ -304,6 +304,9 @@ void tally_log_reader_rest(tally_log_reader *reader) {
         close(reader->scanner.fd);
     reader->scanner.fd = -1;
     tally_scanner_free(&reader->scanner);
+    free(reader->replay.points.items);
+    free(reader->last_points.items);
+    reader->replay.points = reader->last_points = (tally_point_array){0};
 }
 
 tally_status tally_log_reader_wake(tally_log_reader *reader, tally_error *error) {

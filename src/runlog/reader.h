@@ -76,7 +76,8 @@ bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position);
 void tally_log_reader_follow(tally_log_reader *reader);
 /* Whether its path still leads to the log that it has read. */
 bool tally_log_reader_is_current(tally_log_reader *reader);
-/* Closes the file and frees the window, and opens the path again. Nothing else may come between. */
+/* Closes the file and frees its buffers, and opens the path again. Nothing else may come between.
+ */
 void tally_log_reader_rest(tally_log_reader *reader);
 tally_status tally_log_reader_wake(tally_log_reader *reader, tally_error *error);
 /* tally_check_within for its file. */

@@ -13,11 +13,11 @@
 #include "formats/input.h"
 #include "view/search.h"
 
-enum { BYTES_IN_MEMORY = 160 << 20, FEWEST_WORKERS = 2, USUAL_MOST_WORKERS = 8 };
+enum { BYTES_IN_MEMORY = 128 << 20, FEWEST_WORKERS = 2, USUAL_MOST_WORKERS = 8 };
 /* In seconds. A run is lively while it is running, and for a while after its files have changed. */
 static const double TURN = 0.25, LIVELY_PAUSE = 0.25, QUIET_PAUSE = 0.75, LIVELY_WHILE = 600;
 static const double SEARCH_PAUSE = 0.4, RETRY_PAUSE = 60;
-/* A search of a large tree, or a read that fails, takes at most a tenth of the time. */
+/* A search of a large tree, or a read that fails, takes at most a tenth of a core. */
 static const double PAUSE_FACTOR = 9;
 
 /* ---- Runs ---- */
@@ -252,7 +252,8 @@ static void *keep_searching(void *context) {
         double cost = tally_read_clock(CLOCK_THREAD_CPUTIME_ID);
         search(board, NULL);
         cost = tally_read_clock(CLOCK_THREAD_CPUTIME_ID) - cost;
-        next = tally_steady_time() + fmax(SEARCH_PAUSE, PAUSE_FACTOR * cost);
+        double waited = tally_steady_time() - now; /* A shared file system gets a rest too. */
+        next = now + waited + fmax(SEARCH_PAUSE, fmax(PAUSE_FACTOR * cost, 2 * waited));
         pthread_mutex_lock(&board->lock);
     }
     return NULL;

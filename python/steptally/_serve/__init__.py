@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -31,7 +32,10 @@ def _listen(host: str, port: str) -> Server:
 def main(root: str, host: str, port: str, *allowed_hosts: str) -> NoReturn:
     server = _listen(host, port)
     server.access = access = Access(server.socket.getsockname(), host, allowed_hosts)
+    # The first search may be long, and Python's handler would wait for its end.
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
     server.board = _core._Board(root)
+    signal.signal(signal.SIGINT, handler)
     with contextlib.suppress(KeyboardInterrupt):
         if not access.is_loopback:
             print(
