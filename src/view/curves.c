@@ -239,9 +239,17 @@ static bool meet_block(tracer *self, const tally_walk *walk, tally_line_list *li
     return true;
 }
 
-static void free_tracer(tracer *self) {
-    free(self->columns);
-    free(self->whole);
+static tally_status trace(tracer *self, const tally_kept *run, tally_line_list *lines,
+                          tally_error *error) {
+    TALLY_SCOPED(tally_walk_free) tally_walk walk = walk_for(self->options);
+    size_t first = lines->count;
+    begin_line(self);
+    do {
+        TALLY_TRY(tally_walk_next(&walk, run, error));
+        if (!meet_block(self, &walk, lines, first))
+            return tally_fail_memory(error);
+    } while (walk.block.values.count);
+    return end_line(self, lines) ? TALLY_OK : tally_fail_memory(error);
 }
 
 tally_status tally_curve_trace(const tally_kept *run, const tally_curve_options *options,
@@ -249,17 +257,12 @@ tally_status tally_curve_trace(const tally_kept *run, const tally_curve_options 
     const tally_store *store = options->superseded ? &run->superseded : &run->live;
     if (!tally_store_summary(store, tally_kept_series(run, options->name)))
         return TALLY_OK;
-    TALLY_SCOPED(tally_walk_free) tally_walk walk = walk_for(options);
-    TALLY_SCOPED(free_tracer) tracer self = {.options = options, .most_whole = 2 * options->width};
-    self.columns = malloc(options->width * sizeof *self.columns);
+    tracer self = {.options = options, .most_whole = 2 * options->width};
+    self.columns = calloc(options->width, sizeof *self.columns);
     self.whole = malloc(self.most_whole * sizeof *self.whole);
-    bool fits = self.columns && self.whole;
-    if (fits)
-        begin_line(&self);
-    for (size_t first = lines->count; fits; fits = meet_block(&self, &walk, lines, first)) {
-        TALLY_TRY(tally_walk_next(&walk, run, error));
-        if (!walk.block.values.count)
-            break;
-    }
-    return fits && end_line(&self, lines) ? TALLY_OK : tally_fail_memory(error);
+    tally_status status =
+        self.columns && self.whole ? trace(&self, run, lines, error) : tally_fail_memory(error);
+    free(self.columns);
+    free(self.whole);
+    return status;
 }

@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tally_board *board;
     if (tally_board_read((char *[]){path, path}, (char *[]){"a", "b"}, 2, NULL, NULL, &board, NULL))
         return 0;
-    TALLY_FREED char *line = strndup((const char *)data, (size_t)(run - data - 1));
+    char *line = strndup((const char *)data, (size_t)(run - data - 1));
     char *rest = line, *route = strsep(&rest, " ");
     tally_parameter given[MOST_PARAMETERS];
     size_t count = 0;
@@ -32,5 +32,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 !memchr(out.data, '<', out.length));
     tally_board_csv(board, given, count, drop_part, NULL, NULL);
     tally_board_free(board);
+    free(line);
     return 0;
 }
