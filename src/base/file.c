@@ -242,6 +242,16 @@ tally_status tally_read_file_within(const char *path, const char *root, size_t l
     return status;
 }
 
+int tally_open_nameless(const char *dir) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/steptally-XXXXXX", dir);
+    tally_hold_standard_descriptors();
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    return fd;
+}
+
 static void forget_temp(tally_temp_file *file) {
     free(file->temp_path);
     free(file->path);

@@ -64,6 +64,9 @@ tally_status tally_read_file(const char *path, size_t limit, tally_buffer *conte
 tally_status tally_read_file_within(const char *path, const char *root, size_t limit,
                                     tally_buffer *content, bool *found, tally_error *error);
 
+/* A new file in `dir` that only this user can read, and that goes when it is closed; or -1. */
+int tally_open_nameless(const char *dir);
+
 /* A hidden file beside `path`, which takes that name once it is complete. All zeros is none. */
 typedef struct tally_temp_file {
     int fd; /* Open for reading and writing. */

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -28,13 +27,7 @@ void tally_shelf_free(tally_shelf *shelf) {
 /* Not /tmp, which is often in memory. */
 static int open_nameless(void) {
     const char *folder = getenv("TMPDIR");
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/steptally-XXXXXX", folder && *folder ? folder : "/var/tmp");
-    tally_hold_standard_descriptors();
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0)
-        unlink(path);
-    return fd;
+    return tally_open_nameless(folder && *folder ? folder : "/var/tmp");
 }
 
 /* False if the item is to stay in memory. One below a block always does. */

@@ -1,5 +1,6 @@
 """What the server answers about finished runs."""
 
+import base64
 import csv
 import io
 import math
@@ -47,6 +48,19 @@ def root(tmp_path_factory):
     with steptally.Run(root / "child") as run:
         run.load_state_dict(state)
         log_steps(run, [9, 8])
+    with steptally.Run(root / "media") as run:
+        for step in range(503):
+            run.log_samples("weights", np.arange(4.0) + step, reduce="histogram")
+            run.commit()
+        run.rewind(502)
+        run.log_text("sample", AWKWARD_NAMES[0])
+        run.log_table("scores", [{"a": 1, "b": "x"}, {"a": math.nan, "b": None}])
+        run.log_image("picture", np.full((2, 3), 200, np.uint8), caption="grey")
+        run.commit()
+    with steptally.Run(root / "restless") as run:
+        for step in range(1001):
+            log_steps(run, [step, -1])
+            run.rewind(step + 1)
     write_table(root / "awkward" / "metrics.csv", **{"=1+1": [1]})
     write_run(root / AWKWARD_NAMES[1], [{AWKWARD_NAMES[0]: 2**62 + 1}])
     return root
@@ -180,6 +194,41 @@ def test_superseded_rows_events_and_parents(server):
     assert (runs["child"]["parent"], runs["parent"]["parent"]) == ({**parent, "step": 3}, None)
     (line,) = server.curve("child", "loss", parents=1)["parents"]
     assert (line["run"], line["x"], line["y"]) == (parent["id"], [0, 1, 2], [5, 4, 3])
+
+
+def test_only_the_latest_events_and_stretches_are_kept(server):
+    run = server.ask("run", run=ids(server, "restless"))
+    assert run["events"] == 1001
+    assert [event["step"] for event in run["latest_events"]] == list(range(2, 1002))
+    curve = server.curve("restless", "loss", superseded=1)
+    assert [event["x"] for event in curve["events"]] == list(range(952, 1002))
+    assert [line["x"] for line in curve["superseded"]] == [[step] for step in range(982, 1002)]
+
+
+def test_attachments_are_listed_and_fetched(server):
+    from PIL import Image
+
+    run = ids(server, "media")
+
+    def contents(name, items):
+        return server.ask("contents", run=run, name=name, items=items)["items"]
+
+    kinds = {"picture": "image", "sample": "text", "scores": "table", "weights": "histogram"}
+    listed = server.ask("names", runs=run)["attachments"]
+    assert {each["name"]: each["kind"] for each in listed} == kinds
+    assert server.ask("attachments", name="weights")["runs"][0]["step"] == list(range(502))
+    assert [
+        (each["item"], each["min"], each["sum"], sum(each["counts"]))
+        for each in contents("weights", "0,501-600")
+    ] == [(0, 0, 6, 4), (501, 501, 2010, 4)]
+    assert len(contents("weights", "0-499")) == 500
+    assert server.fetch("contents", run=run, name="weights", items="0-500").status == 400
+    assert contents("sample", 0)[0]["text"] == AWKWARD_NAMES[0]
+    assert contents("scores", 0)[0]["rows"] == [[1, "x"], ["NaN", None]]
+    (image,) = contents("picture", 0)
+    assert (image["step"], image["type"], image["caption"]) == (502, "image/png", "grey")
+    pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(image["data"]))))
+    assert pixels.tolist() == [[200] * 3] * 2
 
 
 def test_csv_has_every_point_in_the_range(server):
