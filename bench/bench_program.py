@@ -101,6 +101,8 @@ def long_run(folder: Path) -> Iterator[Figure]:
         work, linear = f"{name}, 100 million points", 10 * short[name]
         yield Figure(work, seconds, peer="10 x its time on a tenth", theirs=linear, at_most=1.5)
         yield Figure(f"{work}: peak memory", memory, "B", at_most=100e6)
+    _, memory = time_and_memory("plot", folder, "*", "--against", "elapsed", "--smooth", 0.9)
+    yield Figure("plot, all 100 million points drawn: peak memory", memory, "B", at_most=100e6)
 
 
 def many_runs(folder: Path) -> Iterator[Figure]:

@@ -84,7 +84,7 @@ static ticks logarithmic_ticks(const axis *scale, int wanted) {
     return found;
 }
 
-ticks axis_ticks(const axis *scale, int wanted) {
+static ticks number_ticks(const axis *scale, int wanted) {
     wanted = wanted < 4 ? 4 : wanted > MAX_TICKS / 2 ? MAX_TICKS / 2 : wanted;
     bool spans_a_decade = scale->logarithmic && scale->high / 10 >= scale->low;
     ticks found = spans_a_decade ? logarithmic_ticks(scale, wanted) : even_ticks(scale, wanted);
@@ -93,5 +93,27 @@ ticks axis_ticks(const axis *scale, int wanted) {
         add_tick(&found, scale, scale->low, tally_brief(tally_float(scale->low)));
         add_tick(&found, scale, scale->high, tally_brief(tally_float(scale->high)));
     }
+    return found;
+}
+
+ticks axis_ticks(const axis *scale, int wanted) {
+    static const struct {
+        double seconds;
+        const char *name;
+    } UNITS[] = {{86400, "d"}, {3600, "h"}, {60, "min"}, {1, "s"}};
+    if (!scale->seconds)
+        return number_ticks(scale, wanted);
+    size_t unit = 0;
+    while (unit + 1 < COUNT_OF(UNITS) && scale->high - scale->low < 3 * UNITS[unit].seconds)
+        unit++;
+    double size = UNITS[unit].seconds;
+    ticks found = number_ticks(&(axis){.low = (scale->low - scale->origin) / size,
+                                       .high = (scale->high - scale->origin) / size},
+                               wanted);
+    for (int index = 0; index < found.count; index++) {
+        found.values[index] = scale->origin + found.values[index] * size;
+        found.labels[index] = tally_phrased("%s %s", found.labels[index].text, UNITS[unit].name);
+    }
+    found.width += 1 + (int)strlen(UNITS[unit].name);
     return found;
 }

@@ -9,7 +9,9 @@ enum { MAX_TICKS = 32 };
 typedef struct axis {
     double low, high;
     bool logarithmic;
-    bool whole; /* It counts steps. */
+    bool whole;   /* It counts steps. */
+    bool seconds; /* Its labels are then times since `origin`. */
+    double origin;
 } axis;
 
 typedef struct ticks {

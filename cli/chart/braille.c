@@ -13,6 +13,7 @@ static const char *const MARKERS[LINE_COLORS] = {"•", "+", "o", "*", "#", "=",
 
 typedef struct cell {
     unsigned char dots;
+    bool is_shaded; /* By a band, which shows where there are no dots. */
     size_t line;
 } cell;
 
@@ -57,46 +58,64 @@ static void draw_to(void *context, double x, double y, bool joined) {
     set_dot(sheet, sheet->pen_x = to_x, sheet->pen_y = to_y);
 }
 
-/* How far a bucket's raw values reach from its smoothed ones, as a part of the chart's height. */
-static double reach(const chart *figure, const chart_line *line, size_t index) {
-    const tally_bucket *raw = &line->raw.buckets[index];
-    if (!raw->count)
-        return 0;
-    double middle = axis_place(&figure->values, tally_bucket_mean(&line->smoothed.buckets[index]));
-    return fmax(axis_place(&figure->values, raw->high.value) - middle,
-                middle - axis_place(&figure->values, raw->low.value));
+/* How far a point is from the smoothed line, as a part of the chart's height. */
+static double reach(const chart *figure, const tally_line_point *point) {
+    return isfinite(point->y) ? fabs(axis_place(&figure->values, point->y) -
+                                     axis_place(&figure->values, point->smoothed))
+                              : 0;
 }
 
 /* Dots are too coarse to show all raw values behind a smoothed line, so only spikes are drawn. */
-static void draw_spikes(canvas *sheet, const chart *figure, const chart_line *line) {
-    enum { NEIGHBOURS = 16, TIMES_THE_USUAL = 4 };
-    size_t count = line->raw.count;
-    for (size_t index = 0; index < count; index++) {
-        double own = reach(figure, line, index), total = 0;
+static void draw_spikes(canvas *sheet, const chart *figure, const tally_line *raw) {
+    enum { NEIGHBOURS = 24, TIMES_THE_USUAL = 4 };
+    for (size_t index = 0; index < raw->count; index++) {
+        const tally_line_point *tip = &raw->points[index];
+        double own = reach(figure, tip), total = 0;
         if (own * sheet->height < 1)
             continue;
         size_t first = index > NEIGHBOURS ? index - NEIGHBOURS : 0, end = first;
-        for (; end < count && end <= index + NEIGHBOURS; end++)
-            total += reach(figure, line, end);
+        for (; end < raw->count && end <= index + NEIGHBOURS; end++)
+            total += reach(figure, &raw->points[end]);
         if (own * (double)(end - first) < TIMES_THE_USUAL * total)
             continue;
-        const tally_bucket *raw = &line->raw.buckets[index];
-        double middle = tally_bucket_mean(&line->smoothed.buckets[index]);
-        tally_sample tip =
-            raw->high.value - middle > middle - raw->low.value ? raw->high : raw->low;
-        double x = axis_place(&figure->steps, (double)tip.step);
-        draw_to(sheet, x, axis_place(&figure->values, middle), false);
-        draw_to(sheet, x, axis_place(&figure->values, tip.value), true);
+        double x = axis_place(&figure->x, tip->x);
+        draw_to(sheet, x, axis_place(&figure->values, tip->smoothed), false);
+        draw_to(sheet, x, axis_place(&figure->values, tip->y), true);
+    }
+}
+
+static void shade(canvas *sheet, int column, double low, double high) {
+    for (int row = dot_down(sheet, high) / DOTS_DOWN;
+         low < high && row <= dot_down(sheet, low) / DOTS_DOWN; row++)
+        sheet->cells[row * sheet->width + column] = (cell){.is_shaded = true, .line = sheet->line};
+}
+
+static void draw_band(canvas *sheet, const chart *figure, const tally_band *band) {
+    int before = sheet->width;
+    double low_before = 0, high_before = 0, x, low, high;
+    for (size_t index = 0; index < band->count; index++) {
+        if (!chart_band_place(figure, &band->points[index], &x, &low, &high)) {
+            before = sheet->width;
+            continue;
+        }
+        int column = dot_across(sheet, x) / DOTS_ACROSS;
+        for (int between = before + 1; between < column; between++) {
+            double share = (double)(between - before) / (column - before);
+            shade(sheet, between, low_before + share * (low - low_before),
+                  high_before + share * (high - high_before));
+        }
+        shade(sheet, before = column, low_before = low, high_before = high);
     }
 }
 
 static void draw_lines(canvas *sheet, const chart *figure) {
-    bool smooth = figure->smoothing > 0;
+    for (sheet->line = 0; sheet->line < figure->line_count; sheet->line++)
+        draw_band(sheet, figure, &figure->lines[sheet->line].band);
     for (sheet->line = 0; sheet->line < figure->line_count; sheet->line++) {
         const chart_line *line = &figure->lines[sheet->line];
-        chart_trace(figure, smooth ? &line->smoothed : &line->raw, draw_to, sheet);
-        if (smooth)
-            draw_spikes(sheet, figure, line);
+        chart_trace(figure, chart_shown(line), draw_to, sheet);
+        if (figure->curves.smoothing > 0)
+            draw_spikes(sheet, figure, &line->raw);
     }
 }
 
@@ -105,10 +124,12 @@ static bool uses_markers(const chart *figure) {
 }
 
 static void print_cells(const chart *figure, const cell *cells, int count) {
-    while (count && !cells[count - 1].dots)
+    while (count && !cells[count - 1].dots && !cells[count - 1].is_shaded)
         count--;
     for (const cell *at = cells; at < cells + count; at++) {
-        if (!at->dots)
+        if (!at->dots && at->is_shaded)
+            print(line_style(at->line), "░");
+        else if (!at->dots)
             print_spaces(1);
         else if (uses_markers(figure))
             print(PLAIN, "%s", MARKERS[at->line % LINE_COLORS]);
@@ -130,15 +151,15 @@ static void print_canvas(const canvas *sheet, const chart *figure, const ticks *
     }
 }
 
-static int column_of(const canvas *sheet, const chart *figure, double step) {
-    return dot_across(sheet, axis_place(&figure->steps, step)) / DOTS_ACROSS;
+static int column_of(const canvas *sheet, const chart *figure, double x) {
+    return dot_across(sheet, axis_place(&figure->x, x)) / DOTS_ACROSS;
 }
 
-static void print_step_axis(const canvas *sheet, const chart *figure, int margin) {
+static void print_x_axis(const canvas *sheet, const chart *figure, int margin) {
     enum { RULE, TICK, NONFINITE };
     char *kinds = allocate((size_t)sheet->width, 1);
     tally_buffer labels = {0};
-    ticks marks = axis_ticks(&figure->steps, sheet->width / 14);
+    ticks marks = axis_ticks(&figure->x, sheet->width / 14);
     for (int index = 0; index < marks.count; index++) {
         int column = column_of(sheet, figure, marks.values[index]);
         int length = (int)strlen(marks.labels[index].text), end = margin + 2 + sheet->width;
@@ -150,11 +171,10 @@ static void print_step_axis(const canvas *sheet, const chart *figure, int margin
         }
     }
     for (size_t index = 0; index < figure->line_count; index++) {
-        const tally_thinning *raw = &figure->lines[index].raw;
-        for (size_t at = 0; at < raw->count; at++)
-            if (raw->buckets[at].has_nonfinite)
-                kinds[column_of(sheet, figure, (double)raw->buckets[at].nonfinite_step)] =
-                    NONFINITE;
+        const tally_line *shown = chart_shown(&figure->lines[index]);
+        for (size_t at = 0; at < shown->count; at++)
+            if (!isfinite(shown->points[at].y))
+                kinds[column_of(sheet, figure, shown->points[at].x)] = NONFINITE;
     }
     print(FAINT, "%*s └", margin, "");
     for (int column = 0; column < sheet->width; column++) {
@@ -173,7 +193,7 @@ static void print_legend(const chart *figure, int indent, int width) {
     enum { KEY_WIDTH = 3, GAP = 4 };
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
-        tally_phrase last = line->count ? tally_brief(line->last) : (tally_phrase){"no points"};
+        tally_phrase last = chart_last(line);
         tally_phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
         int fixed =
             KEY_WIDTH + 1 + shown_width(last.text) + (*note.text ? 1 + shown_width(note.text) : 0);
@@ -200,14 +220,14 @@ void chart_print(const chart *figure, int width, int height) {
     sheet.cells = allocate((size_t)sheet.width * (size_t)height, sizeof *sheet.cells);
     draw_lines(&sheet, figure);
 
-    tally_phrase subtitle = chart_subtitle(figure);
+    char *subtitle = chart_subtitle(figure);
     print_spaces(margin + 2);
-    if (print_within(BOLD, figure->title, sheet.width) + 2 + shown_width(subtitle.text) <=
-        sheet.width)
-        print(FAINT, "  %s", subtitle.text);
+    if (print_within(BOLD, figure->title, sheet.width) + 2 + shown_width(subtitle) <= sheet.width)
+        print(FAINT, "  %s", subtitle);
     end_line();
     print_canvas(&sheet, figure, &marks, margin);
-    print_step_axis(&sheet, figure, margin);
+    print_x_axis(&sheet, figure, margin);
     print_legend(figure, margin + 2, width);
+    free(subtitle);
     free(sheet.cells);
 }

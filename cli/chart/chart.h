@@ -1,48 +1,62 @@
-/* A line chart: filled point by point, then drawn in the terminal or as SVG. Also sparklines. */
+/* A line chart: filled from the view's curves, then drawn in the terminal or as SVG. Also
+ * sparklines. */
 #ifndef CLI_CHART_CHART_H
 #define CLI_CHART_CHART_H
 
 #include "chart/axis.h"
 #include "text/text.h"
-#include "view/smoothing.h"
+#include "view/groups.h"
 #include "view/thinning.h"
 
 enum { MAX_LINES = 256, WIDEST_SPARKLINE = 32 };
 
 typedef struct chart_line {
     char *label;
-    tally_thinning raw;
-    tally_thinning smoothed; /* The same buckets as `raw`; none without smoothing. */
-    tally_average average;
+    tally_line raw;      /* None for a mean. */
+    tally_line smoothed; /* Or the mean. None for a run without smoothing. */
+    tally_band band;
+    size_t run_count;    /* Of a mean; else 0. */
+    size_t ending_count; /* Of those, the runs that reach its last x. */
+    bool has_points;
     tally_value last;
-    int64_t count;
-    int64_t nonfinite_count;
-    int64_t first_nonfinite_step;
+    int64_t nonfinite_count, first_nonfinite_step;
 } chart_line;
 
 typedef struct chart {
     const char *title;
-    double smoothing;   /* The weight that the moving average keeps at each point; 0 for none. */
-    axis steps, values; /* Each starts empty, from INFINITY to -INFINITY. */
+    /* Of all lines. Set the axis, the width and the smoothing, and the range once it is known. */
+    tally_curve_options curves;
+    const char *mean_over; /* A setting's key, or NULL. */
+    axis x, values;        /* The values start empty, from INFINITY to -INFINITY. */
     chart_line *lines;
     size_t line_count, line_capacity;
     int64_t not_positive_count; /* Points that a logarithmic axis has no place for. */
 } chart;
 
-/* Gives the line's index. */
-size_t chart_add_line(chart *figure);
-/* A point that is not `visible` only moves the average, so that a range is a cut of the whole. */
-void chart_add_point(chart *figure, size_t index, int64_t step, tally_value value, bool visible);
+/* Sets the x axis. */
+void chart_set_range(chart *figure, tally_range range);
+/* Each takes over `label`. `options` are the chart's, with a name and the steps. */
+void chart_add_run(chart *figure, char *label, const tally_kept *run, tally_curve_options options);
+void chart_add_mean(chart *figure, char *label, const tally_kept *const *runs, size_t count,
+                    tally_curve_options options);
 
-/* What stands after the title, and after a line's label. */
-tally_phrase chart_subtitle(const chart *figure);
+static inline const tally_line *chart_shown(const chart_line *line) {
+    return line->smoothed.points ? &line->smoothed : &line->raw;
+}
+
+/* What stands after the title, as a new string; and after a line's label and last value. */
+char *chart_subtitle(const chart *figure);
+tally_phrase chart_last(const chart_line *line);
 tally_phrase chart_nonfinite_note(const chart_line *line);
 
 /* Calls `visit` with each point's place, from 0 to 1 on both axes. `joined` is false where the
  * line starts, and after a stretch with no finite value. */
 typedef void chart_visitor(void *context, double x, double y, bool joined);
-void chart_trace(const chart *figure, const tally_thinning *thinned, chart_visitor *visit,
-                 void *context);
+void chart_trace(const chart *figure, const tally_line *line, chart_visitor *visit, void *context);
+
+/* The places of a band's point. False if it has none. */
+bool chart_band_place(const chart *figure, const tally_band_point *point, double *x, double *low,
+                      double *high);
 
 /* The size is in characters, and in pixels. */
 void chart_print(const chart *figure, int width, int height);

@@ -37,7 +37,7 @@ static void add_span(tally_buffer *markup, const char *color, const char *attrib
 
 static void add_axes(const picture *image, const ticks *values) {
     const chart *figure = image->figure;
-    ticks steps = axis_ticks(&figure->steps, (int)image->width / 110);
+    ticks steps = axis_ticks(&figure->x, (int)image->width / 110);
     tally_put_format(image->markup, "<g fill=\"%s\" font-size=\"12\">\n", MUTED);
     for (int index = 0; index < values->count; index++) {
         double y = pixel_y(image, axis_place(&figure->values, values->values[index]));
@@ -49,7 +49,7 @@ static void add_axes(const picture *image, const ticks *values) {
     }
     double base = pixel_y(image, 0) + 8;
     for (int index = 0; index < steps.count; index++) {
-        double x = pixel_x(image, axis_place(&figure->steps, steps.values[index]));
+        double x = pixel_x(image, axis_place(&figure->x, steps.values[index]));
         tally_put_format(image->markup,
                          "<path d=\"M%.1f %.1fv5\" stroke=\"%s\"/>"
                          "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
@@ -71,19 +71,35 @@ static void add_dot(void *context, double x, double y, bool joined) {
     add_vertex(context, x, y, false);
 }
 
-static void add_path(picture *image, const tally_thinning *thinned, chart_visitor *visit,
+static void add_path(picture *image, const tally_line *line, chart_visitor *visit,
                      const char *color, const char *attributes) {
     tally_put_format(image->markup, "<path stroke=\"%s\" %s d=\"", color, attributes);
-    chart_trace(image->figure, thinned, visit, image);
+    chart_trace(image->figure, line, visit, image);
     tally_put_text(image->markup, "\"/>\n");
 }
 
-static void add_nonfinite_marks(const picture *image, const tally_thinning *raw) {
+/* A shape for each stretch of points that have a place: along the top, and back below. */
+static void add_band(const picture *image, const tally_band *band, const char *color) {
+    tally_put_format(image->markup, "<path class=\"band\" fill=\"%s\" opacity=\"0.18\" d=\"",
+                     color);
+    double x, low, high;
+    for (size_t first = 0, end = 0; first < band->count; first = ++end) {
+        for (; end < band->count &&
+               chart_band_place(image->figure, &band->points[end], &x, &low, &high);
+             end++)
+            add_vertex((void *)image, x, high, end > first);
+        for (size_t at = end; at-- > first;)
+            if (chart_band_place(image->figure, &band->points[at], &x, &low, &high))
+                add_vertex((void *)image, x, low, true);
+    }
+    tally_put_text(image->markup, "\"/>\n");
+}
+
+static void add_nonfinite_marks(const picture *image, const tally_line *line) {
     double previous = -INFINITY;
-    for (size_t index = 0; index < raw->count; index++) {
-        const tally_bucket *part = &raw->buckets[index];
-        double x = pixel_x(image, axis_place(&image->figure->steps, (double)part->nonfinite_step));
-        if (!part->has_nonfinite || x - previous < 10)
+    for (size_t index = 0; index < line->count; index++) {
+        double x = pixel_x(image, axis_place(&image->figure->x, line->points[index].x));
+        if (isfinite(line->points[index].y) || x - previous < 10)
             continue;
         tally_put_format(
             image->markup,
@@ -95,23 +111,26 @@ static void add_nonfinite_marks(const picture *image, const tally_thinning *raw)
 
 static void add_lines(picture *image) {
     const chart *figure = image->figure;
-    bool smooth = figure->smoothing > 0;
+    bool smooth = figure->curves.smoothing > 0;
     tally_put_text(image->markup,
                    "<g fill=\"none\" stroke-width=\"1.75\" stroke-linejoin=\"round\" "
                    "stroke-linecap=\"round\">\n");
-    for (size_t index = 0; smooth && index < figure->line_count; index++)
-        add_path(image, &figure->lines[index].raw, add_vertex, color_of(index),
-                 "stroke-width=\"1\" opacity=\"0.25\"");
     for (size_t index = 0; index < figure->line_count; index++) {
-        const chart_line *line = &figure->lines[index];
-        const tally_thinning *shown = smooth ? &line->smoothed : &line->raw;
-        bool is_dense = !smooth && (double)shown->count > image->width / 2;
+        if (figure->lines[index].run_count)
+            add_band(image, &figure->lines[index].band, color_of(index));
+        else if (smooth)
+            add_path(image, &figure->lines[index].raw, add_vertex, color_of(index),
+                     "stroke-width=\"1\" opacity=\"0.25\"");
+    }
+    for (size_t index = 0; index < figure->line_count; index++) {
+        const tally_line *shown = chart_shown(&figure->lines[index]);
+        bool is_dense = !smooth && (double)shown->count_in_range > image->width / 2;
         add_path(image, shown, add_vertex, color_of(index),
                  is_dense ? "class=\"line\" stroke-width=\"1\" opacity=\"0.85\""
                           : "class=\"line\"");
         if (shown->count <= FEW_POINTS)
             add_path(image, shown, add_dot, color_of(index), "stroke-width=\"5.5\"");
-        add_nonfinite_marks(image, &line->raw);
+        add_nonfinite_marks(image, shown);
     }
     tally_put_text(image->markup, "</g>\n");
 }
@@ -122,7 +141,7 @@ static int add_legend(tally_buffer *markup, const chart *figure, int left, int r
     int x = left, y = LEGEND_LINE;
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
-        tally_phrase last = line->count ? tally_brief(line->last) : (tally_phrase){"no points"};
+        tally_phrase last = chart_last(line);
         tally_phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
         int width = KEY_WIDTH + CHARACTER * (shown_width(line->label) + 1 + shown_width(last.text) +
                                              (*note.text ? 1 + shown_width(note.text) : 0));
@@ -152,7 +171,9 @@ static void add_heading(tally_buffer *markup, const chart *figure, int left) {
                      "<text x=\"%d\" y=\"36\">",
                      left);
     add_span(markup, INK, " font-size=\"17\" font-weight=\"600\"", figure->title);
-    add_span(markup, MUTED, " dx=\"10\"", chart_subtitle(figure).text);
+    char *subtitle = chart_subtitle(figure);
+    add_span(markup, MUTED, " dx=\"10\"", subtitle);
+    free(subtitle);
     tally_put_text(markup, "</text>\n");
 }
 

@@ -2,6 +2,7 @@
 
 #include "arguments/patterns.h"
 #include "commands/commands.h"
+#include "runs/columns.h"
 #include "runs/difference.h"
 #include "runs/source.h"
 #include "terminal/table.h"
@@ -16,16 +17,25 @@ typedef struct comparison {
     difference *differences; /* Of each run from the first; NULL without --exact. */
     bool has_difference;
     strings labels, names;
+    result_columns results;
+    bool has_best;
     tally_config_table configs;
     bool all; /* Also show what is the same. */
 } comparison;
 
-static bool result_differs(const comparison *runs, const char *name) {
-    const tally_series_overview *first = tally_overview_find(runs->seen[0], name);
+/* NULL if the run lacks it. */
+static const tally_mark *result_of(const comparison *runs, size_t item, size_t run) {
+    const result_column *column = &runs->results.items[item];
+    const tally_series_overview *series = tally_overview_find(runs->seen[run], column->series);
+    return series ? tally_result(&series->summary, column->kind) : NULL;
+}
+
+static bool result_differs(const comparison *runs, size_t item) {
+    const tally_mark *first = result_of(runs, item, 0);
     for (size_t run = 1; run < runs->count; run++) {
-        const tally_series_overview *other = tally_overview_find(runs->seen[run], name);
-        if (!first || !other || first->summary.last.step != other->summary.last.step ||
-            !tally_same_value(first->summary.last.value, other->summary.last.value))
+        const tally_mark *other = result_of(runs, item, run);
+        if (!first || !other || first->step != other->step ||
+            !tally_same_value(first->value, other->value))
             return true;
     }
     return false;
@@ -47,32 +57,24 @@ static void finish_table(table *grid, size_t same, const char *noun) {
               has_lines ? "" : ".");
 }
 
-static void print_configs(const comparison *runs) {
-    table grid = {0};
-    size_t same = 0;
-    table_add_column(&grid, "config", COLUMN_SHRINKS);
-    for (size_t run = 0; run < runs->count; run++)
-        table_add_column(&grid, runs->labels.items[run], COLUMN_SHRINKS);
-    for (size_t index = 0; index < runs->configs.count; index++) {
-        const tally_config_line *line = &runs->configs.lines[index];
-        if (!line->differs && !runs->all) {
-            same++;
-            continue;
-        }
-        table_add(&grid, line->differs ? PLAIN : FAINT, "%s", line->key);
-        for (size_t run = 0; run < runs->count; run++)
-            table_add(&grid, line->differs && line->texts[run] ? line_style(run) : FAINT, "%s",
-                      line->texts[run] ? line->texts[run] : "-");
-    }
-    finish_table(&grid, same, "setting");
-    end_line();
-}
+/* A setting or a result that is shown. */
+typedef struct shown_item {
+    const char *title;
+    size_t index;
+    bool differs, steps_differ;
+} shown_item;
+
+typedef struct section {
+    const char *title, *noun;
+    bool has_results; /* Else settings. */
+    shown_item *items;
+    size_t count, same_count;
+} section;
 
 /* How far a result is from the first run's. */
-static void add_change(table *grid, const tally_series_overview *first,
-                       const tally_series_overview *other) {
-    double from = first ? tally_to_double(first->summary.last.value) : NAN;
-    double change = other ? tally_to_double(other->summary.last.value) - from : NAN;
+static void add_change(table *grid, const tally_mark *first, const tally_mark *other) {
+    double from = first ? tally_to_double(first->value) : NAN;
+    double change = other ? tally_to_double(other->value) - from : NAN;
     if (!isfinite(change) || change == 0)
         table_add(grid, FAINT, "%s", "");
     else if (fabs(change) >= 10 * fabs(from) || fabs(change) < 1e-3 * fabs(from))
@@ -81,43 +83,88 @@ static void add_change(table *grid, const tally_series_overview *first,
         table_add(grid, FAINT, "%+.1f%%", 100 * change / fabs(from));
 }
 
-static void add_result(table *grid, const comparison *runs, const char *name, bool differs) {
-    const tally_series_overview *first = tally_overview_find(runs->seen[0], name);
-    bool steps_differ = false;
-    for (size_t run = 1; first && run < runs->count; run++) {
-        const tally_series_overview *other = tally_overview_find(runs->seen[run], name);
-        steps_differ |= other && other->summary.last.step != first->summary.last.step;
+static void add_cells(table *grid, const comparison *runs, const section *part,
+                      const shown_item *item, size_t run) {
+    style look = item->differs ? line_style(run) : FAINT;
+    if (!part->has_results) {
+        table_add_setting(grid, look, runs->configs.lines[item->index].texts[run]);
+        return;
     }
-    table_add(grid, differs ? PLAIN : FAINT, "%s", name);
-    for (size_t run = 0; run < runs->count; run++) {
-        const tally_series_overview *series = tally_overview_find(runs->seen[run], name);
-        table_add_value(grid, differs ? line_style(run) : FAINT,
-                        series ? &series->summary.last.value : NULL);
-        if (series && steps_differ)
-            table_add(grid, FAINT, "@%s", tally_grouped(series->summary.last.step).text);
-        else
-            table_add(grid, FAINT, "%s", "");
-        add_change(grid, first, series);
+    const tally_mark *result = result_of(runs, item->index, run);
+    table_add_value(grid, look, result ? &result->value : NULL);
+    if (result && item->steps_differ)
+        table_add(grid, FAINT, "@%s", tally_grouped(result->step).text);
+    else
+        table_add(grid, FAINT, "%s", "");
+    add_change(grid, result_of(runs, item->index, 0), result);
+}
+
+/* It has a column for each run, or if it is turned, a line. */
+static table make_table(const comparison *runs, const section *part, bool turned) {
+    table grid = {.wraps = true};
+    size_t columns = turned ? part->count : runs->count, lines = turned ? runs->count : part->count;
+    table_add_column(&grid, part->title, COLUMN_SHRINKS);
+    for (size_t column = 0; column < columns; column++) {
+        table_add_column(&grid, turned ? part->items[column].title : runs->labels.items[column],
+                         COLUMN_SHRINKS | (part->has_results ? COLUMN_RIGHT : 0));
+        if (part->has_results) {
+            table_add_column(&grid, "", COLUMN_JOINED | COLUMN_OPTIONAL);
+            table_add_column(&grid, "", COLUMN_JOINED | COLUMN_OPTIONAL | COLUMN_RIGHT);
+        }
     }
+    for (size_t line = 0; line < lines; line++) {
+        table_add(&grid, turned || part->items[line].differs ? PLAIN : FAINT, "%s",
+                  turned ? runs->labels.items[line] : part->items[line].title);
+        for (size_t column = 0; column < columns; column++)
+            add_cells(&grid, runs, part, &part->items[turned ? column : line],
+                      turned ? line : column);
+    }
+    return grid;
+}
+
+static void add_item(section *part, const comparison *runs, shown_item item) {
+    if (item.differs || runs->all)
+        part->items[part->count++] = item;
+    else
+        part->same_count++;
+}
+
+/* Frees its items. */
+static void print_section(const comparison *runs, section *part) {
+    table grid = make_table(runs, part, false);
+    if (part->count && part->count < runs->count && table_width(&grid) > terminal_width()) {
+        table_free(&grid);
+        grid = make_table(runs, part, true);
+    }
+    finish_table(&grid, part->same_count, part->noun);
+    free(part->items);
+}
+
+static void print_configs(const comparison *runs) {
+    section part = {"config", "setting",
+                    .items = allocate(runs->configs.count, sizeof(shown_item))};
+    for (size_t index = 0; index < runs->configs.count; index++) {
+        const tally_config_line *line = &runs->configs.lines[index];
+        add_item(&part, runs, (shown_item){line->key, index, line->differs, false});
+    }
+    print_section(runs, &part);
+    end_line();
 }
 
 static void print_results(const comparison *runs) {
-    table grid = {0};
-    size_t same = 0;
-    table_add_column(&grid, "last value", COLUMN_SHRINKS);
-    for (size_t run = 0; run < runs->count; run++) {
-        table_add_column(&grid, runs->labels.items[run], COLUMN_RIGHT | COLUMN_SHRINKS);
-        table_add_column(&grid, "", COLUMN_JOINED | COLUMN_OPTIONAL);
-        table_add_column(&grid, "", COLUMN_JOINED | COLUMN_OPTIONAL | COLUMN_RIGHT);
+    const char *noun = runs->has_best ? "result" : "last value";
+    section part = {noun, noun, true, .items = allocate(runs->results.count, sizeof(shown_item))};
+    for (size_t index = 0; index < runs->results.count; index++) {
+        shown_item item = {runs->results.items[index].title, index, result_differs(runs, index),
+                           false};
+        const tally_mark *first = result_of(runs, index, 0);
+        for (size_t run = 1; first && run < runs->count; run++) {
+            const tally_mark *other = result_of(runs, index, run);
+            item.steps_differ |= other && other->step != first->step;
+        }
+        add_item(&part, runs, item);
     }
-    for (size_t index = 0; index < runs->names.count; index++) {
-        bool differs = result_differs(runs, runs->names.items[index]);
-        if (differs || runs->all)
-            add_result(&grid, runs, runs->names.items[index], differs);
-        else
-            same++;
-    }
-    finish_table(&grid, same, "last value");
+    print_section(runs, &part);
     if (!runs->names.count)
         print(PLAIN, "No values have been logged.\n");
 }
@@ -172,15 +219,14 @@ static void json_add_differences(tally_json *document, const comparison *runs) {
 
 static void json_add_results(tally_json *document, const comparison *runs) {
     tally_json_open(document, "results", '{');
-    for (size_t index = 0; index < runs->names.count; index++) {
-        const char *name = runs->names.items[index];
-        if (!runs->all && !result_differs(runs, name))
+    for (size_t index = 0; index < runs->results.count; index++) {
+        if (!runs->all && !result_differs(runs, index))
             continue;
-        tally_json_open(document, name, '[');
+        tally_json_open(document, runs->results.items[index].title, '[');
         for (size_t run = 0; run < runs->count; run++) {
-            const tally_series_overview *series = tally_overview_find(runs->seen[run], name);
-            if (series)
-                tally_json_add_mark(document, NULL, series->summary.last);
+            const tally_mark *result = result_of(runs, index, run);
+            if (result)
+                tally_json_add_mark(document, NULL, *result);
             else
                 tally_json_string(document, NULL, NULL);
         }
@@ -237,9 +283,53 @@ static void read_run(comparison *runs, size_t run, tally_overview_options option
         source_close(opened);
 }
 
+/* Which series --exact goes through depends on whether any is really named min:NAME. */
+static void look_up_names(const strings *paths, strings *names) {
+    for (size_t run = 0; run < paths->count; run++) {
+        source opened = source_open(paths->items[run]);
+        const tally_row *latest;
+        tally_error error;
+        require_ok(tally_reader_summarize(opened.reader, &latest, &error), &error);
+        source_add_names(&opened, names);
+        tally_reader_free(opened.reader);
+    }
+}
+
+static int by_series(const void *first, const void *second) {
+    const result_column *left = first, *right = second;
+    int order = tally_compare_names(left->series, right->series);
+    return order ? order : (int)left->kind - (int)right->kind;
+}
+
+static void settle_results(comparison *runs, selection chosen, const strings *all_names) {
+    result_columns all =
+        chosen.patterns->count
+            ? choose_results(chosen.patterns, all_names)
+            : choose_results(&(strings){(char *[]){"*"}, all_names->count > 0, 0}, all_names);
+    runs->results = (result_columns){all.items, 0, all.capacity};
+    for (size_t index = 0; index < all.count; index++) {
+        result_column column = all.items[index];
+        if (strings_contain(&runs->names, column.series) &&
+            !matches_any(chosen.excluded, column.title)) {
+            all.items[runs->results.count++] = column;
+            runs->has_best |= column.kind != TALLY_RESULT_LAST;
+        } else {
+            free(column.title);
+        }
+    }
+    if (all.items)
+        qsort(all.items, runs->results.count, sizeof *all.items, by_series);
+}
+
 static void read_runs(comparison *runs, const strings *paths, selection chosen) {
-    tally_overview_options options = {.choice = choice_of(&chosen)};
-    strings all_names = {0};
+    strings all_names = {0}, wanted = series_patterns(chosen.patterns, &all_names);
+    if (runs->differences && wanted.count > chosen.patterns->count) {
+        look_up_names(paths, &all_names);
+        strings_free(&wanted);
+        wanted = series_patterns(chosen.patterns, &all_names);
+    }
+    selection series = {&wanted, chosen.excluded};
+    tally_overview_options options = {.choice = choice_of(&series)};
     runs->count = runs->configs.run_count = paths->count;
     runs->labels = label_runs(paths->items, paths->count);
     runs->runs = allocate(paths->count, sizeof *runs->runs);
@@ -251,16 +341,22 @@ static void read_runs(comparison *runs, const strings *paths, selection chosen) 
     source_close(&runs->runs[0]);
     strings_sort(&runs->names);
     strings_sort(&all_names);
-    require_matches(chosen.patterns, &all_names);
+    settle_results(runs, chosen, &all_names);
+    strings_free(&wanted);
     strings_free(&all_names);
 }
 
 static int compare(const arguments *given) {
     static comparison runs;
+    static strings paths;
+    paths = runs_in(&given->operands);
+    if (paths.count < 2)
+        fail("compare takes two runs or more, or a folder of them, but was given only %s",
+             paths.items[0]);
     runs.all = option_is_set(given, "all");
     if (option_is_set(given, "exact"))
-        runs.differences = allocate(given->operands.count, sizeof *runs.differences);
-    read_runs(&runs, &given->operands,
+        runs.differences = allocate(paths.count, sizeof *runs.differences);
+    read_runs(&runs, &paths,
               (selection){.patterns = option_values(given, "metric"),
                           .excluded = option_values(given, "exclude")});
     if (option_is_set(given, "json"))
@@ -272,11 +368,13 @@ static int compare(const arguments *given) {
 
 const command COMPARE_COMMAND = {
     .name = "compare",
-    .operands = "PATH PATH...",
+    .operands = "PATH...",
     .summary = "Show what differs between runs, in config and in results",
-    .details = "With --exact, each run is compared with the first, point by point, by step and\n"
+    .details = "A PATH may be a folder of runs. -m min:NAME and -m max:NAME show best values.\n"
+               "With --exact, each run is compared with the first, point by point, by step and\n"
                "value, and the exit status is 1 if any differs.\n",
     .examples = "  steptally compare runs/baseline runs/warmup\n"
+                "  steptally compare runs -m min:val/loss\n"
                 "  steptally compare --exact runs/whole runs/resumed -x '*/rate'\n",
     .options = {{"exact", 0, NULL, "Name the first step where the runs differ"},
                 {"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},

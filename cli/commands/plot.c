@@ -4,20 +4,13 @@
 #include <unistd.h>
 
 #include "arguments/patterns.h"
-#include "chart/chart.h"
 #include "commands/commands.h"
 #include "files/output.h"
+#include "runs/curves.h"
 #include "runs/source.h"
 
-enum { UNSEEN = 0, PASSED_OVER = -1 };
+enum { FEWEST_COLUMNS = 512, MOST_COLUMNS = 2048 }; /* To which a long line is thinned. */
 enum { PIPE_WIDTH = 100, USUAL_HEIGHT = 18, PICTURE_WIDTH = 880, PICTURE_HEIGHT = 460 };
-
-typedef struct plot_plan {
-    const char *pattern;
-    int64_t first_step, last_step;
-    strings line_runs, line_series; /* By line, for its label. */
-    strings names;                  /* Of all series, for a suggestion. */
-} plot_plan;
 
 /* A whole number, also as 5e3, 20k or 1.5M. */
 static bool parse_step(const char *word, int64_t *step) {
@@ -47,75 +40,7 @@ static void parse_range(const char *range, plot_plan *plan) {
     free(first);
 }
 
-/* Gives 1 plus the index of a new line, or PASSED_OVER. */
-static int line_for(chart *figure, plot_plan *plan, const char *label, const char *name) {
-    if (!matches(plan->pattern, name))
-        return PASSED_OVER;
-    if (figure->line_count == MAX_LINES)
-        fail("a chart holds %d lines at most; choose fewer runs or series, or use steptally report",
-             MAX_LINES);
-    strings_add(&plan->line_runs, label);
-    strings_add(&plan->line_series, name);
-    return 1 + (int)chart_add_line(figure);
-}
-
-static void read_run(chart *figure, plot_plan *plan, const char *path, const char *label) {
-    source run = source_open(path);
-    int *lines = NULL; /* By series number. */
-    size_t capacity = 0;
-    for (const tally_row *row; (row = source_next_row(&run));) {
-        bool visible = row->step >= plan->first_step && row->step <= plan->last_step;
-        for (const tally_point *point = row->points; point < row->points + row->count; point++) {
-            RESERVE(lines, capacity, (size_t)point->series + 1);
-            int *line = &lines[point->series];
-            if (*line == UNSEEN)
-                *line = line_for(figure, plan, label, point->name);
-            if (*line != PASSED_OVER)
-                chart_add_point(figure, (size_t)*line - 1, row->step, point->value, visible);
-        }
-    }
-    free(lines);
-    source_add_names(&run, &plan->names);
-    source_close(&run);
-}
-
-/* A label says only what tells the lines apart. */
-static void label_lines(chart *figure, const plot_plan *plan, size_t run_count) {
-    bool one_series = true;
-    for (size_t index = 1; index < figure->line_count; index++)
-        one_series &= strcmp(plan->line_series.items[index], plan->line_series.items[0]) == 0;
-    figure->title = one_series ? plan->line_series.items[0] : plan->pattern;
-    for (size_t index = 0; index < figure->line_count; index++) {
-        const char *run = plan->line_runs.items[index], *series = plan->line_series.items[index];
-        figure->lines[index].label = one_series       ? duplicate(run)
-                                     : run_count == 1 ? duplicate(series)
-                                                      : formatted("%s: %s", run, series);
-    }
-}
-
-static void read_runs(chart *figure, plot_plan *plan, const strings *paths) {
-    strings labels = label_runs(paths->items, paths->count), lacking = {0};
-    for (size_t index = 0; index < paths->count; index++) {
-        size_t lines_before = figure->line_count;
-        read_run(figure, plan, paths->items[index], labels.items[index]);
-        if (figure->line_count == lines_before)
-            strings_add(&lacking, paths->items[index]);
-    }
-    strings_sort(&plan->names);
-    if (!plan->line_series.items && tally_is_run(plan->pattern))
-        fail("%s is a run; after the runs, plot takes the NAME of a series", plan->pattern);
-    if (!plan->line_series.items)
-        fail("%s", explain_no_match(plan->pattern, &plan->names));
-    for (size_t index = 0; index < lacking.count; index++)
-        notify("%s has no series \"%s\"", lacking.items[index], plan->pattern);
-    label_lines(figure, plan, paths->count);
-    strings_free(&labels);
-    strings_free(&lacking);
-}
-
-static void check_points(chart *figure, const char *range) {
-    if (figure->steps.low > figure->steps.high)
-        fail("\"%s\" has no points in the steps %s", figure->title, range);
+static void check_values(chart *figure) {
     bool has_values = figure->values.low <= figure->values.high;
     if (figure->not_positive_count && !has_values)
         fail("\"%s\" has no value above 0 to put on a log scale", figure->title);
@@ -151,6 +76,7 @@ static int plot(const arguments *given) {
     strings paths = {given->operands.items, given->operands.count - 1, 0};
     static plot_plan plan = {.first_step = INT64_MIN, .last_step = INT64_MAX};
     plan.pattern = paths.items[paths.count];
+    plan.range = range;
     if (range)
         parse_range(range, &plan);
     int room = terminal_width() == UNLIMITED ? PIPE_WIDTH : terminal_width();
@@ -161,15 +87,24 @@ static int plot(const arguments *given) {
     const char *extension = output ? strrchr(output, '.') : NULL;
     if (extension && !strchr(extension, '/') && strcasecmp(extension, ".svg") != 0)
         fail("plot writes SVG; give -o a name that ends in .svg, not %s", output);
-    check_output(output, force, &paths);
     check_order(&paths, plan.pattern);
 
-    static chart figure = {.steps = {INFINITY, -INFINITY, .whole = true},
-                           .values = {.low = INFINITY, .high = -INFINITY}};
-    figure.smoothing = option_number(given, "smooth", 0, 0, 0.999999);
+    static strings runs;
+    runs = runs_in(&paths);
+    check_output(output, force, &runs);
+
+    static chart figure = {.values = {.low = INFINITY, .high = -INFINITY}};
+    figure.curves.smoothing = option_number(given, "smooth", 0, 0, 0.999999);
+    figure.curves.width =
+        (size_t)fmin(fmax(output ? width : 2 * width, FEWEST_COLUMNS), MOST_COLUMNS);
+    tally_read_axis(option_text(given, "against"), &figure.curves.axis);
     figure.values.logarithmic = option_is_set(given, "log");
-    read_runs(&figure, &plan, &paths);
-    check_points(&figure, range);
+    figure.mean_over = option_text(given, "mean-over");
+    plan.with_parents = option_is_set(given, "parents");
+    if (plan.with_parents && figure.mean_over)
+        fail("a mean has no parent; give --parents or --mean-over, not both");
+    fill_chart(&figure, &plan, &runs);
+    check_values(&figure);
     if (output) {
         tally_buffer picture = {0};
         chart_add_svg(&picture, &figure, width, height);
@@ -185,13 +120,17 @@ const command PLOT_COMMAND = {
     .name = "plot",
     .operands = "PATH... NAME",
     .summary = "Draw a series of one or more runs, in the terminal or as SVG",
-    .details = "NAME may be a glob. A one-step spike always shows, and × on the axis marks a\n"
-               "NaN or an infinity.\n",
+    .details = "A PATH may be a folder of runs, and NAME a glob. A one-step spike always shows,\n"
+               "and × on the axis marks a NaN or an infinity.\n",
     .examples = "  steptally plot runs/digits '*loss' --log\n"
+                "  steptally plot runs val/loss --against tokens --mean-over seed\n"
                 "  steptally plot runs/* train/loss --smooth 0.9 --steps 1k: -o loss.svg\n",
     .options = {{"smooth", 's', "WEIGHT", "A moving average, from 0 (none) to 0.999999"},
                 {"log", 'l', NULL, "Put the values on a log scale"},
                 {"steps", 0, "A:B", "Only the steps from A to B; either may be left out"},
+                {"against", 0, "X", "The x axis: epoch, time, elapsed or a series"},
+                {"mean-over", 0, "KEY", "Join runs that differ only in this setting"},
+                {"parents", 0, NULL, "Also draw the runs whose states these loaded"},
                 {"width", 0, "N", "In characters, or with -o in pixels"},
                 {"height", 0, "N", "In lines, or with -o in pixels"},
                 {"output", 'o', "FILE", "Write an SVG picture"},

@@ -7,41 +7,7 @@
 #include "messages/progress.h"
 #include "runs/source.h"
 #include "view/report.h"
-
-/* A folder that is no run stands for the runs under it. */
-static strings runs_in(const strings *operands) {
-    strings paths = {0};
-    for (size_t index = 0; index < operands->count; index++) {
-        const char *path = operands->items[index];
-        strings found = {0};
-        if (is_folder(path) && !tally_is_run(path))
-            find_runs(path, &found);
-        if (!found.count)
-            strings_add(&found, path);
-        strings_sort(&found);
-        for (size_t at = 0; at < found.count; at++)
-            strings_add(&paths, found.items[at]);
-        strings_free(&found);
-    }
-    return paths;
-}
-
-static bool is_clock(const char *axis) {
-    return !strcmp(axis, "step") || !strcmp(axis, "epoch") || !strcmp(axis, "time") ||
-           !strcmp(axis, "elapsed");
-}
-
-static void add_names(strings *all, const tally_names *names) {
-    strings_make_room(all, names->count);
-    for (size_t index = 0; index < names->count; index++)
-        strings_add(all, names->texts[index]);
-}
-
-static void tell_notes(const tally_kept *run) {
-    const char *notes = (const char *)run->notes.data;
-    for (size_t at = 0; at < run->notes.length; at += strlen(notes + at) + 1)
-        notify("%s", notes + at);
-}
+#include "view/walk.h"
 
 static int report(const arguments *given) {
     const char *output = option_text(given, "output");
@@ -53,9 +19,10 @@ static int report(const arguments *given) {
     check_output(output, force, &paths);
 
     selection chosen = {.patterns = option_values(given, "metric")};
-    bool is_against_series = against && !is_clock(against);
+    tally_x_axis x;
+    bool is_bare_name = !tally_read_axis(against, &x);
     tally_buffer axis = {0};
-    tally_put_format(&axis, "%s%s", is_against_series ? "series:" : "", against ? against : "step");
+    tally_put_format(&axis, "%s%s", is_bare_name ? "series:" : "", against ? against : "step");
     tally_report page = {.title = option_text(given, "title"),
                          .axis = text_of(&axis),
                          .mean_over = option_text(given, "mean-over"),
@@ -68,7 +35,7 @@ static int report(const arguments *given) {
         progress_show("reading", (double)index / (double)paths.count);
         require_ok(tally_report_add(&page, paths.items[index], labels.items[index], &run, &error),
                    &error);
-        tell_notes(run);
+        tell_kept_notes(run);
         add_names(&names, &run->names);
         add_names(&names, &run->attachment_names);
         add_names(&keys, &run->config.keys);
@@ -76,8 +43,8 @@ static int report(const arguments *given) {
     strings_sort(&names);
     strings_sort(&keys);
     require_matches(chosen.patterns, &names);
-    if (is_against_series && !strings_contain(&names, against))
-        fail("--against: %s", explain_no_match(against, &names));
+    if (x.series && !strings_contain(&names, x.series))
+        fail("--against: %s", explain_no_match(x.series, &names));
     if (page.mean_over && !strings_contain(&keys, page.mean_over))
         fail("--mean-over: no run has the setting \"%s\"", page.mean_over);
 

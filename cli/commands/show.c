@@ -9,6 +9,7 @@
 #include "runs/source.h"
 #include "terminal/table.h"
 #include "text/json.h"
+#include "view/lineage.h"
 #include "view/overview.h"
 #include "view/phrases.h"
 #include "view/settings.h"
@@ -39,6 +40,29 @@ static void print_heading(const source *run, const tally_run_info *info,
     if (*tally_age(info->update_time).text)
         print_fact(PLAIN, "updated ", tally_age(info->update_time).text);
     end_line();
+}
+
+static void print_parent(const source *run, const tally_run_info *info) {
+    char *path = tally_find_run_beside(run->path, info->parent_id);
+    char *text = formatted("parent %s, left at step %s", path ? path : info->parent_id,
+                           tally_grouped(info->parent_step).text);
+    print_wrapped(PLAIN, text);
+    free(text);
+    free(path);
+}
+
+static void json_add_parent(tally_json *document, const source *run, const tally_run_info *info) {
+    if (!info->parent_id) {
+        tally_json_literal(document, "parent", NULL);
+        return;
+    }
+    char *path = tally_find_run_beside(run->path, info->parent_id);
+    tally_json_open(document, "parent", '{');
+    tally_json_string(document, "run_id", info->parent_id);
+    tally_json_string(document, "path", path);
+    tally_json_int(document, "step", info->parent_step);
+    tally_json_close(document, '}');
+    free(path);
 }
 
 /* As many settings to a line as fit; in a file or a pipe, one. */
@@ -120,6 +144,8 @@ static void print_events(const tally_overview *seen) {
 static void print_overview(const source *run, const tally_overview *seen) {
     tally_run_info info = source_info(run);
     print_heading(run, &info, seen);
+    if (info.parent_id)
+        print_parent(run, &info);
     if (info.config_count)
         print_config(&info);
     end_line();
@@ -136,6 +162,7 @@ static void print_json(const source *run, const tally_overview *seen) {
     tally_json document = {0};
     tally_json_open(&document, NULL, '{');
     tally_json_add_run(&document, run->path, &info, seen);
+    json_add_parent(&document, run, &info);
     tally_json_open(&document, "config", '{');
     TALLY_SCOPED(tally_buffer_free) tally_buffer space = {0};
     for (size_t index = 0; index < info.config_count; index++) {

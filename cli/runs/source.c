@@ -87,6 +87,29 @@ void source_close(source *run) {
     run->reader = NULL;
 }
 
+tally_board *start_board(tally_choice choice) {
+    enum { BYTES_IN_MEMORY = 32 << 20 };
+    tally_board *board;
+    tally_error error;
+    require_ok(tally_board_read(NULL, NULL, 0, choice.keeps, choice.context, &board, &error),
+               &error);
+    board->keeping.shelf.budget = BYTES_IN_MEMORY;
+    board->keeping.progress = on_progress;
+    return board;
+}
+
+void tell_kept_notes(const tally_kept *run) {
+    const char *notes = (const char *)run->notes.data;
+    for (size_t at = 0; at < run->notes.length; at += strlen(notes + at) + 1)
+        notify("%s", notes + at);
+}
+
+void add_names(strings *all, const tally_names *names) {
+    strings_make_room(all, names->count);
+    for (size_t index = 0; index < names->count; index++)
+        strings_add(all, names->texts[index]);
+}
+
 style state_style(tally_run_state state) {
     static const style STYLES[] = {[TALLY_STATE_UNKNOWN] = FAINT,   [TALLY_STATE_RUNNING] = ACCENT,
                                    [TALLY_STATE_FINISHED] = GOOD,   [TALLY_STATE_FAILED] = BAD,
@@ -121,6 +144,36 @@ void find_runs(const char *root, strings *paths) {
     for (size_t index = 0; index < found.count; index++)
         strings_add(paths, found.texts[index]);
     tally_names_free(&found);
+}
+
+static bool is_readable(const char *path) {
+    tally_reader *reader;
+    tally_error error;
+    if (tally_reader_open(path, &reader, &error) != TALLY_OK) {
+        notify("%s", error.message);
+        return false;
+    }
+    tally_reader_free(reader);
+    return true;
+}
+
+strings runs_in(const strings *operands) {
+    strings paths = {0};
+    for (size_t index = 0; index < operands->count; index++) {
+        const char *path = operands->items[index];
+        size_t before = paths.count;
+        strings found = {0};
+        if (is_folder(path) && !tally_is_run(path))
+            find_runs(path, &found);
+        strings_sort(&found);
+        for (size_t at = 0; at < found.count; at++)
+            if (is_readable(found.items[at]))
+                strings_add(&paths, found.items[at]);
+        if (paths.count == before)
+            strings_add(&paths, path);
+        strings_free(&found);
+    }
+    return paths;
 }
 
 /* The length of the folders that start every path, and leave something of each. */

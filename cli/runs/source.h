@@ -6,6 +6,7 @@
 #include "base/run_state.h"
 #include "terminal/terminal.h"
 #include "text/text.h"
+#include "view/board.h"
 #include "view/overview.h"
 #include "view/search.h"
 
@@ -32,11 +33,19 @@ void source_tell_notes(source *run);
 /* Tells the notes, and frees the reader. */
 void source_close(source *run);
 
+/* A board without runs, which shows its progress. */
+tally_board *start_board(tally_choice choice);
+void tell_kept_notes(const tally_kept *run);
+/* For a list that will be sorted. */
+void add_names(strings *all, const tally_names *names);
+
 style state_style(tally_run_state state);
 const char *format_title(const char *format);
 
 /* Adds the runs under `root`, in no order. */
 void find_runs(const char *root, strings *paths);
+/* The operands, where a folder that is no run stands for the readable runs under it. */
+strings runs_in(const strings *operands);
 /* Short names for runs: their paths, without the folders that all of them share. */
 strings label_runs(char *const *paths, size_t count);
 

@@ -1,5 +1,6 @@
 #include "text/text.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,12 @@ void put_markup(tally_buffer *target, const char *string) {
 char *formatted_list(const char *format, va_list arguments) {
     char *string;
     return allocated(vasprintf(&string, format, arguments) < 0 ? NULL : string);
+}
+
+double number_in(const char *text) {
+    char *end = NULL;
+    double number = text && *text ? strtod(text, &end) : NAN;
+    return end && *end ? NAN : number;
 }
 
 char *formatted(const char *format, ...) {

@@ -13,6 +13,9 @@ char *text_of(tally_buffer *buffer);
 /* Adds `string` with controls spelled out and &, <, > and quotes as entities: for HTML and SVG. */
 void put_markup(tally_buffer *target, const char *string);
 
+/* The number that is all of `text`, else NaN. Takes NULL. */
+double number_in(const char *text);
+
 /* New strings, which the caller frees. */
 char *formatted(const char *format, ...) TALLY_PRINTF(1);
 char *formatted_list(const char *format, va_list arguments);

@@ -5,6 +5,7 @@
 
 #include "base/run_state.h"
 #include "history/packing.h"
+#include "history/reader.h"
 
 enum { NAMES_SHOWN = 8 };
 
@@ -13,6 +14,7 @@ enum { NAMES_SHOWN = 8 };
 static int history_traverse(PyObject *object, visitproc visit, void *arg) {
     Py_VISIT(((ext_history *)object)->config);
     Py_VISIT(((ext_history *)object)->events);
+    Py_VISIT(((ext_history *)object)->parent);
     Py_VISIT(((ext_history *)object)->attached[EXT_HISTOGRAMS]);
     Py_VISIT(((ext_history *)object)->attached[EXT_MEDIA]);
     return 0;
@@ -29,6 +31,7 @@ static void history_dealloc(PyObject *object) {
     Py_XDECREF(self->status);
     Py_XDECREF(self->config);
     Py_XDECREF(self->events);
+    Py_XDECREF(self->parent);
     Py_XDECREF(self->attached[EXT_HISTOGRAMS]);
     Py_XDECREF(self->attached[EXT_MEDIA]);
     tally_reader_free(self->reader);
@@ -123,9 +126,10 @@ static PyObject *history_reduce(PyObject *object, PyObject *Py_UNUSED(unused)) {
     PyObject *arguments =
         packed.failed
             ? PyErr_NoMemory()
-            : Py_BuildValue("y#OOOOOOOO", packed.data, (Py_ssize_t)packed.length, self->path,
+            : Py_BuildValue("y#OOOOOOOOO", packed.data, (Py_ssize_t)packed.length, self->path,
                             self->format, self->run_id, self->status, self->config, self->events,
-                            self->attached[EXT_HISTOGRAMS], self->attached[EXT_MEDIA]);
+                            self->attached[EXT_HISTOGRAMS], self->attached[EXT_MEDIA],
+                            self->parent ? self->parent : Py_None);
     tally_buffer_free(&packed);
     return ext_reduced("_unpickle_history", arguments);
 }
@@ -137,6 +141,9 @@ static PyMemberDef history_members[] = {
      "events, then notes about its files."},
     {"format", T_OBJECT_EX, offsetof(ext_history, format), READONLY,
      "'runlog', 'tensorboard', 'csv', 'jsonl' or 'mlflow'."},
+    {"parent", T_OBJECT, offsetof(ext_history, parent), READONLY,
+     "The run_id of the run whose state this one loaded, and the step, as a dict; else None."},
+    {"path", T_OBJECT_EX, offsetof(ext_history, path), READONLY, "Where it was read."},
     {"run_id", T_OBJECT_EX, offsetof(ext_history, run_id), READONLY,
      "None if the format has none."},
     {"status", T_OBJECT_EX, offsetof(ext_history, status), READONLY,
@@ -234,14 +241,17 @@ static int describe(ext_history *self, tally_reader *reader) {
     self->format = PyUnicode_FromString(info.format);
     self->run_id = Py_BuildValue("z", info.run_id);
     self->status = Py_BuildValue("z", tally_run_state_name(info.state));
+    self->parent = info.parent_id ? Py_BuildValue("{sssL}", "run_id", info.parent_id, "step",
+                                                  (long long)info.parent_step)
+                                  : Py_BuildValue("");
     self->events = PyList_New(0);
-    if (!self->format || !self->run_id || !self->status || !self->events)
+    if (!self->parent || !self->format || !self->run_id || !self->status || !self->events)
         return -1;
     self->config = ext_history_config(info.config, info.config_count);
     return self->config ? add_events(self, &info) : -1;
 }
 
-static bool check_signals(void *context, double Py_UNUSED(fraction)) {
+bool ext_check_signals(void *context, double Py_UNUSED(fraction)) {
     PyThreadState **thread = context;
     PyEval_RestoreThread(*thread);
     bool proceed = PyErr_CheckSignals() == 0;
@@ -257,14 +267,16 @@ static bool own_held(ext_history *self) {
     return self->owner && (self->numbers = PyDict_New()) && add_names(self) == 0;
 }
 
-static int load(ext_history *self, const char *path) {
+static int load(ext_history *self, const char *path, bool with_superseded) {
     tally_error error;
     tally_reader *reader = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     tally_status status = tally_reader_open(path, &reader, &error);
     if (status == TALLY_OK) {
-        tally_reader_on_progress(reader, check_signals, (void *)&thread);
+        tally_reader_on_progress(reader, ext_check_signals, (void *)&thread);
         tally_reader_list_attachments(reader, TALLY_ALL_ATTACHMENTS);
+        if (with_superseded)
+            tally_reader_give_superseded(reader);
         status = tally_history_load(reader, &self->held, &error);
         tally_reader_on_progress(reader, NULL, NULL);
     }
@@ -277,28 +289,39 @@ static int load(ext_history *self, const char *path) {
     return ext_history_fetch_if_small(self);
 }
 
-static PyObject *read_run(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"path", NULL};
-    PyObject *path;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&:read", names, PyUnicode_FSConverter,
-                                     &path))
-        return NULL;
-    ext_history *self = (ext_history *)PyType_GenericAlloc(&history_type, 0);
-    if (self)
-        self->path = PyUnicode_DecodeFSDefault(PyBytes_AS_STRING(path));
-    if (self && (!self->path || load(self, PyBytes_AS_STRING(path)) < 0))
+PyObject *ext_history_read(PyObject *path, bool with_superseded) {
+    PyObject *bytes = PyUnicode_EncodeFSDefault(path);
+    ext_history *self = bytes ? (ext_history *)PyType_GenericAlloc(&history_type, 0) : NULL;
+    if (self) {
+        Py_INCREF(path);
+        self->path = path;
+    }
+    if (self && load(self, PyBytes_AS_STRING(bytes), with_superseded) < 0)
         Py_CLEAR(self);
-    Py_DECREF(path);
+    Py_XDECREF(bytes);
     return (PyObject *)self;
+}
+
+static PyObject *read_run(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"path", "superseded", NULL};
+    PyObject *path;
+    int with_superseded = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&|$p:read", names, PyUnicode_FSDecoder,
+                                     &path, &with_superseded))
+        return NULL;
+    PyObject *history = ext_history_read(path, with_superseded);
+    Py_DECREF(path);
+    return history;
 }
 
 static PyObject *unpickle_history(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *packed;
     Py_ssize_t size;
-    ext_history given = {0}; /* The first release pickled no attachments. */
-    if (!PyArg_ParseTuple(arguments, "y#UUOOOO|OO", &packed, &size, &given.path, &given.format,
+    ext_history given = {0}; /* The first release pickled no attachments and no parent. */
+    if (!PyArg_ParseTuple(arguments, "y#UUOOOO|OOO", &packed, &size, &given.path, &given.format,
                           &given.run_id, &given.status, &given.config, &given.events,
-                          &given.attached[EXT_HISTOGRAMS], &given.attached[EXT_MEDIA]))
+                          &given.attached[EXT_HISTOGRAMS], &given.attached[EXT_MEDIA],
+                          &given.parent))
         return NULL;
     ext_history *self = (ext_history *)PyType_GenericAlloc(&history_type, 0);
     if (!self)
@@ -309,6 +332,7 @@ static PyObject *unpickle_history(PyObject *Py_UNUSED(module), PyObject *argumen
     self->status = given.status;
     self->config = given.config;
     self->events = given.events;
+    self->parent = given.parent;
     memcpy((void *)self->attached, (void *)given.attached, sizeof given.attached);
     for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(arguments); i++)
         Py_INCREF(PyTuple_GET_ITEM(arguments, i));
@@ -323,10 +347,11 @@ static PyObject *unpickle_history(PyObject *Py_UNUSED(module), PyObject *argumen
 static PyMethodDef functions[] = {
     {"_unpickle_history", unpickle_history, METH_VARARGS, NULL},
     {"read", (PyCFunction)(void (*)(void))read_run, METH_VARARGS | METH_KEYWORDS,
-     "read(path)\n--\n\n"
+     "read(path, *, superseded=False)\n--\n\n"
      "Reads a run, live or finished, into a History.\n\n"
      "`path` is a run log, TensorBoard event files, a CSV or JSONL table, or a run in MLflow's\n"
-     "file store, or the folder that holds one. Damage, and whatever is left out, is a warning."},
+     "file store, or the folder that holds one. Damage, and whatever is left out, is a warning.\n"
+     "With `superseded` it also has the rows that a rollback hid, and marks them."},
     {0},
 };
 

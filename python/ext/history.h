@@ -18,6 +18,7 @@ typedef struct ext_history {
     PyObject *status;
     PyObject *config;
     PyObject *events;
+    PyObject *parent;
     PyObject *attached[2]; /* By ext_attached; NULL until fetched. */
     tally_reader *reader;  /* Until both are. */
     bool is_fetching;
@@ -25,7 +26,12 @@ typedef struct ext_history {
 
 int ext_add_series(PyObject *module);
 
+/* A tally_progress_hook for a thread without the GIL, whose saved state `context` points to. */
+bool ext_check_signals(void *context, double fraction);
+
 /* Each gives a new reference, or NULL with an exception set. */
+PyObject *ext_history_read(PyObject *path, bool with_superseded); /* `path` is a str. */
+PyObject *ext_history_setting(const tally_setting *setting);
 PyObject *ext_series_new(ext_history *history, PyObject *name, uint32_t number);
 PyObject *ext_history_config(const tally_setting *settings, size_t count);
 PyObject *ext_history_to_pandas(PyObject *self, PyObject *unused);

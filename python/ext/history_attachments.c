@@ -38,7 +38,11 @@ static int add_fetched(ext_history *self, PyObject *by_name, const tally_held_at
         ext_put_entry(by_name, PyUnicode_FromString(attachment.name), items = PyList_New(0)) < 0)
         return -1;
     tally_row row = {.step = held->step, .epoch = held->epoch, .wall_time = held->wall_time};
-    return ext_append(items, ext_attachment_dict(&row, &attachment));
+    PyObject *item = ext_attachment_dict(&row, &attachment);
+    if (item && self->held->superseded &&
+        PyDict_SetItemString(item, "superseded", held->is_superseded ? Py_True : Py_False) < 0)
+        Py_CLEAR(item);
+    return ext_append(items, item);
 }
 
 static int tell_damage(ext_history *self, PyObject *messages) {

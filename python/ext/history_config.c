@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "scalar.h"
 
-static PyObject *value_of(const tally_setting *setting) {
+PyObject *ext_history_setting(const tally_setting *setting) {
     switch (setting->kind) {
     case TALLY_SETTING_BOOL:
         return PyBool_FromLong(setting->number.as_int != 0);
@@ -62,7 +62,7 @@ static int add_setting(PyObject *level, const tally_setting *setting) {
         if (!level)
             return -1;
     }
-    return name ? ext_put_entry(level, name, value_of(setting)) : -1;
+    return name ? ext_put_entry(level, name, ext_history_setting(setting)) : -1;
 }
 
 PyObject *ext_history_config(const tally_setting *settings, size_t count) {

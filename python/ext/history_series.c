@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+#include "history/history.h"
+
 /* ---- Column ---- */
 
 typedef struct column {
@@ -158,6 +160,7 @@ typedef struct series {
     PyObject *values;
     PyObject *epochs;
     PyObject *wall_times;
+    PyObject *superseded; /* A byte for each point, or NULL if none can be. */
 } series;
 
 static void series_dealloc(PyObject *object) {
@@ -167,6 +170,7 @@ static void series_dealloc(PyObject *object) {
     Py_XDECREF(self->values);
     Py_XDECREF(self->epochs);
     Py_XDECREF(self->wall_times);
+    Py_XDECREF(self->superseded);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -188,9 +192,27 @@ static PyObject *series_repr(PyObject *object) {
 
 static PyObject *series_reduce(PyObject *object, PyObject *Py_UNUSED(unused)) {
     series *self = (series *)object;
-    return ext_reduced("_unpickle_series", PyTuple_Pack(5, self->name, self->steps, self->values,
-                                                        self->epochs, self->wall_times));
+    return ext_reduced("_unpickle_series",
+                       PyTuple_Pack(self->superseded ? 6 : 5, self->name, self->steps, self->values,
+                                    self->epochs, self->wall_times, self->superseded));
 }
+
+static PyObject *series_superseded(PyObject *object, void *Py_UNUSED(closure)) {
+    PyObject *flags = ((series *)object)->superseded;
+    Py_XINCREF(flags);
+    if (!flags)
+        flags = PyObject_CallFunction((PyObject *)&PyBytes_Type, "n", series_length(object));
+    PyObject *bytes = flags ? PyMemoryView_FromObject(flags) : NULL;
+    PyObject *bools = bytes ? PyObject_CallMethod(bytes, "cast", "s", "?") : NULL;
+    Py_XDECREF(bytes);
+    Py_XDECREF(flags);
+    return bools;
+}
+
+static PyGetSetDef series_properties[] = {
+    {"superseded", series_superseded, NULL, "For each point, whether a rollback hid it.", NULL},
+    {0},
+};
 
 static PyMethodDef series_methods[] = {{"__reduce__", series_reduce, METH_NOARGS, NULL}, {0}};
 
@@ -214,9 +236,17 @@ static PyTypeObject series_type = {
     .tp_dealloc = series_dealloc,
     .tp_repr = series_repr,
     .tp_members = series_members,
+    .tp_getset = series_properties,
     .tp_methods = series_methods,
     .tp_as_sequence = &(PySequenceMethods){.sq_length = series_length},
 };
+
+static PyObject *superseded_flags(const tally_history *history, const tally_held_series *held) {
+    PyObject *flags = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)held->count);
+    for (size_t i = 0; flags && i < held->count; i++)
+        PyBytes_AS_STRING(flags)[i] = (char)history->superseded[tally_row_of_point(held, i)];
+    return flags;
+}
 
 PyObject *ext_series_new(ext_history *history, PyObject *name, uint32_t number) {
     tally_error error;
@@ -232,16 +262,18 @@ PyObject *ext_series_new(ext_history *history, PyObject *name, uint32_t number) 
     self->values = column_new(history->owner, held.values, held.count, held.kind);
     self->epochs = column_new(history->owner, held.epochs, held.count, TALLY_INT);
     self->wall_times = column_new(history->owner, held.wall_times, held.count, TALLY_FLOAT);
-    if (!self->steps || !self->values || !self->epochs || !self->wall_times)
+    if (!self->steps || !self->values || !self->epochs || !self->wall_times ||
+        (history->held->superseded &&
+         !(self->superseded = superseded_flags(history->held, &history->held->series[number]))))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
 
 static PyObject *unpickle_series(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    series given;
-    if (!PyArg_ParseTuple(arguments, "UO!O!O!O!", &given.name, &column_type, &given.steps,
+    series given = {0};
+    if (!PyArg_ParseTuple(arguments, "UO!O!O!O!|S", &given.name, &column_type, &given.steps,
                           &column_type, &given.values, &column_type, &given.epochs, &column_type,
-                          &given.wall_times))
+                          &given.wall_times, &given.superseded))
         return NULL;
     series *self = (series *)PyType_GenericAlloc(&series_type, 0);
     if (!self)

@@ -1,6 +1,7 @@
 /* A history for pandas, and for whatever reads an Arrow stream. */
 #include "base/arrow_abi.h"
 #include "history.h"
+#include "history/history.h"
 
 /* ---- pandas ---- */
 
@@ -37,6 +38,23 @@ static int add_field(PyObject *columns, const ext_history *history, PyObject *em
                       cells[2] ? TALLY_FLOAT : TALLY_INT);
 }
 
+/* A series of that name moves aside. */
+static int add_superseded(PyObject *columns, const ext_history *history, PyObject *empty) {
+    const tally_history *held = history->held;
+    PyObject *series = PyDict_GetItemString(columns, "superseded");
+    void *cells = NULL;
+    PyObject *array = !series || PyDict_SetItemString(columns, "logged/superseded", series) == 0
+                          ? new_cells(history, empty, &cells)
+                          : NULL;
+    if (!array)
+        return -1;
+    for (size_t row = 0; row < held->row_count; row++)
+        ((double *)cells)[held->lines[row]] = held->superseded[row];
+    PyObject *flags = PyObject_CallMethod(array, "astype", "s", "bool");
+    Py_DECREF(array);
+    return ext_put_entry(columns, flags ? PyUnicode_FromString("superseded") : NULL, flags);
+}
+
 static int add_columns(PyObject *columns, const ext_history *history, PyObject *empty) {
     int status = 0;
     for (int field = 0; status == 0 && field < 3; field++)
@@ -52,7 +70,8 @@ static int add_columns(PyObject *columns, const ext_history *history, PyObject *
         Py_INCREF(name);
         status = put_column(columns, name, array, kind);
     }
-    return status;
+    return status == 0 && history->held->superseded ? add_superseded(columns, history, empty)
+                                                    : status;
 }
 
 PyObject *ext_history_to_pandas(PyObject *self, PyObject *Py_UNUSED(unused)) {

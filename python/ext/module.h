@@ -126,6 +126,7 @@ int ext_add_history(PyObject *module);
 int ext_add_interrupts(PyObject *module);
 int ext_add_lightning(PyObject *module);
 int ext_add_run(PyObject *module);
+int ext_add_runs(PyObject *module);
 int ext_add_secrets(PyObject *module);
 int ext_add_view(PyObject *module);
 int ext_add_transport(PyObject *module);

@@ -5,12 +5,14 @@ from steptally._core import (
     History,
     NonFiniteError,
     Run,
+    Runs,
     Series,
     SyncError,
     Warning,
     __version__,
     current,
     read,
+    read_all,
 )
 from steptally._current import log, log_dict, log_samples
 
@@ -19,6 +21,7 @@ __all__ = [
     "History",
     "NonFiniteError",
     "Run",
+    "Runs",
     "Series",
     "SyncError",
     "Warning",
@@ -28,6 +31,7 @@ __all__ = [
     "log_dict",
     "log_samples",
     "read",
+    "read_all",
 ]
 
 # The submodules are imported at first use, which keeps this import quick.

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "history/history.h"
 
-enum { NAME, STEP, EPOCH, WALL_TIME, VALUE, COLUMN_COUNT };
+enum { NAME, STEP, EPOCH, WALL_TIME, VALUE, SUPERSEDED, COLUMN_COUNT };
 /* Times the longest name, this keeps the offsets of a batch's names within int32. */
 enum { BATCH_POINTS = 1 << 16 };
 
@@ -20,6 +20,10 @@ typedef struct stream_state {
     tally_history *history;
     place next;
 } stream_state;
+
+static int column_count(const tally_history *history) {
+    return history->superseded ? COLUMN_COUNT : SUPERSEDED;
+}
 
 /* ---- The schema ---- */
 
@@ -36,9 +40,10 @@ static void release_schema(struct ArrowSchema *schema) {
 }
 
 static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *schema) {
-    (void)stream;
-    static const char *const names[] = {"name", "step", "epoch", "wall_time", "value"};
-    static const char *const formats[] = {"u", "l", "l", "g", "g"};
+    const stream_state *state = stream->private_data;
+    static const char *const names[] = {"name",      "step",  "epoch",
+                                        "wall_time", "value", "superseded"};
+    static const char *const formats[] = {"u", "l", "l", "g", "g", "b"};
     schema_children *children = malloc(sizeof *children);
     if (!children)
         return ENOMEM;
@@ -49,7 +54,7 @@ static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *schem
     }
     *schema = (struct ArrowSchema){.format = "+s",
                                    .name = "",
-                                   .n_children = COLUMN_COUNT,
+                                   .n_children = column_count(state->history),
                                    .children = children->pointers,
                                    .release = release_schema,
                                    .private_data = children};
@@ -128,6 +133,10 @@ static void fill_batch(const tally_history *history, place *at, size_t count, vo
         ((int64_t *)data[EPOCH])[line] = history->epochs[row];
         ((double *)data[WALL_TIME])[line] = history->wall_times[row];
         ((double *)data[VALUE])[line] = tally_double_at(series, at->point);
+        if (data[SUPERSEDED]) {
+            uint8_t *bits = (uint8_t *)data[SUPERSEDED] + line / 8;
+            *bits = (uint8_t)((line % 8 ? *bits : 0) | history->superseded[row] << line % 8);
+        }
     }
 }
 
@@ -142,13 +151,13 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *batch) {
         return ENOMEM;
     *batch = (struct ArrowArray){.length = (int64_t)count,
                                  .n_buffers = 1,
-                                 .n_children = COLUMN_COUNT,
+                                 .n_children = column_count(state->history),
                                  .buffers = &children->validity,
                                  .children = children->pointers,
                                  .release = release_batch,
                                  .private_data = children};
-    void *data[COLUMN_COUNT];
-    for (int i = 0; i < COLUMN_COUNT; i++) {
+    void *data[COLUMN_COUNT] = {0};
+    for (int i = 0; i < column_count(state->history); i++) {
         children->pointers[i] = &children->columns[i];
         data[i] = make_column(&children->columns[i], count, text_bytes, i == NAME);
         if (!data[i]) {

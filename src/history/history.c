@@ -39,7 +39,9 @@ static bool grow_column(void *items_address, size_t *capacity, size_t item_size)
 static bool reserve_row(tally_history *history) {
     size_t count = history->row_count, held = history->row_capacity;
     size_t steps = held, epochs = held, wall_times = held;
-    return RESERVE_NEXT(history->steps, steps, count) &&
+    return (!history->superseded ||
+            RESERVE_NEXT(history->superseded, history->superseded_capacity, count)) &&
+           RESERVE_NEXT(history->steps, steps, count) &&
            RESERVE_NEXT(history->epochs, epochs, count) &&
            RESERVE_NEXT(history->wall_times, wall_times, count) &&
            RESERVE_NEXT(history->lines, history->row_capacity, count);
@@ -84,19 +86,20 @@ static bool add_point(tally_held_series *series, const tally_point *point, uint3
     return true;
 }
 
-static bool add_attachments(tally_history *history, const tally_row *row) {
+static bool add_attachments(tally_history *history, const tally_row *row, bool is_superseded) {
     if (!TALLY_RESERVE(history->attachments, history->attachment_capacity,
                        history->attachment_count + row->attachment_count))
         return false;
     for (size_t i = 0; i < row->attachment_count; i++)
-        history->attachments[history->attachment_count++] =
-            (tally_held_attachment){row->step, row->epoch, row->wall_time, row->attachments[i]};
+        history->attachments[history->attachment_count++] = (tally_held_attachment){
+            row->step, row->epoch, row->wall_time, row->attachments[i], is_superseded};
     return true;
 }
 
-static tally_status add_row(tally_history *history, const tally_row *row, tally_error *error) {
+static tally_status add_row(tally_history *history, const tally_row *row, bool is_superseded,
+                            tally_error *error) {
     if (row->attachment_count) {
-        if (!add_attachments(history, row))
+        if (!add_attachments(history, row, is_superseded))
             return tally_fail_memory(error);
         if (!row->count)
             return TALLY_OK;
@@ -107,6 +110,10 @@ static tally_status add_row(tally_history *history, const tally_row *row, tally_
         return tally_fail_memory(error);
     uint32_t number = (uint32_t)history->row_count;
     bool new_line = !number || history->steps[number - 1] != row->step;
+    if (history->superseded) {
+        new_line = new_line || history->superseded[number - 1] != is_superseded;
+        history->superseded[number] = is_superseded;
+    }
     for (size_t i = 0; i < row->count; i++) {
         const tally_point *point = &row->points[i];
         if (!TALLY_EXTEND(history->series, history->series_count, history->series_capacity,
@@ -142,11 +149,14 @@ static tally_status add_event(tally_history *history, const tally_event *event,
 
 static tally_status load(tally_reader *reader, tally_history *history, tally_error *error) {
     TALLY_TRY(tally_reader_restart(reader, error));
+    if (reader->findings.gives_superseded &&
+        !TALLY_RESERVE(history->superseded, history->superseded_capacity, 1))
+        return tally_fail_memory(error);
     for (;;) {
         tally_item item;
         TALLY_TRY(tally_reader_next(reader, &item, error));
         if (item.row)
-            TALLY_TRY(add_row(history, item.row, error));
+            TALLY_TRY(add_row(history, item.row, tally_reader_is_superseded(reader), error));
         else if (item.event)
             TALLY_TRY(add_event(history, item.event, error));
         else
@@ -187,6 +197,7 @@ void tally_history_free(tally_history *history) {
     free(history->epochs);
     free(history->wall_times);
     free(history->lines);
+    free(history->superseded);
     free(history);
 }
 

@@ -30,6 +30,7 @@ typedef struct tally_held_attachment {
     int64_t step, epoch;
     double wall_time;
     tally_attachment listed;
+    bool is_superseded;
 } tally_held_attachment;
 
 struct tally_history {
@@ -38,7 +39,9 @@ struct tally_history {
     int64_t *steps;
     int64_t *epochs;
     double *wall_times;
-    uint32_t *lines; /* The line of the table that each row is on. */
+    uint32_t *lines;  /* The line of the table that each row is on. */
+    bool *superseded; /* NULL unless the reader gave such rows too. */
+    size_t superseded_capacity;
     size_t row_count;
     size_t row_capacity;
     size_t line_count;

@@ -1,11 +1,12 @@
 /* The layout: a version; the count of rows, and their four columns; the count of series, and for
- * each its count of points and, unless that is 0, its name, kind, rows and values. Counts are
- * varints, and columns are as they lie in memory. */
+ * each its count of points and, unless that is 0, its name, kind, rows and values. Version 2 then
+ * has a byte for each row, which says whether it is superseded. Counts are varints, and columns are
+ * as they lie in memory. */
 #include "history/packing.h"
 
 #include <stdlib.h>
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 static void put_series(const tally_held_series *series, tally_buffer *packed) {
     tally_put_varint(packed, series->count);
@@ -23,7 +24,7 @@ static void put_series(const tally_held_series *series, tally_buffer *packed) {
 
 void tally_history_pack(const tally_history *history, tally_buffer *packed) {
     size_t count = history->row_count;
-    tally_put_varint(packed, VERSION);
+    tally_put_varint(packed, history->superseded ? VERSION : 1);
     tally_put_varint(packed, count);
     tally_put_bytes(packed, history->steps, count * sizeof *history->steps);
     tally_put_bytes(packed, history->epochs, count * sizeof *history->epochs);
@@ -32,6 +33,8 @@ void tally_history_pack(const tally_history *history, tally_buffer *packed) {
     tally_put_varint(packed, history->series_count);
     for (size_t i = 0; i < history->series_count; i++)
         put_series(&history->series[i], packed);
+    if (history->superseded)
+        tally_put_bytes(packed, history->superseded, count);
 }
 
 /* Whatever a count is of takes a byte or more, which bounds what is allocated for it. */
@@ -85,7 +88,8 @@ static bool get_series(tally_cursor *packed, size_t row_count, tally_held_series
 }
 
 static tally_status unpack(tally_cursor *packed, tally_history *history, tally_error *error) {
-    if (tally_get_varint(packed) > VERSION)
+    uint64_t version = tally_get_varint(packed);
+    if (version > VERSION)
         return tally_fail(error, TALLY_INVALID, "the history is from a newer steptally; upgrade");
     if (!get_rows(packed, history))
         return tally_fail_memory(error);
@@ -96,6 +100,10 @@ static tally_status unpack(tally_cursor *packed, tally_history *history, tally_e
     for (size_t i = 0; i < count; i++)
         if (!get_series(packed, history->row_count, &history->series[i]))
             return tally_fail_memory(error);
+    if (version >= 2 && !(history->superseded = calloc(history->row_count + 1, sizeof(bool))))
+        return tally_fail_memory(error);
+    for (size_t row = 0; history->superseded && row < history->row_count; row++)
+        history->superseded[row] = tally_get_u8(packed) != 0;
     if (packed->failed || tally_cursor_left(packed))
         return tally_fail(error, TALLY_INVALID, "the history is damaged; read its run again");
     return TALLY_OK;

@@ -27,6 +27,7 @@ typedef struct tracer {
     tally_average average;
     int64_t order, count;
     double stretch;
+    tally_line line; /* Its last value and its counts. */
 } tracer;
 
 void tally_line_list_free(tally_line_list *lines) {
@@ -44,6 +45,10 @@ static tally_walk walk_for(const tally_curve_options *options) {
                                                                << TALLY_STRETCHES};
 }
 
+static double start_of(const tally_curve_options *options) {
+    return options->has_start ? (double)options->start_step : -INFINITY;
+}
+
 static double end_of(const tally_curve_options *options) {
     return options->has_end ? (double)options->end_step : INFINITY;
 }
@@ -51,13 +56,13 @@ static double end_of(const tally_curve_options *options) {
 tally_status tally_curve_extent(const tally_kept *run, const tally_curve_options *options,
                                 tally_range *extent, tally_error *error) {
     TALLY_SCOPED(tally_walk_free) tally_walk walk = walk_for(options);
-    double end = end_of(options), from = extent->from, to = extent->to;
+    double start = start_of(options), end = end_of(options), from = extent->from, to = extent->to;
     do {
         TALLY_TRY(tally_walk_next(&walk, run, error));
         const double *steps = walk.block.of_rows[TALLY_STEPS].items;
         for (size_t index = 0; index < walk.block.values.count; index++) {
             double x = walk.x[index];
-            if (isfinite(x) && steps[index] < end) {
+            if (isfinite(x) && steps[index] >= start && steps[index] < end) {
                 from = x < from ? x : from;
                 to = x > to ? x : to;
             }
@@ -99,7 +104,7 @@ static void meet_points(tracer *self, const tally_walk *walk, size_t index, size
     const double *values = walk->block.values.items,
                  *steps = walk->block.of_rows[TALLY_STEPS].items;
     /* In halves, so that no difference overflows. */
-    double start = options.range.from / 2, end = end_of(&options);
+    double start = options.range.from / 2, first_step = start_of(&options), end = end_of(&options);
     double scale = (double)options.width / (options.range.to / 2 - start);
     double last_column = (double)(options.width - 1);
     tally_average average = self->average;
@@ -109,7 +114,7 @@ static void meet_points(tracer *self, const tally_walk *walk, size_t index, size
             tally_smooth(&average, options.smoothing, y);
             y = options.smoothed_values ? tally_smoothed(average) : y;
         }
-        if (!isfinite(x) || steps[index] >= end)
+        if (!isfinite(x) || steps[index] < first_step || steps[index] >= end)
             continue;
         sighting point = {x, y, steps[index], average, ++self->order};
         if (x < options.range.from) {
@@ -119,6 +124,14 @@ static void meet_points(tracer *self, const tally_walk *walk, size_t index, size
             if (!self->after.order || x < self->after.x)
                 self->after = point;
         } else {
+            self->line.last_value = values[index];
+            if (!isfinite(y)) {
+                if (!self->line.nonfinite_count++)
+                    self->line.first_nonfinite_step = steps[index];
+            } else if (options.only_positive && y <= 0) {
+                self->line.not_positive_count++;
+                continue;
+            }
             if (x < self->first.x)
                 self->first = point;
             if (x >= self->last.x)
@@ -196,8 +209,9 @@ static void add_thinned(const tracer *self, tally_line *line) {
 }
 
 static bool end_line(const tracer *self, tally_line_list *lines) {
-    tally_line line = {.count_in_range = self->count,
-                       .thinned = (size_t)self->count > self->most_whole};
+    tally_line line = self->line;
+    line.count_in_range = self->count;
+    line.thinned = (size_t)self->count > self->most_whole;
     if (!self->order)
         return true;
     line.capacity = 4 + (line.thinned ? 3 * self->options->width : (size_t)self->count);

@@ -22,8 +22,10 @@ typedef struct tally_curve_options {
     double smoothing;     /* The weight that the moving average keeps at each point; 0 for none. */
     bool smoothed_values; /* The average takes the values' place, in thinning too. */
     bool superseded;
-    bool has_end; /* Then only the points before `end_step` count. */
-    int64_t end_step;
+    bool only_positive; /* For a log scale: other finite values are left out, and counted. */
+    bool has_start;     /* Then only the points from `start_step` on count. */
+    bool has_end;       /* Then only the points before `end_step` count. */
+    int64_t start_step, end_step;
 } tally_curve_options;
 
 /* A point that was logged. */
@@ -41,6 +43,9 @@ typedef struct tally_line {
     size_t count, capacity;
     int64_t count_in_range; /* Before thinning. */
     bool thinned;
+    /* Of the points in the range, in the order written. */
+    double last_value, first_nonfinite_step;
+    int64_t nonfinite_count, not_positive_count;
 } tally_line;
 
 /* All zeros is empty. */

@@ -37,8 +37,8 @@ void tally_keeper_free(tally_keeper *keeper) {
 /* ---- Starting afresh ---- */
 
 static bool goes_on(void *context, double fraction) {
-    (void)fraction;
-    return !((tally_keeping *)context)->stopping;
+    tally_keeping *shared = context;
+    return !shared->stopping && (!shared->progress || shared->progress(NULL, fraction));
 }
 
 tally_status tally_keeper_open(const tally_keeper *keeper, tally_reader **reader,

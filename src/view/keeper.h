@@ -15,7 +15,8 @@ typedef struct tally_keeping {
     char *root; /* The real path outside which no file is read, or NULL. */
     tally_choice choice;
     tally_shelf shelf;
-    atomic_bool stopping; /* Ends any reading with TALLY_INTERRUPTED. */
+    tally_progress_hook progress; /* May be NULL. Its context is NULL. */
+    atomic_bool stopping;         /* Ends any reading with TALLY_INTERRUPTED. */
 } tally_keeping;
 
 typedef struct tally_keeper {

@@ -6,6 +6,17 @@
 
 enum { PLACE_COLUMNS = 1 << TALLY_STEPS | 1 << TALLY_STRETCHES };
 
+bool tally_read_axis(const char *text, tally_x_axis *axis) {
+    static const char *const WORDS[] = {"step", "epoch", "time", "elapsed", "series:"};
+    for (*axis = (tally_x_axis){0}; axis->kind < TALLY_X_SERIES; axis->kind++)
+        if (!text || strcmp(text, WORDS[axis->kind]) == 0)
+            return true;
+    size_t length = strlen(WORDS[TALLY_X_SERIES]);
+    bool has_prefix = strncmp(text, WORDS[TALLY_X_SERIES], length) == 0;
+    axis->series = has_prefix ? text + length : text;
+    return has_prefix;
+}
+
 static tally_status read_rows(tally_block *block, const tally_store *store, size_t segment,
                               size_t series, unsigned wanted, tally_error *error) {
     TALLY_TRY(tally_store_column(store, segment, tally_rows_column(series), &block->rows, error));

@@ -18,6 +18,10 @@ typedef struct tally_x_axis {
     const char *series;
 } tally_x_axis;
 
+/* Takes step or NULL, epoch, time, elapsed or series:NAME. Any other text gives false, and the
+ * series of that name. The axis borrows the text. */
+bool tally_read_axis(const char *text, tally_x_axis *axis);
+
 /* Of a series' points in one segment: their values, and the row columns that were asked for. */
 typedef struct tally_block {
     size_t next_segment;

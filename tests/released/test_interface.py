@@ -47,7 +47,8 @@ def is_kept(line, lines):
     if call := re.fullmatch(r"((?:class )?[\w.]+)(\(.*\))", line):
         namesakes = [each.removeprefix(call[1]) for each in lines if each.startswith(f"{call[1]}(")]
         return any(takes_the_same_calls(call[2], each) for each in namesakes)
-    return False
+    fewer_operands = re.sub(r" (\w+) \1\.\.\.", r" \1...", line)
+    return fewer_operands in lines
 
 
 def test_the_recorded_interface_is_all_there(release):
@@ -67,6 +68,8 @@ def test_the_recorded_interface_is_all_there(release):
         ("f(a)", ["f(a, *, b)"], False),
         ("f(a)", ["f(a, /)"], False),
         ("f(a)", ["g(a)"], False),
+        ("c A A... [options]", ["c A... [options]"], True),
+        ("c A... [options]", ["c A A... [options]"], False),
         ("struct s: size 8", ["struct s: size 16", "struct s.size: size_t, at 0"], True),
         ("struct s: size 24", ["struct s: size 16", "struct s.size: size_t, at 0"], False),
         ("struct s: size 8", ["struct s: size 16"], False),

@@ -5,10 +5,11 @@
 #include "base/json.h"
 #include "view/answers/routes.h"
 #include "view/groups.h"
+#include "view/lineage.h"
 #include "view/phrases.h"
 
 enum { USUAL_WIDTH = 600, WIDEST = 10000, MOST_COLUMNS = 100000, NARROWEST = 20 };
-enum { MOST_EVENTS = 50, MOST_ANCESTORS = 32, BRIEF_DIGITS = 5 };
+enum { MOST_EVENTS = 50, BRIEF_DIGITS = 5 };
 
 typedef struct chart {
     tally_request *request;
@@ -18,16 +19,10 @@ typedef struct chart {
 } chart;
 
 static tally_status read_axis(const char *text, tally_x_axis *axis, tally_error *error) {
-    static const char *const WORDS[] = {"step", "epoch", "time", "elapsed", "series:"};
-    size_t length = strlen(WORDS[TALLY_X_SERIES]);
-    for (axis->kind = TALLY_X_STEP; axis->kind < TALLY_X_SERIES; axis->kind++)
-        if (!text || strcmp(text, WORDS[axis->kind]) == 0)
-            return TALLY_OK;
-    if (strncmp(text, WORDS[TALLY_X_SERIES], length) != 0)
+    if (!tally_read_axis(text, axis))
         return tally_fail(error, TALLY_INVALID,
                           "\"x\" takes step, epoch, time, elapsed or series:NAME, not \"%.80s\"",
                           text);
-    axis->series = text + length;
     return TALLY_OK;
 }
 
@@ -48,18 +43,6 @@ tally_status tally_request_chart(const tally_request *request, tally_curve_optio
 
 /* ---- The range ---- */
 
-/* Moves to the run's parent, which then counts only up to where it was left. False at the end. */
-static bool go_to_parent(tally_board *board, tally_board_run **entry,
-                         tally_curve_options *options) {
-    tally_board_run *parent = tally_board_parent(board, *entry);
-    TALLY_LOOK_AT(&(*entry)->keeper, run);
-    if (!options->has_end || run->parent_step < options->end_step)
-        options->end_step = run->parent_step;
-    options->has_end = true;
-    *entry = parent;
-    return parent != NULL;
-}
-
 static tally_status widen(tally_board_run *entry, const tally_curve_options *options,
                           tally_range *extent, tally_error *error) {
     TALLY_LOOK_AT(&entry->keeper, run);
@@ -73,8 +56,8 @@ static tally_status widen_to_run(const chart *self, tally_board_run *entry, tall
     TALLY_TRY(widen(entry, &options, extent, error));
     if (self->with_superseded)
         TALLY_TRY(widen(entry, &hidden, extent, error));
-    for (int depth = 0; self->with_parents && depth < MOST_ANCESTORS &&
-                        go_to_parent(self->request->board, &entry, &options);
+    for (int depth = 0; self->with_parents && depth < TALLY_MOST_ANCESTORS &&
+                        tally_go_to_parent(self->request->board, &entry, &options);
          depth++)
         TALLY_TRY(widen(entry, &options, extent, error));
     return TALLY_OK;
@@ -166,8 +149,8 @@ static void add_lines(const chart *self, const tally_line_list *lines, const tal
 static tally_status add_parents(const chart *self, tally_board_run *entry, tally_error *error) {
     tally_curve_options options = self->options;
     tally_json_open(self->document, "parents", '[');
-    for (int depth = 0; self->with_parents && depth < MOST_ANCESTORS &&
-                        go_to_parent(self->request->board, &entry, &options);
+    for (int depth = 0; self->with_parents && depth < TALLY_MOST_ANCESTORS &&
+                        tally_go_to_parent(self->request->board, &entry, &options);
          depth++) {
         TALLY_SCOPED(tally_line_list_free) tally_line_list lines = {0};
         TALLY_TRY(trace(entry, &options, &lines, error));

@@ -1,10 +1,12 @@
 /* Each allocation fails in turn, while runs are found, summed up and kept, and answers are made. */
 #include "base/crc32c.h"
 #include "faults/memory.h"
+#include "history/reader.h"
 #include "support/testing.h"
 #include "view/answers.h"
 #include "view/overview.h"
 #include "view/report.h"
+#include "view/results.h"
 #include "view/search.h"
 
 static char *const paths[] = {TESTS_DIR "/golden/v1.tally", TESTS_DIR "/fuzz/seeds/events/restart",
@@ -74,6 +76,36 @@ static void try_overview(const char *dir, const void *argument, outcome *found) 
     tally_names_free(&runs);
 }
 
+static void try_results(const char *dir, const void *with_best, outcome *found) {
+    (void)dir;
+    tally_error error;
+    tally_reader *reader;
+    tally_run_results results = {0};
+    assert_ok(tally_reader_open(paths[0], &reader, &error));
+    act_as(0);
+    if (went_well(found,
+                  tally_results_read(reader, (tally_choice){0}, *(const bool *)with_best, &results,
+                                     &error),
+                  &error))
+        note_text(found, "%zu series\n", results.names.count);
+    tally_results_free(&results);
+    tally_reader_free(reader);
+}
+
+static void try_superseded(const char *dir, const void *argument, outcome *found) {
+    (void)dir, (void)argument;
+    tally_error error;
+    tally_reader *reader;
+    tally_history *history;
+    assert_ok(tally_reader_open(paths[1], &reader, &error));
+    tally_reader_give_superseded(reader);
+    act_as(0);
+    if (went_well(found, tally_history_load(reader, &history, &error), &error))
+        note_text(found, "%zu lines\n", tally_history_line_count(history));
+    tally_history_free(history);
+    tally_reader_free(reader);
+}
+
 static void try_report(const char *dir, const void *argument, outcome *found) {
     (void)dir, (void)argument;
     tally_error error;
@@ -93,6 +125,9 @@ static void an_answer_is_right_or_an_error(void **state) {
     fail_each_allocation(try_answers, NULL, 0, JUST_ONCE);
     fail_each_allocation(try_report, NULL, 0, JUST_ONCE);
     fail_each_allocation(try_overview, NULL, 0, JUST_ONCE);
+    fail_each_allocation(try_results, &(bool){false}, 0, JUST_ONCE);
+    fail_each_allocation(try_results, &(bool){true}, 0, JUST_ONCE);
+    fail_each_allocation(try_superseded, NULL, 0, JUST_ONCE);
 }
 
 int main(void) {

@@ -1,0 +1,17 @@
+/* Reading runs into the lines of a chart. */
+#ifndef CLI_RUNS_CURVES_H
+#define CLI_RUNS_CURVES_H
+
+#include "chart/chart.h"
+
+typedef struct plot_plan {
+    const char *pattern; /* Of the series. */
+    int64_t first_step, last_step;
+    const char *range; /* Those steps as the user wrote them, or NULL. */
+    bool with_parents;
+} plot_plan;
+
+/* Sets the chart's title, range and lines. Ends the program if there is nothing to draw. */
+void fill_chart(chart *figure, const plot_plan *plan, const strings *paths);
+
+#endif
