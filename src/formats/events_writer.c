@@ -1,61 +1,6 @@
 /* An event file is a series of protocol buffers, each framed by its length and two checksums. */
 #include "formats/events_writer.h"
 
-#include <math.h>
-
-#include "formats/events/fields.h"
-
-enum { FRAME_HEAD_BYTES = 12 };
-
-/* Returns where the nested message starts, for end_message. */
-static size_t begin_message(tally_buffer *out, uint8_t field) {
-    tally_put_u8(out, field);
-    return out->length;
-}
-
-/* Puts the message's length in front of it. */
-static void end_message(tally_buffer *out, size_t start) {
-    size_t length = out->length - start;
-    tally_put_varint(out, length);
-    if (out->failed)
-        return;
-    uint8_t prefix[TALLY_VARINT_MAX], *message = out->data + start;
-    size_t width = out->length - start - length;
-    memcpy(prefix, message + length, width);
-    memmove(message + width, message, length);
-    memcpy(message, prefix, width);
-}
-
-static void put_string(tally_buffer *out, uint8_t field, const char *text) {
-    tally_put_u8(out, field);
-    tally_put_sized(out, text, strlen(text));
-}
-
-/* Returns where the record starts, for end_event. */
-static size_t begin_event(tally_buffer *out, double wall_time, int64_t step) {
-    size_t start = out->length;
-    tally_put_bytes(out, (uint8_t[FRAME_HEAD_BYTES]){0}, FRAME_HEAD_BYTES);
-    tally_put_u8(out, EVENT_WALL_TIME);
-    /* TensorBoard's data server stops reading a file at a wall time that is not finite. */
-    tally_put_f64(out, isfinite(wall_time) ? wall_time : 0);
-    if (step) {
-        tally_put_u8(out, EVENT_STEP);
-        tally_put_varint(out, (uint64_t)step);
-    }
-    return start;
-}
-
-static void end_event(tally_buffer *out, size_t start) {
-    if (out->failed)
-        return;
-    uint8_t *head = out->data + start;
-    uint64_t length = out->length - start - FRAME_HEAD_BYTES;
-    uint32_t checksum = tally_events_checksum(&length, sizeof length);
-    memcpy(head, &length, sizeof length);
-    memcpy(head + sizeof length, &checksum, sizeof checksum);
-    tally_put_u32(out, tally_events_checksum(head + FRAME_HEAD_BYTES, length));
-}
-
 void tally_events_put_version(tally_buffer *out, double wall_time) {
     size_t event = begin_event(out, wall_time, 0);
     put_string(out, EVENT_FILE_VERSION, "brain.Event:2");

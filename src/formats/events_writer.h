@@ -3,14 +3,8 @@
 #ifndef TALLY_FORMATS_EVENTS_WRITER_H
 #define TALLY_FORMATS_EVENTS_WRITER_H
 
-#include "base/crc32c.h"
+#include "formats/events/records.h"
 #include "formats/labels.h"
-
-/* The checksum that frames a record. */
-static inline uint32_t tally_events_checksum(const void *bytes, size_t count) {
-    uint32_t crc = tally_crc32c(0, bytes, count);
-    return (crc >> 15 | crc << 17) + 0xA282EAD8U;
-}
 
 /* The first record of a file. */
 void tally_events_put_version(tally_buffer *out, double wall_time);

@@ -8,6 +8,9 @@
 
 #define SAME_ROW_SECONDS 1.0
 
+/* Bounds the memory for a writer that gives no steps. */
+enum { GROUP_ATTACHMENTS = 1 << 16 };
+
 bool tally_floor_value(tally_value value, int64_t *floored) {
     if (value.kind == TALLY_FLOAT && !(value.as_float >= -0x1p63 && value.as_float < 0x1p63))
         return false;
@@ -17,6 +20,7 @@ bool tally_floor_value(tally_value value, int64_t *floored) {
 
 static void open_group(tally_grouping *self) {
     self->group.count = self->group.used = 0;
+    self->attachments.count = self->attachments.used = 0;
     self->closed = false;
     self->group_number++;
 }
@@ -24,6 +28,7 @@ static void open_group(tally_grouping *self) {
 void tally_grouping_start(tally_grouping *grouping) {
     open_group(grouping);
     grouping->offered.count = grouping->offered.used = 0;
+    grouping->offered_attachments.count = 0;
     grouping->row = (tally_row){.size = sizeof grouping->row, .sequence = -1};
     grouping->floored_epochs = grouping->unusable_epochs = 0;
 }
@@ -32,6 +37,9 @@ void tally_grouping_free(tally_grouping *grouping) {
     free(grouping->offered.points);
     free(grouping->group.points);
     free(grouping->times);
+    free(grouping->offered_attachments.items);
+    free(grouping->attachments.items);
+    free(grouping->attachment_times);
     free(grouping->seen_in);
 }
 
@@ -58,6 +66,14 @@ bool tally_grouping_offer(tally_grouping *grouping, uint32_t series, tally_value
     return true;
 }
 
+bool tally_grouping_attach(tally_grouping *grouping, const tally_attachment *listed) {
+    tally_attachment_list *offered = &grouping->offered_attachments;
+    if (!TALLY_RESERVE(offered->items, offered->capacity, offered->count + 1))
+        return false;
+    offered->items[offered->count++] = *listed;
+    return true;
+}
+
 static uint64_t *seen_in(tally_grouping *self, uint32_t series) {
     return series == TALLY_EPOCH_SERIES ? &self->epoch_seen_in : &self->seen_in[series];
 }
@@ -65,7 +81,8 @@ static uint64_t *seen_in(tally_grouping *self, uint32_t series) {
 /* Points that were written together stay together. */
 static bool offer_fits(tally_grouping *self) {
     if (self->offered.step != self->group.step ||
-        self->offered.superseded != self->group.superseded)
+        self->offered.superseded != self->group.superseded ||
+        self->attachments.count >= GROUP_ATTACHMENTS)
         return false;
     for (size_t i = self->offered.used; i < self->offered.count; i++)
         if (*seen_in(self, self->offered.points[i].series) == self->group_number)
@@ -80,6 +97,20 @@ static void take_epoch(tally_grouping *self, tally_value value) {
     }
     self->source.findings->has_epochs = true;
     self->floored_epochs += (double)self->row.epoch != tally_to_double(value);
+}
+
+static bool take_attachments(tally_grouping *self) {
+    tally_attachment_list *offered = &self->offered_attachments, *group = &self->attachments;
+    size_t count = group->count + offered->count;
+    if (!TALLY_RESERVE(group->items, group->capacity, count) ||
+        !TALLY_RESERVE(self->attachment_times, self->attachment_time_capacity, count))
+        return false;
+    for (size_t i = 0; i < offered->count; i++) {
+        self->attachment_times[group->count] = self->offered_time;
+        group->items[group->count++] = offered->items[i];
+    }
+    offered->count = 0;
+    return true;
 }
 
 /* Stops early, and closes the group, if the offer itself has a series twice. */
@@ -102,12 +133,26 @@ static bool take_offer(tally_grouping *self) {
             group->points[group->count++] = *point;
         }
     }
-    return true;
+    return !self->offered_attachments.count || take_attachments(self);
+}
+
+/* Adds the next attachments to the row, while they are of its time. */
+static void give_attachments(tally_grouping *self, double tolerance) {
+    tally_attachment_list *list = &self->attachments;
+    size_t first = list->used;
+    if (!self->row.count)
+        self->row.wall_time = self->attachment_times[list->used++];
+    while (list->used < list->count &&
+           fabs(self->attachment_times[list->used] - self->row.wall_time) <= tolerance)
+        list->used++;
+    self->row.attachments = list->items + first;
+    self->row.attachment_count = list->used - first;
 }
 
 static const tally_row *give_row(tally_grouping *self) {
     tally_point_list *group = &self->group;
-    size_t first = group->used++;
+    size_t first = group->used;
+    group->used += first < group->count;
     double tolerance = self->source.findings->exact_times ? 0 : SAME_ROW_SECONDS;
     while (group->used < group->count &&
            fabs(self->times[group->used] - self->times[first]) <= tolerance)
@@ -115,9 +160,14 @@ static const tally_row *give_row(tally_grouping *self) {
     self->source.findings->row_is_superseded = group->superseded;
     self->row.sequence++;
     self->row.step = group->step;
-    self->row.wall_time = self->times[first];
-    self->row.points = group->points + first;
     self->row.count = group->used - first;
+    self->row.attachment_count = 0;
+    if (self->row.count) {
+        self->row.wall_time = self->times[first];
+        self->row.points = group->points + first;
+    }
+    if (self->attachments.used < self->attachments.count && group->used == group->count)
+        give_attachments(self, tolerance);
     return &self->row;
 }
 
@@ -125,11 +175,12 @@ tally_status tally_grouping_next(tally_source *source, tally_item *item, tally_e
     tally_grouping *grouping = (tally_grouping *)source;
     tally_point_list *offered = &grouping->offered, *group = &grouping->group;
     for (;;) {
-        if (grouping->closed && group->used < group->count) {
+        if (grouping->closed && (group->used < group->count ||
+                                 grouping->attachments.used < grouping->attachments.count)) {
             item->row = give_row(grouping);
             return TALLY_OK;
         }
-        if (offered->used == offered->count) {
+        if (!tally_grouping_has_offer(grouping)) {
             offered->count = offered->used = 0;
             TALLY_TRY(grouping->fetch(source, error));
         }
@@ -138,9 +189,10 @@ tally_status tally_grouping_next(tally_source *source, tally_item *item, tally_e
             group->step = offered->step;
             group->superseded = offered->superseded;
         }
-        if (!offered->count && !group->count)
+        bool has_offer = tally_grouping_has_offer(grouping);
+        if (!has_offer && !group->count && !grouping->attachments.count)
             return TALLY_OK;
-        if (!offered->count || !offer_fits(grouping))
+        if (!has_offer || !offer_fits(grouping))
             grouping->closed = true;
         else if (!take_offer(grouping))
             return tally_fail_memory(error);

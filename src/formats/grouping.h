@@ -2,7 +2,8 @@
  *
  * Neighbouring points of one step form a group, until a series repeats. A point named "epoch" sets
  * the epoch of its group and of those after it. A group gives a row for each time that it has,
- * where times within a second count as one unless the findings ask for exact times. */
+ * where times within a second count as one unless the findings ask for exact times. The
+ * attachments of the step come after its points, and likewise share a row by their times. */
 #ifndef TALLY_FORMATS_GROUPING_H
 #define TALLY_FORMATS_GROUPING_H
 
@@ -20,14 +21,24 @@ typedef struct tally_point_list {
     bool superseded;
 } tally_point_list;
 
+typedef struct tally_attachment_list {
+    tally_attachment *items;
+    size_t count, capacity, used;
+} tally_attachment_list;
+
 /* The first member of such a format's own struct. */
 typedef struct tally_grouping {
     tally_source source;
-    /* Offers the next points that were written together, or nothing at the end. */
+    /* Offers the next points and attachments that were written together, or nothing at the end. */
     tally_status (*fetch)(tally_source *source, tally_error *error);
 
     tally_point_list offered; /* `fetch` sets its step. */
     double offered_time;      /* And this. */
+    tally_attachment_list offered_attachments;
+
+    tally_attachment_list attachments; /* The group's. */
+    double *attachment_times;
+    size_t attachment_time_capacity;
 
     tally_point_list group;
     double *times; /* Of the group's points. */
@@ -52,6 +63,11 @@ tally_status tally_grouping_series(tally_grouping *grouping, const char *text, s
                                    uint32_t *series, tally_error *error);
 /* For `fetch`. False if memory is short. */
 bool tally_grouping_offer(tally_grouping *grouping, uint32_t series, tally_value value);
+bool tally_grouping_attach(tally_grouping *grouping, const tally_attachment *listed);
+
+static inline bool tally_grouping_has_offer(const tally_grouping *grouping) {
+    return grouping->offered.used < grouping->offered.count || grouping->offered_attachments.count;
+}
 
 tally_status tally_grouping_next(tally_source *source, tally_item *item, tally_error *error);
 void tally_grouping_report(const tally_grouping *grouping);

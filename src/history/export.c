@@ -8,6 +8,7 @@
 #include "base/secrets.h"
 #include "formats/csv_writer.h"
 #include "formats/events/frames.h"
+#include "formats/events/showing.h"
 #include "formats/events_writer.h"
 #include "formats/json_writer.h"
 #include "history/reader.h"
@@ -17,7 +18,8 @@ enum { BLOCK_BYTES = 64 << 10 };
 typedef enum export_format { CSV, JSONL, TENSORBOARD, FORMAT_COUNT } export_format;
 
 /* The attachments that each format holds. */
-static const unsigned kept_kinds[FORMAT_COUNT] = {[CSV] = 0, [JSONL] = 0, [TENSORBOARD] = 0};
+static const unsigned kept_kinds[FORMAT_COUNT] = {
+    [CSV] = 0, [JSONL] = 0, [TENSORBOARD] = TALLY_ALL_ATTACHMENTS};
 
 typedef struct exporter {
     tally_reader *reader;
@@ -29,6 +31,7 @@ typedef struct exporter {
     tally_buffer out;
     tally_csv_writer csv;
     tally_labels labels;
+    tally_events_tags tags;
     tally_attachments fetched;
 } exporter;
 
@@ -89,6 +92,20 @@ static tally_status put_csv_header(exporter *self, uint64_t *rows, tally_error *
     return TALLY_OK;
 }
 
+/* Keeps attachments off the tags of later scalars. A run log tells its series without a pass, and
+ * no other format has both under one name. */
+static tally_status reserve_tags(exporter *self, tally_error *error) {
+    const tally_row *latest = NULL;
+    if (self->reader->format->summarize)
+        TALLY_TRY(tally_reader_summarize(self->reader, &latest, error));
+    for (size_t i = 0; latest && i < latest->count; i++) {
+        const char *name = latest->points[i].name;
+        if (!tally_events_reserve_tag(&self->tags, name, strlen(name)))
+            return tally_fail_memory(error);
+    }
+    return TALLY_OK;
+}
+
 static tally_status put_row(exporter *self, const tally_row *row, tally_error *error) {
     tally_row whole;
     if (row->attachment_count) {
@@ -103,6 +120,8 @@ static tally_status put_row(exporter *self, const tally_row *row, tally_error *e
         tally_json_put_row(&self->out, &self->labels, row);
     else
         tally_events_put_row(&self->out, &self->labels, row);
+    if (self->format == TENSORBOARD)
+        tally_events_put_attachments(&self->out, &self->tags, &self->labels, row);
     if (self->csv.columns.count != width)
         return tally_fail(error, TALLY_BUSY, "%s changed while it was exported; try again",
                           self->reader->path);
@@ -114,6 +133,8 @@ static tally_status write_rows(exporter *self, tally_error *error) {
     uint64_t rows = UINT64_MAX; /* A live run may have more, with other series, in a second pass. */
     if (self->format == CSV)
         TALLY_TRY(put_csv_header(self, &rows, error));
+    if (self->format == TENSORBOARD)
+        TALLY_TRY(reserve_tags(self, error));
     TALLY_TRY(tally_reader_restart(self->reader, error));
     const tally_row *row = NULL;
     TALLY_TRY(next_row(self->reader, &row, error));
@@ -142,6 +163,7 @@ static tally_status run_export(exporter *self, tally_error *error) {
     tally_buffer_free(&self->out);
     tally_csv_writer_free(&self->csv);
     tally_labels_free(&self->labels);
+    tally_events_tags_free(&self->tags);
     errno = cause;
     return status;
 }

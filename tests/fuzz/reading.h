@@ -39,6 +39,26 @@ static inline bool count_points(tally_reader *reader, size_t *points) {
     return true;
 }
 
+/* Whatever is listed can be fetched or is called damaged, and can be written as an event file. */
+static inline void read_attachments(tally_reader *reader) {
+    tally_reader_list_attachments(reader, TALLY_ALL_ATTACHMENTS);
+    tally_reader_restart(reader, NULL);
+    size_t count = 0;
+    for (tally_item item;
+         tally_reader_next(reader, &item, NULL) == TALLY_OK && (item.row || item.event);) {
+        for (size_t i = 0; item.row && i < item.row->attachment_count; i++, count++) {
+            tally_attachment copy = item.row->attachments[i];
+            tally_status status = tally_reader_fetch(reader, &copy, NULL);
+            require(status == TALLY_OK ? copy.content != NULL : status == TALLY_FORMAT);
+        }
+    }
+    if (!count)
+        return;
+    FILE *nowhere = fopen("/dev/null", "w");
+    require(nowhere && tally_export_stream(reader, "tensorboard", nowhere, NULL) == TALLY_OK);
+    fclose(nowhere);
+}
+
 /* Following a file that has not grown gives nothing, and a second pass gives the same points. */
 static inline void read_in_every_way(const char *path) {
     tally_reader *reader;
@@ -55,6 +75,7 @@ static inline void read_in_every_way(const char *path) {
             later += tally_history_count(history, i);
         require(later == points);
         tally_history_free(history);
+        read_attachments(reader);
     }
     tally_reader_free(reader);
 }

@@ -20,9 +20,23 @@ enum {
     SUMMARY_VALUE = FIELD(1, SIZED),
     VALUE_TAG = FIELD(1, SIZED),
     VALUE_SIMPLE = FIELD(2, FIXED32),
+    VALUE_IMAGE = FIELD(4, SIZED),
+    VALUE_HISTOGRAM = FIELD(5, SIZED),
     VALUE_NODE_NAME = FIELD(7, SIZED),
     VALUE_TENSOR = FIELD(8, SIZED),
     VALUE_METADATA = FIELD(9, SIZED),
+    /* Our own, which TensorBoard passes over: an attachment that the value shows, as
+     * tally_put_attachment writes it, but an image without its file. Empty in a caption. */
+    VALUE_ORIGINAL = FIELD(2000, SIZED),
+    IMAGE_HEIGHT = FIELD(1, VARINT),
+    IMAGE_WIDTH = FIELD(2, VARINT),
+    IMAGE_FILE = FIELD(4, SIZED),
+    HISTOGRAM_MIN = FIELD(1, FIXED64),
+    HISTOGRAM_MAX = FIELD(2, FIXED64),
+    HISTOGRAM_COUNT = FIELD(3, FIXED64),
+    HISTOGRAM_SUM = FIELD(4, FIXED64),
+    HISTOGRAM_LIMITS = FIELD(6, SIZED),
+    HISTOGRAM_BUCKETS = FIELD(7, SIZED),
     METADATA_PLUGIN_DATA = FIELD(1, SIZED),
     METADATA_DATA_CLASS = FIELD(4, VARINT),
     PLUGIN_NAME = FIELD(1, SIZED),
@@ -30,6 +44,9 @@ enum {
     TENSOR_DTYPE = FIELD(1, VARINT),
     TENSOR_SHAPE = FIELD(2, SIZED),
     TENSOR_CONTENT = FIELD(4, SIZED),
+    TENSOR_FLOATS = FIELD(5, SIZED),
+    TENSOR_DOUBLES = FIELD(6, SIZED),
+    TENSOR_STRING = FIELD(8, SIZED),
     SHAPE_DIMENSION = FIELD(2, SIZED),
     DIMENSION_SIZE = FIELD(1, VARINT),
     HPARAMS_SESSION_START = FIELD(3, SIZED),
@@ -43,5 +60,9 @@ enum {
 };
 
 enum { STATUS_START = 1, DATA_CLASS_SCALAR = 1 };
+enum { DTYPE_FLOAT = 1, DTYPE_DOUBLE = 2, DTYPE_STRING = 7 };
+
+/* What torch and tensorboardX add to the tag of a text. */
+#define TEXT_TAG_SUFFIX "/text_summary"
 
 #endif

@@ -1,59 +1,8 @@
 #include "formats/events/messages.h"
 
 #include "base/bits.h"
-#include "formats/events/fields.h"
+#include "formats/events/wire.h"
 #include "formats/settings.h"
-
-typedef struct field {
-    uint64_t key;
-    uint64_t bits;      /* Of a varint or a fixed-size number. */
-    tally_cursor bytes; /* Of a sized field. */
-} field;
-
-/* Nearly every key and length is one byte. */
-static inline uint64_t get_varint(tally_cursor *message) {
-    bool is_short = tally_cursor_left(message) && *message->at < 0x80;
-    return is_short ? *message->at++ : tally_get_varint(message);
-}
-
-/* False at the message's end, or if it is malformed, which fails it. */
-static inline __attribute__((always_inline)) bool next_field(tally_cursor *message, field *found) {
-    if (!tally_cursor_left(message))
-        return false;
-    found->key = get_varint(message);
-    found->bits = 0;
-    switch (found->key & 7) {
-    case VARINT:
-        found->bits = tally_get_varint(message);
-        break;
-    case FIXED64:
-        found->bits = tally_get_u64(message);
-        break;
-    case SIZED:
-        found->bits = get_varint(message);
-        found->bytes.at = message->at;
-        tally_get_bytes(message, found->bits);
-        found->bytes.end = message->at;
-        found->bytes.failed = false;
-        found->bits = 0;
-        break;
-    case FIXED32:
-        found->bits = tally_get_u32(message);
-        break;
-    default:
-        tally_cursor_fail(message);
-    }
-    return !message->failed;
-}
-
-/* The field with this key, or one that is empty and 0. */
-static field find_field(tally_cursor message, uint64_t key) {
-    field found = {.bytes = tally_cursor_over(NULL, 0)}, each = found;
-    while (next_field(&message, &each))
-        if (each.key == key)
-            found = each;
-    return found;
-}
 
 /* ---- Events ---- */
 
@@ -155,6 +104,12 @@ static void decode_metadata(tally_cursor metadata, tally_summary_value *value) {
     } else if (tally_cursor_is(name, "hparams")) {
         value->plugin = TALLY_PLUGIN_HPARAMS;
         value->plugin_content = find_field(plugin, PLUGIN_CONTENT).bytes;
+    } else if (tally_cursor_is(name, "histograms")) {
+        value->plugin = TALLY_PLUGIN_HISTOGRAMS;
+    } else if (tally_cursor_is(name, "text")) {
+        value->plugin = TALLY_PLUGIN_TEXT;
+    } else if (tally_cursor_is(name, "images")) {
+        value->plugin = TALLY_PLUGIN_IMAGES;
     } else if (tally_cursor_left(&name)) {
         value->plugin = TALLY_PLUGIN_OTHER;
     }
@@ -166,6 +121,7 @@ bool tally_decode_value(tally_cursor *summary, tally_summary_value *value) {
         if (!next_field(summary, &entry))
             return false;
     } while (entry.key != SUMMARY_VALUE);
+    value->start = entry.bytes.at;
     value->tag = tally_cursor_over(NULL, 0);
     value->form = TALLY_SUMMARY_OTHER;
     value->plugin = TALLY_PLUGIN_NONE;

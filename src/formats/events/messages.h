@@ -25,10 +25,14 @@ typedef enum tally_plugin {
     TALLY_PLUGIN_NONE,
     TALLY_PLUGIN_SCALARS,
     TALLY_PLUGIN_HPARAMS,
+    TALLY_PLUGIN_HISTOGRAMS,
+    TALLY_PLUGIN_TEXT,
+    TALLY_PLUGIN_IMAGES,
     TALLY_PLUGIN_OTHER
 } tally_plugin;
 
 typedef struct tally_summary_value {
+    const uint8_t *start; /* Its bytes end where the summary then stands. */
     tally_cursor tag;
     tally_summary_form form;
     tally_value number;

@@ -8,7 +8,7 @@
 
 #include "base/array.h"
 #include "formats/events/frames.h"
-#include "formats/events/messages.h"
+#include "formats/events/listing.h"
 #include "formats/grouping.h"
 
 typedef struct event_file {
@@ -59,6 +59,8 @@ typedef struct events_source {
     tag_state *tag_states;
     size_t tag_capacity;
     uint32_t last_tag;
+
+    tally_events_listing listing;
 
     uint64_t superseded;
     uint64_t others;
@@ -251,8 +253,27 @@ static tally_status find_tag(events_source *self, const char *text, size_t lengt
     return TALLY_OK;
 }
 
+/* For a value of the last tag that is no scalar. */
+static tally_status take_other(events_source *self, tally_cursor value, bool superseded,
+                               tally_error *error) {
+    const tally_findings *findings = self->grouping.source.findings;
+    const tally_found_value found = {
+        .bytes = value,
+        .tag = self->tags.texts[self->last_tag],
+        .plugin = self->tag_states[self->last_tag].plugin,
+        .input = &self->input,
+        .is_wanted = !superseded || findings->gives_superseded,
+    };
+    bool is_left_out = false;
+    TALLY_TRY(tally_events_list(&self->listing, &found, &self->grouping, &is_left_out, error));
+    self->others += is_left_out;
+    if (is_left_out && self->first_other_tag == TALLY_NO_NAME)
+        self->first_other_tag = self->last_tag;
+    return TALLY_OK;
+}
+
 static tally_status take_value(events_source *self, const tally_summary_value *value,
-                               bool superseded, tally_error *error) {
+                               const uint8_t *end, bool superseded, tally_error *error) {
     tally_findings *findings = self->grouping.source.findings;
     /* As in TensorBoard, only a run's first hyperparameters count. */
     if (value->plugin == TALLY_PLUGIN_HPARAMS)
@@ -267,12 +288,8 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
     if (tag->plugin == TALLY_PLUGIN_NONE)
         tag->plugin = value->plugin;
     if (value->form != TALLY_SUMMARY_SIMPLE &&
-        (value->form != TALLY_SUMMARY_TENSOR || tag->plugin != TALLY_PLUGIN_SCALARS)) {
-        self->others++;
-        if (self->first_other_tag == TALLY_NO_NAME)
-            self->first_other_tag = number;
-        return TALLY_OK;
-    }
+        (value->form != TALLY_SUMMARY_TENSOR || tag->plugin != TALLY_PLUGIN_SCALARS))
+        return take_other(self, (tally_cursor){value->start, end, false}, superseded, error);
     if (superseded && !findings->gives_superseded) {
         self->superseded++;
         return TALLY_OK;
@@ -290,7 +307,7 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
 
 static tally_status fetch(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
-    while (!self->grouping.offered.count) {
+    while (!tally_grouping_has_offer(&self->grouping)) {
         tally_event_message event = {0};
         TALLY_TRY(next_event(self, &event, error));
         if (self->current == self->paths.count)
@@ -301,7 +318,7 @@ static tally_status fetch(tally_source *source, tally_error *error) {
         mind_restart(self, &event);
         bool superseded = self->grouping.offered.superseded = is_superseded(self, event.step);
         for (tally_summary_value value; tally_decode_value(&event.summary, &value);)
-            TALLY_TRY(take_value(self, &value, superseded, error));
+            TALLY_TRY(take_value(self, &value, event.summary.at, superseded, error));
         self->files[self->current].malformed += event.summary.failed;
     }
     return TALLY_OK;
@@ -337,11 +354,18 @@ static void report(tally_source *source) {
     }
 }
 
+static tally_status fetch_attachment(tally_source *source, const tally_attachment *listed,
+                                     tally_attachments *fetched, tally_error *error) {
+    return tally_events_fetch(&((events_source *)source)->listing, source->findings, listed,
+                              fetched, error);
+}
+
 static void close_source(tally_source *source) {
     events_source *self = (events_source *)source;
     tally_input_free(&self->input);
     tally_names_free(&self->paths);
     tally_names_free(&self->tags);
+    tally_events_listing_free(&self->listing);
     tally_grouping_free(&self->grouping);
     free(self->files);
     free(self->restarts);
@@ -364,6 +388,14 @@ static void rest(tally_source *source) {
     self->is_open = false;
 }
 
-const tally_format tally_events_format = {
-    sizeof(events_source), open_source, start, tally_grouping_next, follow, report, NULL, NULL,
-    close_source,          rest,        NULL};
+const tally_format tally_events_format = {sizeof(events_source),
+                                          open_source,
+                                          start,
+                                          tally_grouping_next,
+                                          follow,
+                                          report,
+                                          NULL,
+                                          fetch_attachment,
+                                          close_source,
+                                          rest,
+                                          NULL};

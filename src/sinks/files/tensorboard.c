@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "formats/events/showing.h"
 #include "formats/events_writer.h"
 #include "formats/input.h"
 #include "sinks/catalog.h"
@@ -25,6 +26,7 @@ enum { NAME_SIZE = 96, VERSION_RECORD_BYTES = 40 };
 
 typedef struct tensorboard_sink {
     tally_output output;
+    tally_events_tags tags;
     char name[NAME_SIZE];
     uint64_t config_checksum; /* Of the newest hyperparameters, or 0. */
     bool has_older_files;     /* Earlier files of this run may still hold points. */
@@ -100,6 +102,7 @@ static tally_status start(void *self, const char *note, tally_error *error) {
     spell(sink, name, sink->name);
     sink->has_older_files = name.generation > 1;
     sink->config_checksum = 0;
+    sink->tags.known_label_bytes = 0;
     TALLY_TRY(tally_output_start(&sink->output, sink->name, note, error));
     if (!sink->output.is_temporary)
         return TALLY_OK;
@@ -134,6 +137,10 @@ static tally_status write_config(void *self, const tally_setting *settings, size
 static tally_status write_row(void *self, const tally_row *row, tally_error *error) {
     tensorboard_sink *sink = self;
     tally_events_put_row(&sink->output.pending, &sink->output.labels, row);
+    tally_events_put_attachments(&sink->output.pending, &sink->tags, &sink->output.labels, row);
+    if (sink->tags.has_clash)
+        tally_sink_start_over(sink->output.context);
+    sink->tags.has_clash = false;
     return tally_output_spill(&sink->output, error);
 }
 
@@ -157,12 +164,19 @@ static tally_status finish(void *self, tally_outcome outcome, tally_error *error
     return TALLY_OK;
 }
 
+static void release(void *self) {
+    tally_events_tags_free(&((tensorboard_sink *)self)->tags);
+    tally_output_release(self);
+}
+
 tally_status tally_tensorboard_sink(tally_sink *sink, tally_error *error) {
     const tally_sink format = {.name = "tensorboard",
                                .start = start,
                                .write_config = write_config,
                                .write_row = write_row,
                                .save = save,
-                               .finish = finish};
+                               .finish = finish,
+                               .release = release,
+                               .attachment_kinds = TALLY_ALL_ATTACHMENTS};
     return tally_output_sink(&format, sizeof(tensorboard_sink), sink, error);
 }

@@ -13,6 +13,12 @@ void tally_mlflow_request(tally_mlflow_api *api, const char *path) {
     tally_buffer_clear(&api->path);
     tally_buffer_clear(&api->body);
     tally_put_text(&api->path, path);
+    api->file = NULL;
+}
+
+void tally_mlflow_request_upload(tally_mlflow_api *api, const tally_cursor *file) {
+    tally_mlflow_request(api, "");
+    api->file = file;
 }
 
 void tally_mlflow_add_query(tally_mlflow_api *api, const char *name, const char *value) {
@@ -44,7 +50,9 @@ static tally_status call_client(tally_mlflow_api *api, tally_mlflow_reply *answe
 
     tally_error failure = {0};
     tally_status status =
-        api->client.call(api->client.self, path, open_length ? body : NULL, answer, &failure);
+        api->file
+            ? tally_mlflow_http_upload(api->client.self, path, *api->file, answer, &failure)
+            : api->client.call(api->client.self, path, open_length ? body : NULL, answer, &failure);
     if (status == TALLY_OK)
         return TALLY_OK;
     char reason[sizeof failure.message];

@@ -9,6 +9,8 @@
 #include "sinks/mlflow/settings.h"
 #include "steptally/mlflow.h"
 
+#define TALLY_MLFLOW_ARTIFACTS "/api/2.0/mlflow-artifacts/artifacts/"
+
 enum {
     TALLY_MLFLOW_ID_SIZE = 257,
     /* The sink's note has the MLflow run's id and three numbers. */
@@ -39,7 +41,8 @@ typedef struct tally_mlflow_api {
 
     /* The request that is being built. */
     tally_buffer path;
-    tally_buffer body; /* Empty for a GET. */
+    tally_buffer body;        /* Empty for a GET. */
+    const tally_cursor *file; /* If set, the request is a PUT of these bytes. */
 
     /* How the last try went. */
     int status;          /* 0 if there was no answer. */
@@ -49,6 +52,9 @@ typedef struct tally_mlflow_api {
 
 /* Starts a request. It is a POST if it gets a field. */
 void tally_mlflow_request(tally_mlflow_api *api, const char *path);
+/* Starts a request that stores `file`, which must outlast it. The caller adds to `path` the file's
+ * place among the server's artifacts. Only the client for http can send it. */
+void tally_mlflow_request_upload(tally_mlflow_api *api, const tally_cursor *file);
 void tally_mlflow_add_query(tally_mlflow_api *api, const char *name, const char *value);
 void tally_mlflow_add_text(tally_mlflow_api *api, const char *name, const char *value);
 /* Adds a field's name, and gives the buffer where the caller puts its JSON. */
@@ -82,5 +88,8 @@ static inline void tally_mlflow_report_progress(const tally_mlflow_api *api) {
  * client is opened. */
 tally_status tally_mlflow_http_client(const tally_mlflow_settings *settings,
                                       tally_mlflow_client *client, tally_error *error);
+/* As that client's `call`, for a PUT. `path` follows TALLY_MLFLOW_ARTIFACTS. */
+tally_status tally_mlflow_http_upload(void *self, const char *path, tally_cursor file,
+                                      tally_mlflow_reply *reply, tally_error *error);
 
 #endif

@@ -35,8 +35,9 @@ typedef struct http_client {
     tally_sink_context *context;
     curl_functions curl;
     CURL *handle; /* One for all requests, so that the connection is kept. */
-    struct curl_slist *headers;
+    struct curl_slist *json_headers, *file_headers;
     tally_buffer url;
+    bool is_upload;
     tally_cursor unsent; /* Of the request's body. */
     tally_buffer body;   /* Of the reply, as are the next two. */
     bool too_large;
@@ -87,27 +88,27 @@ static int close_on_exec(void *self, curl_socket_t descriptor, curlsocktype purp
     return CURL_SOCKOPT_OK;
 }
 
-static bool add_header(http_client *http, const char *name, const char *value) {
+static bool add_header(http_client *http, struct curl_slist **list, const char *name,
+                       const char *value) {
     if (!value)
         return true;
     TALLY_SCOPED(tally_buffer_free) tally_buffer line = {0};
     tally_put_format(&line, "%s: %s", name, value);
     const char *text = tally_buffer_text(&line);
-    struct curl_slist *headers = text ? http->curl.slist_append(http->headers, text) : NULL;
+    struct curl_slist *headers = text ? http->curl.slist_append(*list, text) : NULL;
     if (headers)
-        http->headers = headers;
+        *list = headers;
     return headers;
 }
 
 #define SET(option, value) (http->curl.easy_setopt(http->handle, option, value) == CURLE_OK)
 
-static bool set_headers(http_client *http) {
-    return add_header(http, "Content-Type", "application/json") &&
-           add_header(http, "User-Agent", "steptally/" TALLY_VERSION) &&
-           add_header(http, "Expect", "") && /* Saves a round trip before each batch. */
-           add_header(http, "Authorization", http->settings->authorization) &&
-           add_header(http, "X-MLFLOW-WORKSPACE", http->settings->workspace) &&
-           SET(CURLOPT_HTTPHEADER, http->headers);
+static bool make_headers(http_client *http, struct curl_slist **list, const char *type) {
+    return add_header(http, list, "Content-Type", type) &&
+           add_header(http, list, "User-Agent", "steptally/" TALLY_VERSION) &&
+           add_header(http, list, "Expect", "") && /* Saves a round trip before each batch. */
+           add_header(http, list, "Authorization", http->settings->authorization) &&
+           add_header(http, list, "X-MLFLOW-WORKSPACE", http->settings->workspace);
 }
 
 static bool set_transfer(http_client *http) {
@@ -120,13 +121,17 @@ static bool set_transfer(http_client *http) {
            SET(CURLOPT_SEEKFUNCTION, refuse_rewind) && SET(CURLOPT_SOCKOPTFUNCTION, close_on_exec);
 }
 
-static bool set_request(http_client *http, const char *url, const char *body) {
-    if (!url || !SET(CURLOPT_URL, url))
+static bool set_request(http_client *http, const char *url, const tally_cursor *body) {
+    if (!url || !SET(CURLOPT_URL, url) || !SET(CURLOPT_UPLOAD, (long)http->is_upload) ||
+        !SET(CURLOPT_HTTPHEADER, http->is_upload ? http->file_headers : http->json_headers))
         return false;
     if (!body)
         return SET(CURLOPT_HTTPGET, 1L);
-    http->unsent = tally_cursor_over(body, strlen(body));
-    return SET(CURLOPT_POST, 1L) && SET(CURLOPT_POSTFIELDSIZE, (long)strlen(body));
+    http->unsent = *body;
+    long length = (long)tally_cursor_left(body);
+    if (http->is_upload)
+        return SET(CURLOPT_INFILESIZE, length);
+    return SET(CURLOPT_POST, 1L) && SET(CURLOPT_POSTFIELDSIZE, length);
 }
 
 static bool set_tls(http_client *http) {
@@ -151,7 +156,9 @@ static tally_status open_client(void *self, const char *uri, tally_sink_context 
     /* Never undone, since the job may use libcurl too, on any thread. */
     if (http->curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK)
         http->handle = http->curl.easy_init();
-    if (!http->handle || !set_headers(http) || !set_transfer(http) || !set_tls(http))
+    if (!http->handle || !make_headers(http, &http->json_headers, "application/json") ||
+        !make_headers(http, &http->file_headers, "application/octet-stream") ||
+        !set_transfer(http) || !set_tls(http))
         return tally_fail(error, TALLY_NO_MEMORY, "cannot set libcurl up for the MLflow sink");
     return TALLY_OK;
 }
@@ -187,8 +194,8 @@ static tally_status explain(const http_client *http, CURLcode code, tally_error 
 }
 
 /* One request to `http->url`. libcurl owns `*location`, which is NULL unless it is redirected. */
-static tally_status perform(http_client *http, const char *body, long *status, char **location,
-                            tally_error *error) {
+static tally_status perform(http_client *http, const tally_cursor *body, long *status,
+                            char **location, tally_error *error) {
     if (!set_request(http, tally_buffer_text(&http->url), body))
         return tally_fail_memory(error);
     tally_buffer_clear(&http->body);
@@ -219,11 +226,11 @@ static tally_status redirect(http_client *http, const char *location, tally_erro
     return TALLY_OK;
 }
 
-static tally_status call(void *self, const char *path, const char *body, tally_mlflow_reply *reply,
-                         tally_error *error) {
-    http_client *http = self;
+static tally_status request(http_client *http, const char *path, const tally_cursor *body,
+                            tally_mlflow_reply *reply, tally_error *error) {
     tally_buffer_clear(&http->url);
-    tally_put_format(&http->url, "%s/api/2.0/mlflow/%s", http->settings->address, path);
+    tally_put_format(&http->url, "%s%s%s", http->settings->address,
+                     http->is_upload ? TALLY_MLFLOW_ARTIFACTS : "/api/2.0/mlflow/", path);
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
         long status = 0;
         char *location = NULL;
@@ -245,12 +252,27 @@ static tally_status call(void *self, const char *path, const char *body, tally_m
                       MAX_REDIRECTS);
 }
 
+static tally_status call(void *self, const char *path, const char *body, tally_mlflow_reply *reply,
+                         tally_error *error) {
+    tally_cursor json = tally_cursor_over(body, body ? strlen(body) : 0);
+    ((http_client *)self)->is_upload = false;
+    return request(self, path, body ? &json : NULL, reply, error);
+}
+
+tally_status tally_mlflow_http_upload(void *self, const char *path, tally_cursor file,
+                                      tally_mlflow_reply *reply, tally_error *error) {
+    ((http_client *)self)->is_upload = true;
+    return request(self, path, &file, reply, error);
+}
+
 static void release(void *self) {
     http_client *http = self;
     if (http->handle)
         http->curl.easy_cleanup(http->handle);
-    if (http->headers)
-        http->curl.slist_free_all(http->headers);
+    if (http->json_headers)
+        http->curl.slist_free_all(http->json_headers);
+    if (http->file_headers)
+        http->curl.slist_free_all(http->file_headers);
     tally_buffer_free(&http->url);
     tally_buffer_free(&http->body);
     free(http);
@@ -275,6 +297,12 @@ tally_status tally_mlflow_http_client(const tally_mlflow_settings *settings,
                       "the MLflow sink needs libcurl, and steptally was built without it: install "
                       "the packages libcurl4-openssl-dev and libjansson-dev (or libcurl-devel and "
                       "jansson-devel), then build steptally again");
+}
+
+tally_status tally_mlflow_http_upload(void *self, const char *path, tally_cursor file,
+                                      tally_mlflow_reply *reply, tally_error *error) {
+    (void)self, (void)path, (void)file, (void)reply;
+    return tally_mlflow_http_client(NULL, NULL, error);
 }
 
 #endif

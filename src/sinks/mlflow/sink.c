@@ -7,6 +7,7 @@
 #include "base/number.h"
 #include "base/structs.h"
 #include "sinks/catalog.h"
+#include "sinks/mlflow/artifacts.h"
 #include "sinks/mlflow/copies.h"
 #include "sinks/mlflow/keys.h"
 
@@ -20,6 +21,7 @@ typedef struct mlflow_sink {
     bool is_leaving; /* Until the next start, nothing more is sent. */
     char note[TALLY_MLFLOW_NOTE_SIZE];
 
+    tally_mlflow_artifacts artifacts;
     tally_mlflow_keys keys;
     bool in_doubt; /* The server may have the next points already. */
     tally_mlflow_stored stored;
@@ -219,6 +221,7 @@ static tally_status attach(mlflow_sink *sink, const char *note, tally_error *err
     tally_mlflow_stored_free(&sink->stored);
     sink->in_doubt = true;
     sink->count = 0;
+    TALLY_TRY(tally_mlflow_artifacts_locate(&sink->artifacts, api, run, error));
     TALLY_TRY(tally_mlflow_keys_load(&sink->keys, run, "metrics", 0, error));
     return api->context->live ? tally_mlflow_set_running(api, run, error) : TALLY_OK;
 }
@@ -247,6 +250,10 @@ static tally_status write_config(void *self, const tally_setting *settings, size
 }
 
 static tally_status add_row(mlflow_sink *sink, const tally_row *row, tally_error *error) {
+    if (row->attachment_count && !sink->is_leaving)
+        TALLY_TRY(tally_mlflow_send_attachments(&sink->artifacts, &sink->api, row, error));
+    if (!row->count)
+        return TALLY_OK;
     tally_mlflow_point point = {.step = row->step,
                                 .timestamp = tally_mlflow_next_timestamp(&sink->last, row),
                                 .sequence = row->sequence};
@@ -281,6 +288,7 @@ static tally_status finish(void *self, tally_outcome outcome, tally_error *error
 
 static void release(void *self) {
     mlflow_sink *sink = self;
+    tally_buffer_free(&sink->artifacts.root);
     tally_mlflow_keys_free(&sink->keys);
     tally_mlflow_stored_free(&sink->stored);
     if (sink->api.client.release)
@@ -341,5 +349,8 @@ tally_status tally_mlflow_client_sink(const char *uri, const tally_mlflow_client
 
 tally_status tally_mlflow_sink(const char *uri, tally_sink *sink, tally_error *error) {
     *sink = (tally_sink){0};
-    return tally_mlflow_client_sink(uri, &(tally_mlflow_client){0}, sink, error);
+    TALLY_TRY(tally_mlflow_client_sink(uri, &(tally_mlflow_client){0}, sink, error));
+    sink->size = sizeof *sink;
+    sink->attachment_kinds = TALLY_ALL_ATTACHMENTS; /* A caller's client cannot upload. */
+    return TALLY_OK;
 }

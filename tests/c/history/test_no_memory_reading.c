@@ -161,11 +161,35 @@ static void a_conversion_is_whole_or_not_there(void **state) {
     }
 }
 
+static void try_attachments(const char *dir, const void *seed, outcome *found) {
+    tally_error error;
+    tally_reader *reader;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/out.tfevents", dir);
+    assert_ok(tally_reader_open(seed, &reader, &error));
+    act_as(0);
+    tally_status status = tally_export(reader, "tensorboard", path, false, &error);
+    tally_reader_free(reader);
+    end_shortage();
+    if (!went_well(found, status, &error))
+        return;
+    struct stat file;
+    assert_int_equal(stat(path, &file), 0);
+    note_text(found, "%lld bytes\n", (long long)file.st_size);
+}
+
+static void the_attachments_of_event_files_are_all_copied_or_none(void **state) {
+    (void)state;
+    fail_each_allocation(try_attachments, SEEDS "events/own-attachments", 0, JUST_ONCE);
+    fail_each_allocation(try_attachments, SEEDS "events/other-attachments", 0, JUST_ONCE);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_gives_right_rows_or_an_error),
         scratch_test(an_mlflow_store_gives_right_rows_or_an_error),
         cmocka_unit_test(a_conversion_is_whole_or_not_there),
+        cmocka_unit_test(the_attachments_of_event_files_are_all_copied_or_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

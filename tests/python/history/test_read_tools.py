@@ -1,6 +1,7 @@
 """Logs that other tools wrote read back as those tools' own readers give them."""
 
 import csv
+import io
 import json
 import math
 import resource
@@ -60,20 +61,69 @@ def write_session(summary_writer, folder, steps, **options):
 
 
 class TestEventFiles:
-    def test_scalars_match_and_the_rest_is_skipped(self, summary_writer, tmp_path):
+    def test_scalars_match_among_other_items(self, summary_writer, tmp_path):
         with summary_writer(str(tmp_path)) as writer:
             writer.add_image("picture", np.zeros((3, 4, 4)), 0)
             writer.add_histogram("weights", np.arange(9.0), 0)
-            writer.add_text("remark", "hello", 0)
+            writer.add_pr_curve("curve", np.array([0, 1]), np.array([0.2, 0.9]), 0)
             for step, value in zip([0, 1, 1, -3, 2**40, 2], VALUES):
                 writer.add_scalar("train/loss", value, step)
                 writer.add_scalar("λ", step, step)
         history = steptally.read(tmp_path)
         assert history.format == "tensorboard" and len(history["train/loss"]) == len(VALUES)
         assert timed_points(history) == tensorboard_reads(tmp_path)
-        assert 'left out 3 items other than scalars, such as "picture"' in notes(history)
+        assert 'left out 1 item other than scalars, such as "curve"' in notes(history)
         (file,) = tmp_path.iterdir()
         assert points(steptally.read(file.rename(tmp_path / "log.csv"))) == points(history)
+
+    def test_histograms_text_and_images_are_read(self, summary_writer, tmp_path):
+        from PIL import Image
+
+        values = np.random.default_rng(0).standard_normal(1000)
+        pixels = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)
+        with summary_writer(str(tmp_path)) as writer:
+            for step in range(3):
+                writer.add_scalar("loss", step, step)
+                writer.add_histogram("weights", values + step, step)
+                writer.add_text("remark", f"*λ* {step}", step)
+                writer.add_image("picture", pixels, step, dataformats="HWC")
+                writer.add_scalar("epoch", step + 1, step)
+            writer.add_histogram("spoilt", np.array([1, 2, math.nan]), 0)
+        next(tmp_path.iterdir()).rename(tmp_path / "events.out.tfevents.0")
+        write_session(summary_writer, tmp_path, range(2, 3), purge_step=2)
+        history = steptally.read(tmp_path)
+        remarks = [(item["step"], item["epoch"], item["text"]) for item in history.media["remark"]]
+        assert remarks == [(0, 1, "*λ* 0"), (1, 2, "*λ* 1")]
+        assert np.array_equal(Image.open(io.BytesIO(history.media["picture"][1]["data"])), pixels)
+        first, _ = history.histograms["weights"]
+        assert (first["min"], first["max"], first["count"]) == (min(values), max(values), 1000)
+        assert first["sum"] == pytest.approx(sum(values))
+        assert list(first["counts"]) == np.histogram(values, first["edges"])[0].tolist()
+        (spoilt,) = history.histograms["spoilt"]
+        assert (spoilt["count"], spoilt["nonfinite"]) == (2, 1)
+
+    def test_tensorflow_stores_them_as_tensors(self):
+        from PIL import Image
+
+        history = steptally.read(ROOT / "tests" / "fuzz" / "seeds" / "events" / "tensorflow")
+        assert [item["text"] for item in history.media["remark"]] == ["hello"]
+        assert Image.open(io.BytesIO(history.media["picture"][0]["data"])).size == (2, 2)
+        first = history.histograms["weights"][0]
+        assert (list(first["edges"]), list(first["counts"])) == ([1, 1.5, 2], [1, 1])
+
+    def test_a_grid_of_strings_is_a_table(self, tmp_path):
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.plugins.text.summary_v2 import text_pb
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+        rows = [["a", "b", "c"], ["d", "", "λ"]]
+        writer = EventFileWriter(str(tmp_path))
+        writer.add_event(Event(summary=text_pb("grid", rows)))
+        writer.add_event(Event(summary=text_pb("list", rows[0])))
+        writer.close()
+        media = steptally.read(tmp_path).media
+        assert (media["grid"][0]["columns"], media["grid"][0]["rows"]) == (["0", "1", "2"], rows)
+        assert [item["text"] for item in media["list"]] == rows[0]
 
     @pytest.mark.parametrize("purges", [(None, None), (5, 8), (8, 3), (0, None)])
     def test_restarts_supersede_as_in_tensorboard(self, summary_writer, tmp_path, purges):

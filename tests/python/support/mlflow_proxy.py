@@ -16,6 +16,7 @@ class Request:
     headers: object
     body: bytes
     time: float
+    method: str
     forwarded: bool = False
 
     @property
@@ -24,7 +25,7 @@ class Request:
 
     @property
     def json(self):
-        return json.loads(self.body or "{}")
+        return json.loads(self.body) if self.method == "POST" else {}
 
     @property
     def metrics(self):
@@ -92,9 +93,7 @@ class Proxy:
         headers = {key: value for key, value in request.headers.items() if key != "Content-Length"}
         connection = http.client.HTTPConnection(self._target, timeout=120)
         try:
-            connection.request(
-                "POST" if request.body else "GET", request.path, request.body, headers
-            )
+            connection.request(request.method, request.path, request.body, headers)
             response = connection.getresponse()
             return Reply(response.status, response.read())
         finally:
@@ -143,7 +142,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         proxy = self.server.proxy
         length = int(self.headers.get("Content-Length", 0))
-        request = Request(self.path, self.headers, self.rfile.read(length), time.monotonic())
+        body = self.rfile.read(length)
+        request = Request(self.path, self.headers, body, time.monotonic(), self.command)
         reply = None
         if proxy._server is self.server and len(request.body) == length:
             proxy.requests.append(request)
@@ -157,7 +157,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(reply.body)
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_GET
 
     def log_message(self, *arguments):
         pass
