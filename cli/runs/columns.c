@@ -73,7 +73,7 @@ void require_setting(const char *option, const char *key, const tally_config_tab
 const tally_config_line **choose_settings(const char *option, const strings *patterns,
                                           const tally_config_table *configs) {
     const tally_config_line **lines =
-        (const tally_config_line **)allocate(configs->count + 1, sizeof *lines);
+        (const tally_config_line **)allocate(configs->count + 1, sizeof(tally_config_line *));
     for (size_t index = 0, count = 0; index < patterns->count; index++) {
         bool found = false;
         for (size_t at = 0; at < configs->count; at++) {

@@ -200,7 +200,7 @@ static void add_lines(drawing *self) {
         one_series &= strcmp(self->lines[index].options.name, self->lines[0].options.name) == 0;
     figure->title = one_series ? self->lines[0].options.name : self->plan->pattern;
     const tally_kept **members =
-        (const tally_kept **)allocate(self->board->run_count, sizeof *members);
+        (const tally_kept **)allocate(self->board->run_count, sizeof(tally_kept *));
     settle_range(self, members);
     for (planned_line *line = self->lines; line < self->lines + self->line_count; line++) {
         size_t count = members_of(self, line, members);

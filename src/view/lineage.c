@@ -40,18 +40,18 @@ static char *folder_above(char *folder) {
 
 char *tally_find_run_beside(const char *path, const char *run_id) {
     TALLY_FREED char *folder = tally_run_folder(path);
-    TALLY_FREED char *above = folder ? folder_above(folder) : NULL;
+    char *above = folder ? folder_above(folder) : NULL;
     DIR *entries = above ? tally_open_folder(*above ? above : ".") : NULL;
-    if (!entries)
-        return NULL;
     char *found = NULL;
-    for (const struct dirent *entry; !found && (entry = readdir(entries));) {
+    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));) {
         char *other = entry->d_name[0] == '.' ? NULL : tally_path_join(above, entry->d_name);
         if (other && has_id(other, run_id))
             found = other;
         else
             free(other);
     }
-    closedir(entries);
+    if (entries)
+        closedir(entries);
+    free(above);
     return found;
 }

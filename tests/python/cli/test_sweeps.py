@@ -159,3 +159,16 @@ def test_a_parent_is_named_and_drawn_up_to_where_it_was_left(tmp_path):
     alone = third.rename(tmp_path / "alone")
     assert f"parent {parent['run_id']}, left at step 20" in call("show", alone).stdout
     assert "is not beside it" in call("plot", alone, "x", "--parents").stderr
+
+
+def test_the_nearest_32_generations_of_parents_are_drawn(tmp_path):
+    state = None
+    for generation in range(34):
+        with steptally.Run(tmp_path / str(generation)) as run:
+            if state:
+                run.load_state_dict(state)
+            run.log("x", generation)
+            run.commit()
+            state = run.state_dict()
+    screen = call("plot", tmp_path / "33", "x", "--parents").stdout
+    assert re.findall(r"(\d+) \(parent\)", screen) == [str(n) for n in range(32, 0, -1)]
