@@ -1,5 +1,7 @@
 /* The _Reducer type: its life, and the table of its methods. */
 #include "adapter/adapter.h"
+
+#include <structmember.h>
 #include "transport.h"
 
 static void abandon(ext_reducer *reducer) {
@@ -89,6 +91,8 @@ static PyObject *adapter_close(ext_reducer *reducer, PyObject *Py_UNUSED(nothing
 
 static PyGetSetDef attributes[] = {EXT_REDUCER_ATTRIBUTES, {0}};
 
+static PyMemberDef members[] = {{"timeout", T_DOUBLE, offsetof(ext_reducer, timeout), 0, NULL}, {0}};
+
 static PyMethodDef methods[] = {
     EXT_DERIVE_METHOD,
     EXT_METHOD("scope", ext_adapter_scope, METH_O, ", number, /", ""),
@@ -119,6 +123,7 @@ PyTypeObject ext_adapter_type = {
     .tp_traverse = ext_reducer_traverse,
     .tp_clear = ext_reducer_clear,
     .tp_getset = attributes,
+    .tp_members = members,
     .tp_methods = methods,
 };
 

@@ -64,7 +64,7 @@ class Connector:
         self._stock = stock
         self._log = log
         self._reducer = run._reducer
-        self._views = Views(stock, trainer.lightning_module)
+        self._views = Views(trainer.lightning_module)
         self._epoch_loop = trainer.fit_loop.epoch_loop
         self._in_batch = self.training  # The collection of the latest batch.
         self._evaluated: Readings = []
@@ -367,7 +367,7 @@ class Connector:
     def _numbers(self, readings: Readings, on_step: bool) -> Numbers:
         # One rank's value must not pass for that of all.
         final = [pair for pair in readings if pair[1].is_pooled or not pair[0].is_shared]
-        return Numbers(final, on_step, self._stock)
+        return self.training.numbers(final, on_step)
 
     def _row(self, readings: Readings, on_step: bool) -> dict[str, Any]:
         return self._numbers(readings, on_step).collect()

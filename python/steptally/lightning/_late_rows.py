@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import warnings
 from collections import deque
@@ -52,29 +53,31 @@ class LateRows:
     def count_batch(self) -> None:
         self._batches += 1
         if self._rows:
-            self._send_while(lambda row: row.due <= self._batches)
+            self._send_until(self._batches)
 
     def catch_up(self) -> None:
         if self._rows:
-            self._send_while(lambda row: True)
+            self._send_until(math.inf)
 
     def end(self) -> None:
-        """Catches up, but after a failure waits for no device that may be stuck in a collective."""
-        may_wait = not self._trainer.interrupted or self._trainer.world_size == 1
-        self._send_while(lambda row: may_wait or row.numbers.is_ready())
-        if self._rows:
+        """Catches up, and drops the rows of a device that is stuck."""
+        try:
+            self.catch_up()
+        except TimeoutError:
+            if not self._rows or not self._trainer.interrupted:
+                raise
             step, _ = self._rows[0].position
             self._rows.clear()
             message = f"the rows from step {step} on are lost: the fit ended before its device"
             warnings.warn(message, Warning, stacklevel=1)
 
-    def _send_while(self, goes: Callable[[_Row], bool]) -> None:
+    def _send_until(self, due: float) -> None:
         if self._is_sending:
             return
         loggers = own_loggers(self._trainer)
         try:
             self._is_sending = True
-            while self._rows and goes(self._rows[0]):
+            while self._rows and self._rows[0].due <= due:
                 numbers = self._rows[0].numbers.collect()  # Ctrl-C here loses nothing.
                 row = self._rows.popleft()
                 for logger in loggers:

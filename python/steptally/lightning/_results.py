@@ -281,10 +281,13 @@ class Results:
         sources = []
         for entry, reading in _with_parts(readings):
             for name in names & {entry.plain_name, entry.names[on_step]}:
-                [number] = to_numbers([(entry, reading)], on_step, self._stock).values()
+                [number] = self.numbers([(entry, reading)], on_step).collect().values()
                 is_plain = name != entry.names[on_step]
                 sources.append((name, number, False, entry.spec.prog_bar, is_plain))
         return sources
+
+    def numbers(self, readings: Readings, on_step: bool) -> Numbers:
+        return Numbers(readings, on_step, self._stock, self._reducer)
 
     def close_spans(self) -> Readings:
         entries = [entry for entry in self._in_view[True][LOGGED] if entry.span]
@@ -334,8 +337,10 @@ def is_scalar(value: object) -> bool:
 class Numbers:
     """Readings on their way to the host, with one transfer for each device."""
 
-    def __init__(self, readings: Readings, on_step: bool, stock: Stock) -> None:
-        self._readings, self._on_step = readings, on_step
+    def __init__(
+        self, readings: Readings, on_step: bool, stock: Stock, reducer: _core._Reducer
+    ) -> None:
+        self._readings, self._on_step, self._reducer = readings, on_step, reducer
         self._unread = unread = [reading for _, reading in readings if reading.number is None]
         for reading in unread:
             if reading.source.numel() != 1:
@@ -347,13 +352,11 @@ class Numbers:
         ]
         self._fetch = _values.Fetch(sources) if unread else None
 
-    def is_ready(self) -> bool:
-        return self._fetch is None or self._fetch.is_ready()
-
     def collect(self) -> dict[str, Any]:
-        """By name, as Python numbers."""
+        """By name, as Python numbers. It raises TimeoutError if a device is stuck."""
         readings, on_step = self._readings, self._on_step
-        for reading, number in zip(self._unread, self._fetch.collect() if self._fetch else ()):
+        fetched = self._fetch.collect(self._reducer.timeout) if self._fetch else ()
+        for reading, number in zip(self._unread, fetched):
             reading.number = number
         numbers = {
             entry.names[on_step]: float(reading.number) if entry.metric is None else reading.number
@@ -363,10 +366,6 @@ class Numbers:
             exact = next(r.number for e, r in reversed(readings) if e.names[on_step] == "step")
             numbers["step"] = int(exact) if exact % 1 == 0 else exact
         return numbers
-
-
-def to_numbers(readings: Readings, on_step: bool, stock: Stock) -> dict[str, Any]:
-    return Numbers(readings, on_step, stock).collect()
 
 
 def _spec(

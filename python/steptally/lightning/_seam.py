@@ -21,6 +21,8 @@ from steptally.lightning._run import EngineRun
 from steptally.lightning._stock import LOOPS, Stock
 
 _TO_TENSOR = "_LightningModule__to_tensor"
+# After an exception on several ranks, a device may be in a collective that will never end.
+_SECONDS_FOR_A_DEVICE = 10.0
 
 
 class Unsupported(Exception):
@@ -72,7 +74,11 @@ def install(
 def _remove(connector: Connector, fast_log: _core._Log, patches: contextlib.ExitStack) -> None:
     connector.on_teardown = None
     has_failed = connector.trainer.interrupted
+    reducer = connector.run._reducer
+    timeout = reducer.timeout
     try:
+        if has_failed and connector.trainer.world_size > 1:
+            reducer.timeout = min(timeout, _SECONDS_FOR_A_DEVICE)
         with suppress(*[Exception] * has_failed):
             connector.late_rows.end()
         if not has_failed:
@@ -82,6 +88,7 @@ def _remove(connector: Connector, fast_log: _core._Log, patches: contextlib.Exit
         with suppress(*[Exception] * has_failed):
             connector.hand_back()
     finally:
+        reducer.timeout = timeout
         patches.close()
         connector.run._find_scope = None
         connector.run._disconnect()

@@ -18,17 +18,14 @@ from steptally.lightning._results import (
     VIEWS,
     Readings,
     Results,
-    to_numbers,
 )
-from steptally.lightning._stock import Stock
 
 if TYPE_CHECKING:
     from steptally._core import _Result
 
 
 class Views:
-    def __init__(self, stock: Stock, module: Any) -> None:
-        self._stock = stock
+    def __init__(self, module: Any) -> None:
         self._module = module
         self.clear()
         self._unheld = getrefcount(self.dicts[CALLBACK])
@@ -82,7 +79,7 @@ class Views:
         readings = results.read(on_step, view, dataloader)
         shown = self.dicts[view]
         if view == PROGRESS_BAR:
-            shown.update(to_numbers(readings, on_step, self._stock))
+            shown.update(results.numbers(readings, on_step).collect())
             return readings
         for entry, reading in readings:
             tensor = entry.tensor_of(reading, on_step, self._module)

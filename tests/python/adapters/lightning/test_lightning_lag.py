@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from unittest.mock import patch
 
 import pytest
 
@@ -99,7 +100,8 @@ def fit_with_lag(rank, folder):
     fit(folder, build=rank_trainer, lag=2)
 
     def step(model, index):
-        model.log("x", on_device(1.0))
+        model.log("x", on_device(1.0), on_step=True, on_epoch=True)
+        model.log("shown", on_device(1.0), prog_bar=True)
         if index == 0:
             stuck.enter_context(current_stream().busy())
         if index == 2:
@@ -108,13 +110,17 @@ def fit_with_lag(rank, folder):
     trainer = rank_trainer(Engine(lag=5))
     with (
         ExitStack() as stuck,
-        pytest.warns(steptally.Warning, match="from step 0 on are lost"),
+        patch("steptally.lightning._seam._SECONDS_FOR_A_DEVICE", 0.1),
+        pytest.warns(steptally.Warning) as told,
         pytest.raises(Killed),
     ):
         trainer.fit(Model(training_step=step), batches(1, 1, 1))
+    messages = " ".join(str(each.message) for each in told)
+    assert "from step 0 on are lost" in messages
+    assert "did not finish its work within 0.1 s" in messages
 
 
-def test_several_ranks_give_the_same_rows_and_never_wait_for_a_stuck_device(ranks, whole, tmp_path):
+def test_several_ranks_give_the_same_rows_and_give_up_on_a_stuck_device(ranks, whole, tmp_path):
     ranks.run(fit_with_lag, tmp_path)
     assert_close(history(tmp_path), whole)
 
