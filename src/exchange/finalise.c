@@ -1,7 +1,6 @@
 #include "exchange/finalise.h"
 
 #include "exchange/media.h"
-
 #include "reduce/histogram.h"
 
 /* A pair has one total, which its step windows feed: the epoch's row shows where it stands. Where
@@ -25,7 +24,7 @@ static bool advance_total(tally_series_set *set, const tally_shared_metric *metr
     return true;
 }
 
-static __attribute__((noinline)) bool attach_histogram(tally_series_set *set, uint32_t series,
+static bool attach_histogram(tally_series_set *set, uint32_t series,
                                                        const tally_window *window) {
     tally_buckets made;
     tally_attachment attachment = {.name = set->names.texts[series],
@@ -36,8 +35,24 @@ static __attribute__((noinline)) bool attach_histogram(tally_series_set *set, ui
            (tally_window_histogram(window, &made) && tally_series_attach(set, &attachment));
 }
 
-static bool give_result(tally_series_set *set, const tally_shared_metric *metric,
-                        const tally_output *output, const tally_finalising *how) {
+static inline void give(tally_series_set *set, const tally_shared_metric *metric,
+                        const tally_output *output, tally_period period, tally_value result,
+                        uint32_t flags) {
+    tally_series_give(set, output->series[period], result, flags);
+    if (tally_is_pair(&metric->options))
+        tally_series_give(set, output->series[TALLY_PERIOD_PLAIN], result, 0);
+}
+
+/* The usual output needs nothing but its window's result. */
+static bool is_usual(const tally_output *output) {
+    return !output->ranks &&
+           !(output->measure.reducer & (TALLY_DISTRIBUTION | TALLY_TOTAL | TALLY_RATE));
+}
+
+static __attribute__((noinline)) bool give_unusual(tally_series_set *set,
+                                                   const tally_shared_metric *metric,
+                                                   const tally_output *output,
+                                                   const tally_finalising *how) {
     if (output->measure.reducer == TALLY_HISTOGRAM)
         return attach_histogram(set, output->series[how->period], &metric->combined);
     tally_value result;
@@ -57,10 +72,7 @@ static bool give_result(tally_series_set *set, const tally_shared_metric *metric
     if (output->measure.reducer == TALLY_RATE &&
         !tally_ending_is_a_rank(metric->options.across, output->ending))
         result = tally_float(tally_to_double(result) / how->seconds);
-
-    tally_series_give(set, output->series[how->period], result, is_total ? TALLY_POINT_TOTAL : 0);
-    if (tally_is_pair(&metric->options))
-        tally_series_give(set, output->series[TALLY_PERIOD_PLAIN], result, 0);
+    give(set, metric, output, how->period, result, is_total ? TALLY_POINT_TOTAL : 0);
     return true;
 }
 
@@ -68,9 +80,16 @@ bool tally_finalise(const tally_section *section, tally_catalog *catalog,
                     const tally_finalising *how) {
     for (size_t i = 0; i < section->metric_count; i++) {
         const tally_shared_metric *metric = &catalog->metrics[section->metrics[i]];
-        for (size_t output = 0; output < metric->output_count; output++)
-            if (!give_result(&catalog->series, metric, &metric->outputs[output], how))
+        const tally_output *output = metric->outputs;
+        for (const tally_output *end = output + metric->output_count; output < end; output++) {
+            if (is_usual(output)) {
+                tally_value result = tally_window_result(&metric->combined, output->measure.reducer,
+                                                         metric->options.norm_order);
+                give(&catalog->series, metric, output, how->period, result, 0);
+            } else if (!give_unusual(&catalog->series, metric, output, how)) {
                 return false;
+            }
+        }
     }
     return !section->media.length || !how->is_writer ||
            tally_media_finalise(&section->media, &catalog->series.attachments);

@@ -13,7 +13,7 @@ void tally_outbox_free(tally_outbox *outbox) {
     tally_buffer_free(&outbox->media.open);
 }
 
-static void declare(tally_outbox *outbox, tally_metric *metric) {
+static __attribute__((noinline)) void declare(tally_outbox *outbox, tally_metric *metric) {
     tally_metric_list *declared = &outbox->declared;
     if (!TALLY_RESERVE(declared->items, declared->capacity, declared->count + 1)) {
         outbox->failed = true;
@@ -45,7 +45,7 @@ static inline tally_buffer *put_entry(section to, tally_metric *metric, tally_me
 }
 
 /* What `across` combines is each rank's own results. */
-static void put_own_results(tally_buffer *out, const tally_metric *metric,
+static __attribute__((noinline)) void put_own_results(tally_buffer *out, const tally_metric *metric,
                             const tally_window *window) {
     TALLY_EACH_MEASURE(measure, &metric->options) {
         tally_value result;
@@ -209,12 +209,12 @@ static void put_epoch(section to, const tally_table *table, bool step_stays_open
     put_zeros(to);
 }
 
-static void put_sized(tally_buffer *out, const tally_buffer *part) {
+static inline void put_sized(tally_buffer *out, const tally_buffer *part) {
     tally_put_sized(out, part->data, part->length);
     out->failed |= part->failed;
 }
 
-static void put_part(tally_lanes *out, const tally_lanes *part) {
+static inline void put_part(tally_lanes *out, const tally_lanes *part) {
     put_sized(&out->shared, &part->shared);
     put_sized(&out->local, &part->local);
 }

@@ -99,12 +99,19 @@ void tally_section_encode(const tally_section *section, tally_catalog *catalog, 
     tally_put_u8(out, 0);
 }
 
+static __attribute__((noinline)) void clear_across(const tally_shared_metric *metric) {
+    EACH_ACROSS(output, metric)
+        tally_across_clear(output->ranks);
+}
+
 void tally_section_clear(tally_section *section, tally_catalog *catalog, bool ends_epoch) {
-    for (size_t i = 0; i < section->metric_count; i++) {
+    size_t count = section->metric_count;
+    for (size_t i = 0; i < count; i++) {
         tally_shared_metric *metric = &catalog->metrics[section->metrics[i]];
-        tally_window_retire(&metric->combined, ends_epoch ? section->metric_count : 0);
-        EACH_ACROSS(output, metric)
-            tally_across_clear(output->ranks);
+        if (metric->options.across)
+            clear_across(metric);
+        else
+            tally_window_retire(&metric->combined, ends_epoch ? count : 0);
     }
     if (section->media.data || section->media.failed)
         tally_buffer_free(&section->media);
