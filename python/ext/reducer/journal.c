@@ -63,6 +63,8 @@ static void account_for(ext_journal *journal, journal_entry *entry) {
         journal->bytes += entry->packed.length;
         journal->media_bytes += entry->packed.length;
     }
+    if (entry->kind == COMMIT && entry->closes_batch)
+        journal->media_bytes = 0;
     if (entry->kind == BATCH) {
         const ext_batch *batch = entry->batch;
         size_t samples =
@@ -338,6 +340,7 @@ int ext_journal_close_batch(ext_journal *journal) {
     static ext_untraced function = {{"steptally._values", "start_fetch", NULL}, NULL};
     size_t start = journal->fetching, end = journal->fetching = journal->count;
     journal->entries[end - 1].closes_batch = true;
+    journal->media_bytes = 0;
     PyObject *snapshots = PyList_New(0), *started = NULL;
     if (snapshots && list_snapshots(journal, start, end, snapshots) == 0 &&
         PyList_GET_SIZE(snapshots))

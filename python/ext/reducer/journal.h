@@ -17,7 +17,7 @@ typedef struct ext_journal {
     size_t count, capacity;
     size_t on_device;   /* Entries with a snapshot. */
     size_t bytes;       /* An estimate of what the entries hold, on the host and on devices. */
-    size_t media_bytes; /* Of those, what text, tables and images take. */
+    size_t media_bytes; /* What text, tables and images take, in the entries after `fetching`. */
     int64_t commits;    /* Commits among the entries. */
     int64_t next_step;  /* What run.step is, while there are any. */
     size_t fetching; /* The first so many entries end with the latest commit that closes a batch. */

@@ -22,8 +22,11 @@ static PyObject *add_packed(ext_scope *scope, PyObject *name, tally_buffer *pack
     if (admitted <= 0)
         return ext_none_unless(admitted);
     tally_media *media = &scope->core->outbox.media;
+    /* What the core has will go with an earlier exchange, if the journal holds that one's end. */
+    const tally_media *beside =
+        scope->journal.fetching ? &(tally_media){.stays = media->stays} : media;
     tally_error error;
-    if (name && tally_media_check_room(media, scope->core->table.world_size, PyUnicode_AsUTF8(name),
+    if (name && tally_media_check_room(beside, scope->core->table.world_size, PyUnicode_AsUTF8(name),
                                        scope->journal.media_bytes + packed->length, &error))
         return ext_raise(&error);
     if (!ext_is_direct(scope)) {

@@ -6,6 +6,7 @@ import pytest
 
 import steptally
 from support import thread_ranks
+from support.device import current_stream, on_device
 from support.ranks import run_on_ranks
 from support.thread_ranks import run_on_threads
 
@@ -107,6 +108,26 @@ def test_what_another_rank_may_send_falls_as_the_ranks_rise():
             elif rank == 1:
                 with pytest.raises(ValueError, match=f"on 64 ranks.* {8 * MIB} bytes.*writer rank"):
                     run.log_text("long", text)
+            raise KeyboardInterrupt
+
+    run_on_threads(64, train)
+
+
+@pytest.mark.filterwarnings("ignore::steptally.Warning")
+def test_media_that_wait_behind_a_device_count_against_their_own_exchange_alone():
+    text = "x" * (5 * MIB)
+
+    def train(rank):
+        with suppress(KeyboardInterrupt), steptally.Run(lag=3) as run:
+            if rank == 1:
+                with current_stream().busy():
+                    for _ in range(3):
+                        run.log_text("long", text)
+                        run.log("x", on_device(1))
+                        with pytest.raises(ValueError, match=f"{8 * MIB} bytes"):
+                            run.log_text("long", text)
+                        run.commit()
+                    raise KeyboardInterrupt
             raise KeyboardInterrupt
 
     run_on_threads(64, train)

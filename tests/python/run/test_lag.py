@@ -16,7 +16,7 @@ import torch
 import steptally
 from support.device import current_stream, on_device, traffic
 from support.paths import ROOT
-from support.ranks import Ranks
+from support.ranks import Ranks, on_path
 from support.signals import Preempted, installed, preempt, preempt_everywhere
 from support.thread_ranks import run_on_threads
 
@@ -223,26 +223,48 @@ def test_a_signal_at_any_point_of_a_commit_is_raised_and_loses_nothing():
         assert (run.step, run.logged_metrics) == (2, {"x": 3})
 
 
+@pytest.mark.filterwarnings("ignore:this state lacks what the other ranks")
 def test_rows_that_arrive_early_keep_every_kind_of_result(tmp_path):
-    def play(rank, lag, meeting):
-        with steptally.Run(tmp_path / str(lag), lag=lag) as run:
+    def play(rank, folder, lag, place, meeting):
+        with steptally.Run(folder, lag=lag, writer_rank=1) as run:
             for step in range(8):
-                values = [step + rank / 4, -step, 0.1]
-                run.log_samples("q", values, reduce=("p50", "std", "last"))
+                values = [step + rank / 4, -step, 0.125]
+                run.log_samples("q", place(values), reduce=("p50", "std", "last", "histogram"))
                 run.log_samples("ids", values, ids=[rank, 1, 7])
                 run.log("own", rank, sync_dist=False)
                 for across in "each", "spread":
-                    run.log(across, step * rank, across=across)
+                    run.log(across, place(step * rank), across=across)
+                if step % 3 != rank:
+                    run.log_text("said", f"{rank} at {step}" * 100 * step)
+                    run.log_table("table", [{"rank": rank, "step": step}])
                 run.commit()
                 meeting.wait(60)  # So the next commit finds this exchange done.
+                if step == 5:  # Each rank's own state holds its commits under way.
+                    run.load_state_dict(run.state_dict())
+
+    def untimed(attachments):
+        return {
+            name: [{**each, "wall_time": 0} for each in attachments[name]] for name in attachments
+        }
 
     found = []
-    for lag in 0, 5:
-        run_on_threads(3, play, lag, threading.Barrier(3))
-        folder = tmp_path / str(lag)
-        found.append({name: points(folder, name) for name in steptally.read(folder).names})
-    assert found[0]["q/last"] == [(step, 0.1) for step in range(8)]
-    assert list(found[0].items()) == list(found[1].items())
+    for lag, tree, place in [
+        (0, False, torch.tensor),
+        (5, False, torch.tensor),
+        (5, True, torch.tensor),
+        (2, True, on_device),
+    ]:
+        folder = tmp_path / str(len(found))
+        with on_path(tree):
+            run_on_threads(3, play, folder, lag, place, threading.Barrier(3))
+        history = steptally.read(folder)
+        series = [(name, points(folder, name)) for name in history.names]
+        found.append((series, untimed(history.media), untimed(history.histograms)))
+    series, media, histograms = found[0]
+    assert dict(series)["q/last"] == [(step, 0.125) for step in range(8)]
+    assert media["table"][7]["rows"] == [[0, 7], [2, 7]]
+    assert [each["count"] for each in histograms["q/histogram"]] == [9] * 8
+    assert found == found[:1] * 4
 
 
 def log_totals(run, rank, steps):
