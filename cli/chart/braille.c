@@ -10,10 +10,11 @@ enum { DOTS_ACROSS = 2, DOTS_DOWN = 4, NARROWEST_CANVAS = 8 };
 
 /* Without colour, these tell the lines apart. */
 static const char *const MARKERS[LINE_COLORS] = {"•", "+", "o", "*", "#", "=", "%", "~"};
+static const char *const SHADES[] = {"░", "▒", "▓", "█"};
 
 typedef struct cell {
     unsigned char dots;
-    bool is_shaded; /* By a band, which shows where there are no dots. */
+    unsigned char shade; /* From 0 to 4. It shows where there are no dots. */
     size_t line;
 } cell;
 
@@ -87,7 +88,7 @@ static void draw_spikes(canvas *sheet, const chart *figure, const tally_line *ra
 static void shade(canvas *sheet, int column, double low, double high) {
     for (int row = dot_down(sheet, high) / DOTS_DOWN;
          low < high && row <= dot_down(sheet, low) / DOTS_DOWN; row++)
-        sheet->cells[row * sheet->width + column] = (cell){.is_shaded = true, .line = sheet->line};
+        sheet->cells[row * sheet->width + column] = (cell){.shade = 1, .line = sheet->line};
 }
 
 static void draw_band(canvas *sheet, const chart *figure, const tally_band *band) {
@@ -108,7 +109,18 @@ static void draw_band(canvas *sheet, const chart *figure, const tally_band *band
     }
 }
 
+static void draw_shades(canvas *sheet, const chart *figure) {
+    chart_shades shades = chart_shade(figure, sheet->width, sheet->height);
+    const double *depth = shades.cells;
+    for (int column = 0; column < sheet->width; column++)
+        for (int row = sheet->height; row--;)
+            sheet->cells[row * sheet->width + column].shade = (unsigned char)ceil(*depth++ * 3.99);
+    free(shades.cells);
+}
+
 static void draw_lines(canvas *sheet, const chart *figure) {
+    if (figure->shade)
+        draw_shades(sheet, figure);
     for (sheet->line = 0; sheet->line < figure->line_count; sheet->line++)
         draw_band(sheet, figure, &figure->lines[sheet->line].band);
     for (sheet->line = 0; sheet->line < figure->line_count; sheet->line++) {
@@ -124,11 +136,11 @@ static bool uses_markers(const chart *figure) {
 }
 
 static void print_cells(const chart *figure, const cell *cells, int count) {
-    while (count && !cells[count - 1].dots && !cells[count - 1].is_shaded)
+    while (count && !cells[count - 1].dots && !cells[count - 1].shade)
         count--;
     for (const cell *at = cells; at < cells + count; at++) {
-        if (!at->dots && at->is_shaded)
-            print(line_style(at->line), "░");
+        if (!at->dots && at->shade)
+            print(line_style(at->line), "%s", SHADES[at->shade - 1]);
         else if (!at->dots)
             print_spaces(1);
         else if (uses_markers(figure))

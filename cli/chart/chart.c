@@ -114,6 +114,23 @@ void chart_add_mean(chart *figure, char *label, const tally_kept *const *runs, s
     mean->count_in_range = (int64_t)mean->count;
 }
 
+void chart_check_values(chart *figure) {
+    bool has_values = figure->values.low <= figure->values.high;
+    if (figure->not_positive_count && !has_values)
+        fail("\"%s\" has no value above 0 to put on a log scale", figure->title);
+    if (figure->not_positive_count)
+        notify("the log scale leaves out %s of 0 or less",
+               tally_counted(figure->not_positive_count, "value").text);
+    if (!has_values) /* Only the marks of NaNs are drawn. */
+        figure->values = (axis){.low = 0, .high = 1};
+}
+
+chart_shades chart_shade(const chart *figure, int columns, int rows) {
+    chart_shades shades = {columns, rows, allocate((size_t)columns * (size_t)rows, sizeof(double))};
+    figure->shade(figure->shade_context, &shades);
+    return shades;
+}
+
 char *chart_subtitle(const chart *figure) {
     static const char *const WORDS[] = {"step", "epoch", "time", "elapsed time"};
     tally_x_axis x = figure->curves.axis;
@@ -125,6 +142,8 @@ char *chart_subtitle(const chart *figure) {
         localtime_r(&(time_t){(time_t)figure->x.origin}, &parts) &&
         strftime(date.text, sizeof date.text, "%F %T", &parts))
         tally_put_format(&text, " since %s", date.text);
+    if (figure->shade)
+        tally_put_text(&text, " · histogram");
     if (figure->mean_over)
         tally_put_format(&text, " · mean over %s", figure->mean_over);
     if (figure->values.logarithmic)

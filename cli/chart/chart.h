@@ -22,6 +22,12 @@ typedef struct chart_line {
     int64_t nonfinite_count, first_nonfinite_step;
 } chart_line;
 
+/* How deep each cell of the chart's area is shaded, from 0 to 1: column by column, upwards. */
+typedef struct chart_shades {
+    int columns, rows;
+    double *cells;
+} chart_shades;
+
 typedef struct chart {
     const char *title;
     /* Of all lines. Set the axis, the width and the smoothing, and the range once it is known. */
@@ -31,7 +37,15 @@ typedef struct chart {
     chart_line *lines;
     size_t line_count, line_capacity;
     int64_t not_positive_count; /* Points that a logarithmic axis has no place for. */
+    /* May be NULL. It fills in what lies behind the lines, at the size that is drawn. */
+    void (*shade)(void *context, chart_shades *shades);
+    void *shade_context;
 } chart;
+
+/* The caller frees the cells. */
+chart_shades chart_shade(const chart *figure, int columns, int rows);
+/* Once it is filled: tells what a log scale leaves out, and ends the program if that is all. */
+void chart_check_values(chart *figure);
 
 /* Sets the x axis. */
 void chart_set_range(chart *figure, tally_range range);

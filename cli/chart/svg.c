@@ -109,6 +109,36 @@ static void add_nonfinite_marks(const picture *image, const tally_line *line) {
     }
 }
 
+static void add_shades(const picture *image) {
+    enum { CELL = 5, MOST_CELLS = 240 };
+    const double faintest = 0.08;
+    chart_shades shades =
+        chart_shade(image->figure, (int)fmax(fmin(image->width / CELL, MOST_CELLS), 1),
+                    (int)fmax(fmin(image->height / CELL, MOST_CELLS), 1));
+    size_t bytes = (size_t)shades.rows * sizeof *shades.cells;
+    double across = image->width / shades.columns, down = image->height / shades.rows;
+    tally_put_format(
+        image->markup,
+        "<g class=\"shades\" fill=\"%s\" fill-opacity=\"0.6\" shape-rendering=\"crispEdges\">\n",
+        color_of(0));
+    for (size_t first = 0, end = 0; first < (size_t)shades.columns; first = end) {
+        const double *cells = &shades.cells[first * (size_t)shades.rows];
+        while (end < (size_t)shades.columns &&
+               !memcmp(cells, &shades.cells[end * (size_t)shades.rows], bytes))
+            end++;
+        for (int row = 0; row < shades.rows; row++)
+            if (cells[row] > 0)
+                tally_put_format(image->markup,
+                                 "<rect x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\" "
+                                 "opacity=\"%.2f\"/>\n",
+                                 image->left + (double)first * across,
+                                 pixel_y(image, 0) - (row + 1) * down,
+                                 (double)(end - first) * across, down, fmax(cells[row], faintest));
+    }
+    tally_put_text(image->markup, "</g>\n");
+    free(shades.cells);
+}
+
 static void add_lines(picture *image) {
     const chart *figure = image->figure;
     bool smooth = figure->curves.smoothing > 0;
@@ -198,6 +228,8 @@ void chart_add_svg(tally_buffer *target, const chart *figure, int width, int hei
         width, height, width, height);
     add_heading(target, figure, left);
     add_axes(&image, &values);
+    if (figure->shade)
+        add_shades(&image);
     add_lines(&image);
     tally_put_format(target, "<g transform=\"translate(0 %d)\">\n%s</g>\n</svg>\n", legend_top + 4,
                      text_of(&legend));

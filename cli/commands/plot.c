@@ -7,6 +7,7 @@
 #include "commands/commands.h"
 #include "files/output.h"
 #include "runs/curves.h"
+#include "runs/histograms.h"
 #include "runs/source.h"
 
 enum { FEWEST_COLUMNS = 512, MOST_COLUMNS = 2048 }; /* To which a long line is thinned. */
@@ -38,17 +39,6 @@ static void parse_range(const char *range, plot_plan *plan) {
         (*last && !parse_step(last, &plan->last_step)) || plan->first_step > plan->last_step)
         fail("--steps takes FIRST:LAST, such as 100:5000, 20k: or :300, not \"%s\"", range);
     free(first);
-}
-
-static void check_values(chart *figure) {
-    bool has_values = figure->values.low <= figure->values.high;
-    if (figure->not_positive_count && !has_values)
-        fail("\"%s\" has no value above 0 to put on a log scale", figure->title);
-    if (figure->not_positive_count)
-        notify("the log scale leaves out %s of 0 or less",
-               tally_counted(figure->not_positive_count, "value").text);
-    if (!has_values) /* Only the marks of NaNs are drawn. */
-        figure->values = (axis){.low = 0, .high = 1};
 }
 
 static int usual_height(void) {
@@ -103,16 +93,27 @@ static int plot(const arguments *given) {
     plan.with_parents = option_is_set(given, "parents");
     if (plan.with_parents && figure.mean_over)
         fail("a mean has no parent; give --parents or --mean-over, not both");
-    fill_chart(&figure, &plan, &runs);
-    check_values(&figure);
-    if (output) {
-        tally_buffer picture = {0};
-        chart_add_svg(&picture, &figure, width, height);
-        write_output(output, force, &picture);
-        tally_buffer_free(&picture);
+    tally_buffer picture = {0};
+    const tally_board *board;
+    if (fill_chart(&figure, &plan, &runs, &board)) {
+        chart_check_values(&figure);
+        if (output)
+            chart_add_svg(&picture, &figure, width, height);
+        else
+            chart_print(&figure, width, height);
+    } else if (figure.curves.smoothing > 0 || figure.curves.axis.kind != TALLY_X_STEP ||
+               figure.mean_over || plan.with_parents) {
+        fail(
+            "--smooth, --against, --mean-over and --parents need a series, and \"%s\" matches only "
+            "histograms or media",
+            plan.pattern);
     } else {
-        chart_print(&figure, width, height);
+        draw_histograms(board, &plan, figure.values.logarithmic, width, height,
+                        output ? &picture : NULL);
     }
+    if (output)
+        write_output(output, force, &picture);
+    tally_buffer_free(&picture);
     return EXIT_CLEAN;
 }
 
@@ -121,7 +122,7 @@ const command PLOT_COMMAND = {
     .operands = "PATH... NAME",
     .summary = "Draw a series of one or more runs, in the terminal or as SVG",
     .details = "A PATH may be a folder of runs, and NAME a glob. A one-step spike always shows,\n"
-               "and × on the axis marks a NaN or an infinity.\n",
+               "and × on the axis marks a NaN or an infinity. A histogram is drawn in shades.\n",
     .examples = "  steptally plot runs/digits '*loss' --log\n"
                 "  steptally plot runs val/loss --against tokens --mean-over seed\n"
                 "  steptally plot runs/* train/loss --smooth 0.9 --steps 1k: -o loss.svg\n",

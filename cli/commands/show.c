@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "arguments/patterns.h"
+#include "base/attachments.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "chart/chart.h"
@@ -8,6 +9,7 @@
 #include "messages/glyphs.h"
 #include "runs/source.h"
 #include "terminal/table.h"
+#include "text/attachments.h"
 #include "text/json.h"
 #include "view/lineage.h"
 #include "view/overview.h"
@@ -15,6 +17,7 @@
 #include "view/settings.h"
 
 enum { SHAPE_BUCKETS = 256, TOTAL_BUCKETS = 1 << 18, NARROWEST_SPARKLINE = 8, EVENTS_SHOWN = 5 };
+enum { NARROWEST_DESCRIPTION = 24 };
 
 /* Prints a fact of the heading, on a new line if this one is full. */
 static void print_fact(style look, const char *before, const char *fact) {
@@ -128,6 +131,51 @@ static void print_series(const tally_overview *seen) {
     table_print(&grid);
 }
 
+static void print_attachments(const source *run, const tally_overview *seen) {
+    table grid = {0};
+    table_add_column(&grid, "name", COLUMN_SHRINKS);
+    table_add_column(&grid, "kind", 0);
+    table_add_column(&grid, "count", COLUMN_RIGHT | COLUMN_WANTED);
+    table_add_column(&grid, "last", COLUMN_WANTED);
+    table_add_column(&grid, "", COLUMN_OPTIONAL);
+    for (size_t index = 0; index < seen->attachment_count; index++) {
+        const tally_attachment_overview *all = &seen->attachments[index];
+        table_add(&grid, PLAIN, "%s", all->last.name);
+        table_add(&grid, FAINT, "%s", tally_attachment_word(all->last.kind));
+        table_add(&grid, PLAIN, "%s", tally_grouped(all->count).text);
+        table_add(&grid, FAINT, "@%s", tally_grouped(all->last_step).text);
+        table_add(&grid, PLAIN, "%s", "");
+    }
+    int room = terminal_width() - table_width(&grid) - 2;
+    room = room < NARROWEST_DESCRIPTION ? NARROWEST_DESCRIPTION : room;
+    for (size_t index = 0; index < seen->attachment_count; index++) {
+        char *description = describe_attachment(run->reader, seen->attachments[index].last, room);
+        table_set(&grid, index, grid.column_count - 1, PLAIN, description);
+        free(description);
+    }
+    if (seen->series_count)
+        end_line();
+    table_print(&grid);
+}
+
+static void json_add_attachments(tally_json *document, const source *run,
+                                 const tally_overview *seen) {
+    tally_json_open(document, "attachments", '[');
+    for (size_t index = 0; index < seen->attachment_count; index++) {
+        const tally_attachment_overview *all = &seen->attachments[index];
+        tally_json_open(document, NULL, '{');
+        tally_json_string(document, "name", all->last.name);
+        tally_json_string(document, "kind", tally_attachment_word(all->last.kind));
+        tally_json_int(document, "count", all->count);
+        tally_json_open(document, "last", '{');
+        tally_json_int(document, "step", all->last_step);
+        json_add_attachment(document, run->reader, all->last);
+        tally_json_close(document, '}');
+        tally_json_close(document, '}');
+    }
+    tally_json_close(document, ']');
+}
+
 static void print_events(const tally_overview *seen) {
     size_t first = tally_overview_first_event(seen, EVENTS_SHOWN);
     end_line();
@@ -151,7 +199,9 @@ static void print_overview(const source *run, const tally_overview *seen) {
     end_line();
     if (seen->series_count)
         print_series(seen);
-    else
+    if (seen->attachment_count)
+        print_attachments(run, seen);
+    else if (!seen->series_count)
         print(PLAIN, "No values have been logged.\n");
     if (seen->event_count)
         print_events(seen);
@@ -178,6 +228,7 @@ static void print_json(const source *run, const tally_overview *seen) {
         tally_json_close(&document, '}');
     }
     tally_json_close(&document, ']');
+    json_add_attachments(&document, run, seen);
     tally_json_close(&document, '}');
     json_print(&document);
 }
@@ -186,6 +237,7 @@ static int show(const arguments *given) {
     bool as_json = option_is_set(given, "json");
     const strings *patterns = option_values(given, "metric");
     source run = source_open(given->operands.items[0]);
+    tally_reader_list_attachments(run.reader, TALLY_ALL_ATTACHMENTS);
     tally_overview *seen = source_overview(
         &run, (tally_overview_options){.choice = choice_of(&(selection){patterns, NULL}),
                                        .buckets = as_json ? 0 : SHAPE_BUCKETS,
@@ -205,7 +257,8 @@ const command SHOW_COMMAND = {
     .operands = "PATH",
     .summary = "Show a run's config and a line for each series",
     .details = "A line has the count, the last, least and greatest value, each @ its step,\n"
-               "and a sparkline, in which ! marks a NaN or an infinity.\n",
+               "and a sparkline, in which ! marks a NaN or an infinity. Histograms, texts,\n"
+               "tables and images follow, each with its last in brief.\n",
     .examples = "  steptally show runs/digits\n"
                 "  steptally show lightning_logs/version_0 -m 'val*'\n",
     .options = {{"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},

@@ -12,11 +12,12 @@
 enum { POLL_MILLISECONDS = 200, MOST_ROWS = 10000000 };
 enum { UNSEEN = 0, CHOSEN, PASSED_OVER };
 
-/* A copy of a row, with its chosen points only. */
+/* A copy of a row, with only its chosen points and attachments. */
 typedef struct kept_row {
     tally_row row;
     tally_point *points;
     size_t capacity;
+    tally_attachment *attachments;
 } kept_row;
 
 typedef struct follower {
@@ -27,6 +28,21 @@ typedef struct follower {
     row_printer printer;
 } follower;
 
+static void free_copy(kept_row *copy) {
+    free(copy->points);
+    free(copy->attachments);
+}
+
+static void copy_attachments(const follower *reading, const tally_row *row, kept_row *copy) {
+    copy->attachments =
+        allocated(realloc(copy->attachments, row->attachment_count * sizeof *copy->attachments));
+    copy->row.attachments = copy->attachments;
+    copy->row.attachment_count = 0;
+    for (size_t index = 0; index < row->attachment_count; index++)
+        if (is_chosen(reading->patterns, row->attachments[index].name))
+            copy->attachments[copy->row.attachment_count++] = row->attachments[index];
+}
+
 /* False if nothing of the row is chosen. */
 static bool copy_chosen(follower *reading, const tally_row *row, kept_row *copy) {
     if (row->count > copy->capacity) { /* With no room to spare, as millions may be kept. */
@@ -34,7 +50,8 @@ static bool copy_chosen(follower *reading, const tally_row *row, kept_row *copy)
         copy->capacity = row->count;
     }
     size_t count = 0;
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+    for (size_t index = 0; index < row->count; index++) {
+        const tally_point *point = &row->points[index];
         RESERVE(reading->choices, reading->choice_capacity, (size_t)point->series + 1);
         char *choice = &reading->choices[point->series];
         if (*choice == UNSEEN)
@@ -45,7 +62,9 @@ static bool copy_chosen(follower *reading, const tally_row *row, kept_row *copy)
     copy->row = *row;
     copy->row.points = copy->points;
     copy->row.count = count;
-    return count > 0;
+    if (row->attachment_count)
+        copy_attachments(reading, row, copy);
+    return count || copy->row.attachment_count;
 }
 
 static void learn_fields(follower *reading) {
@@ -69,7 +88,7 @@ static void print_last_rows(follower *reading, size_t wanted) {
     for (size_t index = first; index < count; index++)
         rows_print(&reading->printer, &ring[index % slots].row);
     for (size_t index = 0; index < capacity; index++)
-        free(ring[index].points);
+        free_copy(&ring[index]);
     free(ring);
 }
 
@@ -96,7 +115,7 @@ static void print_new_items(follower *reading) {
             rows_print(&reading->printer, &copy.row);
         }
     }
-    free(copy.points);
+    free_copy(&copy);
     source_tell_notes(&reading->run);
 }
 
@@ -126,12 +145,14 @@ static int tail(const arguments *given) {
     reading = (follower){.run = source_open(given->operands.items[0]),
                          .patterns = option_values(given, "metric"),
                          .printer.as_json = option_is_set(given, "json")};
+    reading.printer.reader = reading.run.reader;
+    tally_reader_list_attachments(reading.run.reader, TALLY_ALL_ATTACHMENTS);
     print_last_rows(&reading, wanted);
     if (option_is_set(given, "follow"))
         follow(&reading);
     else
         source_require_matches(&reading.run, reading.patterns);
-    if (!source_info(&reading.run).name_count)
+    if (!source_info(&reading.run).name_count && !reading.run.attached.count)
         notify("%s has no rows", reading.run.path);
     source_close(&reading.run);
     return EXIT_CLEAN;

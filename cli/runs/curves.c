@@ -214,7 +214,22 @@ static void add_lines(drawing *self) {
     free((void *)members);
 }
 
-void fill_chart(chart *figure, const plot_plan *plan, const strings *paths) {
+static bool matches_only_attachments(const drawing *self) {
+    bool found = false;
+    for (size_t run = 0; run < self->given_count; run++) {
+        const tally_kept *all = kept(self, run);
+        for (size_t index = 0; index < all->attachment_names.count; index++)
+            found |= matches(self->plan->pattern, all->attachment_names.texts[index]);
+        for (size_t index = 0; index < all->names.count; index++)
+            if (has_series(all, all->names.texts[index]) &&
+                matches(self->plan->pattern, all->names.texts[index]))
+                return false;
+    }
+    return found;
+}
+
+bool fill_chart(chart *figure, const plot_plan *plan, const strings *paths,
+                const tally_board **board) {
     static drawing self; /* The chart borrows its names. */
     self.figure = figure;
     self.plan = plan;
@@ -228,9 +243,13 @@ void fill_chart(chart *figure, const plot_plan *plan, const strings *paths) {
     for (size_t run = 0; run < paths->count; run++)
         read_run(&self, paths->items[run], labels.items[run]);
     strings_free(&labels);
+    *board = self.board;
+    if (matches_only_attachments(&self))
+        return false;
     if (plan->with_parents)
         read_parents(&self);
     group_runs(&self);
     plan_lines(&self);
     add_lines(&self);
+    return true;
 }

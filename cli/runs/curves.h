@@ -3,6 +3,7 @@
 #define CLI_RUNS_CURVES_H
 
 #include "chart/chart.h"
+#include "view/board.h"
 
 typedef struct plot_plan {
     const char *pattern; /* Of the series. */
@@ -11,7 +12,9 @@ typedef struct plot_plan {
     bool with_parents;
 } plot_plan;
 
-/* Sets the chart's title, range and lines. Ends the program if there is nothing to draw. */
-void fill_chart(chart *figure, const plot_plan *plan, const strings *paths);
+/* Sets the chart's title, range and lines. Ends the program if there is nothing to draw. False if
+ * the pattern matches only attachments, which the runs on `*board` list. */
+bool fill_chart(chart *figure, const plot_plan *plan, const strings *paths,
+                const tally_board **board);
 
 #endif

@@ -26,6 +26,10 @@ source source_open(const char *path) {
     return run;
 }
 
+static void meet_attachment(source *run, const char *name) {
+    require_memory(tally_names_add(&run->attached, name, strlen(name)) != TALLY_NO_NAME);
+}
+
 bool source_next(source *run, tally_item *item) {
     tally_error error;
     require_ok(tally_reader_next(run->reader, item, &error), &error);
@@ -33,6 +37,8 @@ bool source_next(source *run, tally_item *item) {
         free(run->shown_event);
         item->event = run->shown_event = allocated(tally_shown_event(item->event));
     }
+    for (size_t index = 0; item->row && index < item->row->attachment_count; index++)
+        meet_attachment(run, item->row->attachments[index].name);
     return item->row || item->event;
 }
 
@@ -47,6 +53,8 @@ tally_overview *source_overview(source *run, tally_overview_options options) {
     tally_overview *seen;
     tally_error error;
     require_ok(tally_overview_read(run->reader, options, &seen, &error), &error);
+    for (size_t index = 0; index < seen->attachment_names.count; index++)
+        meet_attachment(run, seen->attachment_names.texts[index]);
     return seen;
 }
 
@@ -61,6 +69,8 @@ void source_add_names(const source *run, strings *names) {
     strings_make_room(names, info.name_count);
     for (size_t index = 0; index < info.name_count; index++)
         strings_add(names, info.names[index]);
+    for (size_t index = 0; index < run->attached.count; index++)
+        strings_add(names, run->attached.texts[index]);
 }
 
 void source_require_matches(source *run, const strings *patterns) {
@@ -84,6 +94,7 @@ void source_close(source *run) {
     source_tell_notes(run);
     tally_reader_free(run->reader);
     free(run->shown_event);
+    tally_names_free(&run->attached);
     run->reader = NULL;
 }
 

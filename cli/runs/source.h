@@ -15,6 +15,7 @@ typedef struct source {
     tally_reader *reader;
     size_t notes_told;
     tally_event *shown_event;
+    tally_names attached; /* The names of the attachments that have been listed. */
 } source;
 
 source source_open(const char *path);
@@ -24,7 +25,7 @@ bool source_next(source *run, tally_item *item);
 const tally_row *source_next_row(source *run);
 tally_overview *source_overview(source *run, tally_overview_options options);
 tally_run_info source_info(const source *run);
-/* Adds the names of the series that it has met. */
+/* Adds the names of the series and the attachments that it has met. */
 void source_add_names(const source *run, strings *names);
 /* Ends the program unless each pattern matches one of them. */
 void source_require_matches(source *run, const strings *patterns);

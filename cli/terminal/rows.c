@@ -2,8 +2,10 @@
 
 #include <math.h>
 
+#include "base/attachments.h"
 #include "messages/glyphs.h"
 #include "terminal/terminal.h"
+#include "text/attachments.h"
 #include "text/json.h"
 
 /* A number's width leaves room for most later ones. */
@@ -92,6 +94,42 @@ static void print_pairs(const row_printer *printer, const tally_row *row) {
     }
 }
 
+static void print_fields(const row_printer *printer, const tally_row *row) {
+    print(PLAIN, "%*s", printer->step_width, tally_grouped(row->step).text);
+    if (printer->has_epochs)
+        print(FAINT, "  %*s", EPOCH_WIDTH, tally_grouped(row->epoch).text);
+    if (printer->has_times)
+        print(FAINT, "  %*s", TIME_WIDTH, tally_time_of_day(row->wall_time).text);
+}
+
+static int at_least_some(int room) { return room > 8 ? room : 8; }
+
+static void print_attachment(const row_printer *printer, const tally_row *row,
+                             const tally_attachment *listed) {
+    print_fields(printer, row);
+    print(FAINT, "  %s ", tally_attachment_word(listed->kind));
+    print_within(BOLD, listed->name, at_least_some((terminal_width() - terminal_column()) / 2));
+    print_spaces(GAP);
+    char *description = describe_attachment(printer->reader, *listed,
+                                            at_least_some(terminal_width() - terminal_column()));
+    print(PLAIN, "%s\n", description);
+    free(description);
+}
+
+static void json_add_attachments(tally_json *document, const row_printer *printer,
+                                 const tally_row *row) {
+    tally_json_open(document, "attachments", '[');
+    for (size_t index = 0; index < row->attachment_count; index++) {
+        const tally_attachment *listed = &row->attachments[index];
+        tally_json_open(document, NULL, '{');
+        tally_json_string(document, "name", listed->name);
+        tally_json_string(document, "kind", tally_attachment_word(listed->kind));
+        json_add_attachment(document, printer->reader, *listed);
+        tally_json_close(document, '}');
+    }
+    tally_json_close(document, ']');
+}
+
 static void print_json(const row_printer *printer, const tally_row *row) {
     tally_json document = {0};
     tally_json_open(&document, NULL, '{');
@@ -102,6 +140,8 @@ static void print_json(const row_printer *printer, const tally_row *row) {
     for (const tally_point *point = row->points; point < row->points + row->count; point++)
         tally_json_value(&document, point->name, point->value);
     tally_json_close(&document, '}');
+    if (row->attachment_count)
+        json_add_attachments(&document, printer, row);
     tally_json_close(&document, '}');
     json_print(&document);
 }
@@ -117,14 +157,14 @@ void rows_print(row_printer *printer, const tally_row *row) {
         print_titles(printer, as_table);
     printer->titles_are_stale = false;
     printer->has_printed = true;
-    print(PLAIN, "%*s", printer->step_width, tally_grouped(row->step).text);
-    if (printer->has_epochs)
-        print(FAINT, "  %*s", EPOCH_WIDTH, tally_grouped(row->epoch).text);
-    if (printer->has_times)
-        print(FAINT, "  %*s", TIME_WIDTH, tally_time_of_day(row->wall_time).text);
-    if (as_table)
-        print_cells(printer, row);
-    else
-        print_pairs(printer, row);
-    end_line();
+    if (row->count) {
+        print_fields(printer, row);
+        if (as_table)
+            print_cells(printer, row);
+        else
+            print_pairs(printer, row);
+        end_line();
+    }
+    for (size_t index = 0; index < row->attachment_count; index++)
+        print_attachment(printer, row, &row->attachments[index]);
 }

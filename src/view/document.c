@@ -41,6 +41,17 @@ void tally_json_value(tally_json *document, const char *key, tally_value value) 
     tally_json_put_value(tally_json_item(document, key), value);
 }
 
+void tally_json_text(tally_json *document, const char *key, tally_string text) {
+    if (!text.bytes) {
+        tally_json_literal(document, key, NULL);
+        return;
+    }
+    tally_buffer *out = tally_json_item(document, key);
+    tally_put_u8(out, '"');
+    tally_json_put_characters(out, text.bytes, text.length);
+    tally_put_u8(out, '"');
+}
+
 void tally_json_int(tally_json *document, const char *key, int64_t number) {
     tally_json_value(document, key, tally_int(number));
 }

@@ -15,6 +15,8 @@ void tally_json_open(tally_json *document, const char *key, char bracket);
 void tally_json_close(tally_json *document, char bracket);
 void tally_json_string(tally_json *document, const char *key,
                        const char *string); /* NULL is null. */
+/* Likewise, for one that may hold NULs. */
+void tally_json_text(tally_json *document, const char *key, tally_string text);
 void tally_json_int(tally_json *document, const char *key, int64_t number);
 void tally_json_bool(tally_json *document, const char *key, bool truth);
 void tally_json_value(tally_json *document, const char *key, tally_value value);

@@ -6,7 +6,7 @@
 #include "base/run_state.h"
 #include "view/settings.h"
 
-enum { FEWEST_BUCKETS = 8 };
+enum { FEWEST_BUCKETS = 8, ATTACHMENT_KINDS = 4 };
 
 /* While it is read, `series` is indexed by the reader's numbers. */
 static bool meet_series(tally_overview *seen, const tally_point *point, int64_t step) {
@@ -30,7 +30,44 @@ static bool meet_series(tally_overview *seen, const tally_point *point, int64_t 
     return true;
 }
 
+/* While it is read, `attachments` has a place for each kind of each name. */
+static bool add_attachment(tally_overview *seen, const tally_attachment *listed, int64_t step) {
+    size_t name = tally_names_add(&seen->attachment_names, listed->name, strlen(listed->name));
+    if (name == TALLY_NO_NAME ||
+        !TALLY_EXTEND(seen->attachments, seen->attachment_count, seen->attachment_capacity,
+                      (name + 1) * ATTACHMENT_KINDS, 0))
+        return false;
+    tally_attachment_overview *all =
+        &seen->attachments[name * ATTACHMENT_KINDS + (size_t)__builtin_ctz(listed->kind)];
+    *all = (tally_attachment_overview){*listed, all->count + 1, step};
+    return true;
+}
+
+static int by_name_and_kind(const void *left, const void *right) {
+    const tally_attachment *first = &((const tally_attachment_overview *)left)->last,
+                           *second = &((const tally_attachment_overview *)right)->last;
+    int order = tally_compare_names(first->name, second->name);
+    return order ? order : (int)first->kind - (int)second->kind;
+}
+
+static void choose_attachments(tally_overview *seen) {
+    size_t kept = 0;
+    for (size_t index = 0; index < seen->attachment_count; index++) {
+        const tally_attachment_overview *all = &seen->attachments[index];
+        if (all->count && tally_is_kept(seen->options.choice, all->last.name))
+            seen->attachments[kept++] = *all;
+    }
+    seen->attachment_count = kept;
+    if (kept)
+        qsort(seen->attachments, kept, sizeof *seen->attachments, by_name_and_kind);
+}
+
 static bool add_row(tally_overview *seen, const tally_row *row) {
+    for (size_t index = 0; index < row->attachment_count; index++)
+        if (!add_attachment(seen, &row->attachments[index], row->step))
+            return false;
+    if (row->attachment_count && !row->count)
+        return true;
     seen->row_count++;
     seen->last_step = row->step;
     seen->last_epoch = row->epoch;
@@ -84,6 +121,7 @@ static tally_status read_all(tally_reader *reader, tally_overview *seen, tally_e
             seen->series[kept++] = seen->series[index];
     seen->series_count = kept;
     qsort(seen->series, kept, sizeof *seen->series, by_name);
+    choose_attachments(seen);
     return TALLY_OK;
 }
 
@@ -111,6 +149,8 @@ void tally_overview_free(tally_overview *seen) {
     for (size_t index = 0; index < TALLY_KEPT_EVENTS; index++)
         free(seen->events[index]);
     free(seen->series);
+    free(seen->attachments);
+    tally_names_free(&seen->attachment_names);
     free(seen);
 }
 

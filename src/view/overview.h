@@ -2,6 +2,7 @@
 #ifndef TALLY_VIEW_OVERVIEW_H
 #define TALLY_VIEW_OVERVIEW_H
 
+#include "base/names.h"
 #include "steptally/read.h"
 #include "view/choice.h"
 #include "view/summary.h"
@@ -18,6 +19,12 @@ typedef struct tally_series_overview {
     tally_thinning shape;
 } tally_series_overview;
 
+/* The attachments of one name and kind. */
+typedef struct tally_attachment_overview {
+    tally_attachment last; /* As the reader listed it. */
+    int64_t count, last_step;
+} tally_attachment_overview;
+
 typedef struct tally_overview_options {
     tally_choice choice;
     /* The buckets of each series' shape: 0 for no shapes. With many series each gets fewer, to stay
@@ -30,7 +37,11 @@ typedef struct tally_overview {
     tally_series_overview *series; /* The chosen ones that have a point, sorted by name. */
     size_t series_count, series_capacity, chosen_count;
     tally_overview_options options;
-    int64_t row_count;
+    /* If the reader lists them: the chosen ones, sorted by name; and the names of all. */
+    tally_attachment_overview *attachments;
+    size_t attachment_count, attachment_capacity;
+    tally_names attachment_names;
+    int64_t row_count; /* This and the fields below go by the rows that have points. */
     int64_t last_step, last_epoch;
     double first_time, last_time;           /* NaN if unknown. */
     tally_event *events[TALLY_KEPT_EVENTS]; /* The latest, in a ring. */

@@ -45,13 +45,6 @@ tally_status tally_answer_attachments(tally_request *request, tally_error *error
 
 /* ---- Contents ---- */
 
-static void add_string(tally_json *document, const char *key, tally_string text) {
-    tally_buffer *out = tally_json_item(document, key);
-    tally_put_u8(out, '"');
-    tally_json_put_characters(out, text.bytes, text.length);
-    tally_put_u8(out, '"');
-}
-
 static void add_histogram(tally_json *document, const tally_histogram *histogram) {
     tally_json_open(document, "edges", '[');
     for (size_t index = 0; histogram->bucket_count && index <= histogram->bucket_count; index++)
@@ -80,7 +73,7 @@ static void add_table(tally_json *document, const tally_media_table *table) {
             const tally_media_cell *cell = &table->cells[row * table->column_count + column];
             tally_setting plain = {.kind = cell->kind, .number = cell->number};
             if (tally_setting_has_text(&plain))
-                add_string(document, NULL, cell->text);
+                tally_json_text(document, NULL, cell->text);
             else
                 tally_json_put_setting(tally_json_item(document, NULL), &plain);
         }
@@ -95,10 +88,7 @@ static void add_image(tally_json *document, const tally_image *image) {
     tally_put_u8(out, '"');
     tally_put_base64(out, image->data, image->length);
     tally_put_u8(out, '"');
-    if (image->caption.bytes)
-        add_string(document, "caption", image->caption);
-    else
-        tally_json_literal(document, "caption", NULL);
+    tally_json_text(document, "caption", image->caption);
 }
 
 static void add_content(void *document, const tally_kept_attachment *fetched) {
@@ -110,7 +100,7 @@ static void add_content(void *document, const tally_kept_attachment *fetched) {
     if (attachment->kind == TALLY_ATTACHMENT_HISTOGRAM)
         add_histogram(document, attachment->histogram);
     else if (attachment->kind == TALLY_ATTACHMENT_TEXT)
-        add_string(document, "text", *attachment->text);
+        tally_json_text(document, "text", *attachment->text);
     else if (attachment->kind == TALLY_ATTACHMENT_TABLE)
         add_table(document, attachment->table);
     else
