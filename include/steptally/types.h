@@ -77,6 +77,8 @@ TALLY_API size_t tally_value_text(tally_value value, char text[TALLY_VALUE_TEXT_
 
 /* The series is a running total, which a reopened run continues. */
 #define TALLY_POINT_TOTAL 1U
+/* Its row was written aside from the run's course, at a step of the caller's choice. */
+#define TALLY_POINT_ASIDE 2U
 
 /* One series' value in one row. */
 typedef struct tally_point {

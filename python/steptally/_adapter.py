@@ -129,10 +129,12 @@ class AdapterRun:
             reducer.close()
 
 
-def open_record(dir: str | os.PathLike[str] | None, sinks: Any, resume: bool, again: bool) -> Run:
+def open_record(
+    dir: str | os.PathLike[str] | None, sinks: Any, resume: bool, again: bool, kind: type[Run] = Run
+) -> Run:
     """A run that this process opens `again` is continued with no warning."""
     options: dict[str, Any] = {"resume": resume or again, "_is_record": True, "_is_reopened": again}
-    return Run(dir, sinks=sinks, backend="serial", **options)
+    return kind(dir, sinks=sinks, backend="serial", **options)
 
 
 def tell_nonfinite(

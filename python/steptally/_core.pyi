@@ -227,6 +227,29 @@ class Run(_Logging):
     def _is_writer(self) -> bool: ...
     def _tell_nonfinite(self, name: str, value: float, step: int, rank: int, /) -> str | None: ...
     def _tell_evaluation(self, step: int | None, /) -> None: ...
+    def _add_aside(
+        self,
+        step: int,
+        epoch: int | None,
+        wall_time: float,
+        values: tuple[tuple[str, Any], ...],
+        attachments: bytes,
+        /,
+    ) -> None: ...
+    @staticmethod
+    def _pack_text(name: str, text: str) -> bytes: ...
+    @staticmethod
+    def _pack_image(name: str, image: Any, caption: str | None = None) -> bytes: ...
+    @staticmethod
+    def _pack_buckets(
+        name: str,
+        edges: Iterable[SupportsFloat],
+        counts: Iterable[int],
+        min: float,
+        max: float,
+        sum: float,
+        nonfinite: int = 0,
+    ) -> bytes: ...
     def _save_state(self) -> str: ...
     def _load_state(self, text: str, /) -> None: ...
 

@@ -100,6 +100,14 @@ tally_status tally_run_exchange(tally_run *run, tally_call call, const int64_t *
 void tally_run_take_row(void *context, tally_scope *scope, tally_period period,
                         const tally_section *section);
 
+/* ---- aside.c ---- */
+
+/* Writes a row at once, and leaves the counters and the open windows alone. Of `given` it takes the
+ * step, the epoch, the wall time, and the points' names and values. `attachments` are as
+ * tally_pack_attachment wrote them. Only for a run of one rank. */
+tally_status tally_run_add_aside(tally_run *run, const tally_row *given, tally_cursor attachments,
+                                 tally_error *error);
+
 /* ---- lag.c ---- */
 
 void tally_backlog_free(tally_backlog *backlog);

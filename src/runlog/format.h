@@ -39,6 +39,7 @@ typedef enum tally_record_type {
     TALLY_RECORD_CHANGE = 12,
     TALLY_RECORD_CONTENTS = 13, /* Of a row's attachments. */
     TALLY_RECORD_LIST = 14,
+    TALLY_RECORD_ASIDE = 15,
     TALLY_RECORD_COPY = 0x80, /* A bit of the type: this repeats the record before it. */
     /* What a scanner gives where there is no record. */
     TALLY_RECORD_NONE = 0x100,

@@ -212,11 +212,20 @@ static size_t gather_attachments(tally_writer *writer, const tally_row *row) {
     return 0;
 }
 
+/* Its loss would cost only the mark. */
+static void mark_aside(tally_writer *writer, const tally_row *row) {
+    size_t start = tally_record_begin(&writer->gathered);
+    tally_put_varint(&writer->gathered, (uint64_t)row->sequence);
+    tally_record_end(&writer->gathered, start, TALLY_RECORD_ASIDE);
+}
+
 static bool gather_row(tally_writer *writer, const tally_row *row) {
     if (!has_room(writer, ROW_BACKLOG) || !number_points(writer, row) || !add_new_names(writer))
         return false;
     if (writer->dropped_rows != writer->dropped_reported)
         report_dropped(writer, row->step);
+    if (row->count && row->points->flags & TALLY_POINT_ASIDE)
+        mark_aside(writer, row);
     size_t contents = row->attachment_count ? gather_attachments(writer, row) : 0;
     writer->contents_waiting += contents;
     writer->contents_since_digest += contents;

@@ -13,8 +13,8 @@
 
 typedef struct series_check {
     const char *name;
-    bool chosen, may_spike;
-    int64_t last_step; /* Outside evaluations. */
+    bool chosen, may_spike, has_gone_back;
+    int64_t last_step, last_aside_step; /* Outside evaluations. */
     int64_t back_count, back_from, back_to;
     int64_t nonfinite_count, nonfinite_step;
     bool first_was_nan;
@@ -28,14 +28,20 @@ typedef struct inspection {
     series_check *series;     /* By number. */
     size_t series_count, series_capacity;
     tally_stall_finder stalls;
+    double latest_time; /* Of the rows so far, or else of the run's start. */
     tally_straggler_finder stragglers;
     bool in_evaluation;   /* Its rows may be at any step, such as an earlier checkpoint's. */
     tally_buffer failure; /* ": " and the message of the last "failed" event. */
-    tally_run_info info;  /* Once the run has been read. */
+    tally_run_info info;  /* Complete once the run has been read. */
     char *dir;
 } inspection;
 
-static void check_step(series_check *series, int64_t step) {
+static void check_step(series_check *series, int64_t step, bool is_aside) {
+    series->has_gone_back |= step < (is_aside ? series->last_aside_step : series->last_step);
+    if (is_aside) { /* Such a step may count anything, such as a validation's batches. */
+        series->last_aside_step = step;
+        return;
+    }
     if (step < series->last_step && !series->back_count++) {
         series->back_from = series->last_step;
         series->back_to = step;
@@ -53,16 +59,26 @@ static void start_series(inspection *found, series_check *series, const tally_po
     *series = (series_check){.name = first->name,
                              .chosen = tally_is_kept(found->checkup->choice, first->name),
                              .may_spike = may_spike(first->name),
-                             .last_step = INT64_MIN};
+                             .last_step = INT64_MIN,
+                             .last_aside_step = INT64_MIN};
     if (series->chosen && series->may_spike && !(first->flags & TALLY_POINT_TOTAL) &&
         tally_is_loss(first->name))
         found->problems->failed |= !(series->rises = calloc(1, sizeof *series->rises));
 }
 
+/* A row that was written aside may have a time from any clock. */
+static void check_time(inspection *found, const tally_row *row) {
+    if (row->count && row->points->flags & TALLY_POINT_ASIDE &&
+        (row->wall_time < found->latest_time || row->wall_time > tally_wall_time()))
+        return;
+    found->latest_time = row->wall_time;
+    tally_stalls_add_row(&found->stalls, row->step, row->wall_time);
+}
+
 static void check_row(inspection *found, const tally_row *row) {
     found->checkup->row_count++;
     found->checkup->point_count += (int64_t)row->count;
-    tally_stalls_add_row(&found->stalls, row->step, row->wall_time);
+    check_time(found, row);
     if (!found->in_evaluation)
         tally_stragglers_add_row(&found->stragglers, row);
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
@@ -77,11 +93,11 @@ static void check_row(inspection *found, const tally_row *row) {
         if (!series->chosen)
             continue;
         if (!found->in_evaluation)
-            check_step(series, row->step);
+            check_step(series, row->step, point->flags & TALLY_POINT_ASIDE);
         double number = tally_to_double(point->value);
         if (isfinite(number)) {
             /* Where the steps go back, an earlier model may be speaking. */
-            if (series->rises && !found->in_evaluation && !series->back_count)
+            if (series->rises && !found->in_evaluation && !series->has_gone_back)
                 tally_rises_add(series->rises, &series->spikes, row->step, number);
             if (series->may_spike)
                 tally_spikes_add(&series->spikes, row->step, number);
@@ -324,6 +340,9 @@ tally_status tally_check_run(tally_reader *reader, const char *path, tally_check
                              tally_error *error) {
     TALLY_SCOPED(free_inspection)
     inspection found = {.checkup = checkup, .problems = &checkup->problems};
+    found.info.size = sizeof found.info;
+    tally_reader_info(reader, &found.info);
+    found.latest_time = found.info.start_time;
     tally_item item;
     do {
         TALLY_TRY(tally_reader_next(reader, &item, error));
@@ -332,7 +351,6 @@ tally_status tally_check_run(tally_reader *reader, const char *path, tally_check
         else if (item.event)
             check_event(&found, item.event);
     } while (item.row || item.event);
-    found.info.size = sizeof found.info;
     tally_reader_info(reader, &found.info);
     report_series(&found);
     report_state(&found);

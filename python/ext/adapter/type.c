@@ -1,8 +1,8 @@
 /* The _Reducer type: its life, and the table of its methods. */
 #include "adapter/adapter.h"
 
-#include <structmember.h>
 #include "transport.h"
+#include <structmember.h>
 
 static void abandon(ext_reducer *reducer) {
     if (reducer->state != EXT_OPEN)
@@ -91,7 +91,8 @@ static PyObject *adapter_close(ext_reducer *reducer, PyObject *Py_UNUSED(nothing
 
 static PyGetSetDef attributes[] = {EXT_REDUCER_ATTRIBUTES, {0}};
 
-static PyMemberDef members[] = {{"timeout", T_DOUBLE, offsetof(ext_reducer, timeout), 0, NULL}, {0}};
+static PyMemberDef members[] = {{"timeout", T_DOUBLE, offsetof(ext_reducer, timeout), 0, NULL},
+                                {0}};
 
 static PyMethodDef methods[] = {
     EXT_DERIVE_METHOD,

@@ -38,6 +38,11 @@ static PyObject *add_packed(ext_scope *scope, PyObject *name, tally_buffer *pack
     return ext_none_unless(ext_finish_logging(scope));
 }
 
+static PyObject *hand_over(ext_logging *self, PyObject *name, tally_buffer *packed) {
+    return self ? add_packed(self->scope, name, packed)
+                : PyBytes_FromStringAndSize((const char *)packed->data, (Py_ssize_t)packed->length);
+}
+
 static PyObject *add(ext_logging *self, PyObject *name, tally_attachment_kind kind,
                      const void *content) {
     TALLY_SCOPED(tally_buffer_free) tally_buffer packed = {0};
@@ -46,7 +51,7 @@ static PyObject *add(ext_logging *self, PyObject *name, tally_attachment_kind ki
     tally_error error;
     if (tally_pack_attachment(&packed, attachment, &error) != TALLY_OK)
         return ext_raise(&error);
-    return add_packed(self->scope, name, &packed);
+    return hand_over(self, name, &packed);
 }
 
 static PyObject *refuse(PyObject *name) { return ext_none_unless(ext_refuse(name, "")); }
@@ -198,7 +203,7 @@ static PyObject *add_array(ext_logging *self, PyObject *name, PyObject *image,
     PyThreadState *thread = PyEval_SaveThread();
     tally_status status = tally_pack_pixels(&packed, text, &pixels, caption, &error);
     PyEval_RestoreThread(thread);
-    return status == TALLY_OK ? add_packed(self->scope, name, &packed) : ext_raise(&error);
+    return status == TALLY_OK ? hand_over(self, name, &packed) : ext_raise(&error);
 }
 
 PyObject *ext_reducer_log_image(ext_logging *self, PyObject *args, PyObject *keywords) {

@@ -6,6 +6,7 @@
 
 struct ext_logging;
 
+/* With a NULL `self`, as a static method has, each logs nothing and gives the packed bytes. */
 typedef PyObject *ext_media_method(struct ext_logging *, PyObject *args, PyObject *keywords);
 ext_media_method ext_reducer_log_text, ext_reducer_log_table, ext_reducer_log_image,
     ext_reducer_log_buckets;

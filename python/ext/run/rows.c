@@ -119,6 +119,47 @@ PyObject *ext_run_end_epoch(ext_run *run, PyObject *const *args, Py_ssize_t coun
     return ext_end_turn(&run->base, tally_end_epoch(run->core, if_given(&step), &error), &error);
 }
 
+/* `values` is a tuple of pairs, which keeps the names alive. */
+static int points_of(PyObject *values, tally_point *points) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(values); i++) {
+        PyObject *name, *value;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(values, i), "(OO)", &name, &value) ||
+            ext_check_name(name) < 0)
+            return -1;
+        if (!(points[i].name = ext_text(name, "the name")) ||
+            ext_scalar(value, &points[i].value) < 0)
+            return ext_refuse(name, "");
+    }
+    return 0;
+}
+
+PyObject *ext_run_add_aside(ext_run *run, PyObject *args) {
+    PyObject *given_step, *given_epoch, *values, *packed;
+    tally_row row = {.size = sizeof row};
+    counter step, epoch;
+    if (!PyArg_ParseTuple(args, "OOdO!S", &given_step, &given_epoch, &row.wall_time, &PyTuple_Type,
+                          &values, &packed) ||
+        counter_of(given_step, "step", &step) < 0 || counter_of(given_epoch, "epoch", &epoch) < 0)
+        return NULL;
+    row.count = (size_t)PyTuple_GET_SIZE(values);
+    tally_point *points = PyMem_New(tally_point, row.count);
+    if (!points)
+        return PyErr_NoMemory();
+    PyObject *result = NULL;
+    if (points_of(values, points) == 0 && ext_take_turn(&run->base, "log") == 0) {
+        row.points = points;
+        row.step = step.number;
+        row.epoch = epoch.given ? epoch.number : tally_run_epoch(run->core);
+        tally_cursor attachments =
+            tally_cursor_over(PyBytes_AS_STRING(packed), (size_t)PyBytes_GET_SIZE(packed));
+        tally_error error;
+        result = ext_end_turn(&run->base, tally_run_add_aside(run->core, &row, attachments, &error),
+                              &error);
+    }
+    PyMem_Free(points);
+    return result;
+}
+
 PyObject *ext_run_flush(ext_run *run, PyObject *Py_UNUSED(nothing)) {
     tally_error error;
     return begin(run, "flush") ? ext_end_turn(&run->base, tally_flush(run->core, &error), &error)

@@ -132,6 +132,12 @@ WRITTEN_IN_PYTHON(progress, "steptally._progress")
 WRITTEN_IN_PYTHON(state_dict, "steptally._state")
 WRITTEN_IN_PYTHON(load_state_dict, "steptally._state")
 
+#define PACKER(name, function, parameters)                                                         \
+    {                                                                                              \
+        name, (PyCFunction)(void (*)(void))(function), EXT_KEYWORDS | METH_STATIC,                 \
+            name "(" parameters ")\n--\n\nThe attachment as bytes, for _add_aside."                \
+    }
+
 static PyMethodDef methods[] = {
     EXT_LOGGING_METHODS,
     EXT_DERIVE_METHOD,
@@ -170,6 +176,13 @@ static PyMethodDef methods[] = {
         "has had one."),
     EXT_METHOD("_tell_evaluation", ext_run_tell_evaluation, METH_O, ", step, /",
                "Record that the rows until the next resume or rewind are not of training."),
+    EXT_METHOD("_add_aside", ext_run_add_aside, METH_VARARGS,
+               ", step, epoch, wall_time, values, attachments, /",
+               "Write a row at once, and leave the counters and the open windows alone."),
+    PACKER("_pack_text", ext_reducer_log_text, "name, text"),
+    PACKER("_pack_image", ext_reducer_log_image, "name, image, caption=None"),
+    PACKER("_pack_buckets", ext_reducer_log_buckets,
+           "name, edges, counts, min, max, sum, nonfinite=0"),
     EXT_METHOD("_save_state", ext_run_save_state, METH_NOARGS, ", /", "The state as text."),
     EXT_METHOD("_load_state", ext_run_load_state, METH_O, ", text, /",
                "Load what _save_state gave."),

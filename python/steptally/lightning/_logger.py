@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import traceback
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.context import get_spawning_popen
@@ -14,8 +15,26 @@ from typing import Any
 
 from steptally._adapter import open_record, tell_nonfinite
 from steptally._core import Error, Run
+from steptally._summaries import Summaries, Values
 from steptally.lightning._packages import LOGGERS, PACKAGES, global_rank
 from steptally.lightning._places import Places
+
+
+class Experiment(Summaries, Run):
+    """A logger's run, which also takes the calls of TensorBoard's SummaryWriter."""
+
+    log_dir: str
+    _logger: weakref.ref[Logger]
+
+    def get_logdir(self) -> str:
+        """The run's folder."""
+        return self.log_dir
+
+    def _write_aside(self, step: int, wall_time: float, values: Values, packed: bytes) -> None:
+        if logger := self._logger():
+            logger._add_aside(step, wall_time, values, packed)
+        else:
+            self._add_aside(step, None, wall_time, values, packed)
 
 
 class Logger(*LOGGERS):  # type: ignore[misc]
@@ -86,7 +105,10 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     @property
     def experiment(self) -> Any:
-        """The steptally.Run on global rank 0; elsewhere, an object that ignores every call."""
+        """The steptally.Run on global rank 0; elsewhere, an object that ignores every call.
+
+        It also has the `add_*` methods of TensorBoard's SummaryWriter.
+        """
         if global_rank() > 0:
             return next(iter(PACKAGES.values())).loggers.logger.DummyExperiment()
         return self._opened()
@@ -142,9 +164,8 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         if self._trainer and self._trainer.state.fn != "fit" and not self._is_evaluation_told:
             run._tell_evaluation(step)
             self._is_evaluation_told = True
-        batch = self._batch_under_way()
-        if batch and batch != self._batch and late_time is None:
-            self._place_before_batch, self._batch = run._save_state(), batch
+        if late_time is None:
+            self._note_batch(run)
         row = {"epoch": self._current_epoch(), **metrics}
         if row["epoch"] is None:
             del row["epoch"]
@@ -157,6 +178,22 @@ class Logger(*LOGGERS):  # type: ignore[misc]
             run._attach(attachments)
         run.commit()
         self._epoch = row.get("epoch")
+
+    def _add_aside(self, step: int, wall_time: float, values: Values, packed: bytes) -> None:
+        if self._catch_up:
+            self._catch_up()
+        self._in_turn(self._write_aside, step, wall_time, values, packed)
+
+    def _write_aside(self, step: int, wall_time: float, values: Values, packed: bytes) -> None:
+        with self._visit() as run:
+            self._note_batch(run)
+            run._add_aside(step, self._current_epoch(), wall_time, values, packed)
+
+    def _note_batch(self, run: Run) -> None:
+        """Before a row, which a checkpoint that repeats the batch under way must leave out."""
+        batch = self._batch_under_way()
+        if batch and batch != self._batch:
+            self._place_before_batch, self._batch = run._save_state(), batch
 
     def _current_epoch(self) -> Any:
         if self._trainer is None:
@@ -187,7 +224,9 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def _opened(self) -> Run:
         if self._run is None or not self._run._is_open:
-            self._run = open_record(self.log_dir, self._sinks, True, self._has_opened)
+            run = open_record(self.log_dir, self._sinks, True, self._has_opened, Experiment)
+            vars(run).update(log_dir=self.log_dir, _logger=weakref.ref(self))
+            self._run = run
             self._has_opened, self._is_evaluation_told = True, False
         return self._run
 

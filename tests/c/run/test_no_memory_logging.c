@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "faults/memory.h"
+#include "run/media.h"
+#include "run/run.h"
 #include "steptally/collective.h"
 #include "support/logging.h"
 #include "support/ranks.h"
@@ -118,6 +120,19 @@ static void note_run_log(tally_run *run, const char *dir, outcome *found) {
     act_as(tally_run_rank(run));
 }
 
+static bool write_aside(tally_run *run, outcome *found) {
+    tally_error error;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer packed = {0};
+    tally_attachment text = {
+        .name = "note", .kind = TALLY_ATTACHMENT_TEXT, .text = &(tally_string){"a", 1}};
+    tally_point points[] = {{.name = "aside", .value = tally_int(1)},
+                            {.name = "epoch", .value = tally_float(0.5)}};
+    tally_row row = {.size = sizeof row, .count = 2, .points = points};
+    CALL(tally_pack_attachment(&packed, text, &error));
+    CALL_TWICE(tally_run_add_aside(run, &row, tally_cursor_of(&packed), &error));
+    return true;
+}
+
 static bool run_job(tally_run *run, const char *dir, bool flushes, outcome *found) {
     static const tally_setting change = {
         .key = "model/name", .kind = TALLY_SETTING_TEXT, .text = "b"};
@@ -127,6 +142,8 @@ static bool run_job(tally_run *run, const char *dir, bool flushes, outcome *foun
     CALL_TWICE(tally_derive(run, "half", halve, NULL, &(const char *){"mean"}, 1, &error));
     CALL(tally_update_config(run, &change, 1, &error));
     if (!train(run, 2, found) || !log_step(run, found))
+        return false;
+    if (tally_run_world_size(run) == 1 && !write_aside(run, found))
         return false;
     if (flushes)
         CALL(tally_flush(run, &error));
