@@ -24,8 +24,7 @@ static bool advance_total(tally_series_set *set, const tally_shared_metric *metr
     return true;
 }
 
-static bool attach_histogram(tally_series_set *set, uint32_t series,
-                                                       const tally_window *window) {
+static bool attach_histogram(tally_series_set *set, uint32_t series, const tally_window *window) {
     tally_buckets made;
     tally_attachment attachment = {.name = set->names.texts[series],
                                    .kind = TALLY_ATTACHMENT_HISTOGRAM,

@@ -46,7 +46,7 @@ static inline tally_buffer *put_entry(section to, tally_metric *metric, tally_me
 
 /* What `across` combines is each rank's own results. */
 static __attribute__((noinline)) void put_own_results(tally_buffer *out, const tally_metric *metric,
-                            const tally_window *window) {
+                                                      const tally_window *window) {
     TALLY_EACH_MEASURE(measure, &metric->options) {
         tally_value result;
         if (tally_window_measure(window, measure, metric->options.norm_order, &result))

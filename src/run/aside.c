@@ -1,10 +1,12 @@
 /* Rows that the caller places: they pass the reducer by, and move no counter. */
+#include "base/array.h"
 #include "formats/series_names.h"
 #include "run/run.h"
 
 typedef struct aside {
     tally_names names; /* Numbered as the points are. */
     tally_point *points;
+    size_t point_capacity;
     tally_attachments attachments;
 } aside;
 
@@ -58,8 +60,8 @@ tally_status tally_run_add_aside(tally_run *run, const tally_row *given, tally_c
         return tally_fail(error, TALLY_INVALID, "only a run of one rank can write a row aside");
     if (!isfinite(given->wall_time))
         return tally_fail(error, TALLY_INVALID, "cannot log at the time %g", given->wall_time);
-    TALLY_SCOPED(free_aside) aside made = {.points = calloc(given->count + 1, sizeof *made.points)};
-    if (!made.points)
+    TALLY_SCOPED(free_aside) aside made = {0};
+    if (!TALLY_RESERVE(made.points, made.point_capacity, given->count + 1))
         return tally_fail_memory(error);
     for (size_t i = 0; i < given->count; i++)
         TALLY_TRY(add_point(&made, &run->scope.catalog.series, &given->points[i], error));

@@ -26,8 +26,9 @@ static PyObject *add_packed(ext_scope *scope, PyObject *name, tally_buffer *pack
     const tally_media *beside =
         scope->journal.fetching ? &(tally_media){.stays = media->stays} : media;
     tally_error error;
-    if (name && tally_media_check_room(beside, scope->core->table.world_size, PyUnicode_AsUTF8(name),
-                                       scope->journal.media_bytes + packed->length, &error))
+    if (name &&
+        tally_media_check_room(beside, scope->core->table.world_size, PyUnicode_AsUTF8(name),
+                               scope->journal.media_bytes + packed->length, &error))
         return ext_raise(&error);
     if (!ext_is_direct(scope)) {
         if (ext_journal_media(&scope->journal, media, packed) < 0)
