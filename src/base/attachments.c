@@ -43,8 +43,7 @@ static void put_text(tally_buffer *out, tally_string text) {
         if ((at += valid) < text.length)
             tally_put_text(&mended, "\xEF\xBF\xBD");
     }
-    tally_put_sized(out, mended.data, mended.length);
-    out->failed |= mended.failed;
+    tally_put_buffer(out, &mended);
 }
 
 static void put_histogram(tally_buffer *out, const tally_histogram *histogram) {

@@ -32,6 +32,13 @@ static inline void tally_buffer_clear(tally_buffer *buffer) {
     buffer->failed = false;
 }
 
+/* Clears it, and gives back the memory that one large content needed, if `size` is now usual. */
+static inline void tally_buffer_recycle(tally_buffer *buffer, size_t size) {
+    if (buffer->capacity > 1 << 20 && buffer->capacity / 4 > size)
+        tally_buffer_free(buffer);
+    tally_buffer_clear(buffer);
+}
+
 /* Makes room for `extra` bytes after `length`. */
 static inline bool tally_buffer_reserve(tally_buffer *buffer, size_t extra) {
     return buffer->capacity - buffer->length >= extra || tally_buffer_grow(buffer, extra);
@@ -64,6 +71,12 @@ static inline void tally_put_signed(tally_buffer *buffer, int64_t number) {
 static inline void tally_put_sized(tally_buffer *buffer, const void *bytes, size_t count) {
     tally_put_varint(buffer, count);
     tally_put_bytes(buffer, bytes, count);
+}
+
+/* The same for the content of another buffer, whose failure it takes over. */
+static inline void tally_put_buffer(tally_buffer *buffer, const tally_buffer *part) {
+    tally_put_sized(buffer, part->data, part->length);
+    buffer->failed |= part->failed;
 }
 
 /* The characters alone, with no length and no NUL. */

@@ -55,7 +55,7 @@ typedef struct tally_batch {
     struct tally_batch *next;
 } tally_batch;
 
-/* Empties it, and keeps its memory. */
+/* Empties it, and keeps its memory, but for what an image has long since needed. */
 void tally_batch_clear(tally_batch *batch);
 void tally_batch_free(tally_batch *batch);
 

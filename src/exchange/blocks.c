@@ -18,7 +18,7 @@ typedef struct header {
     uint32_t crc; /* Of the fields above. */
 } header;
 
-enum { MAGIC = 0x7954, VERSION = 3, FIRST_BLOCK_SIZE = 256, KEPT_BUFFER_SIZE = 1 << 20 };
+enum { MAGIC = 0x7954, VERSION = 3, FIRST_BLOCK_SIZE = 256 };
 
 /* Body lengths by which a rank that has no frame to send fails all ranks at once. */
 #define TOO_LARGE UINT32_MAX
@@ -42,11 +42,9 @@ static size_t round_size(size_t size) {
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
-/* Empties a buffer and makes room. What one large frame needed is given back. */
+/* Empties a buffer and makes room. */
 static bool prepare(tally_buffer *buffer, size_t size) {
-    if (buffer->capacity > KEPT_BUFFER_SIZE && buffer->capacity / 4 > size)
-        tally_buffer_free(buffer);
-    tally_buffer_clear(buffer);
+    tally_buffer_recycle(buffer, size);
     return tally_buffer_reserve(buffer, size);
 }
 

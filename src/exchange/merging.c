@@ -18,11 +18,6 @@ void tally_merging_free(tally_merging *merging) {
     tally_buffer_free(&merging->part);
 }
 
-static void put_part(tally_buffer *out, const tally_buffer *part) {
-    tally_put_sized(out, part->data, part->length);
-    out->failed |= part->failed;
-}
-
 /* ---- New metrics ---- */
 
 /* Adds the declarations of this rank's own body, which is read on from the place. */
@@ -36,7 +31,7 @@ static void list_names(tally_merging *merging, tally_cursor body, tally_buffer *
             tally_put_varint(&merging->part, scope);
             tally_put_bytes(&merging->part, at, (size_t)(in.at - at));
             tally_put_varint(out, 0);
-            put_part(out, &merging->part);
+            tally_put_buffer(out, &merging->part);
         }
         out->failed |= in.failed;
         for (tally_part part = TALLY_PART_COMMITS; part <= TALLY_PART_RATES; part++)
@@ -100,7 +95,7 @@ static tally_status merge_part(tally_merging *merging, tally_part part, tally_ca
         tally_section_clear(&merging->section, catalog, false); /* Kept rows need the windows. */
         TALLY_TRY(status);
     }
-    put_part(out, &merging->part);
+    tally_put_buffer(out, &merging->part);
     return TALLY_OK;
 }
 

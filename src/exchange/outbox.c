@@ -209,14 +209,9 @@ static void put_epoch(section to, const tally_table *table, bool step_stays_open
     put_zeros(to);
 }
 
-static inline void put_sized(tally_buffer *out, const tally_buffer *part) {
-    tally_put_sized(out, part->data, part->length);
-    out->failed |= part->failed;
-}
-
 static inline void put_part(tally_lanes *out, const tally_lanes *part) {
-    put_sized(&out->shared, &part->shared);
-    put_sized(&out->local, &part->local);
+    tally_put_buffer(&out->shared, &part->shared);
+    tally_put_buffer(&out->local, &part->local);
 }
 
 void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool steps, bool epochs,
@@ -238,7 +233,7 @@ void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool 
 /* The scratch section holds the rates. */
 static inline void put_body(tally_outbox *outbox, tally_seconds seconds, tally_lanes *body) {
     tally_put_varint(&body->shared, outbox->agreed_count);
-    put_sized(&body->shared, &outbox->declarations);
+    tally_put_buffer(&body->shared, &outbox->declarations);
     tally_put_varint(&body->shared, (uint64_t)(seconds.step * 1e9));
     tally_put_varint(&body->shared, (uint64_t)(seconds.epoch * 1e9));
     put_part(body, &outbox->commits);

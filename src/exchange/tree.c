@@ -10,7 +10,7 @@
 #include "base/limits.h"
 
 /* Below this many ranks, one all-gather costs a gloo rank less processor time than the swaps. */
-enum { FEWEST_RANKS = 32, KEPT_BUFFER_SIZE = 1 << 20 };
+enum { FEWEST_RANKS = 32 };
 
 bool tally_tree_pays(int world_size) {
     const char *forced = getenv("_STEPTALLY_TREE_FROM"); /* For tests and benchmarks. */
@@ -84,19 +84,12 @@ void tally_tree_free(tally_tree *tree) {
 
 /* ---- What is held ---- */
 
-/* What one large frame needed is given back. */
-static void empty(tally_buffer *buffer) {
-    if (buffer->capacity > KEPT_BUFFER_SIZE && buffer->capacity / 4 > buffer->length)
-        tally_buffer_free(buffer);
-    tally_buffer_clear(buffer);
-}
-
 /* Starts the next frame to hold, in the buffers that the present one does not use. */
 static tally_buffer *begin_frame(tally_tree *tree) {
     tree->turn ^= 1;
-    tally_buffer *body = &tree->bodies[tree->turn];
-    empty(body);
-    empty(&tree->tails[tree->turn]);
+    tally_buffer *body = &tree->bodies[tree->turn], *tail = &tree->tails[tree->turn];
+    tally_buffer_recycle(body, body->length);
+    tally_buffer_recycle(tail, tail->length);
     tally_put_u8(body, (uint8_t)tree->outcome);
     if (tree->outcome == TALLY_NOT_MERGED)
         return body;
