@@ -154,7 +154,7 @@ class TorchChannel(Channel):
             if not self._pairs:
                 return dist.ProcessGroupGloo(*place, timedelta(seconds=seconds))
             # It shares the first pair's listening socket and its thread.
-            options = dist.ProcessGroupGloo._Options()
+            options = dist.ProcessGroupGloo._Options()  # type: ignore[attr-defined]
             options._devices = next(iter(self._pairs.values())).options._devices
             options._timeout, options._threads = timedelta(seconds=seconds), 1
             return dist.ProcessGroupGloo(*place, options)

@@ -347,8 +347,8 @@ class Numbers:
                 stock.to_scalars(reading.source)  # For its error.
         # What a torchmetrics object gave is its own tensor, and is not yet a snapshot.
         sources = [
-            mark(each.source.reshape(())) if each.source is each.tensor else each.source
-            for each in unread
+            mark(tensor.reshape(())) if tensor is not None and tensor is source else source
+            for tensor, source in ((each.tensor, each.source) for each in unread)
         ]
         self._fetch = _values.Fetch(sources) if unread else None
 
