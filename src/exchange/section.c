@@ -37,8 +37,8 @@ static tally_status add_sighting(tally_section *section, tally_sighting sighting
     return TALLY_OK;
 }
 
-/* The results of the ranks under each of a metric's reducers; none without `across`. */
-#define EACH_ACROSS(output, metric)                                                                \
+/* Sets `output` to the ranks' results under each of a metric's reducers; none without `across`. */
+#define EACH_ACROSS(metric)                                                                        \
     for (const tally_output *output = (metric)->outputs;                                           \
          (metric)->options.across && output < (metric)->outputs + (metric)->output_count;          \
          output += (metric)->ending_count)
@@ -73,7 +73,7 @@ tally_status tally_section_combine(tally_section *section, tally_catalog *catalo
             section->metrics[section->metric_count++] = (uint32_t)number;
         if (!metric->options.across)
             TALLY_TRY(tally_window_combine(&metric->combined, in));
-        EACH_ACROSS(output, metric)
+        EACH_ACROSS(metric)
             TALLY_TRY(tally_across_combine(output->ranks, origin->first_rank, in));
     }
     return in->failed ? TALLY_FORMAT : TALLY_OK;
@@ -87,7 +87,7 @@ void tally_section_encode(const tally_section *section, tally_catalog *catalog, 
         tally_put_entry(out, section->metrics[i], TALLY_MET_NONE);
         if (!metric->options.across)
             tally_window_encode(&metric->combined, out);
-        EACH_ACROSS(output, metric)
+        EACH_ACROSS(metric)
             tally_across_encode(output->ranks, first_rank, out);
     }
     for (size_t i = 0; i < section->sighting_count; i++) {
@@ -100,7 +100,7 @@ void tally_section_encode(const tally_section *section, tally_catalog *catalog, 
 }
 
 static __attribute__((noinline)) void clear_across(const tally_shared_metric *metric) {
-    EACH_ACROSS(output, metric)
+    EACH_ACROSS(metric)
         tally_across_clear(output->ranks);
 }
 
