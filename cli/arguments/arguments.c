@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "arguments/patterns.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 enum { HELP_COLUMN = 24 };
 

@@ -2,7 +2,7 @@
 #ifndef CLI_CHART_AXIS_H
 #define CLI_CHART_AXIS_H
 
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 enum { MAX_TICKS = 32 };
 

@@ -29,13 +29,13 @@ static void include(axis *scale, double value) {
     }
 }
 
-static void trace(const tally_kept *run, const tally_curve_options *options,
+static void trace(const tally_loaded_run *run, const tally_curve_options *options,
                   tally_line_list *lines) {
     tally_error error;
     require_ok(tally_curve_trace(run, options, lines, &error), &error);
 }
 
-static tally_line line_of(const tally_kept *run, const tally_curve_options *options) {
+static tally_line line_of(const tally_loaded_run *run, const tally_curve_options *options) {
     tally_line_list lines = {0};
     trace(run, options, &lines);
     tally_line line = lines.count ? lines.items[0] : (tally_line){0};
@@ -51,15 +51,16 @@ static void count_nonfinite(chart_line *line, const tally_line *traced) {
 }
 
 /* Curves hold doubles, but the legend has an int in full. */
-static tally_value as_logged(const tally_kept *run, const char *name, double number) {
-    tally_value last = tally_store_summary(&run->live, tally_kept_series(run, name))->last.value;
+static tally_value as_logged(const tally_loaded_run *run, const char *name, double number) {
+    tally_value last = tally_store_summary(&run->live, tally_loaded_series(run, name))->last.value;
     if (tally_to_double(last) == number)
         return last;
     bool is_int = last.kind == TALLY_INT && number == floor(number) && fabs(number) < 0x1p53;
     return is_int ? tally_int((int64_t)number) : tally_float(number);
 }
 
-void chart_add_run(chart *figure, char *label, const tally_kept *run, tally_curve_options options) {
+void chart_add_run(chart *figure, char *label, const tally_loaded_run *run,
+                   tally_curve_options options) {
     chart_line *line = add_line(figure, label);
     options.only_positive = figure->values.logarithmic;
     line->raw = line_of(run, &options);
@@ -75,7 +76,7 @@ void chart_add_run(chart *figure, char *label, const tally_kept *run, tally_curv
 }
 
 /* The legend tells of the logged values, also where the drawn ones are smoothed. */
-static void make_band(chart_line *line, const tally_kept *const *runs,
+static void make_band(chart_line *line, const tally_loaded_run *const *runs,
                       const tally_curve_options *options) {
     TALLY_SCOPED(tally_line_list_free) tally_line_list lines = {0};
     for (size_t run = 0; run < line->run_count; run++)
@@ -91,7 +92,7 @@ static void make_band(chart_line *line, const tally_kept *const *runs,
         count_nonfinite(line, &lines.items[index]);
 }
 
-void chart_add_mean(chart *figure, char *label, const tally_kept *const *runs, size_t count,
+void chart_add_mean(chart *figure, char *label, const tally_loaded_run *const *runs, size_t count,
                     tally_curve_options options) {
     chart_line *line = add_line(figure, label);
     line->run_count = count;

@@ -5,8 +5,8 @@
 
 #include "chart/axis.h"
 #include "text/text.h"
-#include "view/groups.h"
-#include "view/thinning.h"
+#include "view/chart/groups.h"
+#include "view/runs/thinning.h"
 
 enum { MAX_LINES = 256, WIDEST_SPARKLINE = 32 };
 
@@ -50,8 +50,9 @@ void chart_check_values(chart *figure);
 /* Sets the x axis. */
 void chart_set_range(chart *figure, tally_range range);
 /* Each takes over `label`. `options` are the chart's, with a name and the steps. */
-void chart_add_run(chart *figure, char *label, const tally_kept *run, tally_curve_options options);
-void chart_add_mean(chart *figure, char *label, const tally_kept *const *runs, size_t count,
+void chart_add_run(chart *figure, char *label, const tally_loaded_run *run,
+                   tally_curve_options options);
+void chart_add_mean(chart *figure, char *label, const tally_loaded_run *const *runs, size_t count,
                     tally_curve_options options);
 
 static inline const tally_line *chart_shown(const chart_line *line) {

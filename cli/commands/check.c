@@ -1,10 +1,10 @@
-#include "view/check.h"
+#include "view/check/check.h"
 
 #include "arguments/patterns.h"
 #include "commands/commands.h"
 #include "runs/source.h"
 #include "text/json.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 enum { KIND_WIDTH = 11, SHOWN_OF_A_KIND = 12 };
 

@@ -7,8 +7,8 @@
 #include "runs/source.h"
 #include "terminal/table.h"
 #include "text/json.h"
-#include "view/phrases.h"
-#include "view/settings.h"
+#include "view/runs/settings.h"
+#include "view/text/phrases.h"
 
 typedef struct comparison {
     size_t count;

@@ -4,7 +4,7 @@
 #include "files/output.h"
 #include "runs/source.h"
 #include "steptally/sink.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 static void add_option(void *context, const tally_sink_state *state) {
     tally_put_format(context, " --to %s", state->name);

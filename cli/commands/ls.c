@@ -10,7 +10,7 @@
 #include "runs/source.h"
 #include "terminal/table.h"
 #include "text/json.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 typedef enum sort_column { BY_RUN, BY_STATUS, BY_STEP, BY_UPDATED, BY_NAME } sort_column;
 static const char *const COLUMN_NAMES[] = {"run", "status", "step", "updated"};

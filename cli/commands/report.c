@@ -6,8 +6,8 @@
 #include "files/output.h"
 #include "messages/progress.h"
 #include "runs/source.h"
+#include "view/chart/series_cursor.h"
 #include "view/report.h"
-#include "view/walk.h"
 
 static int report(const arguments *given) {
     const char *output = option_text(given, "output");
@@ -31,11 +31,11 @@ static int report(const arguments *given) {
     strings labels = label_runs(paths.items, paths.count), names = {0}, keys = {0};
     tally_error error;
     for (size_t index = 0; index < paths.count; index++) {
-        const tally_kept *run;
+        const tally_loaded_run *run;
         progress_show("reading", (double)index / (double)paths.count);
         require_ok(tally_report_add(&page, paths.items[index], labels.items[index], &run, &error),
                    &error);
-        tell_kept_notes(run);
+        tell_loaded_notes(run);
         add_names(&names, &run->names);
         add_names(&names, &run->attachment_names);
         add_names(&keys, &run->config.keys);

@@ -3,7 +3,7 @@
 
 #include "commands/commands.h"
 #include "files/handover.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 static int serve(const arguments *given) {
     const char *root = given->operands.count ? given->operands.items[0] : ".";

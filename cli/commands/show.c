@@ -11,10 +11,10 @@
 #include "terminal/table.h"
 #include "text/attachments.h"
 #include "text/json.h"
-#include "view/lineage.h"
-#include "view/overview.h"
-#include "view/phrases.h"
-#include "view/settings.h"
+#include "view/chart/parents.h"
+#include "view/runs/overview.h"
+#include "view/runs/settings.h"
+#include "view/text/phrases.h"
 
 enum { SHAPE_BUCKETS = 256, TOTAL_BUCKETS = 1 << 18, NARROWEST_SPARKLINE = 8, EVENTS_SHOWN = 5 };
 enum { NARROWEST_DESCRIPTION = 24 };

@@ -5,7 +5,7 @@
 #include "messages/progress.h"
 #include "runs/source.h"
 #include "steptally/sink.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 static void on_warning(void *context, const char *message) {
     (void)context;

@@ -3,8 +3,8 @@
 #define CLI_RUNS_COLUMNS_H
 
 #include "text/text.h"
-#include "view/results.h"
-#include "view/settings.h"
+#include "view/runs/results.h"
+#include "view/runs/settings.h"
 
 typedef struct result_column {
     char *title;

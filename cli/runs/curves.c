@@ -3,7 +3,7 @@
 #include "arguments/patterns.h"
 #include "runs/columns.h"
 #include "runs/source.h"
-#include "view/lineage.h"
+#include "view/chart/parents.h"
 
 /* A series of a run, or of the group that the run leads. */
 typedef struct planned_line {
@@ -22,12 +22,12 @@ typedef struct drawing {
     size_t line_count;
 } drawing;
 
-static const tally_kept *kept(const drawing *self, size_t run) {
-    return self->board->runs[run]->keeper.kept;
+static const tally_loaded_run *loaded(const drawing *self, size_t run) {
+    return self->board->runs[run]->loader.loaded;
 }
 
-static bool has_series(const tally_kept *run, const char *name) {
-    return tally_store_summary(&run->live, tally_kept_series(run, name)) != NULL;
+static bool has_series(const tally_loaded_run *run, const char *name) {
+    return tally_store_summary(&run->live, tally_loaded_series(run, name)) != NULL;
 }
 
 static bool is_needed(const void *context, const char *name) {
@@ -39,14 +39,14 @@ static bool is_needed(const void *context, const char *name) {
 static void read_run(drawing *self, const char *path, const char *label) {
     tally_error error;
     require_ok(tally_board_read_more(self->board, path, label, &error), &error);
-    tell_kept_notes(kept(self, self->board->run_count - 1));
+    tell_loaded_notes(loaded(self, self->board->run_count - 1));
 }
 
 /* The board grows meanwhile, so the parents' parents are found too. */
 static void read_parents(drawing *self) {
     for (size_t run = 0; run < self->board->run_count; run++) {
         const tally_board_run *child = self->board->runs[run];
-        const char *id = kept(self, run)->parent_id;
+        const char *id = loaded(self, run)->parent_id;
         if (!*id || tally_board_parent(self->board, child))
             continue;
         char *path = tally_find_run_beside(child->path, id);
@@ -63,7 +63,7 @@ static void group_runs(drawing *self) {
     self->firsts = allocate(self->given_count, sizeof *self->firsts);
     self->configs.run_count = self->given_count;
     for (size_t run = 0; run < self->given_count; run++) {
-        const tally_config *config = &kept(self, run)->config;
+        const tally_config *config = &loaded(self, run)->config;
         self->firsts[run] = run;
         if (key)
             require_memory(tally_config_table_add(&self->configs, config->settings, config->count));
@@ -87,7 +87,7 @@ static void plan_line(drawing *self, size_t run, tally_curve_options options) {
 
 /* False if none of the run's series matches. */
 static bool plan_run(drawing *self, size_t run, size_t leader, tally_curve_options options) {
-    const tally_kept *series = kept(self, run);
+    const tally_loaded_run *series = loaded(self, run);
     bool found = false;
     for (size_t index = 0; index < series->names.count; index++) {
         options.name = series->names.texts[index];
@@ -115,7 +115,7 @@ static void plan_lines(drawing *self) {
     strings names = {0}, lacking = {0};
     for (size_t run = 0; run < self->given_count; run++) {
         const char *path = self->board->runs[run]->path, *lacked = NULL;
-        const tally_kept *series = kept(self, run);
+        const tally_loaded_run *series = loaded(self, run);
         strings_make_room(&names, series->names.count);
         for (size_t index = 0; index < series->names.count; index++) {
             const char *name = series->names.texts[index];
@@ -151,16 +151,16 @@ static void plan_lines(drawing *self) {
 
 /* The runs of a line, in `members`, which has room for all. */
 static size_t members_of(const drawing *self, const planned_line *line,
-                         const tally_kept **members) {
+                         const tally_loaded_run **members) {
     size_t count = 0;
     for (size_t run = line->run; run < self->board->run_count; run++)
         if ((run < self->given_count ? self->firsts[run] : run) == line->run &&
-            has_series(kept(self, run), line->options.name))
-            members[count++] = kept(self, run);
+            has_series(loaded(self, run), line->options.name))
+            members[count++] = loaded(self, run);
     return count;
 }
 
-static void settle_range(drawing *self, const tally_kept **members) {
+static void settle_range(drawing *self, const tally_loaded_run **members) {
     tally_range range = {INFINITY, -INFINITY};
     tally_error error;
     for (const planned_line *line = self->lines; line < self->lines + self->line_count; line++)
@@ -180,7 +180,7 @@ static char *label_of(const drawing *self, const planned_line *line, size_t coun
                       bool one_series) {
     tally_buffer label = {0};
     const char *key = self->figure->mean_over;
-    if (key && (count > 1 || tally_config_find(&kept(self, line->run)->config, key)))
+    if (key && (count > 1 || tally_config_find(&loaded(self, line->run)->config, key)))
         tally_put_group_label(&label, &self->configs, key, line->run);
     if (!label.length && count > 1)
         tally_put_text(&label, one_series ? "mean" : "");
@@ -199,8 +199,8 @@ static void add_lines(drawing *self) {
     for (size_t index = 1; index < self->line_count; index++)
         one_series &= strcmp(self->lines[index].options.name, self->lines[0].options.name) == 0;
     figure->title = one_series ? self->lines[0].options.name : self->plan->pattern;
-    const tally_kept **members =
-        (const tally_kept **)allocate(self->board->run_count, sizeof(tally_kept *));
+    const tally_loaded_run **members =
+        (const tally_loaded_run **)allocate(self->board->run_count, sizeof(tally_loaded_run *));
     settle_range(self, members);
     for (planned_line *line = self->lines; line < self->lines + self->line_count; line++) {
         size_t count = members_of(self, line, members);
@@ -217,7 +217,7 @@ static void add_lines(drawing *self) {
 static bool matches_only_attachments(const drawing *self) {
     bool found = false;
     for (size_t run = 0; run < self->given_count; run++) {
-        const tally_kept *all = kept(self, run);
+        const tally_loaded_run *all = loaded(self, run);
         for (size_t index = 0; index < all->attachment_names.count; index++)
             found |= matches(self->plan->pattern, all->attachment_names.texts[index]);
         for (size_t index = 0; index < all->names.count; index++)

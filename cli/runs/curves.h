@@ -3,7 +3,7 @@
 #define CLI_RUNS_CURVES_H
 
 #include "chart/chart.h"
-#include "view/board.h"
+#include "view/board/board.h"
 
 typedef struct plot_plan {
     const char *pattern; /* Of the series. */

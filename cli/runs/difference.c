@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 /* One series in both runs. The points of the run that is ahead wait for the other's. */
 typedef struct pairing {

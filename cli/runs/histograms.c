@@ -18,20 +18,20 @@ typedef struct panel {
 } panel;
 
 static const tally_attachment_list *listing_of(const panel *self) {
-    return tally_kept_attachments(self->run->keeper.kept, self->name);
+    return tally_loaded_attachments(self->run->loader.loaded, self->name);
 }
 
-static bool is_drawn(const panel *self, const tally_kept_attachment *item) {
+static bool is_drawn(const panel *self, const tally_listed_attachment *item) {
     return item->attachment.kind == TALLY_ATTACHMENT_HISTOGRAM &&
            item->step >= self->plan->first_step && item->step <= self->plan->last_step;
 }
 
-static void visit(panel *self, void (*take)(void *, const tally_kept_attachment *), bool tells) {
+static void visit(panel *self, void (*take)(void *, const tally_listed_attachment *), bool tells) {
     const tally_attachment_list *list = listing_of(self);
     for (size_t place = 0; place < list->count; place++) {
         tally_error error;
         if (is_drawn(self, &list->items[place]) &&
-            tally_keeper_fetch(&self->run->keeper, self->name, place, take, self, &error) && tells)
+            tally_loader_fetch(&self->run->loader, self->name, place, take, self, &error) && tells)
             notify("%s", error.message);
     }
 }
@@ -68,7 +68,7 @@ static void add_point(panel *self, double step, double value) {
     line->count_in_range++;
 }
 
-static void measure(void *context, const tally_kept_attachment *item) {
+static void measure(void *context, const tally_listed_attachment *item) {
     panel *self = context;
     axis *scale = &self->figure.values;
     const tally_histogram *histogram = item->attachment.histogram;
@@ -107,7 +107,7 @@ static double *column_at(const chart_shades *shades, int column) {
 }
 
 /* A bucket's values are shared among the rows that it covers. */
-static void pour(void *context, const tally_kept_attachment *item) {
+static void pour(void *context, const tally_listed_attachment *item) {
     panel *self = context;
     const axis *scale = &self->figure.values;
     const tally_histogram *histogram = item->attachment.histogram;
@@ -165,7 +165,8 @@ static void shade(void *context, chart_shades *shades) {
 static tally_range steps_of(const panel *self) {
     tally_range steps = {INFINITY, -INFINITY};
     const tally_attachment_list *list = listing_of(self);
-    for (const tally_kept_attachment *item = list->items; item < list->items + list->count; item++)
+    for (const tally_listed_attachment *item = list->items; item < list->items + list->count;
+         item++)
         if (is_drawn(self, item))
             steps = (tally_range){fmin(steps.from, (double)item->step),
                                   fmax(steps.to, (double)item->step)};
@@ -189,7 +190,7 @@ static size_t find_panels(const tally_board *board, const plot_plan *plan, panel
     size_t count = 0;
     const tally_attachment *passed = NULL;
     for (size_t run = 0; run < board->run_count; run++) {
-        const tally_names *names = &board->runs[run]->keeper.kept->attachment_names;
+        const tally_names *names = &board->runs[run]->loader.loaded->attachment_names;
         for (size_t index = 0; index < names->count; index++) {
             panel found = {.run = board->runs[run], .name = names->texts[index], .plan = plan};
             const tally_attachment_list *list = listing_of(&found);

@@ -3,7 +3,7 @@
 #define CLI_RUNS_HISTOGRAMS_H
 
 #include "runs/curves.h"
-#include "view/board.h"
+#include "view/board/board.h"
 
 /* For the attachments that the plan's pattern matches: prints the charts or, with a `picture`, adds
  * them to that as SVG. The size is that of each. Ends the program if none is a histogram. */

@@ -6,7 +6,7 @@
 #include "arguments/patterns.h"
 #include "files/output.h"
 #include "messages/progress.h"
-#include "view/settings.h"
+#include "view/runs/settings.h"
 
 static bool on_progress(void *context, double fraction) {
     (void)context;
@@ -104,12 +104,12 @@ tally_board *start_board(tally_choice choice) {
     tally_error error;
     require_ok(tally_board_read(NULL, NULL, 0, choice.keeps, choice.context, &board, &error),
                &error);
-    board->keeping.shelf.budget = BYTES_IN_MEMORY;
-    board->keeping.progress = on_progress;
+    board->shared.spool.budget = BYTES_IN_MEMORY;
+    board->shared.progress = on_progress;
     return board;
 }
 
-void tell_kept_notes(const tally_kept *run) {
+void tell_loaded_notes(const tally_loaded_run *run) {
     const char *notes = (const char *)run->notes.data;
     for (size_t at = 0; at < run->notes.length; at += strlen(notes + at) + 1)
         notify("%s", notes + at);

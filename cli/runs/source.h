@@ -6,9 +6,9 @@
 #include "base/run_state.h"
 #include "terminal/terminal.h"
 #include "text/text.h"
-#include "view/board.h"
-#include "view/overview.h"
-#include "view/search.h"
+#include "view/board/board.h"
+#include "view/runs/overview.h"
+#include "view/runs/search.h"
 
 typedef struct source {
     const char *path;
@@ -36,7 +36,7 @@ void source_close(source *run);
 
 /* A board without runs, which shows its progress. */
 tally_board *start_board(tally_choice choice);
-void tell_kept_notes(const tally_kept *run);
+void tell_loaded_notes(const tally_loaded_run *run);
 /* For a list that will be sorted. */
 void add_names(strings *all, const tally_names *names);
 

@@ -5,7 +5,7 @@
 #define CLI_TERMINAL_ROWS_H
 
 #include "steptally/read.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 typedef struct row_column {
     const char *name; /* Borrowed from the rows. */

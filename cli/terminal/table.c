@@ -5,7 +5,7 @@
 
 #include "messages/glyphs.h"
 #include "text/text.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 /* How far text is cut to keep an optional column, to keep a wanted one, and to fit at all. */
 enum { ROOMY_WIDTH = 28, READABLE_WIDTH = 14, NARROWEST_WIDTH = 7 };

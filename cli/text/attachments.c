@@ -2,7 +2,7 @@
 
 #include "messages/glyphs.h"
 #include "text/text.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 enum { LARGEST_READ = 256 << 10, LONGEST_EXCERPT = 160, COLUMNS_NAMED = 8, LONGEST_COLUMN = 32 };
 

@@ -3,7 +3,7 @@
 #define CLI_TEXT_ATTACHMENTS_H
 
 #include "steptally/read.h"
-#include "view/document.h"
+#include "view/text/json.h"
 
 /* A new string for one line, which loses its end to fit `width`. `reader` has listed it. */
 char *describe_attachment(tally_reader *reader, tally_attachment listed, int width);

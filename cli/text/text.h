@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "messages/failure.h"
-#include "view/choice.h"
+#include "view/runs/choice.h"
 
 /* The buffer's own memory as a string. The program ends if the buffer ran out of memory. */
 char *text_of(tally_buffer *buffer);

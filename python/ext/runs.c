@@ -3,8 +3,8 @@
 
 #include "base/run_state.h"
 #include "scalar.h"
-#include "view/results.h"
-#include "view/search.h"
+#include "view/runs/results.h"
+#include "view/runs/search.h"
 
 typedef struct runs {
     PyObject_HEAD

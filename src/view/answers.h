@@ -86,7 +86,7 @@
 #ifndef TALLY_VIEW_ANSWERS_H
 #define TALLY_VIEW_ANSWERS_H
 
-#include "view/board.h"
+#include "view/board/board.h"
 
 /* A parameter, already decoded. */
 typedef struct tally_parameter {

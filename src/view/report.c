@@ -6,7 +6,7 @@
 #include "base/attachments.h"
 #include "view/answers.h"
 #include "view/page.h"
-#include "view/phrases.h"
+#include "view/text/phrases.h"
 
 /* The runs share CURVE_BYTES equally, and each is thinned until it fits its share. */
 enum { CURVE_BYTES = 9000000, WIDEST = 4096, NARROWEST = 16 };
@@ -32,7 +32,7 @@ static size_t curve_bytes(const tally_report *report) {
 }
 
 /* The greatest width that is likely to fit. A short series takes less than its columns would. */
-static size_t likely_width(const tally_kept *run, size_t room) {
+static size_t likely_width(const tally_loaded_run *run, size_t room) {
     for (size_t width = WIDEST; width > NARROWEST; width = width * 7 / 8) {
         size_t bytes = 0;
         for (size_t number = 0; number < run->names.count; number++) {
@@ -60,7 +60,7 @@ static tally_status add_curves(tally_report *report, const char *id, const tally
 }
 
 /* Thins them until the document ends before `end`, if they can be. */
-static tally_status add_series(tally_report *report, const tally_kept *run, const char *id,
+static tally_status add_series(tally_report *report, const tally_loaded_run *run, const char *id,
                                size_t end, tally_error *error) {
     TALLY_SCOPED(tally_buffer_free) tally_buffer parameters = {0};
     tally_put_bytes(&parameters, &(tally_parameter){"runs", id}, sizeof(tally_parameter));
@@ -111,7 +111,7 @@ static tally_status begin(tally_report *report, tally_error *error) {
 }
 
 tally_status tally_report_add(tally_report *report, const char *path, const char *name,
-                              const tally_kept **run, tally_error *error) {
+                              const tally_loaded_run **run, tally_error *error) {
     tally_json *document = &report->document;
     if (!report->board)
         TALLY_TRY(begin(report, error));
@@ -119,18 +119,18 @@ tally_status tally_report_add(tally_report *report, const char *path, const char
     size_t end = document->text.length + curve_bytes(report) / report->run_count;
     tally_phrase id = tally_phrased("%zu", place);
     TALLY_TRY(tally_board_read_more(report->board, path, name, error));
-    tally_kept *kept = report->board->runs[place]->keeper.kept;
-    *run = kept;
+    tally_loaded_run *loaded = report->board->runs[place]->loader.loaded;
+    *run = loaded;
     tally_json_open(document, NULL, '{');
     TALLY_TRY(ASK(report, "run", tally_json_item(document, "run"), error, {"run", id.text}));
     TALLY_TRY(
         ASK(report, "findings", tally_json_item(document, "findings"), error, {"run", id.text}));
-    TALLY_TRY(add_series(report, kept, id.text, end, error));
+    TALLY_TRY(add_series(report, loaded, id.text, end, error));
     tally_json_close(document, '}');
     /* Only means need the points of several runs at once. */
     if (!report->mean_over) {
-        tally_store_free(&kept->live);
-        tally_store_free(&kept->superseded);
+        tally_store_free(&loaded->live);
+        tally_store_free(&loaded->superseded);
     }
     return TALLY_OK;
 }
@@ -202,7 +202,7 @@ static tally_status keep_if_it_fits(tally_report *report, sampling *one, size_t 
 
 static bool list_samplings(const tally_board *board, sampling_list *list) {
     for (size_t id = 0; id < board->run_count; id++) {
-        const tally_kept *run = board->runs[id]->keeper.kept;
+        const tally_loaded_run *run = board->runs[id]->loader.loaded;
         for (size_t number = 0; number < run->attachment_names.count; number++) {
             if (!run->listings[number].count)
                 continue;
@@ -228,7 +228,7 @@ static tally_status add_attachments(tally_report *report, tally_error *error) {
     tally_json_open(document, "attachments", '[');
     for (size_t index = 0; index < list.count; index++) {
         const sampling *one = &list.items[index];
-        const tally_kept_attachment *last = &one->all->items[one->all->count - 1];
+        const tally_listed_attachment *last = &one->all->items[one->all->count - 1];
         tally_json_open(document, NULL, '{');
         tally_json_int(document, "run", (int64_t)one->run);
         tally_json_string(document, "name", one->name);

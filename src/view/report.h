@@ -9,8 +9,8 @@
 #ifndef TALLY_VIEW_REPORT_H
 #define TALLY_VIEW_REPORT_H
 
-#include "view/board.h"
-#include "view/document.h"
+#include "view/board/board.h"
+#include "view/text/json.h"
 
 /* Set the members up to `run_count`, and leave the rest zero. */
 typedef struct tally_report {
@@ -30,7 +30,7 @@ void tally_report_free(tally_report *report);
 
 /* Reads one of the runs. `*run` lasts as long as the report, but may have lost its points. */
 tally_status tally_report_add(tally_report *report, const char *path, const char *name,
-                              const tally_kept **run, tally_error *error);
+                              const tally_loaded_run **run, tally_error *error);
 
 /* Adds the page to `out`, after the last run. */
 tally_status tally_report_finish(tally_report *report, tally_buffer *out, tally_error *error);

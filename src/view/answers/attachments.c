@@ -8,24 +8,24 @@
 enum { MOST_ITEMS = 500, MOST_BYTES = 64 << 20 };
 
 static void add_listings(tally_json *document, tally_board_run *entry, const char *name) {
-    TALLY_LOOK_AT(&entry->keeper, run);
-    const tally_attachment_list *list = tally_kept_attachments(run, name);
+    TALLY_LOOK_AT(&entry->loader, run);
+    const tally_attachment_list *list = tally_loaded_attachments(run, name);
     if (!list)
         return;
-    const tally_kept_attachment *end = list->items + list->count;
+    const tally_listed_attachment *end = list->items + list->count;
     tally_json_open(document, NULL, '{');
     tally_json_int(document, "run", (int64_t)entry->id);
     tally_json_string(document, "kind", tally_attachment_word(end[-1].attachment.kind));
     tally_json_open(document, "step", '[');
-    for (const tally_kept_attachment *item = list->items; item < end; item++)
+    for (const tally_listed_attachment *item = list->items; item < end; item++)
         tally_json_int(document, NULL, item->step);
     tally_json_close(document, ']');
     tally_json_open(document, "wall_time", '[');
-    for (const tally_kept_attachment *item = list->items; item < end; item++)
+    for (const tally_listed_attachment *item = list->items; item < end; item++)
         tally_json_time(document, NULL, item->wall_time);
     tally_json_close(document, ']');
     tally_json_open(document, "rank", '[');
-    for (const tally_kept_attachment *item = list->items; item < end; item++)
+    for (const tally_listed_attachment *item = list->items; item < end; item++)
         tally_json_optional(document, NULL, item->attachment.rank != TALLY_NO_RANK,
                             tally_int(item->attachment.rank));
     tally_json_close(document, ']');
@@ -91,7 +91,7 @@ static void add_image(tally_json *document, const tally_image *image) {
     tally_json_text(document, "caption", image->caption);
 }
 
-static void add_content(void *document, const tally_kept_attachment *fetched) {
+static void add_content(void *document, const tally_listed_attachment *fetched) {
     const tally_attachment *attachment = &fetched->attachment;
     tally_json_int(document, "step", fetched->step);
     tally_json_optional(document, "rank", attachment->rank != TALLY_NO_RANK,
@@ -114,7 +114,7 @@ static tally_status add_item(tally_request *request, const char *name, size_t pl
     tally_json_int(document, "item", (int64_t)place);
     tally_error cause;
     tally_status status =
-        tally_keeper_fetch(&request->runs[0]->keeper, name, place, add_content, document, &cause);
+        tally_loader_fetch(&request->runs[0]->loader, name, place, add_content, document, &cause);
     if (status == TALLY_NO_MEMORY)
         return tally_fail_memory(error);
     if (status != TALLY_OK)
@@ -123,9 +123,9 @@ static tally_status add_item(tally_request *request, const char *name, size_t pl
     return TALLY_OK;
 }
 
-static size_t count_listings(tally_keeper *keeper, const char *name) {
-    TALLY_LOOK_AT(keeper, run);
-    const tally_attachment_list *list = tally_kept_attachments(run, name);
+static size_t count_listings(tally_loader *loader, const char *name) {
+    TALLY_LOOK_AT(loader, run);
+    const tally_attachment_list *list = tally_loaded_attachments(run, name);
     return list ? list->count : 0;
 }
 
@@ -134,7 +134,7 @@ tally_status tally_answer_contents(tally_request *request, tally_error *error) {
     TALLY_TRY(tally_request_need(request, "name", &name, error));
     TALLY_TRY(tally_request_need(request, "items", &list, error));
     TALLY_TRY(tally_request_run(request, error));
-    size_t count = count_listings(&request->runs[0]->keeper, name), given = 0;
+    size_t count = count_listings(&request->runs[0]->loader, name), given = 0;
     bool *chosen = calloc(count + 1, sizeof *chosen);
     tally_status status =
         chosen ? tally_request_places(list, chosen, count, error) : tally_fail_memory(error);

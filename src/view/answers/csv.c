@@ -4,7 +4,7 @@
 #include "base/number.h"
 #include "formats/csv_writer.h"
 #include "view/answers/routes.h"
-#include "view/smoothing.h"
+#include "view/chart/smoothing.h"
 
 static bool has_x_column(const tally_curve_options *options) {
     return options->axis.kind >= TALLY_X_ELAPSED;
@@ -28,10 +28,10 @@ static void put_cell(tally_buffer *out, double number) {
 }
 
 static void put_block(tally_buffer *out, const char *run, const tally_curve_options *options,
-                      const tally_walk *walk, tally_average *average) {
-    const tally_doubles *of_rows = walk->block.of_rows;
-    for (size_t index = 0; index < walk->block.values.count; index++) {
-        double x = walk->x[index], y = walk->block.values.items[index];
+                      const tally_series_cursor *cursor, tally_average *average) {
+    const tally_doubles *of_rows = cursor->block.of_rows;
+    for (size_t index = 0; index < cursor->block.values.count; index++) {
+        double x = cursor->x[index], y = cursor->block.values.items[index];
         if (isfinite(y))
             tally_smooth(average, options->smoothing, y);
         if (!(x >= options->range.from && x <= options->range.to))
@@ -52,14 +52,14 @@ static void put_block(tally_buffer *out, const char *run, const tally_curve_opti
     }
 }
 
-static tally_status walk_on(tally_board_run *entry, tally_walk *walk, uint64_t *generation,
-                            tally_error *error) {
-    TALLY_LOOK_AT(&entry->keeper, run);
-    if (walk->block.next_segment && *generation != entry->keeper.generation)
+static tally_status next_block(tally_board_run *entry, tally_series_cursor *cursor,
+                               uint64_t *generation, tally_error *error) {
+    TALLY_LOOK_AT(&entry->loader, run);
+    if (cursor->block.next_segment && *generation != entry->loader.generation)
         return tally_fail(error, TALLY_BUSY, "%s was rolled back meanwhile; ask again",
                           entry->name);
-    *generation = entry->keeper.generation;
-    return tally_walk_next(walk, run, error);
+    *generation = entry->loader.generation;
+    return tally_series_cursor_next(cursor, run, error);
 }
 
 static tally_status flush(tally_buffer *out, tally_sender *send, void *context,
@@ -80,17 +80,18 @@ tally_status tally_answer_csv(tally_request *request, tally_sender *send, void *
     TALLY_SCOPED(tally_buffer_free) tally_buffer out = {0};
     put_header(&out, &options);
     for (size_t index = 0; index < request->run_count; index++) {
-        TALLY_SCOPED(tally_walk_free)
-        tally_walk walk = {.name = options.name,
-                           .axis = options.axis,
-                           .row_columns = 1 << TALLY_STEPS | 1 << TALLY_EPOCHS | 1 << TALLY_TIMES};
+        TALLY_SCOPED(tally_series_cursor_free)
+        tally_series_cursor cursor = {.name = options.name,
+                                      .axis = options.axis,
+                                      .row_columns =
+                                          1 << TALLY_STEPS | 1 << TALLY_EPOCHS | 1 << TALLY_TIMES};
         tally_average average = {0};
         uint64_t generation = 0;
         do {
-            TALLY_TRY(walk_on(request->runs[index], &walk, &generation, error));
-            put_block(&out, request->runs[index]->name, &options, &walk, &average);
+            TALLY_TRY(next_block(request->runs[index], &cursor, &generation, error));
+            put_block(&out, request->runs[index]->name, &options, &cursor, &average);
             TALLY_TRY(flush(&out, send, context, error));
-        } while (walk.block.values.count);
+        } while (cursor.block.values.count);
     }
     return flush(&out, send, context, error);
 }

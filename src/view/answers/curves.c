@@ -4,9 +4,9 @@
 
 #include "base/json.h"
 #include "view/answers/routes.h"
-#include "view/groups.h"
-#include "view/lineage.h"
-#include "view/phrases.h"
+#include "view/chart/groups.h"
+#include "view/chart/parents.h"
+#include "view/text/phrases.h"
 
 enum { USUAL_WIDTH = 600, WIDEST = 10000, MOST_COLUMNS = 100000, NARROWEST = 20 };
 enum { MOST_EVENTS = 50, BRIEF_DIGITS = 5 };
@@ -45,7 +45,7 @@ tally_status tally_request_chart(const tally_request *request, tally_curve_optio
 
 static tally_status widen(tally_board_run *entry, const tally_curve_options *options,
                           tally_range *extent, tally_error *error) {
-    TALLY_LOOK_AT(&entry->keeper, run);
+    TALLY_LOOK_AT(&entry->loader, run);
     return tally_curve_extent(run, options, extent, error);
 }
 
@@ -132,7 +132,7 @@ static void add_line(const chart *self, const tally_line *line) {
 
 static tally_status trace(tally_board_run *entry, const tally_curve_options *options,
                           tally_line_list *lines, tally_error *error) {
-    TALLY_LOOK_AT(&entry->keeper, run);
+    TALLY_LOOK_AT(&entry->loader, run);
     return tally_curve_trace(run, options, lines, error);
 }
 
@@ -163,7 +163,7 @@ static tally_status add_parents(const chart *self, tally_board_run *entry, tally
 /* ---- Events ---- */
 
 /* Where only the points tell the x of a step, it is that of the first one from that step on. */
-static double x_of(const chart *self, const tally_kept *run, const tally_line *line,
+static double x_of(const chart *self, const tally_loaded_run *run, const tally_line *line,
                    const tally_event *event) {
     tally_x_kind kind = self->options.axis.kind;
     if (kind == TALLY_X_STEP)
@@ -185,23 +185,24 @@ static bool concerns(const tally_event *event, const char *series) {
 }
 
 static void add_events(const chart *self, tally_board_run *entry, const tally_line *line) {
-    TALLY_LOOK_AT(&entry->keeper, run);
+    TALLY_LOOK_AT(&entry->loader, run);
     size_t chosen[MOST_EVENTS], count = 0, most = MOST_EVENTS;
     if (self->is_brief && self->options.width / 4 < most)
         most = self->options.width / 4;
-    for (size_t index = run->event_count; index-- > tally_kept_first_event(run) && count < most;) {
-        const tally_event *event = tally_kept_event(run, index);
+    for (size_t index = run->event_count;
+         index-- > tally_loaded_first_event(run) && count < most;) {
+        const tally_event *event = tally_loaded_event(run, index);
         double x = concerns(event, self->options.name) ? x_of(self, run, line, event) : NAN;
         if (x >= self->options.range.from && x <= self->options.range.to)
             chosen[count++] = index;
     }
     tally_json_open(self->document, "events", '[');
     while (count--) {
-        const tally_event *event = tally_kept_event(run, chosen[count]);
+        const tally_event *event = tally_loaded_event(run, chosen[count]);
         tally_json_open(self->document, NULL, '{');
         add_number(self->document, "x", x_of(self, run, line, event));
         if (self->is_brief) {
-            size_t place = chosen[count] - tally_kept_first_event(run);
+            size_t place = chosen[count] - tally_loaded_first_event(run);
             tally_json_int(self->document, "event", (int64_t)place);
         } else {
             tally_json_int(self->document, "step", event->step);

@@ -108,7 +108,7 @@ tally_status tally_request_configs(const tally_request *request, tally_config_ta
                                    tally_error *error) {
     configs->run_count = request->run_count;
     for (size_t index = 0; index < request->run_count; index++) {
-        TALLY_LOOK_AT(&request->runs[index]->keeper, run);
+        TALLY_LOOK_AT(&request->runs[index]->loader, run);
         if (!tally_config_table_add(configs, run->config.settings, run->config.count))
             return tally_fail_memory(error);
     }

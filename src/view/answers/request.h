@@ -3,7 +3,7 @@
 #define TALLY_VIEW_ANSWERS_REQUEST_H
 
 #include "view/answers.h"
-#include "view/settings.h"
+#include "view/runs/settings.h"
 
 typedef struct tally_request {
     tally_board *board;

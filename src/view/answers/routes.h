@@ -3,7 +3,7 @@
 #define TALLY_VIEW_ANSWERS_ROUTES_H
 
 #include "view/answers/request.h"
-#include "view/curves.h"
+#include "view/chart/curves.h"
 
 typedef tally_status tally_route(tally_request *request, tally_error *error);
 

@@ -4,8 +4,8 @@
 #include "base/attachments.h"
 #include "base/run_state.h"
 #include "view/answers/routes.h"
-#include "view/check.h"
-#include "view/overview.h"
+#include "view/check/check.h"
+#include "view/runs/overview.h"
 
 static void add_text(tally_json *document, const char *key, const char *text) {
     tally_json_string(document, key, *text ? text : NULL);
@@ -18,7 +18,8 @@ static void add_ids(tally_request *request) {
     tally_json_close(&request->document, ']');
 }
 
-static void add_parent(tally_json *document, const tally_kept *run, const tally_board_run *parent) {
+static void add_parent(tally_json *document, const tally_loaded_run *run,
+                       const tally_board_run *parent) {
     if (!*run->parent_id) {
         tally_json_literal(document, "parent", NULL);
         return;
@@ -34,7 +35,7 @@ static void add_parent(tally_json *document, const tally_kept *run, const tally_
 static void add_run(tally_request *request, tally_board_run *entry, tally_run_standing standing) {
     tally_json *document = &request->document;
     const tally_board_run *parent = tally_board_parent(request->board, entry);
-    TALLY_LOOK_AT(&entry->keeper, run);
+    TALLY_LOOK_AT(&entry->loader, run);
     tally_json_int(document, "id", (int64_t)entry->id);
     tally_json_string(document, "name", entry->name);
     tally_json_int(document, "version", standing.version);
@@ -73,7 +74,7 @@ tally_status tally_answer_runs(tally_request *request, tally_error *error) {
     TALLY_TRY(tally_request_number(request, "since", 0, 0x1p53, &since, error));
     add_versions(document, request->board, since);
     TALLY_TRY(tally_request_runs(request, error));
-    tally_json_string(document, "root", request->board->keeping.root);
+    tally_json_string(document, "root", request->board->shared.root);
     int64_t loading = 0;
     tally_json_open(document, "runs", '[');
     for (size_t index = 0; index < request->run_count; index++) {
@@ -97,8 +98,8 @@ static bool add_name(tally_names *names, const char *name) {
 }
 
 /* An attachment's name has its kind after it, as one more byte. */
-static bool gather_names(tally_keeper *keeper, tally_names *series, tally_names *attachments) {
-    TALLY_LOOK_AT(keeper, run);
+static bool gather_names(tally_loader *loader, tally_names *series, tally_names *attachments) {
+    TALLY_LOOK_AT(loader, run);
     bool fits = true;
     for (size_t number = 0; number < run->names.count; number++)
         if (tally_store_summary(&run->live, number) ||
@@ -132,7 +133,7 @@ tally_status tally_answer_names(tally_request *request, tally_error *error) {
     TALLY_SCOPED(tally_names_free) tally_names series = {0};
     TALLY_SCOPED(tally_names_free) tally_names attachments = {0};
     for (size_t index = 0; index < request->run_count; index++)
-        if (!gather_names(&request->runs[index]->keeper, &series, &attachments))
+        if (!gather_names(&request->runs[index]->loader, &series, &attachments))
             return tally_fail_memory(error);
     sort_names(&series);
     sort_names(&attachments);
@@ -178,10 +179,10 @@ tally_status tally_answer_settings(tally_request *request, tally_error *error) {
     return TALLY_OK;
 }
 
-static void add_values(tally_json *document, tally_keeper *keeper, const char *name) {
-    TALLY_LOOK_AT(keeper, run);
+static void add_values(tally_json *document, tally_loader *loader, const char *name) {
+    TALLY_LOOK_AT(loader, run);
     const tally_series_summary *summary =
-        tally_store_summary(&run->live, tally_kept_series(run, name));
+        tally_store_summary(&run->live, tally_loaded_series(run, name));
     if (!summary) {
         tally_json_literal(document, NULL, NULL);
         return;
@@ -204,7 +205,7 @@ tally_status tally_answer_values(tally_request *request, tally_error *error) {
         tally_json_string(document, "name", given->value);
         tally_json_open(document, "values", '[');
         for (size_t index = 0; index < request->run_count; index++)
-            add_values(document, &request->runs[index]->keeper, given->value);
+            add_values(document, &request->runs[index]->loader, given->value);
         tally_json_close(document, ']');
         tally_json_close(document, '}');
     }
@@ -214,16 +215,16 @@ tally_status tally_answer_values(tally_request *request, tally_error *error) {
 
 /* ---- One run ---- */
 
-static void add_notes_and_events(tally_json *document, tally_keeper *keeper) {
-    TALLY_LOOK_AT(keeper, run);
+static void add_notes_and_events(tally_json *document, tally_loader *loader) {
+    TALLY_LOOK_AT(loader, run);
     const char *notes = (const char *)run->notes.data;
     tally_json_open(document, "notes", '[');
     for (size_t at = 0; at < run->notes.length; at += strlen(notes + at) + 1)
         tally_json_string(document, NULL, notes + at);
     tally_json_close(document, ']');
     tally_json_open(document, "latest_events", '[');
-    for (size_t index = tally_kept_first_event(run); index < run->event_count; index++)
-        tally_json_add_event(document, tally_kept_event(run, index));
+    for (size_t index = tally_loaded_first_event(run); index < run->event_count; index++)
+        tally_json_add_event(document, tally_loaded_event(run, index));
     tally_json_close(document, ']');
 }
 
@@ -235,7 +236,7 @@ tally_status tally_answer_run(tally_request *request, tally_error *error) {
     tally_board_run *run = request->runs[0];
     add_run(request, run, tally_board_standing(request->board, run));
     tally_json_string(document, "path", run->path);
-    add_notes_and_events(document, &run->keeper);
+    add_notes_and_events(document, &run->loader);
     tally_json_open(document, "config", '[');
     for (size_t index = 0; index < configs.count; index++) {
         tally_json_open(document, NULL, '{');
@@ -251,8 +252,8 @@ tally_status tally_answer_findings(tally_request *request, tally_error *error) {
     TALLY_TRY(tally_request_run(request, error));
     const tally_board_run *run = request->runs[0];
     tally_reader *reader;
-    TALLY_TRY(tally_keeper_open(&run->keeper, &reader, error));
-    tally_checkup checkup = {.choice = request->board->keeping.choice};
+    TALLY_TRY(tally_loader_open(&run->loader, &reader, error));
+    tally_checkup checkup = {.choice = request->board->shared.choice};
     tally_status status = tally_check_run(reader, run->path, &checkup, error);
     if (status == TALLY_OK)
         tally_json_add_problems(&request->document, &checkup.problems);

@@ -4,10 +4,10 @@
 #include "history/reader.h"
 #include "support/testing.h"
 #include "view/answers.h"
-#include "view/overview.h"
 #include "view/report.h"
-#include "view/results.h"
-#include "view/search.h"
+#include "view/runs/overview.h"
+#include "view/runs/results.h"
+#include "view/runs/search.h"
 
 static char *const paths[] = {TESTS_DIR "/golden/v1.tally", TESTS_DIR "/fuzz/seeds/events/restart",
                               TESTS_DIR "/fuzz/seeds/events/tensorflow"};
@@ -47,13 +47,13 @@ static void try_answers(const char *dir, const void *argument, outcome *found) {
     if (!went_well(found, tally_board_read(paths, paths, 3, keeps_all, NULL, &board, &error),
                    &error))
         return;
-    const tally_kept *first = board->runs[0]->keeper.kept;
+    const tally_loaded_run *first = board->runs[0]->loader.loaded;
     const char *name = first->names.texts[0];
     for (size_t index = 0; index < sizeof ROUTES / sizeof *ROUTES; index++)
         ask(board, ROUTES[index], name, (tally_parameter){"x", "elapsed"}, found);
     ask(board, "curves", name, (tally_parameter){"mean_over", first->config.settings[0].key},
         found);
-    ask(board, "curves", board->runs[1]->keeper.kept->names.texts[0],
+    ask(board, "curves", board->runs[1]->loader.loaded->names.texts[0],
         (tally_parameter){"x", "series:loss"}, found);
     tally_board_free(board);
 }
@@ -109,7 +109,7 @@ static void try_superseded(const char *dir, const void *argument, outcome *found
 static void try_report(const char *dir, const void *argument, outcome *found) {
     (void)dir, (void)argument;
     tally_error error;
-    const tally_kept *run;
+    const tally_loaded_run *run;
     tally_buffer page = {0};
     tally_report report = {.axis = "step", .mean_over = "seed", .run_count = 1};
     act_as(0);

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "support/testing.h"
-#include "view/walk.h"
+#include "view/chart/series_cursor.h"
 
 enum { ROWS = 20000, SERIES = 6 };
 static const char *const NAMES[SERIES] = {"even", "single", "double", "sparse", "early", "late"};
@@ -29,22 +29,22 @@ static void make_up(model *run, uint64_t seed) {
     }
 }
 
-static void fill(tally_kept *kept, const model *run, uint64_t seed) {
+static void fill(tally_loaded_run *loaded, const model *run, uint64_t seed) {
     tally_error error;
     tally_row_batch batch = {0};
     for (int row = 0; row < ROWS; row++) {
         tally_point points[SERIES];
         tally_row whole = {.step = run->steps[row], .points = points};
         for (uint32_t series = 0; series < SERIES; series++) {
-            tally_names_add(&kept->names, NAMES[series], strlen(NAMES[series]));
+            tally_names_add(&loaded->names, NAMES[series], strlen(NAMES[series]));
             if (run->has[series][row])
                 points[whole.count++] =
                     (tally_point){NAMES[series], series, 0, tally_float(run->values[series][row])};
         }
-        assert_ok(tally_row_batch_add(&batch, &kept->live, &whole, 0, NULL, &error));
+        assert_ok(tally_row_batch_add(&batch, &loaded->live, &whole, 0, NULL, &error));
         if (next_random(&seed) % (row < 3000 ? 9 : 1500) == 0 || row == ROWS - 1)
-            assert_true(tally_row_batch_pack(&batch, kept->live.shelf) &&
-                        tally_store_take(&kept->live, &batch));
+            assert_true(tally_row_batch_pack(&batch, loaded->live.spool) &&
+                        tally_store_take(&loaded->live, &batch));
     }
     tally_row_batch_free(&batch);
 }
@@ -56,49 +56,49 @@ static double sparse_at(const model *run, int64_t step) {
     return step < 0 ? NAN : (double)step;
 }
 
-static void check_series(const tally_kept *kept, const model *run, int series) {
+static void check_series(const tally_loaded_run *loaded, const model *run, int series) {
     tally_error error;
-    tally_walk walk = {.name = NAMES[series], .axis = {TALLY_X_SERIES, "sparse"}};
+    tally_series_cursor cursor = {.name = NAMES[series], .axis = {TALLY_X_SERIES, "sparse"}};
     int64_t count = 0;
     double least = INFINITY;
     for (size_t row = 0, index = 0; row < ROWS; row++) {
         if (!run->has[series][row])
             continue;
-        if (index == walk.block.values.count) {
-            assert_ok(tally_walk_next(&walk, kept, &error));
+        if (index == cursor.block.values.count) {
+            assert_ok(tally_series_cursor_next(&cursor, loaded, &error));
             index = 0;
         }
-        assert_true(index < walk.block.values.count);
-        assert_value_equal(tally_float(walk.block.values.items[index]),
+        assert_true(index < cursor.block.values.count);
+        assert_value_equal(tally_float(cursor.block.values.items[index]),
                            tally_float(run->values[series][row]));
-        assert_int_equal(walk.block.of_rows[TALLY_STEPS].items[index], run->steps[row]);
-        assert_value_equal(tally_float(walk.x[index++]),
+        assert_int_equal(cursor.block.of_rows[TALLY_STEPS].items[index], run->steps[row]);
+        assert_value_equal(tally_float(cursor.x[index++]),
                            tally_float(sparse_at(run, run->steps[row])));
         least = fmin(least, run->values[series][row]);
         count++;
     }
-    assert_ok(tally_walk_next(&walk, kept, &error));
-    assert_int_equal(walk.block.values.count, 0);
-    assert_int_equal(kept->live.summaries[series].count, count);
-    assert_value_equal(kept->live.summaries[series].least.value, tally_float(least));
-    tally_walk_free(&walk);
+    assert_ok(tally_series_cursor_next(&cursor, loaded, &error));
+    assert_int_equal(cursor.block.values.count, 0);
+    assert_int_equal(loaded->live.summaries[series].count, count);
+    assert_value_equal(loaded->live.summaries[series].least.value, tally_float(least));
+    tally_series_cursor_free(&cursor);
 }
 
 /* Gives the bytes that were in memory. */
 static size_t check_with_budget(size_t budget, uint64_t seed) {
     static model run;
     make_up(&run, seed);
-    tally_shelf shelf;
-    tally_shelf_init(&shelf, budget);
-    tally_kept *kept = tally_kept_new(&shelf);
-    fill(kept, &run, seed);
-    assert_in_range(kept->live.segment_count, 2, 30);
+    tally_spool spool;
+    tally_spool_init(&spool, budget);
+    tally_loaded_run *loaded = tally_loaded_run_new(&spool);
+    fill(loaded, &run, seed);
+    assert_in_range(loaded->live.segment_count, 2, 30);
     for (int series = 0; series < SERIES; series++)
-        check_series(kept, &run, series);
-    size_t held = shelf.held;
-    tally_kept_free(kept);
-    assert_int_equal(shelf.held, 0);
-    tally_shelf_free(&shelf);
+        check_series(loaded, &run, series);
+    size_t held = spool.held;
+    tally_loaded_run_free(loaded);
+    assert_int_equal(spool.held, 0);
+    tally_spool_free(&spool);
     return held;
 }
 

@@ -1,0 +1,158 @@
+#include "view/check/rises.h"
+
+#include <math.h>
+#include <string.h>
+
+/* ---- Names ---- */
+
+static bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+static bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+
+/* "val/boxLoss_2" becomes " val box loss ". */
+static void spell_out(const char *name, char *words, size_t size) {
+    size_t length = 0;
+    words[length++] = ' ';
+    for (const char *at = name; *at && length + 3 < size; at++) {
+        bool is_letter = is_lower(*at) || is_upper(*at);
+        bool starts_word = is_upper(*at) && at > name && is_lower(at[-1]);
+        if ((!is_letter || starts_word) && words[length - 1] != ' ')
+            words[length++] = ' ';
+        if (is_letter)
+            words[length++] = (char)(*at | ('a' - 'A'));
+    }
+    memcpy(words + length, " ", 2);
+}
+
+static bool has_any(const char *words, const char *const *phrases) {
+    while (*phrases && !strstr(words, *phrases))
+        phrases++;
+    return *phrases != NULL;
+}
+
+bool tally_is_loss(const char *name) {
+    static const char *const LOSSES[] = {"loss ",  " losses ", " nll ",        " cross entropy ",
+                                         " xent ", " ppl ",    " perplexity ", NULL};
+    /* Facts about a loss, and the losses of a policy or an adversary, which rise in good health. */
+    static const char *const OTHERS[] = {
+        " scal", " weight ", " coef",    " count ",     " time ",          " rank ",
+        " std ", " kl ",     " policy ", " actor ",     " critic ",        " value loss ",
+        " vf ",  " pg ",     " gloss ",  " generator ", " discriminator ", NULL};
+    char words[512];
+    spell_out(name, words, sizeof words);
+    return has_any(words, LOSSES) && !has_any(words, OTHERS);
+}
+
+/* ---- Levels ---- */
+
+enum { FEWEST_POINTS = 3, BLOCKS_TO_STAY = 2, WARM_UP = 20 };
+static const double NOISES_AWAY = 3, SHARE_OF_FALL = 0.2;
+
+/* A series with a point an epoch is short, so blocks start small. */
+static bool is_block_full(const tally_rise_finder *finder) {
+    return finder->block_count == TALLY_LEVEL_POINTS ||
+           (finder->block_count >= FEWEST_POINTS && finder->block_count >= finder->count / 8);
+}
+
+/* How far above `base` is far: beyond its noise, that `share` of its size, and some of all that the
+ * loss has fallen, so that ripples on a loss near 0 are nothing. */
+static double tolerance_at(const tally_rise_finder *finder, tally_level base, double share) {
+    if (base.median == 0)
+        return INFINITY; /* A term that has yet to be switched on. */
+    double fall = finder->first - base.median;
+    return fmax(fmax(NOISES_AWAY * base.noise, share * fabs(base.median)), SHARE_OF_FALL * fall);
+}
+
+static bool starts_rise(tally_rise_finder *finder, tally_level base, double share) {
+    finder->base = base.median;
+    finder->tolerance = tolerance_at(finder, base, share);
+    return finder->level > base.median + finder->tolerance;
+}
+
+/* Within two blocks it must have risen by half. Slowly, as in overfitting, it must have doubled. */
+static bool has_risen(tally_rise_finder *finder) {
+    if (!finder->has_onset || !(finder->has_settled || finder->count > WARM_UP))
+        return false;
+    bool has_jumped = starts_rise(finder, finder->before, finder->has_settled ? 0.5 : 1);
+    finder->may_be_warm_up = !has_jumped && !finder->has_fallen;
+    return has_jumped || (finder->has_settled && starts_rise(finder, finder->best, 1));
+}
+
+static void add_usual(tally_rise_finder *finder, double noise) {
+    double level = finder->level;
+    if (!finder->level_count++) {
+        finder->first = finder->highest = level;
+        finder->latest = finder->before = finder->best = (tally_level){level, noise};
+        return;
+    }
+    finder->before = finder->latest;
+    finder->latest = (tally_level){level, (finder->latest.noise + noise) / 2};
+    if (!finder->has_settled || level <= finder->best.median)
+        finder->best = finder->latest;
+    finder->highest = fmax(finder->highest, level);
+    finder->has_fallen |=
+        finder->highest - level > fmax(2 * finder->latest.noise, fabs(finder->highest) / 3);
+    bool has_held = fmax(level - finder->first, noise) < finder->first / 4;
+    finder->has_settled |= finder->has_fallen || has_held;
+}
+
+/* What `spikes` has found since the onset was part of this rise. */
+static void end_rise(tally_rise_finder *finder, tally_spike_finder *spikes, bool is_spike) {
+    const tally_spike_finder *before = &finder->spikes_before;
+    *spikes = (tally_spike_finder){
+        .count = before->count, .first = before->first, .largest = before->largest};
+    finder->peak.usual_low = finder->peak.usual_high = finder->base;
+    finder->peak.size = (finder->peak.value - finder->base) / finder->tolerance;
+    if (is_spike && !finder->may_be_warm_up)
+        tally_spikes_count(spikes, finder->peak);
+    finder->blocks_up = 0;
+    finder->has_onset = false;
+}
+
+static void end_block(tally_rise_finder *finder, tally_spike_finder *spikes, bool ends_above) {
+    int count = finder->block_count;
+    double noise = finder->block[count - 1 - count / 4] - finder->block[count / 4];
+    finder->level = finder->block[(count - 1) / 2];
+    finder->block_count = 0;
+    if (finder->blocks_up ? finder->level > finder->base + finder->tolerance / 2
+                          : has_risen(finder)) {
+        finder->blocks_up++;
+        return;
+    }
+    /* The medians of the first, small blocks are too unsure to tell of a spike. */
+    if (finder->blocks_up * count >= TALLY_LEVEL_POINTS)
+        end_rise(finder, spikes, true);
+    finder->blocks_up = 0;
+    finder->has_onset &= ends_above;
+    add_usual(finder, noise);
+}
+
+void tally_rises_add(tally_rise_finder *finder, tally_spike_finder *spikes, int64_t step,
+                     double value) {
+    tally_level base = finder->best.median < finder->before.median ? finder->best : finder->before;
+    bool is_above = finder->level_count && value > base.median + tolerance_at(finder, base, 0.5);
+    if (is_above && !finder->has_onset) {
+        finder->has_onset = true;
+        finder->onset = step;
+        finder->spikes_before = *spikes;
+        finder->peak.value = -INFINITY;
+    }
+    if (value > finder->peak.value)
+        finder->peak = (tally_spike){.step = step, .value = value};
+
+    int place = finder->block_count++;
+    for (; place > 0 && finder->block[place - 1] > value; place--)
+        finder->block[place] = finder->block[place - 1];
+    finder->block[place] = value;
+    finder->count++;
+    if (is_block_full(finder))
+        end_block(finder, spikes, is_above);
+}
+
+bool tally_rises_finish(tally_rise_finder *finder, tally_spike_finder *spikes) {
+    if (!finder->blocks_up)
+        return false;
+    bool has_diverged =
+        finder->blocks_up >= BLOCKS_TO_STAY && finder->level > finder->base + finder->tolerance;
+    end_rise(finder, spikes, !has_diverged);
+    return has_diverged;
+}

@@ -1,0 +1,203 @@
+#include "view/runs/overview.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/run_state.h"
+#include "view/runs/settings.h"
+
+enum { FEWEST_BUCKETS = 8, ATTACHMENT_KINDS = 4 };
+
+/* While it is read, `series` is indexed by the reader's numbers. */
+static bool meet_series(tally_overview *seen, const tally_point *point, int64_t step) {
+    tally_overview_options *options = &seen->options;
+    if (!TALLY_EXTEND(seen->series, seen->series_count, seen->series_capacity,
+                      (size_t)point->series + 1, 0))
+        return false;
+    bool chosen = tally_is_kept(options->choice, point->name);
+    seen->chosen_count += chosen;
+    seen->series[point->series] = (tally_series_overview){.name = point->name,
+                                                          .number = point->series,
+                                                          .chosen = chosen,
+                                                          .first_step = step,
+                                                          .shape.limit = options->buckets};
+    if (seen->chosen_count * options->buckets > options->total_buckets &&
+        options->buckets >= 2 * (size_t)FEWEST_BUCKETS) {
+        options->buckets /= 2;
+        for (size_t index = 0; index < seen->series_count; index++)
+            tally_thinning_limit(&seen->series[index].shape, options->buckets);
+    }
+    return true;
+}
+
+/* While it is read, `attachments` has a place for each kind of each name. */
+static bool add_attachment(tally_overview *seen, const tally_attachment *listed, int64_t step) {
+    size_t name = tally_names_add(&seen->attachment_names, listed->name, strlen(listed->name));
+    if (name == TALLY_NO_NAME ||
+        !TALLY_EXTEND(seen->attachments, seen->attachment_count, seen->attachment_capacity,
+                      (name + 1) * ATTACHMENT_KINDS, 0))
+        return false;
+    tally_attachment_overview *all =
+        &seen->attachments[name * ATTACHMENT_KINDS + (size_t)__builtin_ctz(listed->kind)];
+    *all = (tally_attachment_overview){*listed, all->count + 1, step};
+    return true;
+}
+
+static int by_name_and_kind(const void *left, const void *right) {
+    const tally_attachment *first = &((const tally_attachment_overview *)left)->last,
+                           *second = &((const tally_attachment_overview *)right)->last;
+    int order = tally_compare_names(first->name, second->name);
+    return order ? order : (int)first->kind - (int)second->kind;
+}
+
+static void choose_attachments(tally_overview *seen) {
+    size_t kept = 0;
+    for (size_t index = 0; index < seen->attachment_count; index++) {
+        const tally_attachment_overview *all = &seen->attachments[index];
+        if (all->count && tally_is_kept(seen->options.choice, all->last.name))
+            seen->attachments[kept++] = *all;
+    }
+    seen->attachment_count = kept;
+    if (kept)
+        qsort(seen->attachments, kept, sizeof *seen->attachments, by_name_and_kind);
+}
+
+static bool add_row(tally_overview *seen, const tally_row *row) {
+    for (size_t index = 0; index < row->attachment_count; index++)
+        if (!add_attachment(seen, &row->attachments[index], row->step))
+            return false;
+    if (row->attachment_count && !row->count)
+        return true;
+    seen->row_count++;
+    seen->last_step = row->step;
+    seen->last_epoch = row->epoch;
+    if (isnan(seen->first_time))
+        seen->first_time = row->wall_time;
+    if (!isnan(row->wall_time))
+        seen->last_time = row->wall_time;
+
+    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+        if ((point->series >= seen->series_count || !seen->series[point->series].name) &&
+            !meet_series(seen, point, row->step))
+            return false;
+        tally_series_overview *series = &seen->series[point->series];
+        if (!series->chosen)
+            continue;
+        int64_t place = seen->options.shape_by_step ? row->step : series->summary.count;
+        if (seen->options.buckets &&
+            !tally_thinning_add(&series->shape, place, tally_to_double(point->value)))
+            return false;
+        tally_summarize(&series->summary, row->step, &point->value);
+    }
+    return true;
+}
+
+static bool add_event(tally_overview *seen, const tally_event *event) {
+    tally_event **kept = &seen->events[seen->event_count++ % TALLY_KEPT_EVENTS];
+    free(*kept);
+    *kept = tally_shown_event(event);
+    return *kept != NULL;
+}
+
+static int by_name(const void *left, const void *right) {
+    return tally_compare_names(((const tally_series_overview *)left)->name,
+                               ((const tally_series_overview *)right)->name);
+}
+
+static tally_status read_all(tally_reader *reader, tally_overview *seen, tally_error *error) {
+    if (!TALLY_RESERVE(seen->series, seen->series_capacity, 1))
+        return tally_fail_memory(error);
+    for (;;) {
+        tally_item item;
+        TALLY_TRY(tally_reader_next(reader, &item, error));
+        if (!item.row && !item.event)
+            break;
+        if (!(item.row ? add_row(seen, item.row) : add_event(seen, item.event)))
+            return tally_fail_memory(error);
+    }
+    size_t kept = 0;
+    for (size_t index = 0; index < seen->series_count; index++)
+        if (seen->series[index].summary.count)
+            seen->series[kept++] = seen->series[index];
+    seen->series_count = kept;
+    qsort(seen->series, kept, sizeof *seen->series, by_name);
+    choose_attachments(seen);
+    return TALLY_OK;
+}
+
+tally_status tally_overview_read(tally_reader *reader, tally_overview_options options,
+                                 tally_overview **overview, tally_error *error) {
+    tally_overview *seen = calloc(1, sizeof *seen);
+    *overview = NULL;
+    if (!seen)
+        return tally_fail_memory(error);
+    seen->first_time = seen->last_time = NAN;
+    seen->options = options;
+    tally_status status = read_all(reader, seen, error);
+    if (status == TALLY_OK)
+        *overview = seen;
+    else
+        tally_overview_free(seen);
+    return status;
+}
+
+void tally_overview_free(tally_overview *seen) {
+    if (!seen)
+        return;
+    for (size_t index = 0; index < seen->series_count; index++)
+        free(seen->series[index].shape.buckets);
+    for (size_t index = 0; index < TALLY_KEPT_EVENTS; index++)
+        free(seen->events[index]);
+    free(seen->series);
+    free(seen->attachments);
+    tally_names_free(&seen->attachment_names);
+    free(seen);
+}
+
+const tally_series_overview *tally_overview_find(const tally_overview *seen, const char *name) {
+    return bsearch(&(tally_series_overview){.name = name}, seen->series, seen->series_count,
+                   sizeof *seen->series, by_name);
+}
+
+void tally_json_add_event(tally_json *document, const tally_event *event) {
+    tally_json_open(document, NULL, '{');
+    tally_json_string(document, "kind", event->kind);
+    tally_json_int(document, "step", event->step);
+    tally_json_time(document, "wall_time", event->wall_time);
+    tally_json_string(document, "message", event->message);
+    tally_json_string(document, "name", event->name);
+    tally_json_optional(document, "rank", event->rank != TALLY_NO_RANK, tally_int(event->rank));
+    tally_json_close(document, '}');
+}
+
+static void json_add_events(tally_json *document, const tally_overview *seen) {
+    tally_json_open(document, "events", '[');
+    for (size_t at = tally_overview_first_event(seen, TALLY_KEPT_EVENTS); at < seen->event_count;
+         at++)
+        tally_json_add_event(document, tally_overview_event(seen, at));
+    tally_json_close(document, ']');
+    tally_json_int(document, "event_count", (int64_t)seen->event_count);
+}
+
+void tally_json_add_run(tally_json *document, const char *path, const tally_run_info *info,
+                        const tally_overview *seen) {
+    tally_json_string(document, "path", path);
+    tally_json_string(document, "format", info->format);
+    tally_json_string(document, "run_id", info->run_id);
+    tally_json_string(document, "status", tally_run_state_name(info->state));
+    tally_json_int(document, "rows", seen->row_count);
+    tally_json_optional(document, "step", seen->row_count > 0, tally_int(seen->last_step));
+    tally_json_time(document, "started",
+                    isnan(info->start_time) ? seen->first_time : info->start_time);
+    tally_json_time(document, "updated", info->update_time);
+    json_add_events(document, seen);
+    tally_json_open(document, "notes", '[');
+    for (size_t index = 0; index < info->note_count; index++)
+        tally_json_string(document, NULL, info->notes[index].message);
+    tally_json_close(document, ']');
+}
+
+void tally_json_add_series(tally_json *document, const tally_series_overview *series) {
+    tally_json_string(document, "name", series->name);
+    tally_json_add_summary(document, &series->summary);
+}

@@ -1,0 +1,67 @@
+#include "view/runs/search.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "steptally/read.h"
+
+typedef struct search {
+    tally_names *paths;
+    tally_search_hook hook;
+    void *context;
+} search;
+
+static tally_status add_path(const search *state, const char *path, tally_error *error) {
+    return tally_names_add(state->paths, path, strlen(path)) == TALLY_NO_NAME
+               ? tally_fail_memory(error)
+               : TALLY_OK;
+}
+
+static tally_status look_in(const search *state, const char *folder, tally_error *error);
+
+static tally_status look_at(const search *state, const char *folder, const struct dirent *entry,
+                            tally_error *error) {
+    TALLY_FREED char *path = tally_path_join(strcmp(folder, ".") == 0 ? "" : folder, entry->d_name);
+    if (!path)
+        return tally_fail_memory(error);
+    struct stat file;
+    if (entry->d_type == DT_DIR || (lstat(path, &file) == 0 && S_ISDIR(file.st_mode)))
+        return look_in(state, path, error);
+    return tally_is_run(path) ? add_path(state, path, error) : TALLY_OK;
+}
+
+static tally_status look_in(const search *state, const char *folder, tally_error *error) {
+    if (tally_is_run(folder))
+        TALLY_TRY(add_path(state, folder, error));
+    DIR *entries = tally_open_folder(folder);
+    tally_status status = TALLY_OK;
+    if (!entries && errno == ENOMEM)
+        return tally_fail_memory(error);
+    if (state->hook && !state->hook(state->context, folder, entries ? 0 : errno))
+        status = tally_fail(error, TALLY_INTERRUPTED, "the search for runs was interrupted");
+    if (!entries)
+        return status;
+    for (const struct dirent *entry; status == TALLY_OK && (entry = readdir(entries));)
+        if (entry->d_name[0] != '.' && entry->d_type != DT_REG)
+            status = look_at(state, folder, entry, error);
+    closedir(entries);
+    return status;
+}
+
+tally_status tally_find_runs(const char *root, tally_names *paths, tally_search_hook hook,
+                             void *context, tally_error *error) {
+    search state = {paths, hook, context};
+    struct stat file;
+    if (stat(root, &file) != 0)
+        return tally_fail_errno(error, errno, "cannot open %s", root);
+    return S_ISDIR(file.st_mode) ? look_in(&state, root, error) : add_path(&state, root, error);
+}
+
+char *tally_run_folder(const char *path) {
+    const char *slash = strrchr(path, '/');
+    struct stat file;
+    if (stat(path, &file) != 0 || S_ISDIR(file.st_mode))
+        return strdup(path);
+    return slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");
+}

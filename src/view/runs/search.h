@@ -1,0 +1,22 @@
+/* Finding the runs under a folder. */
+#ifndef TALLY_VIEW_RUNS_SEARCH_H
+#define TALLY_VIEW_RUNS_SEARCH_H
+
+#include "base/error.h"
+#include "base/names.h"
+
+/* Is told of each folder, with 0 or the errno value of a failure to look in it. False stops the
+ * search with TALLY_INTERRUPTED. */
+typedef bool (*tally_search_hook)(void *context, const char *folder, int failure);
+
+/* Adds the runs' paths, in no order. A `root` that is a file is the one run. Hidden folders are
+ * passed over. A link counts if it leads to a run, and is not searched, so there are no loops.
+ * `hook` may be NULL. */
+tally_status tally_find_runs(const char *root, tally_names *paths, tally_search_hook hook,
+                             void *context, tally_error *error);
+
+/* The folder of a run that is named by its folder or by a file in it, as a new string. NULL if
+ * memory is short. */
+char *tally_run_folder(const char *path);
+
+#endif
