@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "arguments/patterns.h"
+#include "base/file.h"
 #include "files/output.h"
 #include "messages/progress.h"
 #include "view/runs/settings.h"
@@ -168,13 +169,39 @@ static bool is_readable(const char *path) {
     return true;
 }
 
+static bool has_run_directly_in(const char *folder) {
+    DIR *entries = tally_open_folder(folder);
+    bool found = false;
+    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));) {
+        TALLY_FREED char *path = allocated(tally_path_join(folder, entry->d_name));
+        found = entry->d_name[0] != '.' && is_folder(path) && tally_is_run(path);
+    }
+    if (entries)
+        closedir(entries);
+    return found;
+}
+
+/* Such a folder means that log, as it does to every other command. */
+static bool has_one_loose_log(const char *folder) {
+    tally_reader *reader;
+    tally_error error;
+    if (tally_reader_open(folder, &reader, &error) != TALLY_OK)
+        return false;
+    tally_reader_free(reader);
+    if (has_run_directly_in(folder))
+        notify("%s holds a log of its own, which is read; for the runs in it, name them, as in "
+               "%s%s*/",
+               folder, folder, folder[strlen(folder) - 1] == '/' ? "" : "/");
+    return true;
+}
+
 strings runs_in(const strings *operands) {
     strings paths = {0};
     for (size_t index = 0; index < operands->count; index++) {
         const char *path = operands->items[index];
         size_t before = paths.count;
         strings found = {0};
-        if (is_folder(path) && !tally_is_run(path))
+        if (is_folder(path) && !tally_is_run(path) && !has_one_loose_log(path))
             find_runs(path, &found);
         strings_sort(&found);
         for (size_t at = 0; at < found.count; at++)
