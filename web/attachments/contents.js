@@ -23,12 +23,18 @@ function textContent({ text }) {
 }
 
 function tableContent({ columns, rows }) {
-  const cell = (value) =>
+  const isNumeric = columns.map(
+    (_, at) => typeof rows.find((row) => row[at] !== null)?.[at] === "number",
+  );
+  const cell = (value, at) =>
     typeof value === "number"
       ? element("td.number", { title: String(value) }, formatValue(value))
-      : element("td", {}, value === null ? muted("–") : prose(String(value)));
-  const title = (name, at) =>
-    element(typeof rows[0]?.[at] === "number" ? "th.number" : "th", {}, name);
+      : element(
+          isNumeric[at] ? "td.number" : "td",
+          {},
+          value === null ? muted("–") : prose(String(value)),
+        );
+  const title = (name, at) => element(isNumeric[at] ? "th.number" : "th", {}, name);
   const show = (count) =>
     element(
       "table",

@@ -27,7 +27,18 @@ class Frame {
     ];
   }
 
+  // Every so many of the round places, so that their labels do not touch.
   xTicks() {
+    const ticks = this.roundPlaces();
+    if (ticks.length < 2) return ticks;
+    const apart = this.x.pixel(ticks[1][0]) - this.x.pixel(ticks[0][0]);
+    const widths = ticks.map(([, label]) => textWidth(label));
+    const needed = Math.max(...widths.slice(1).map((width, at) => (width + widths[at]) / 2 + 8));
+    const stride = Math.max(1, Math.ceil(needed / apart));
+    return ticks.filter((_, at) => at % stride === 0);
+  }
+
+  roundPlaces() {
     const { x, axis } = this;
     if (axis === "time" || axis === "elapsed") return x.timeTicks(85, axis === "time");
     return x.ticks(x.high >= 1e6 && x.high - x.low < x.high / 10 ? 110 : 80, +isWholeAxis(axis));

@@ -7,6 +7,15 @@ const SVG = { width: 800, height: 400, legendLines: 40 };
 
 const isMain = (line) => line.role === "run" || line.role === "mean";
 
+// The drawn runs that have none of these lines, in words.
+function runsWithout(lines) {
+  const present = new Set(lines.flatMap((line) => line.runs));
+  const names = choice.drawn
+    .filter((run) => !present.has(run) && run.rows && !run.loading)
+    .map((run) => run.name);
+  return names.length > 2 ? counted(names.length, "run") : names.join(", ");
+}
+
 class Chart {
   plot = null;
 
@@ -23,9 +32,11 @@ class Chart {
       button("SVG", () => this.downloadPicture(), `Download ${name} as SVG`),
       button("CSV", () => source.downloadPoints(this.selection()), `Download ${name} as CSV`),
     ];
+    this.absent = element("p.absent.muted", {});
     this.parts = [
       element("div.plot", {}, this.canvas, this.cursor.canvas, this.message),
       this.legend,
+      this.absent,
     ];
     this.query = new Query("curves", () => soon(this.paint));
     this.looksChanged = changeDetector();
@@ -80,6 +91,8 @@ class Chart {
     setText(this.note, this.plot?.faults.length ? "× not finite" : "");
     this.cursor.canvas.ariaLabel = spelled(`${this.name}: ${this.plot?.describe() ?? "no points"}`);
     this.showLegend(lines.filter(isMain));
+    const absent = this.plot && view.x !== "step" ? runsWithout(lines) : "";
+    setText(this.absent, absent && `${empty}: ${absent}`);
     for (const { runs, color } of lines.filter((line) => line.role === "mean")) {
       for (const run of runs.filter((member) => member.groupColor !== color)) {
         run.groupColor = color;

@@ -42,6 +42,15 @@ function valueRange(lines, [from, to]) {
   return least < most ? [Math.max(low, below), Math.min(high, above)] : [low, high];
 }
 
+// A band's edge, in which each level is the `inner` of itself and the median of the five around it.
+function withoutPeaks(path, inner) {
+  return path.map((level, at) => {
+    if (at % 2 === 0) return level;
+    const around = [-4, -2, 0, 2, 4].map((offset) => path[at + offset]).filter(Number.isFinite);
+    return inner(level, around.sort((a, b) => a - b)[around.length >> 1]);
+  });
+}
+
 class Plot {
   constructor(pen, lines, axis) {
     const places = placeRange(lines);
@@ -127,7 +136,7 @@ class Plot {
     if (points.every((pixel, at) => Object.is(pixel, trend[at]))) return;
     const strength = line.role === "run" && this.lines.length <= 3 ? 0.3 : 0.15;
     if (this.lines.length <= CROWD) pen.line(points, line.color, pen.hairline, strength);
-    if (line.role !== "parent") this.paintSpikes(pen, line, points);
+    if (line.role !== "parent") this.paintSpikes(pen, line, points, this.path(line, line.trend));
   }
 
   paintBand(pen, line) {
@@ -142,11 +151,14 @@ class Plot {
       path.push(0, NaN);
     }
     pen.area(path, line.color, 0.18);
+    if (line.x.length <= FEW_POINTS) return;
+    // A spike in one run is too thin to show as part of the band.
+    this.paintSpikes(pen, line, highs, withoutPeaks(highs, Math.max));
+    this.paintSpikes(pen, line, lows, withoutPeaks(lows, Math.min));
   }
 
   // A point far outside the usual scatter gets a dot, at the edge if it is beyond it.
-  paintSpikes(pen, line, points) {
-    const trend = this.path(line, line.trend);
+  paintSpikes(pen, line, points, trend) {
     const distance = (at) => Math.abs(points[at] - trend[at]) || 0;
     let total = 0;
     for (let at = 1; at < points.length; at += 2) total += Math.min(distance(at), 100);
@@ -158,8 +170,9 @@ class Plot {
       if (distance(at) > far / 2)
         stems.push(points[at - 1], trend[at], points[at - 1], level, 0, NaN);
     }
-    if (stems.length) pen.line(stems, line.color, pen.hairline, line.role === "run" ? 0.5 : 0.2);
-    if (dots.length) pen.line(dots, line.color, 4, line.role === "run" ? 1 : 0.35);
+    const isFaint = line.role === "superseded";
+    if (stems.length) pen.line(stems, line.color, pen.hairline, isFaint ? 0.2 : 0.5);
+    if (dots.length) pen.line(dots, line.color, 4, isFaint ? 0.35 : 1);
   }
 
   paintTrend(pen, line, path, width) {

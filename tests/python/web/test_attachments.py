@@ -69,3 +69,10 @@ def test_many_long_series_are_thinned_to_stay_under_ten_megabytes(tmp_path):
     table = write_table(tmp_path / "t.csv", **columns)
     call("report", *[table] * 10, "-o", tmp_path / "r.html")
     assert 3e6 < (tmp_path / "r.html").stat().st_size < 10e6
+
+
+def test_an_empty_cell_lines_up_with_the_numbers_of_its_column(browser, publish, tmp_path):
+    with steptally.Run(tmp_path / "job") as run:
+        run.log_table("scores", {"text": ["a", None], "reward": [None, 0.5]})
+    browser.open(publish(tmp_path))
+    browser.until(lambda: browser.texts(".table .number"), ["reward", "\N{EN DASH}", "0.5"])

@@ -121,6 +121,29 @@ def test_the_server_gives_single_points_and_other_axes(browser, publish, root):
         assert axis in browser.evaluate(f"document.querySelector('{CHART}').ariaLabel")
 
 
+def test_a_time_axis_has_room_for_its_labels_and_names_who_lacks_it(browser, publish, tmp_path):
+    write_table(tmp_path / "timed" / "metrics.csv", wall_time=[1.7e9, 1.7e9 + 0.125], loss=[2, 1])
+    write_table(tmp_path / "untimed" / "metrics.csv", loss=[3, 2])
+    browser.open(publish(tmp_path))
+    browser.until(lambda: described(browser), [[2, 0, 1, 1, 3]])
+    assert browser.texts(".absent") == [""]
+    browser.choose("#x", "W")
+    assert browser.texts(".absent") == ["No points against Wall time: untimed"]
+    browser.evaluate("""(() => {
+        const pen = CanvasRenderingContext2D.prototype, { fillText } = pen;
+        window.labels = {};
+        pen.fillText = function (text, x, y) {
+            if (text.includes(':')) labels[text] = [x, this.measureText(text).width];
+            fillText.call(this, text, x, y);
+        };
+    })()""")
+    browser.click(browser.place("#log"))
+    labels = sorted(browser.evaluate("Object.values(labels)"))
+    assert len(labels) >= 2
+    for (left, left_width), (right, right_width) in zip(labels, labels[1:]):
+        assert left + left_width / 2 < right - right_width / 2
+
+
 def test_a_narrow_dark_window_has_no_sideways_scrolling(browser, place):
     browser.open(place, "theme=dark", width=360, height=700)
     assert browser.evaluate("document.documentElement.scrollWidth") <= 360

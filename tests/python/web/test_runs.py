@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from support.charts import CHART, NAMES, RUNS, described, readings, rows
+from support.charts import CHART, NAMES, RUNS, coloured, described, readings, rows
 from support.program import write_run, write_table
 
 RATES = {"0.1": 2.0, "0.02": 1.0, "0.003": 3.0}  # With the floor of each one's loss.
@@ -91,3 +91,15 @@ def test_only_what_is_in_sight_is_made_and_asked_for(browser, publish, tmp_path)
     browser.until(lambda: "zone30/x" in browser.texts(NAMES), True)
     browser.type("#filter", "wide/4999")
     browser.until(lambda: described(browser), [[1, 0, 0, 1, 1]])
+
+
+def test_a_spike_in_one_seed_shows_in_the_mean(browser, publish, command, tmp_path):
+    for seed in range(3):
+        logged = [{"loss": 50 if (seed, step) == (1, 2345) else 1 + seed} for step in range(5000)]
+        write_run(tmp_path / f"s{seed}", logged, config={"seed": seed})
+    browser.open(publish(tmp_path, command, "--mean-over", "seed"), "mean=seed")
+    browser.until(lambda: described(browser), [[1, 0, 4999, 1, 50]])
+    top = coloured(browser)[0]
+    assert top["y"] < browser.place(CHART, down=0.1)["y"]
+    browser.hover(top)
+    assert float(readings(browser)[0][1].replace(",", "")) == pytest.approx(2345, abs=20)
