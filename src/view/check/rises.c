@@ -8,12 +8,15 @@
 static bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 static bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 
-/* "val/boxLoss_2" becomes " val box loss ". */
+static bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+/* "val/boxLoss_2" becomes " val box loss ". The digit of "3d" stays, since a lone "d" is a word. */
 static void spell_out(const char *name, char *words, size_t size) {
     size_t length = 0;
     words[length++] = ' ';
     for (const char *at = name; *at && length + 3 < size; at++) {
-        bool is_letter = is_lower(*at) || is_upper(*at);
+        bool is_letter =
+            is_lower(*at) || is_upper(*at) || (is_digit(*at) && (at[1] == 'd' || at[1] == 'D'));
         bool starts_word = is_upper(*at) && at > name && is_lower(at[-1]);
         if ((!is_letter || starts_word) && words[length - 1] != ' ')
             words[length++] = ' ';
@@ -34,9 +37,12 @@ bool tally_is_loss(const char *name) {
                                          " xent ", " ppl ",    " perplexity ", NULL};
     /* Facts about a loss, and the losses of a policy or an adversary, which rise in good health. */
     static const char *const OTHERS[] = {
-        " scal", " weight ", " coef",    " count ",     " time ",          " rank ",
-        " std ", " kl ",     " policy ", " actor ",     " critic ",        " value loss ",
-        " vf ",  " pg ",     " gloss ",  " generator ", " discriminator ", NULL};
+        " scal",       " weight ",        " coef",    " count ",  " time ",
+        " rank ",      " std ",           " kl ",     " policy ", " actor ",
+        " critic ",    " value loss ",    " vf ",     " pg ",     " gloss ",
+        " generator ", " discriminator ", " disc ",   " adv ",    " adversarial ",
+        " gan ",       " g loss ",        " d loss ", " loss g ", " loss d ",
+        NULL};
     char words[512];
     spell_out(name, words, sizeof words);
     return has_any(words, LOSSES) && !has_any(words, OTHERS);
@@ -126,10 +132,15 @@ static void end_block(tally_rise_finder *finder, tally_spike_finder *spikes, boo
     add_usual(finder, noise);
 }
 
+static bool is_far_above(const tally_rise_finder *finder, tally_level base, double value) {
+    return value > base.median + tolerance_at(finder, base, 0.5);
+}
+
 void tally_rises_add(tally_rise_finder *finder, tally_spike_finder *spikes, int64_t step,
                      double value) {
-    tally_level base = finder->best.median < finder->before.median ? finder->best : finder->before;
-    bool is_above = finder->level_count && value > base.median + tolerance_at(finder, base, 0.5);
+    /* The best level may be an early one, whose noise is mostly the first steep fall. */
+    bool is_above = finder->level_count && (is_far_above(finder, finder->best, value) ||
+                                            is_far_above(finder, finder->before, value));
     if (is_above && !finder->has_onset) {
         finder->has_onset = true;
         finder->onset = step;
@@ -148,11 +159,18 @@ void tally_rises_add(tally_rise_finder *finder, tally_spike_finder *spikes, int6
         end_block(finder, spikes, is_above);
 }
 
+/* The last block is seldom full. A third of one shows that a rise has stayed. */
+static bool is_rest_up(const tally_rise_finder *finder) {
+    int count = finder->block_count;
+    bool is_enough = 3 * count >= TALLY_LEVEL_POINTS || 3 * count >= finder->count / 8;
+    return count && is_enough && finder->block[(count - 1) / 2] > finder->base + finder->tolerance;
+}
+
 bool tally_rises_finish(tally_rise_finder *finder, tally_spike_finder *spikes) {
     if (!finder->blocks_up)
         return false;
-    bool has_diverged =
-        finder->blocks_up >= BLOCKS_TO_STAY && finder->level > finder->base + finder->tolerance;
+    bool has_diverged = finder->blocks_up + is_rest_up(finder) >= BLOCKS_TO_STAY &&
+                        finder->level > finder->base + finder->tolerance;
     end_rise(finder, spikes, !has_diverged);
     return has_diverged;
 }

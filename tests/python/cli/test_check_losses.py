@@ -55,6 +55,13 @@ def test_a_loss_that_stays_up_is_one_divergence(tmp_path, shape, lateness, count
         assert 0.495 <= step / count <= 0.5 + lateness
 
 
+@pytest.mark.parametrize("count", range(18, 24))
+def test_five_validations_that_stay_up_are_a_divergence(tmp_path, count):
+    shape = after((count - 5.5) / count, lambda _: 8.5)
+    found = findings(tmp_path, shape, count, 0.02, "val/loss")
+    assert found == [[("divergence", count - 5)]] * 20
+
+
 @pytest.mark.parametrize("steps", [10, 30, 100, 500])
 @pytest.mark.parametrize("noise", [0, 0.05])
 def test_a_rise_that_fades_is_one_spike(tmp_path, steps, noise):
@@ -110,6 +117,8 @@ def test_only_losses_diverge(tmp_path):
         "total_loss",
         "eval/ppl",
         "logloss",
+        "loss_3d",
+        "3D_loss",
     ]
     others = [
         "reward",
@@ -118,6 +127,9 @@ def test_only_losses_diverge(tmp_path):
         "loss/max_rank",
         "train/value_loss",
         "kl_loss",
+        "d_loss",
+        "loss_G",
+        "train/adv_loss",
         "glossy",
     ]
     with steptally.Run(tmp_path) as run:
