@@ -8,7 +8,7 @@
  *          sized   a section for each commit
  *          sized   a section of the step rates' values from those commits
  * tail     from a rank that closes its open windows, for each scope:
- *          u8      1 if it closes a step window that has a value
+ *          u8      what the step that it closes has: TALLY_OPEN_VALUES and TALLY_OPEN_MEDIA
  *          sized   three times, each a section or nothing: the step rates' values with the open
  *                  ones, the open step windows, the epoch windows
  *
@@ -38,6 +38,8 @@ typedef enum tally_part {
     TALLY_PART_OPEN_EPOCH,
     TALLY_PART_COUNT
 } tally_part;
+
+enum { TALLY_OPEN_VALUES = 1, TALLY_OPEN_MEDIA = 2 };
 
 /* How long the rates have been open. */
 typedef struct tally_seconds {

@@ -123,7 +123,7 @@ static inline tally_status read_body(tally_inbox *inbox, sender *from, tally_cat
 tally_status tally_inbox_read_scope(tally_inbox *inbox, tally_catalog *catalog,
                                     tally_error *error) {
     inbox->declared_count = 0;
-    inbox->has_open_step = false;
+    inbox->open_step = 0;
     for (int i = 0; i < inbox->frame_count; i++)
         TALLY_TRY(read_body(inbox, &inbox->senders[i], catalog, error));
     return TALLY_OK;
@@ -133,7 +133,7 @@ tally_status tally_inbox_read_tails(tally_inbox *inbox, tally_error *error) {
     for (int i = 0; i < inbox->frame_count; i++) {
         sender *from = &inbox->senders[i];
         from->parts[TALLY_PART_RATES] = from->rates;
-        inbox->has_open_step |= from->tail_counts && tally_get_u8(&from->frame->tail);
+        inbox->open_step |= from->tail_counts ? tally_get_u8(&from->frame->tail) : 0;
         if (!find_tail_parts(from, &from->frame->tail))
             return tally_fail_frame(error, from->origin.first_rank);
     }

@@ -15,9 +15,9 @@ typedef struct tally_inbox {
     size_t declared_count, declared_capacity;
     int clock; /* The sender that times the rates. */
 
-    uint64_t place;     /* The lowest of the ranks that are in the lowest call. */
-    bool is_one_place;  /* All senders are there. */
-    bool has_open_step; /* Some rank closes a step window that has a value. */
+    uint64_t place;    /* The lowest of the ranks that are in the lowest call. */
+    bool is_one_place; /* All senders are there. */
+    uint8_t open_step; /* What the step that the ranks close has, as in a tail. */
     tally_nanoseconds nanoseconds;
     tally_seconds seconds;
 } tally_inbox;

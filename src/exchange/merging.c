@@ -112,7 +112,7 @@ static tally_status merge_scope(tally_merging *merging, tally_catalog *catalog, 
     if (!has_tail)
         return TALLY_OK;
     TALLY_TRY(tally_inbox_read_tails(inbox, error));
-    tally_put_u8(pair->tail, inbox->has_open_step);
+    tally_put_u8(pair->tail, inbox->open_step);
     for (tally_part part = TALLY_PART_RATES; part < TALLY_PART_COUNT; part++)
         TALLY_TRY(merge_part(merging, part, catalog, pair, pair->tail, error));
     return TALLY_OK;

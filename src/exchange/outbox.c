@@ -216,7 +216,9 @@ static inline void put_part(tally_lanes *out, const tally_lanes *part) {
 
 void tally_outbox_put_tail(tally_outbox *outbox, const tally_table *table, bool steps, bool epochs,
                            const int64_t *step, tally_lanes *tail) {
-    tally_put_u8(&tail->shared, steps && (table->open_steps.count || outbox->media.open.length));
+    uint8_t open = (table->open_steps.count ? TALLY_OPEN_VALUES : 0) |
+                   (outbox->media.open.length ? TALLY_OPEN_MEDIA : 0);
+    tally_put_u8(&tail->shared, steps ? open : 0);
     section to = {outbox, &outbox->section};
     for (tally_part part = TALLY_PART_RATES; part < TALLY_PART_COUNT; part++) {
         tally_lanes_clear(to.lanes);

@@ -195,20 +195,24 @@ static tally_status form_rows(const receiver *to, double now, tally_error *error
     bool has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
     bool ends_step = tally_inbox_has(inbox, TALLY_PART_OPEN_STEP);
     bool ends_epoch = tally_inbox_has(inbox, TALLY_PART_OPEN_EPOCH);
+    /* At a run's end_epoch, media alone make no step, which would shift all later ones. */
+    bool epoch_takes_media =
+        to->reducer->gather.lowest == TALLY_CALL_END_EPOCH && !to->scope->table.epochs_apart;
+    bool has_step = inbox->open_step & ~(epoch_takes_media ? TALLY_OPEN_MEDIA : 0);
     if ((has_commit || ends_step) && !to->batch)
         to->scope->started.step = now;
     while (has_commit) {
         TALLY_TRY(combine(to, TALLY_PART_COMMITS, error));
         has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
-        if (!has_commit && !inbox->has_open_step)
+        if (!has_commit && !has_step)
             TALLY_TRY(combine_rates(to, error));
         TALLY_TRY(finish_row(to, TALLY_PERIOD_STEP, error));
     }
     if (ends_step)
         TALLY_TRY(combine(to, TALLY_PART_OPEN_STEP, error));
-    /* A step with no value may still have fields and sightings, which an epoch's row takes. */
+    /* A step with no value may have fields, sightings and media, which an epoch's row takes. */
     tally_row_fields fields = to->reducer->section.fields;
-    if (ends_step && (inbox->has_open_step || !ends_epoch)) {
+    if (ends_step && (has_step || !ends_epoch)) {
         TALLY_TRY(combine_rates(to, error));
         TALLY_TRY(finish_row(to, TALLY_PERIOD_STEP, error));
     }

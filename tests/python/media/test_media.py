@@ -195,6 +195,22 @@ def test_an_array_needs_no_imaging_package(tmp_path):
     assert pixels_of(steptally.read(tmp_path).media["eye"][0]).tolist() == [[255, 0], [0, 255]]
 
 
+@pytest.mark.parametrize("lag", [0, 2])
+def test_an_evaluations_media_go_into_the_epochs_row_and_move_no_step(tmp_path, lag):
+    with steptally.Run(tmp_path, lag=lag) as run:
+        for _ in range(2):
+            for _ in range(3):
+                run.log("loss", 1)
+                run.commit()
+            run.log("val", 1, on_step=False, on_epoch=True)
+            run.log_image("samples", np.eye(2))
+            run.end_epoch()
+    history = steptally.read(tmp_path)
+    assert list(history["loss"].steps) == list(range(6))
+    assert list(history["val"].steps) == [2, 5]
+    assert [(item["step"], item["epoch"]) for item in history.media["samples"]] == [(2, 0), (5, 1)]
+
+
 def test_a_refusal_says_why_and_leaves_the_run_as_it_was(tmp_path):
     png = file_of(noise(2, 2), "PNG")
     huge = np.broadcast_to(np.uint8(0), (100_000, 100_000))

@@ -133,7 +133,7 @@ class Job:
             if lowest == "close":
                 self.before_close = {name: list(points) for name, points in self.series.items()}
             if lowest in ("end_epoch", "close"):
-                self.end_epoch(ranks)
+                self.end_epoch(ranks, lowest)
                 self.epoch += lowest == "end_epoch"
             latest = {name: points[-1][2] for name, points in self.series.items()}
             latest = {name: one for name, one in latest.items() if not isinstance(one, Histogram)}
@@ -147,8 +147,12 @@ class Job:
         self.step = self.last_step + 1
         self.write("step", self.last_step, [windows for _, windows in commits])
 
-    def end_epoch(self, ranks):
-        if any(rank.step_windows for rank in ranks):
+    def end_epoch(self, ranks, call):
+        names = {name for rank in ranks for name in rank.step_windows}
+        if call == "end_epoch" and names <= MEDIA.keys():
+            for rank in ranks:
+                rank.epoch_windows.update(rank.step_windows)
+        elif names:
             self.commit([(rank.step, rank.step_windows) for rank in ranks])
         step = next((rank.step for rank in ranks if rank.step is not None), self.last_step)
         self.write("epoch", step, [rank.epoch_windows for rank in ranks])
