@@ -98,13 +98,26 @@ char *explain_no_match(const char *pattern, const strings *names) {
     return text_of(&message);
 }
 
+/* A vector, a spread or a tuple of reducers has series under its name, but none of that name. */
+static bool has_several_under(const char *pattern, const strings *names) {
+    size_t length = strlen(pattern), count = 0;
+    for (size_t index = 0; index < names->count; index++)
+        count +=
+            !strncmp(names->items[index], pattern, length) && names->items[index][length] == '/';
+    return count > 1;
+}
+
 char *explain_unmatched(const strings *patterns, const strings *names) {
     for (size_t index = 0; index < patterns->count; index++) {
         size_t at = 0;
         while (at < names->count && !matches(patterns->items[index], names->items[at]))
             at++;
-        if (at == names->count)
-            return explain_no_match(patterns->items[index], names);
+        if (at < names->count)
+            continue;
+        const char *pattern = patterns->items[index];
+        return has_several_under(pattern, names)
+                   ? formatted("no series matches \"%s\"; did you mean \"%s/*\"?", pattern, pattern)
+                   : explain_no_match(pattern, names);
     }
     return NULL;
 }

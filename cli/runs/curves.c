@@ -110,6 +110,23 @@ static void plan_parents(drawing *self, size_t run) {
         plan_run(self, entry->id, entry->id, options);
 }
 
+/* The board has kept only the attachments that match, so the others' names are read anew. */
+static void require_match(const drawing *self, strings *names) {
+    const strings patterns = {(char **)&self->plan->pattern, 1, 0};
+    selection chosen = {.patterns = &patterns};
+    for (size_t run = 0; run < self->given_count; run++) {
+        source opened = source_open(self->board->runs[run]->path);
+        opened.notes_told = SIZE_MAX; /* The board has told them. */
+        tally_reader_list_attachments(opened.reader, TALLY_ALL_ATTACHMENTS);
+        tally_overview_free(
+            source_overview(&opened, (tally_overview_options){.choice = choice_of(&chosen)}));
+        add_names(names, &opened.attached);
+        source_close(&opened);
+    }
+    strings_sort(names);
+    require_matches(&patterns, names);
+}
+
 static void plan_lines(drawing *self) {
     const char *pattern = self->plan->pattern, *against = self->figure->curves.axis.series;
     strings names = {0}, lacking = {0};
@@ -140,7 +157,7 @@ static void plan_lines(drawing *self) {
     if (!self->line_count && tally_is_run(pattern))
         fail("%s is a run; after the runs, plot takes the NAME of a series", pattern);
     if (!self->line_count)
-        require_matches(&(strings){(char **)&pattern, 1, 0}, &names);
+        require_match(self, &names);
     for (size_t index = 0; index < lacking.count; index++)
         notify("%s", lacking.items[index]);
     if (!self->line_count)

@@ -141,6 +141,14 @@ def test_plot_says_where_to_see_the_others(folder, name, kind):
     assert re.search(f'"{name}" .*{kind}.*steptally serve', refusal("plot", folder, name))
 
 
+def test_plot_suggests_a_histogram_or_all_of_a_vector(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        run.log_samples("weights", [1, 2], reduce="histogram")
+        run.log_vector("load", [1, 2])
+    assert 'did you mean "weights"' in refusal("plot", tmp_path, "wieghts")
+    assert 'did you mean "load/*"' in refusal("plot", tmp_path, "load")
+
+
 def test_plot_draws_64_histograms_at_most(tmp_path):
     with steptally.Run(tmp_path) as run:
         for index in range(65):
