@@ -170,7 +170,7 @@ def _layout(shape: tuple[int, ...], is_tensor: bool) -> tuple[int, int, int, int
                 return count, first, middle, last, False
     raise ValueError(
         f"the shape {shape} is no image's; give (height, width), with 1 to 4 channels before or "
-        "after those, and for several images their count in front"
+        "after those; a batch has four axes, as in (count, 1, height, width)"
     )
 
 

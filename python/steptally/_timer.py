@@ -45,7 +45,10 @@ def device_with_events(given: Any) -> Any:
     device = torch.device(given)
     if device.type == "cpu":
         return None
-    if not hasattr(getattr(torch, device.type, None), "Event"):
+    runtime = getattr(torch, device.type, None)
+    if hasattr(runtime, "is_available") and not runtime.is_available():
+        raise ValueError(f"torch has no {device.type} device here; give that of your tensors")
+    if not hasattr(runtime, "Event"):
         raise ValueError(
             f"the device {device} has no events; leave it out, and wait for the result inside "
             "the block"

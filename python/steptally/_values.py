@@ -90,7 +90,9 @@ def _number(value: Any) -> int | float:
     if isinstance(value, Mapping):
         advice = "; use log_dict for a mapping"
     elif isinstance(value, (list, tuple)):
-        advice = "; log_samples takes a flat sequence"
+        advice = "; log_samples and log_vector take a flat sequence"
+    elif isinstance(value, str):
+        advice = "; use log_text for a text"
     else:
         advice = ""
     found = "None" if value is None else f"a value of type {kind.__name__}"

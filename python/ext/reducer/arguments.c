@@ -294,6 +294,14 @@ static int refuse_keyword(const ext_signature *signature, PyObject *keyword) {
     return -1;
 }
 
+int ext_check_no_step(const char *method, PyObject *keywords) {
+    if (!keywords ||
+        !(PyDict_GetItemString(keywords, "step") || PyDict_GetItemString(keywords, "global_step")))
+        return 0;
+    PyErr_Format(PyExc_TypeError, "%s() takes no step; " STEP_ADVICE, method);
+    return -1;
+}
+
 static int refuse_count(const ext_signature *signature, Py_ssize_t count) {
     PyErr_Format(PyExc_TypeError, "%s() takes at most %zd positional argument%s, not %zd%s",
                  signature->method, signature->positional_count,

@@ -75,6 +75,10 @@ static inline PyObject *ext_argument(const ext_arguments *arguments, ext_keyword
 int ext_parse_arguments(const ext_signature *signature, PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords, ext_arguments *arguments);
 
+/* For a method that takes a dict of keywords, which may be NULL. Returns 0, or -1 with an exception
+ * that says where a step goes. */
+int ext_check_no_step(const char *method, PyObject *keywords);
+
 /* Puts `cannot log "<name>"` and `detail` in front of the refusal that is set. `name` may be NULL,
  * or not a str. Returns -1. */
 int ext_refuse(PyObject *name, const char *detail);

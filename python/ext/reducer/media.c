@@ -105,7 +105,8 @@ static int argument_text(PyObject *given, const char *what, PyObject **kept, tal
 PyObject *ext_reducer_log_text(ext_logging *self, PyObject *args, PyObject *keywords) {
     static char *names[] = {"name", "text", NULL};
     PyObject *name, *given;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO:log_text", names, &name, &given) ||
+    if (ext_check_no_step("log_text", keywords) < 0 ||
+        !PyArg_ParseTupleAndKeywords(args, keywords, "OO:log_text", names, &name, &given) ||
         !is_name(name))
         return NULL;
     OWNED PyObject *kept = NULL;
@@ -156,7 +157,8 @@ PyObject *ext_reducer_log_table(ext_logging *self, PyObject *args, PyObject *key
     static ext_untraced table_of = HELPER("table");
     PyObject *name, *rows, *columns, *cells;
     Py_ssize_t row_count;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO:log_table", names, &name, &rows) ||
+    if (ext_check_no_step("log_table", keywords) < 0 ||
+        !PyArg_ParseTupleAndKeywords(args, keywords, "OO:log_table", names, &name, &rows) ||
         !is_name(name))
         return NULL;
     OWNED PyObject *limit = PyLong_FromLong(TALLY_MAX_TABLE_CELLS);
@@ -211,7 +213,8 @@ PyObject *ext_reducer_log_image(ext_logging *self, PyObject *args, PyObject *key
     static char *names[] = {"name", "image", "caption", NULL};
     static ext_untraced file_of = HELPER("file_of");
     PyObject *name, *given, *caption = Py_None;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O:log_image", names, &name, &given,
+    if (ext_check_no_step("log_image", keywords) < 0 ||
+        !PyArg_ParseTupleAndKeywords(args, keywords, "OO|O:log_image", names, &name, &given,
                                      &caption) ||
         !is_name(name))
         return NULL;

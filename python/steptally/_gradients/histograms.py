@@ -22,6 +22,11 @@ def _as_counted(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def log_histograms(run: Run | _Scope, model: torch.nn.Module, of: str = "gradients") -> None:
+    if isinstance(model, str) or hasattr(model, "__array__"):
+        raise TypeError(
+            f"log_histograms() takes a torch.nn.Module, not {type(model).__name__}; for other "
+            'values, write log_samples(name, values, reduce="histogram")'
+        )
     if not isinstance(of, str) or of not in ("gradients", "parameters"):
         kind = ValueError if isinstance(of, str) else TypeError
         raise kind(f"log_histograms() takes of='gradients' or of='parameters', not {of!r:.100}")

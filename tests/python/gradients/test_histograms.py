@@ -67,6 +67,8 @@ def test_mistakes_are_named():
             run.log_histograms(model, of="weights")
         with pytest.raises(TypeError, match=r"log_histograms\(\) takes a torch.nn.Module"):
             run.log_histograms(model.weight)
+        with pytest.raises(TypeError, match=r'log_samples\(name, values, reduce="histogram"\)'):
+            run.log_histograms("weight", model.weight)
         with pytest.warns(steptally.Warning, match="so no histogram is logged") as caught:
             run.log_histograms(model)
         assert caught[0].filename == __file__

@@ -229,7 +229,7 @@ def test_a_refusal_says_why_and_leaves_the_run_as_it_was(tmp_path):
         ("log_image", [png + bytes(64 * MIB)], ValueError, "more than 64 MiB"),
         ("log_image", [png, 3], TypeError, "the caption must be a str"),
         ("log_image", [np.zeros(4)], ValueError, r"the shape \(4,\) is no image's"),
-        ("log_image", [np.zeros((5, 5, 5))], ValueError, "1 to 4 channels"),
+        ("log_image", [np.zeros((5, 5, 5))], ValueError, "1 to 4 channels.*has four axes"),
         ("log_image", [np.zeros((0, 4))], ValueError, "no pixels"),
         ("log_image", [np.zeros((2, 2), complex)], TypeError, "not a real number"),
         ("log_image", [torch.zeros(2, 2, device="meta")], ValueError, "meta device"),
@@ -241,6 +241,10 @@ def test_a_refusal_says_why_and_leaves_the_run_as_it_was(tmp_path):
         for method, arguments, kind, reason in refusals:
             with pytest.raises(kind, match=f'cannot log "it": .*{reason}'):
                 getattr(run, method)("it", *arguments)
+        for call in run.log_text, run.log_table, run.log_image:
+            for keyword in "step", "global_step":
+                with pytest.raises(TypeError, match=r"takes no step; .*run\.commit\(step\)"):
+                    call("it", "x", **{keyword: 3})
         for name in "", "a\0b", "x" * 5000, 7:
             with pytest.raises((TypeError, ValueError), match="name"):
                 run.log_text(name, "text")

@@ -151,6 +151,7 @@ def test_mistakes_are_refused_and_never_hide_the_blocks_exception(run):
         (lambda: run.timer(""), "empty"),
         (lambda: run.timer("x", reduce="median"), "reduce must be"),
         (lambda: run.timer("x", device=True), "a torch device"),
+        (lambda: run.timer("x", device="mps"), "no mps device here"),
         (lambda: run.timer("x", device="meta"), "no events"),
         (lambda: run.timer("x")(generate), "generator"),
         (lambda: run.timer("x").__exit__(None, None, None), "not been entered"),

@@ -160,7 +160,7 @@ def test_every_finite_16_bit_float_is_read_as_torch_reads_it(dtype):
 
 
 REFUSED = {
-    "str": ("3", TypeError, "str is not a real number"),
+    "str": ("3", TypeError, "str is not a real number; use log_text"),
     "bytes": (b"3", TypeError, "bytes"),
     "bytearray": (bytearray(b"3"), TypeError, "bytearray"),
     "None": (None, TypeError, "None is not"),
