@@ -2,54 +2,81 @@
 
 #include <stdlib.h>
 
+enum { POWER = TALLY_KEYS_A_POWER, POWER_BYTES = POWER * sizeof(uint64_t) };
+
+/* `key` is the first of each open power in turn. */
+#define EACH_POWER(key, counts)                                                                    \
+    for (uint32_t key = (counts)->first; (key) < (counts)->end; (key) += POWER)                    \
+        if (tally_key_has_room(counts, key))
+
+static uint64_t *slot_of(const tally_key_counts *counts, uint32_t key) {
+    return &counts->slots[key - counts->first];
+}
+
 void tally_key_counts_free(tally_key_counts *counts) { free(counts->slots); }
 
 void tally_key_counts_clear(tally_key_counts *counts) {
     counts->zeros = 0;
-    if (counts->slots)
-        memset(counts->slots, 0, (counts->end - counts->first) * sizeof *counts->slots);
+    memset(counts->open, 0, sizeof counts->open);
 }
 
-bool tally_key_counts_grow(tally_key_counts *counts, uint32_t lowest, uint32_t highest) {
-    uint32_t size = counts->end - counts->first;
-    uint32_t spare = size / 4 + TALLY_KEYS_A_POWER; /* So that growing step by step stays cheap. */
+static bool grow(tally_key_counts *counts, uint32_t lowest, uint32_t highest) {
     uint32_t first = counts->first, end = counts->end;
-    if (!size || lowest < first)
-        first = (lowest > TALLY_FIRST_KEY + spare ? lowest - spare : TALLY_FIRST_KEY) & ~1U;
+    uint32_t spare = (end - first) / 2 + 8 * POWER; /* So that growing step by step stays cheap. */
+    if (!counts->slots || lowest < first)
+        first = lowest > TALLY_FIRST_KEY + spare ? lowest - spare : TALLY_FIRST_KEY;
     if (highest >= end)
-        end = (highest + spare < TALLY_KEY_END ? highest + spare : TALLY_KEY_END) & ~1U;
-    uint64_t *slots = calloc(end - first, sizeof *slots);
+        end = highest + spare < TALLY_KEY_END ? highest + spare : TALLY_KEY_END;
+    first -= first % POWER;
+    end -= end % POWER;
+    uint64_t *slots = malloc((end - first) * sizeof *slots);
     if (!slots)
         return false;
-    if (size)
-        memcpy(slots + (counts->first - first), counts->slots, size * sizeof *slots);
+    EACH_POWER(key, counts)
+        memcpy(slots + (key - first), slot_of(counts, key), POWER_BYTES);
     free(counts->slots);
-    *counts = (tally_key_counts){slots, counts->zeros, first, end};
+    counts->slots = slots;
+    counts->first = first;
+    counts->end = end;
+    return true;
+}
+
+bool tally_key_counts_reserve(tally_key_counts *counts, uint32_t lowest, uint32_t highest) {
+    if ((lowest < counts->first || highest >= counts->end) && !grow(counts, lowest, highest))
+        return false;
+    for (uint32_t power = lowest / POWER; power <= highest / POWER; power++) {
+        if (!tally_key_has_room(counts, power * POWER)) {
+            memset(slot_of(counts, power * POWER), 0, POWER_BYTES);
+            counts->open[power / 64] |= UINT64_C(1) << power % 64;
+        }
+    }
     return true;
 }
 
 bool tally_key_counts_combine(tally_key_counts *counts, const tally_key_counts *other) {
-    /* Spare room is not handed on, or it would grow with each hand. */
-    uint32_t first = other->first, end = other->end;
-    while (first < end && !other->slots[first - other->first])
-        first++;
-    while (first < end && !other->slots[end - 1 - other->first])
-        end--;
-    if (first < end && !tally_key_counts_reserve(counts, first, end - 1))
-        return false;
-    for (uint32_t key = first; key < end; key++)
-        counts->slots[key - counts->first] += other->slots[key - other->first];
+    EACH_POWER(key, other)
+        if (!tally_key_counts_reserve(counts, key, key))
+            return false;
+    EACH_POWER(key, other) {
+        uint64_t *restrict sums = slot_of(counts, key);
+        const uint64_t *restrict added = slot_of(other, key);
+        for (size_t i = 0; i < POWER; i++)
+            sums[i] += added[i];
+    }
     counts->zeros += other->zeros;
     return true;
 }
 
 void tally_put_key_counts(tally_buffer *out, const tally_key_counts *counts) {
     tally_put_varint(out, counts->zeros);
-    for (uint32_t key = counts->first, previous = 0; key < counts->end; key++) {
-        if (counts->slots[key - counts->first]) {
-            tally_put_varint(out, key - previous);
-            tally_put_varint(out, counts->slots[key - counts->first]);
-            previous = key;
+    uint32_t previous = 0;
+    EACH_POWER(start, counts) {
+        for (uint32_t key = start; key < start + POWER; key++) {
+            if (*slot_of(counts, key)) {
+                tally_put_varint(out, key - previous);
+                tally_put_varint(out, *slot_of(counts, key));
+                previous = key;
+            }
         }
     }
 }

@@ -12,7 +12,8 @@
 enum {
     TALLY_KEYS_A_POWER = 256,
     TALLY_FIRST_KEY = TALLY_KEYS_A_POWER,
-    TALLY_KEY_END = (1024 + 1075 + 1) * TALLY_KEYS_A_POWER /* The largest round to 2^1024. */
+    TALLY_POWER_END = 1024 + 1075 + 1, /* The largest round to 2^1024. */
+    TALLY_KEY_END = TALLY_POWER_END * TALLY_KEYS_A_POWER
 };
 
 /* The key of the number above zero that is digits × 2^(top - 7), for digits from 128 to 256. */
@@ -36,29 +37,30 @@ TALLY_INLINE tally_factor tally_number_of_key(uint32_t key) {
     return (tally_factor){key ? 128 + key / 2 % 128 : 0, top - 7, key & 1};
 }
 
-/* All zeros is empty. It has room for the keys from `first` to before `end`, and for zero. */
+/* All zeros is empty. A key's power is the key divided by TALLY_KEYS_A_POWER. Only the slots of
+ * open powers are ever set or read, so the gap up to an outlier costs addresses, and no time. */
 typedef struct tally_key_counts {
-    uint64_t *slots;
+    uint64_t *slots; /* For the keys from `first` to before `end`, which are whole powers. */
     uint64_t zeros;
-    uint32_t first, end; /* Even. */
+    uint32_t first, end;
+    uint64_t open[TALLY_POWER_END / 64 + 1]; /* A bit for each power. */
 } tally_key_counts;
 
 void tally_key_counts_free(tally_key_counts *counts);
-/* Keeps the room. */
+/* Keeps the memory. */
 void tally_key_counts_clear(tally_key_counts *counts);
 
-bool tally_key_counts_grow(tally_key_counts *counts, uint32_t lowest, uint32_t highest);
+TALLY_INLINE bool tally_key_has_room(const tally_key_counts *counts, uint32_t key) {
+    uint32_t power = key / TALLY_KEYS_A_POWER;
+    return counts->open[power / 64] >> power % 64 & 1;
+}
 
 /* Makes room for the keys from `lowest` to `highest`, which are not 0. False if memory is short. */
-TALLY_INLINE bool tally_key_counts_reserve(tally_key_counts *counts, uint32_t lowest,
-                                           uint32_t highest) {
-    return (lowest >= counts->first && highest < counts->end) ||
-           tally_key_counts_grow(counts, lowest, highest);
-}
+bool tally_key_counts_reserve(tally_key_counts *counts, uint32_t lowest, uint32_t highest);
 
 /* These two give false, and change nothing, if memory is short. */
 TALLY_INLINE bool tally_key_counts_add(tally_key_counts *counts, uint32_t key, uint64_t count) {
-    if (key && !tally_key_counts_reserve(counts, key, key))
+    if (key && !tally_key_has_room(counts, key) && !tally_key_counts_reserve(counts, key, key))
         return false;
     *(key ? &counts->slots[key - counts->first] : &counts->zeros) += count;
     return true;
@@ -79,6 +81,10 @@ TALLY_INLINE bool tally_next_key(const tally_key_counts *counts, tally_key_walk 
         walk->key = place < half    ? counts->end - 1 - 2 * place
                     : place == half ? 0
                                     : counts->first + 2 * (place - half - 1);
+        if (walk->key && !tally_key_has_room(counts, walk->key)) {
+            walk->place = place + TALLY_KEYS_A_POWER / 2;
+            continue;
+        }
         walk->count = walk->key ? counts->slots[walk->key - counts->first] : counts->zeros;
         if (walk->count)
             return true;

@@ -43,8 +43,6 @@ static inline void log_every_kind(tally_run *run, int step) {
         options.quantiles = kinds[i].reduce & TALLY_QUANTILES ? "p50,p99.9" : NULL;
         tally_samples samples = {sizeof samples,      3, values, NULL, i % 3 == 1 ? ids : NULL,
                                  TALLY_DTYPE_FLOAT64, 0};
-        if (options.quantiles) /* Room for the keys up to 1e200 would slow every run. */
-            samples.count = 1;
         tally_metric *metric;
         if (tally_define(run, kinds[i].name, &options, &metric, NULL) != TALLY_OK)
             continue;

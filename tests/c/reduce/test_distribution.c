@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "reduce/histogram.h"
+#include "reduce/summary.h"
 #include "reduce/window.h"
 #include "support/logging.h"
 #include "support/testing.h"
@@ -74,6 +75,27 @@ static tally_value quantile(const tally_window *window, const char *name) {
     return result;
 }
 
+static void outliers_leave_the_powers_between_them_untouched_also_in_a_used_window(void **state) {
+    (void)state;
+    static const double sorted[] = {-0x1p1023, -3, -0x1p-1074, 0, 0x1p-700, 5, 0x1p900};
+    static const char *const names[] = {"p10", "p20", "p40", "p50", "p60", "p80", "p90"};
+    TALLY_SCOPED(tally_window_free) tally_window window;
+    tally_window_init(&window, TALLY_QUANTILES);
+    for (int power = -1000; power < 4000; power++)
+        tally_window_add(&window, tally_float(ldexp(1.25, power % 1000)), tally_int(1));
+    tally_window_clear(&window);
+    for (int i = 0; i < 7000; i++)
+        tally_window_add(&window, tally_float(sorted[i % 7]), tally_int(1));
+    for (int i = 0; i < 7; i++)
+        assert_value_equal(quantile(&window, names[i]), tally_float(sorted[i]));
+    const tally_distribution *values =
+        (void *)tally_summary_find(window.summary, &tally_distribution_kind);
+    int open = 0;
+    for (uint32_t key = 0; key < TALLY_KEY_END; key += TALLY_KEYS_A_POWER)
+        open += tally_key_has_room(&values->keys, key);
+    assert_int_equal(open, 6);
+}
+
 static tally_buffer encoding_of(int zeros, bool floats) {
     TALLY_SCOPED(tally_window_free) tally_window window;
     tally_window_init(&window, BOTH);
@@ -128,6 +150,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_c_program_lists_its_quantiles_in_the_options),
         cmocka_unit_test(the_encoding_is_the_one_described),
+        cmocka_unit_test(outliers_leave_the_powers_between_them_untouched_also_in_a_used_window),
         cmocka_unit_test(a_damaged_encoding_is_refused_or_gives_a_window_that_works),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
