@@ -202,8 +202,7 @@ TALLY_API tally_status tally_define_vector(tally_run *run, const char *name,
                                            const tally_metric_options *options, size_t count,
                                            tally_metric **metrics, tally_error *error);
 
-/* Adds each sample to the metric at its index. A refusal adds none of them, but TALLY_NO_MEMORY
- * leaves those before the one that met it. */
+/* Adds each sample to the metric at its index. A failure adds none of them. */
 TALLY_API tally_status tally_log_vector(tally_metric *const *metrics, const tally_samples *samples,
                                         tally_value weight, tally_error *error);
 

@@ -17,7 +17,7 @@ static void clear(tally_state *state, bool fresh) {
     tally_distribution *self = (tally_distribution *)state;
     if (fresh)
         *self = (tally_distribution){.state = *state};
-    else if (!tally_is_exact(self))
+    else if (self->keys.slots || self->keys.zeros)
         tally_key_counts_clear(&self->keys);
     self->count = self->nans = self->below = self->above = 0;
 }
@@ -109,6 +109,15 @@ static bool add(tally_state *state, tally_value value, tally_value weight) {
     }
     note(self, 1, value, value);
     return true;
+}
+
+static bool reserve(tally_state *state, tally_value value, tally_value weight) {
+    (void)weight;
+    tally_distribution *self = (tally_distribution *)state;
+    if (self->count < TALLY_MAX_EXACT_VALUES)
+        return TALLY_RESERVE(self->values, self->capacity, tally_finite_count(self) + 1);
+    return reserve_kept(&self->keys, self) &&
+           (!tally_value_is_finite(value) || tally_key_counts_add(&self->keys, key_of(value), 0));
 }
 
 /* ---- As bytes ---- */
@@ -226,5 +235,5 @@ tally_value tally_quantile_of(const tally_distribution *self, const char *list) 
 }
 
 /* Its results need more than a reducer's bit, so result.c asks for them by name. */
-const tally_state_kind tally_distribution_kind = {size,   clear, add,  combine,          encode,
-                                                  decode, NULL,  NULL, free_distribution};
+const tally_state_kind tally_distribution_kind = {size,   clear, add,  combine,           encode,
+                                                  decode, NULL,  NULL, free_distribution, reserve};

@@ -54,5 +54,5 @@ static tally_value finalise_one(tally_value value, tally_reducer reducer) {
 }
 
 #define KIND                                                                                       \
-    { size, clear, add, combine, encode, decode, finalise, finalise_one, NULL }
+    { size, clear, add, combine, encode, decode, finalise, finalise_one, NULL, NULL }
 const tally_state_kind tally_least_kind = KIND, tally_greatest_kind = KIND, tally_last_kind = KIND;

@@ -253,6 +253,21 @@ tally_status tally_log_samples(tally_metric *metric, const tally_samples *sample
     return tally_log_formed(metric, samples, (tally_samples_form){0}, weight, error);
 }
 
+/* Makes room for every element before any is added, since a window cannot give a value back. */
+static bool reserve_elements(tally_metric *const *metrics, const tally_samples *samples,
+                             tally_value weight) {
+    for (size_t i = 0; i < samples->count; i++) {
+        target targets[MAX_TARGETS];
+        for (size_t t = 0, count = find_targets(metrics[i], targets); t < count; t++)
+            if ((samples->ids || !tally_window_is_empty(targets[t].window)) &&
+                !tally_window_reserve(targets[t].window,
+                                      tally_element(samples->values, samples->value_dtype, i),
+                                      weight_of(samples, i, weight), samples->ids))
+                return false;
+    }
+    return true;
+}
+
 tally_status tally_log_vector(tally_metric *const *metrics, const tally_samples *samples,
                               tally_value weight, tally_error *error) {
     tally_samples whole = {.size = sizeof whole};
@@ -263,6 +278,8 @@ tally_status tally_log_vector(tally_metric *const *metrics, const tally_samples 
         TALLY_TRY(check_samples(metrics[0], &whole, weight, error));
     for (size_t i = 1; whole.ids && i < whole.count; i++)
         TALLY_TRY(check_room_for_ids(metrics[i], 1, error));
+    if (!reserve_elements(metrics, &whole, weight))
+        return tally_fail_memory(error);
     for (size_t i = 0; i < whole.count; i++) {
         tally_value value = tally_element(whole.values, whole.value_dtype, i);
         tally_samples one = {sizeof one, 1, &value, .value_dtype = TALLY_DTYPE_VALUE};

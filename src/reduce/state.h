@@ -48,6 +48,8 @@ typedef struct tally_state_kind {
     tally_value (*finalise_one)(tally_value value, tally_reducer reducer);
     /* Frees what the state has allocated. Optional. */
     void (*free)(tally_state *state);
+    /* Makes room, so that adding this value next cannot fail. NULL if `add` never does. */
+    bool (*reserve)(tally_state *state, tally_value value, tally_value weight);
 } tally_state_kind;
 
 #endif

@@ -40,20 +40,38 @@ static void free_sums(tally_state *state) {
 
 /* ---- Adding ---- */
 
-/* Any value, any weight, and sums in any state. */
-static __attribute__((noinline)) bool add_generally(tally_sums *self, tally_value value,
-                                                    tally_value weight_value) {
+/* Works out what a value adds to each sum, and makes room for that. */
+TALLY_INLINE bool prepare(tally_sums *self, tally_value value, tally_value weight_value,
+                          tally_term terms[TALLY_MAX_SUMS]) {
     unsigned reducers = self->state.reducers;
     tally_factor number = tally_factor_of(tally_value_is_finite(value) ? value : tally_int(0));
     tally_factor weight = tally_factor_of(weight_value);
-    tally_term terms[TALLY_MAX_SUMS];
-    terms[TALLY_WEIGHTS] = tally_term_of(weight);
-    terms[TALLY_PRODUCTS] = tally_term_product(weight, number);
-    terms[TALLY_SQUARES] = tally_term_square(weight, number);
+    if (tally_moment_count(reducers)) {
+        terms[TALLY_WEIGHTS] = tally_term_of(weight);
+        terms[TALLY_PRODUCTS] = tally_term_product(weight, number);
+    }
+    if (reducers & TALLY_STD)
+        terms[TALLY_SQUARES] = tally_term_square(weight, number);
     terms[tally_moment_count(reducers)] = tally_term_of(number);
     for (int i = 0; i < sum_count(reducers); i++)
-        if (!tally_sum_reserve(&self->sums[i], terms[i].low, terms[i].count))
+        if (!tally_sum_is_near(&self->sums[i], terms[i].low, terms[i].count) &&
+            !tally_sum_reserve(&self->sums[i], terms[i].low, terms[i].count))
             return false;
+    return true;
+}
+
+static bool reserve(tally_state *state, tally_value value, tally_value weight) {
+    tally_term terms[TALLY_MAX_SUMS];
+    return prepare((tally_sums *)state, value, weight, terms);
+}
+
+/* Any value, any weight, and sums in any state. */
+static __attribute__((noinline)) bool add_generally(tally_sums *self, tally_value value,
+                                                    tally_value weight) {
+    unsigned reducers = self->state.reducers;
+    tally_term terms[TALLY_MAX_SUMS];
+    if (!prepare(self, value, weight, terms))
+        return false;
     for (int i = 0; i < sum_count(reducers); i++)
         tally_sum_add(&self->sums[i], terms[i].words, terms[i].low, terms[i].count,
                       terms[i].negative);
@@ -209,5 +227,5 @@ static tally_value finalise_one(tally_value value, tally_reducer reducer) {
     return reducer & (TALLY_MEAN | TALLY_NORM) ? tally_float(tally_to_double(value)) : value;
 }
 
-const tally_state_kind tally_sums_kind = {size,   clear,    add,          combine,  encode,
-                                          decode, finalise, finalise_one, free_sums};
+const tally_state_kind tally_sums_kind = {size,   clear,    add,          combine,   encode,
+                                          decode, finalise, finalise_one, free_sums, reserve};

@@ -104,6 +104,22 @@ bool tally_window_end_ids(tally_window *window, tally_ids_extent before, bool ke
     return keep;
 }
 
+bool tally_window_reserve(tally_window *window, tally_value value, tally_value weight,
+                          bool has_id) {
+    tally_ids_extent held;
+    if (has_id)
+        return tally_window_begin_ids(window, &held) &&
+               tally_ids_reserve(window->ids, held.count + 1);
+    if (!(window->state & TALLY_HOLDS_PLAIN))
+        return true;
+    if (window->state & TALLY_HOLDS_ONE && !start_summary(window))
+        return false;
+    TALLY_EACH_STATE(state, window->summary)
+        if (state->kind->reserve && !state->kind->reserve(state, value, weight))
+            return false;
+    return true;
+}
+
 size_t tally_window_id_count(const tally_window *window) {
     return window->state & TALLY_HOLDS_IDS ? window->ids->extent.count : 0;
 }

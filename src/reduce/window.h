@@ -68,6 +68,10 @@ static inline bool tally_window_add(tally_window *window, tally_value value, tal
     return true;
 }
 
+/* Makes room, so that adding this value next cannot fail, with an id or without as `has_id` says.
+ */
+bool tally_window_reserve(tally_window *window, tally_value value, tally_value weight, bool has_id);
+
 /* What a binding can tell of its samples, beyond the public interface. All zeros tells nothing. */
 typedef struct tally_samples_form {
     bool counted;  /* Their `values` are a table of counts.h, with no ids or weights. */

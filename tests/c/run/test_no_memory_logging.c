@@ -83,7 +83,7 @@ static bool log_step(tally_run *run, outcome *found) {
     tally_metric *elements[2];
     tally_samples vector = {sizeof vector, 2, values, .value_dtype = TALLY_DTYPE_FLOAT64};
     CALL_TWICE(tally_define_vector(run, "vector", NULL, 2, elements, &error));
-    CALL(tally_log_vector(elements, &vector, tally_int(1), &error));
+    CALL_TWICE(tally_log_vector(elements, &vector, tally_int(1), &error));
     CALL_TWICE(log_mean(run, "odd", step == 1 ? INFINITY : 1, &error));
     return true;
 }
@@ -277,6 +277,30 @@ static bool log_many(tally_run *run, outcome *found) {
     return true;
 }
 
+/* The second element needs memory where the first does not: for wide sums, values, keys and ids. */
+static bool log_vectors(tally_run *run, outcome *found) {
+    static const float zeros[4093];
+    static const double rows[][2] = {{1, 2}, {3, 4}, {5, 1e-200}, {7, 8}, {9, 1e200}, {2, 3}};
+    tally_error error;
+    for (int sorts = 0; sorts < 2; sorts++) {
+        tally_metric *elements[2];
+        tally_metric_options options = on_both(TALLY_SUM | TALLY_STD | sorts * TALLY_QUANTILES);
+        options.quantiles = sorts ? "p100" : NULL;
+        CALL_TWICE(tally_define_vector(run, sorts ? "q" : "s", &options, 2, elements, &error));
+        tally_samples many = {sizeof many, 4093, zeros, .value_dtype = TALLY_DTYPE_FLOAT32};
+        if (sorts)
+            CALL_TWICE(tally_log_samples(elements[1], &many, tally_int(1), &error));
+        for (size_t i = 0; i < 6; i++) {
+            tally_samples vector = {sizeof vector, 2, rows[i], .value_dtype = TALLY_DTYPE_FLOAT64};
+            vector.ids = i == 5 ? (const int64_t[]){1, 2} : NULL;
+            CALL_TWICE(tally_log_vector(elements, &vector, tally_int(1), &error));
+        }
+    }
+    CALL(tally_commit(run, NULL, &error));
+    note_results(run, found);
+    return true;
+}
+
 static void try_many(const char *dir, const void *argument, outcome *found) {
     (void)dir, (void)argument;
     tally_error error;
@@ -284,11 +308,12 @@ static void try_many(const char *dir, const void *argument, outcome *found) {
     tally_run_options options = tally_run_defaults();
     assert_ok(tally_run_open(&options, &run, &error));
     act_as(0);
-    log_many(run, found);
+    if (log_vectors(run, found))
+        log_many(run, found);
     tally_run_free(run);
 }
 
-static void counted_values_give_right_quantiles_or_an_error(void **state) {
+static void vectors_and_counted_values_give_right_results_or_an_error(void **state) {
     (void)state;
     fail_each_allocation(try_many, NULL, 0, JUST_ONCE);
 }
@@ -349,7 +374,7 @@ int main(void) {
         cmocka_unit_test(a_resumed_run_log_holds_only_right_rows),
         cmocka_unit_test(one_of_two_ranks_never_spoils_the_others_results),
         cmocka_unit_test(a_lag_gives_right_results_or_an_error),
-        cmocka_unit_test(counted_values_give_right_quantiles_or_an_error),
+        cmocka_unit_test(vectors_and_counted_values_give_right_results_or_an_error),
         cmocka_unit_test(the_tree_gives_right_results_or_an_error),
         cmocka_unit_test(collectives_give_right_results_or_an_error),
     };
