@@ -17,10 +17,6 @@ enum { BLOCK_BYTES = 64 << 10 };
 
 typedef enum export_format { CSV, JSONL, TENSORBOARD, FORMAT_COUNT } export_format;
 
-/* The attachments that each format holds. */
-static const unsigned kept_kinds[FORMAT_COUNT] = {
-    [CSV] = 0, [JSONL] = 0, [TENSORBOARD] = TALLY_ALL_ATTACHMENTS};
-
 typedef struct exporter {
     tally_reader *reader;
     export_format format;
@@ -65,11 +61,16 @@ static tally_status write_out(exporter *self, tally_error *error) {
     return TALLY_IO;
 }
 
-static tally_status next_row(tally_reader *reader, const tally_row **row, tally_error *error) {
+/* Counts the attachments that the format cannot hold, and passes over rows that have no more. */
+static tally_status next_row(exporter *self, const tally_row **row, tally_error *error) {
+    bool only_scalars = self->format != TENSORBOARD;
     tally_item item;
     do {
-        TALLY_TRY(tally_reader_next(reader, &item, error));
-    } while (item.event);
+        TALLY_TRY(tally_reader_next(self->reader, &item, error));
+        if (item.row && only_scalars)
+            self->reader->not_exported += item.row->attachment_count;
+    } while (item.event ||
+             (item.row && only_scalars && !item.row->count && item.row->attachment_count));
     *row = item.row;
     return TALLY_OK;
 }
@@ -79,7 +80,7 @@ static tally_status put_csv_header(exporter *self, uint64_t *rows, tally_error *
     TALLY_TRY(tally_reader_restart(self->reader, error));
     for (*rows = 0;; ++*rows) {
         const tally_row *row = NULL;
-        TALLY_TRY(next_row(self->reader, &row, error));
+        TALLY_TRY(next_row(self, &row, error));
         if (!row)
             break;
     }
@@ -108,7 +109,7 @@ static tally_status reserve_tags(exporter *self, tally_error *error) {
 
 static tally_status put_row(exporter *self, const tally_row *row, tally_error *error) {
     tally_row whole;
-    if (row->attachment_count) {
+    if (row->attachment_count && self->format == TENSORBOARD) {
         whole = *row;
         TALLY_TRY(tally_reader_fetch_row(self->reader, &whole, &self->fetched, error));
         row = &whole;
@@ -137,12 +138,12 @@ static tally_status write_rows(exporter *self, tally_error *error) {
         TALLY_TRY(reserve_tags(self, error));
     TALLY_TRY(tally_reader_restart(self->reader, error));
     const tally_row *row = NULL;
-    TALLY_TRY(next_row(self->reader, &row, error));
+    TALLY_TRY(next_row(self, &row, error));
     if (self->format == TENSORBOARD)
         tally_events_put_version(&self->out, findings->start_time);
     for (; row && rows; rows--) {
         TALLY_TRY(put_row(self, row, error));
-        TALLY_TRY(next_row(self->reader, &row, error));
+        TALLY_TRY(next_row(self, &row, error));
     }
     if (self->format == TENSORBOARD && findings->config.count) {
         TALLY_SCOPED(tally_config_free) tally_config config = {0};
@@ -155,7 +156,9 @@ static tally_status write_rows(exporter *self, tally_error *error) {
 static tally_status run_export(exporter *self, tally_error *error) {
     tally_findings *findings = &self->reader->findings;
     unsigned listed_kinds = findings->listed_kinds;
-    findings->listed_kinds = kept_kinds[self->format];
+    /* The reader of an event file has its own note for what nobody asked it to list. */
+    bool lists = self->format == TENSORBOARD || self->reader->format == &tally_runlog_format;
+    findings->listed_kinds = lists ? TALLY_ALL_ATTACHMENTS : 0;
     tally_status status = write_rows(self, error);
     int cause = errno;
     findings->listed_kinds = listed_kinds;

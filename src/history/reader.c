@@ -68,6 +68,11 @@ static tally_status gather_notes(tally_reader *reader, tally_error *error) {
         tally_add_note(&reader->findings, TALLY_NOTE_DAMAGE,
                        "%s is damaged: left out %" PRIu64 " attachment%s", reader->path,
                        reader->left_out, tally_plural(reader->left_out));
+    if (reader->not_exported)
+        tally_add_note(&reader->findings, TALLY_NOTE_INFO,
+                       "%s: left out %" PRIu64 " item%s other than scalars; the tensorboard format "
+                       "holds histograms and media",
+                       reader->path, reader->not_exported, tally_plural(reader->not_exported));
     return tally_finish_notes(&reader->findings, error);
 }
 
@@ -109,7 +114,7 @@ tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_err
 
 tally_status tally_reader_restart(tally_reader *reader, tally_error *error) {
     (void)error; /* The next read does the work, and so has any failure. */
-    reader->left_out = 0;
+    reader->left_out = reader->not_exported = 0;
     reader->phase = TALLY_READER_FRESH;
     return TALLY_OK;
 }

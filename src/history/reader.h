@@ -21,6 +21,7 @@ struct tally_reader {
 
     tally_attachments fetched; /* One at most. */
     uint64_t left_out;         /* The damaged attachments that this pass has met. */
+    uint64_t not_exported;     /* Those that it has met in an export of scalars. */
 
     tally_row latest; /* For a summary. */
     tally_point *latest_points;

@@ -120,11 +120,16 @@ def test_large_contents_are_read_only_when_they_are_asked_for(tmp_path):
     assert len(os.listdir("/proc/self/fd")) == descriptors
 
 
-def test_an_import_keeps_them_and_an_export_of_scalars_has_no_empty_rows(tmp_path):
+def test_an_import_keeps_them_and_an_export_of_scalars_says_what_it_leaves_out(tmp_path):
     call("import", GOLDEN, tmp_path / "copy")
     assert items_in(steptally.read(tmp_path / "copy")) == GOLDEN_ITEMS
-    call("export", GOLDEN, "-o", tmp_path / "rows.csv")
-    assert len((tmp_path / "rows.csv").read_text().splitlines()) == 3
+    told = f"left out {len(flat(GOLDEN_ITEMS))} items other than scalars"
+    for name, line_count in ("csv", 3), ("jsonl", 2):
+        done = call("export", GOLDEN, "--format", name)
+        assert (len(done.stdout.splitlines()), done.stderr.count(told)) == (line_count, 1)
+    call("export", GOLDEN, "--format", "tensorboard", "-o", tmp_path / "events")
+    assert "other than scalars" in call("export", tmp_path / "events").stderr
+    assert not call("export", GOLDEN.with_name("v1.tally")).stderr
 
 
 @pytest.mark.parametrize("has_folder", [True, False])
