@@ -65,6 +65,7 @@ static int check(const arguments *given) {
     static tally_checkup found;
     selection chosen = {option_values(given, "metric"), option_values(given, "exclude")};
     found.choice = choice_of(&chosen);
+    found.names_series = option_is_set(given, "metric");
     const strings *ignored = option_values(given, "ignore");
     for (size_t index = 0; index < ignored->count; index++)
         ignore_kinds(&found.problems, ignored->items[index]);

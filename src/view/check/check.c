@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "steptally/sink.h"
+#include "view/check/naming.h"
 #include "view/check/rises.h"
 #include "view/check/stalls.h"
 #include "view/check/stragglers.h"
@@ -49,16 +50,13 @@ static void check_step(series_check *series, int64_t step, bool is_aside) {
     series->last_step = step;
 }
 
-/* Times and the machine's load come in bursts in a healthy job, and a rank is no amount. */
-static bool may_spike(const char *name) {
-    return strncmp(name, "time/", 5) != 0 && strncmp(name, "system/", 7) != 0 &&
-           !strstr(name, "/min_rank") && !strstr(name, "/max_rank");
-}
-
 static void start_series(inspection *found, series_check *series, const tally_point *first) {
+    /* Times and the machine's load come in bursts in a healthy job, and a rank is no amount. */
+    bool is_bursty = tally_is_time_or_load(first->name);
+    bool may_spike = (found->checkup->names_series || !is_bursty) && !tally_is_a_rank(first->name);
     *series = (series_check){.name = first->name,
                              .chosen = tally_is_kept(found->checkup->choice, first->name),
-                             .may_spike = may_spike(first->name),
+                             .may_spike = may_spike,
                              .last_step = INT64_MIN,
                              .last_aside_step = INT64_MIN};
     if (series->chosen && series->may_spike && !(first->flags & TALLY_POINT_TOTAL) &&
@@ -149,43 +147,6 @@ static void check_event(inspection *found, const tally_event *event) {
     }
 }
 
-/* The length of `name` without the first of the endings that it has. */
-static size_t without_ending(const char *name, size_t length, const char *const *endings) {
-    for (; *endings; endings++) {
-        size_t ending = strlen(*endings);
-        if (length > ending && memcmp(name + length - ending, *endings, ending) == 0)
-            return length - ending;
-    }
-    return length;
-}
-
-/* The same for what `across` adds to a name, such as "/mean" and "/rank3". */
-static size_t without_across(const char *name, size_t length) {
-    size_t stem = length;
-    while (stem && name[stem - 1] >= '0' && name[stem - 1] <= '9')
-        stem--;
-    size_t rankless = without_ending(name, stem, (const char *const[]){"/rank", NULL});
-    if (rankless < stem && stem < length)
-        return rankless;
-    return without_ending(name, length, (const char *const[]){"/min", "/mean", "/max", NULL});
-}
-
-/* A metric's series are named "metric", "metric_epoch", "metric/max_step" and so on. */
-static bool belongs_to_any(const char *series, const tally_names *metrics) {
-    static const char *const WINDOWS[] = {"_step", "_epoch", NULL};
-    static const char *const REDUCERS[] = {"/mean", "/sum",   "/min",  "/max", "/last",
-                                           "/std",  "/total", "/rate", NULL};
-    size_t whole = strlen(series), windowless = without_ending(series, whole, WINDOWS);
-    size_t pooled = without_across(series, windowless);
-    return tally_names_find(metrics, series, whole) != TALLY_NO_NAME ||
-           tally_names_find(metrics, series, windowless) != TALLY_NO_NAME ||
-           tally_names_find(metrics, series, without_ending(series, windowless, REDUCERS)) !=
-               TALLY_NO_NAME ||
-           tally_names_find(metrics, series, pooled) != TALLY_NO_NAME ||
-           tally_names_find(metrics, series, without_ending(series, pooled, REDUCERS)) !=
-               TALLY_NO_NAME;
-}
-
 /* Adds a problem whose message was put together in a buffer, and frees that. */
 static void report(inspection *found, tally_problem_kind kind, const char *series,
                    const int64_t *step, tally_buffer *message) {
@@ -252,7 +213,7 @@ static void report_series(inspection *found) {
         if (series->rises && tally_rises_finish(series->rises, &series->spikes))
             report_divergence(found, series);
         tally_spikes_finish(&series->spikes);
-        if (series->nonfinite_count && !belongs_to_any(series->name, &told))
+        if (series->nonfinite_count && !tally_belongs_to_any(series->name, &told))
             report_nonfinite(found, series);
         if (series->spikes.count)
             report_spikes(found, series);

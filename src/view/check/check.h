@@ -9,6 +9,7 @@
 /* All zeros asks for everything. */
 typedef struct tally_checkup {
     tally_choice choice;
+    bool names_series;       /* The user has said which to judge, so none is passed over. */
     double stall_seconds;    /* 0: by how far apart the run's rows usually are. */
     tally_problems problems; /* The caller may set `ignored`, and frees it, also after a failure. */
     int64_t row_count, point_count;

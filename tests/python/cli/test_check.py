@@ -55,6 +55,26 @@ def test_spikes_are_named_by_the_first_and_the_largest(tmp_path):
     call("check", table, "--metric", "other")
 
 
+def test_times_and_the_machines_load_may_spike_unless_they_are_asked_for(tmp_path):
+    own = ["system/reward", "x/max_rank_error"]
+    bursty = ["system/cpu_percent/max", "system/gpu0/power_watts", "time/data"]
+    column = [1000 if step == 150 else 1 + step % 2 for step in range(300)]
+    names = [*own, *bursty, "x/max_rank_step"]
+    table = write_table(tmp_path / "t.csv", **dict.fromkeys(names, column))
+    assert sorted(places(table)) == [("spike", name, 150) for name in own]
+    assert {name for _, name, _ in places(table, "--metric", "*")} == {*own, *bursty}
+
+
+def test_a_nan_is_told_once_for_all_quantiles_and_ranks_of_its_metric(tmp_path):
+    def job(rank):
+        with steptally.Run(tmp_path) as run:
+            for across in None, "spread", "each":
+                run.log(str(across), NAN, reduce=("p50", "p99.9"), across=across, on_epoch=True)
+
+    run_on_threads(2, job)
+    assert sorted(name for _, name, _ in places(tmp_path)) == ["None", "each", "spread"]
+
+
 def test_the_first_nan_is_told_once_with_its_step_and_rank(tmp_path):
     with steptally.Run(tmp_path) as run:
         for step in range(10):
