@@ -211,6 +211,32 @@ def test_the_golden_state_of_version_1_loads(tmp_path):
     }
 
 
+def test_the_golden_state_with_distributions_and_media_loads(tmp_path):
+    """Two ranks flushed and saved it within step 0. They had logged 1 to 8 as "few"; as "many",
+    one had 1 to 5,000 and the other 5000.0; and each had a text, and 10 plus its rank."""
+    state = json.loads((ROOT / "tests/golden/state-distributions.json").read_text())
+
+    def play(rank):
+        with steptally.Run(tmp_path) as run:
+            run.load_state_dict(state)
+            run.commit()
+
+    run_on_threads(2, play)
+    history = steptally.read(tmp_path)
+    spread = {"min": 10, "mean": 10.5, "max": 11, "min_rank": 0, "max_rank": 1}
+    assert series_in(tmp_path) == {
+        "few/p50": [(0, 4)],
+        "few/p99.9": [(0, 8)],
+        "many/p50": [(0, 2496)],  # 2,501 in 8 significant bits.
+        **{f"rank/{ending}": [(0, value)] for ending, value in spread.items()},
+    }
+    (many,) = history.histograms["many/histogram"]
+    assert (sum(many["counts"]), many["min"], many["max"]) == (5001, 1, 5000)
+    assert many["sum"] == 5000 * 5001 / 2 + 5000
+    texts = [(item["rank"], item["text"]) for item in history.media["note"]]
+    assert texts == [(0, "from 0"), (1, "from 1")]
+
+
 def test_reopening_names_the_epoch_only_if_the_run_counts_them(tmp_path):
     with steptally.Run(tmp_path) as run:
         run.log_dict({"loss": 1.0, "epoch": 7})

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import steptally
 from support.paths import ROOT
+from support.program import call
 from support.runlog import RunLog, crc
 
 GOLDEN = ROOT / "tests" / "golden" / "v1.tally"
@@ -53,6 +54,19 @@ def test_both_readers_read_the_golden_file_of_a_run_that_went_back():
     assert log.series("loss") == list(zip(loss.steps, loss.values)) == expected
     assert (len(log.cuts), log.standings, len(log.loads)) == (19, 3, 1)
     assert set(log.changes) == {"lr changed from 0.5 to 0.25"}
+
+
+def test_both_readers_read_the_golden_file_with_rows_aside():
+    path = GOLDEN.with_name("v1-aside.tally")
+    log, history = RunLog(path), steptally.read(path)
+    assert [row.step for row in log.rows if row.sequence in log.aside] == [70, 50]
+    assert log.series("loss") == [(0, 0.5), (1, 0.25)]
+    expected = [(70, 1.5), (50, -2)]
+    assert log.series("own") == expected
+    assert sorted(zip(history["own"].steps, history["own"].values)) == sorted(expected)
+    assert [(item["step"], item["text"]) for item in history.media["note"]] == [(60, "größe")]
+    assert log.counters[0] == 2
+    call("check", path)  # Steps that go back are no problem in such rows.
 
 
 def test_both_readers_lose_the_same_rows_to_a_flipped_byte(tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROW, NAMES, EVENT, CONFIG, COUNTERS, OPENING, END, CUT, DIGEST = range(1, 10)
-STANDING, LOAD, CHANGE, CONTENTS, LIST = range(10, 15)
+STANDING, LOAD, CHANGE, CONTENTS, LIST, ASIDE = range(10, 16)
 MARKER = b"\xf7\xc1"
 
 
@@ -179,6 +179,7 @@ class RunLog:
         self.counters, self.run_id, self.digests = (0, 0, 0), None, 0
         self.damage = int(crc(data[:12]) != data[12:16] or crc(data[16:56]) != data[56:60])
         assert self.damage or data[:12] == b"\x89TALLY\r\n\1\0\0\0"
+        self.aside = set()  # The sequences of such rows.
         self._contents, self._listed = None, {}
         self._history = []  # (sequence, the list of live rows, its length then)
         for kind, payload in records(data):
@@ -237,6 +238,8 @@ class RunLog:
             listed = self._listed[payload.varint()] = []
             while payload.more():
                 listed.append(payload.attachment(self._contents))
+        elif kind == ASIDE:
+            self.aside.add(payload.varint())
         elif kind == CHANGE:
             payload.f64(), payload.text()
             self.changes.append(payload.text())
