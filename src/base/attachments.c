@@ -265,7 +265,8 @@ static tally_media_cell get_cell(decoder *self) {
 static void *get_table(decoder *self) {
     tally_cursor *in = &self->in;
     size_t width = bounded(in, tally_get_varint(in)), height = bounded(in, tally_get_varint(in));
-    if (height && !width)
+    /* A cell of one byte becomes forty, so the input alone is no bound. */
+    if ((height && !width) || width * (height ? height : 1) > TALLY_MAX_TABLE_CELLS)
         tally_cursor_fail(in);
     size_t cell_count = bounded(in, width * height);
     tally_media_table *table = make_block(

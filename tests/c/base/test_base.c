@@ -1,7 +1,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/attachments.h"
 #include "base/buffer.h"
+#include "base/limits.h"
 #include "base/names.h"
 #include "base/utf8.h"
 #include "base/warnings.h"
@@ -83,6 +85,20 @@ static void warnings_arrive_once_and_in_order(void **state) {
     tally_warnings_release(warnings);
 }
 
+static void a_stored_table_past_the_limit_is_refused(void **state) {
+    (void)state;
+    enum { SIDE = 2049 };
+    assert_true(SIDE * SIDE > TALLY_MAX_TABLE_CELLS);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer table = {0};
+    tally_put_varint(&table, SIDE);
+    tally_put_varint(&table, SIDE);
+    for (int i = 0; i < SIDE + SIDE * SIDE; i++) /* Empty names, and empty cells. */
+        tally_put_u8(&table, 0);
+    TALLY_SCOPED(tally_attachments_free) tally_attachments list = {0};
+    tally_attachment head = {.name = "t", .kind = TALLY_ATTACHMENT_TABLE};
+    assert_int_equal(tally_attachments_decode(&list, &head, tally_cursor_of(&table)), TALLY_FORMAT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(varints_are_leb128_and_a_cut_one_fails),
@@ -91,6 +107,7 @@ int main(void) {
         cmocka_unit_test(only_well_formed_utf8_is_valid),
         cmocka_unit_test(a_message_carries_no_terminal_escape),
         cmocka_unit_test(warnings_arrive_once_and_in_order),
+        cmocka_unit_test(a_stored_table_past_the_limit_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
