@@ -169,12 +169,15 @@ def _pack_histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> b
     nonfinite = values.size - finite.size
     if not finite.size:
         return Run._pack_buckets(tag, [0], [], math.nan, math.nan, 0, nonfinite)
-    is_default = isinstance(bins, str) and bins == "tensorflow"
-    counts, edges = numpy.histogram(finite, _tensorflow_edges() if is_default else bins)
+    low, high = finite.min(), finite.max()
+    if isinstance(bins, str) and bins == "tensorflow":
+        bins = _tensorflow_edges()
+        if low < bins[0] or high > bins[-1]:  # Gradients that explode must still be counted.
+            bins = numpy.union1d(bins, [min(low, bins[0]), max(high, bins[-1])])
+    counts, edges = numpy.histogram(finite, bins)
     if max_bins is not None and len(counts) > max_bins:
         starts = numpy.arange(0, len(counts), len(counts) // max_bins)
         counts, edges = numpy.add.reduceat(counts, starts), numpy.append(edges[starts], edges[-1])
-    low, high = finite.min(), finite.max()
     edges = numpy.nan_to_num(edges, neginf=min(low, edges[1]), posinf=max(high, edges[-2]))
     used = numpy.flatnonzero(counts)
     first, end = (used[0], used[-1] + 1) if used.size else (0, 0)

@@ -222,10 +222,11 @@ def test_bad_input_is_refused_and_odd_values_are_kept(tmp_path):
     run.add_histogram("h", torch.tensor([1, math.inf, 2, math.nan], dtype=torch.bfloat16))
     run.add_histogram("h", np.array([math.nan]))
     run.add_histogram("h", np.array([-5, 1, 7]), bins=[-math.inf, 0, math.inf])
+    run.add_histogram("h", np.array([-1e30, 1e30, 1, 1]))
     logger.finalize("success")
     history = steptally.read(logger.log_dir)
     found = [(each["count"], each["nonfinite"], each["sum"]) for each in history.histograms["h"]]
-    assert found == [(2, 2, 3), (0, 1, 0), (3, 0, 3)]
+    assert found == [(2, 2, 3), (0, 1, 0), (3, 0, 3), (4, 0, 2)]
     assert not history.names
     assert not history.media
 
