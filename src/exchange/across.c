@@ -37,8 +37,7 @@ void tally_across_encode(const tally_ranks_results *self, int first_rank, tally_
     tally_put_varint(out, self->count);
     for (const tally_ranks_result *one = self->results; one < self->results + self->count; one++) {
         tally_put_varint(out, (uint64_t)(one->rank - first_rank));
-        tally_put_u8(out, (uint8_t)tally_form_of(one->value));
-        tally_put_in_form(out, one->value, tally_form_of(one->value), false);
+        tally_put_kept(out, one->value);
     }
     if (self->across == TALLY_ACROSS_EACH)
         return;
@@ -64,10 +63,9 @@ void tally_put_own_result(tally_buffer *out, unsigned across, tally_value result
 
 static tally_ranks_result get_result(tally_cursor *in, int first_rank, int world_size) {
     int rank = tally_get_rank(in, first_rank);
-    unsigned form = tally_get_u8(in);
-    if (form > TALLY_FORM_FLOAT64 || rank >= world_size)
+    if (rank >= world_size)
         tally_cursor_fail(in);
-    return (tally_ranks_result){rank, tally_get_in_form(in, form, false)};
+    return (tally_ranks_result){rank, tally_get_kept(in)};
 }
 
 tally_value tally_get_own_result(tally_cursor *in, unsigned across) {
