@@ -16,7 +16,7 @@ bool tally_go_to_parent(tally_board *board, tally_board_run **entry, tally_curve
 }
 
 static bool has_id(const char *folder, const char *run_id) {
-    TALLY_FREED char *log = tally_path_join(folder, "run.tally");
+    TALLY_FREED char *log = tally_path_join(folder, TALLY_RUN_LOG_NAME);
     tally_reader *reader;
     tally_error error;
     if (!log || access(log, F_OK) != 0 || tally_reader_open(log, &reader, &error) != TALLY_OK)

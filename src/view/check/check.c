@@ -4,6 +4,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/file.h"
+#include "history/reader.h"
 #include "steptally/sink.h"
 #include "view/check/naming.h"
 #include "view/check/rises.h"
@@ -318,7 +320,10 @@ tally_status tally_check_run(tally_reader *reader, const char *path, tally_check
     tally_stragglers_report(&found.stragglers, checkup->choice, found.problems);
     report_stalls(&found, checkup->stall_seconds > 0 ? checkup->stall_seconds
                                                      : tally_stalls_threshold(&found.stalls));
-    if (strcmp(found.info.format, "runlog") == 0 && !found.problems->ignored[TALLY_PROBLEM_SINK])
+    /* The sinks beside a copy with another name are not its own. */
+    bool has_sinks = strcmp(found.info.format, "runlog") == 0 &&
+                     strcmp(basename(reader->path), TALLY_RUN_LOG_NAME) == 0;
+    if (has_sinks && !found.problems->ignored[TALLY_PROBLEM_SINK])
         report_sinks(&found, path);
     tally_problems_finish(found.problems);
     return found.problems->failed ? tally_fail_memory(error) : TALLY_OK;
