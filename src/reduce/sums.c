@@ -41,28 +41,19 @@ static void free_sums(tally_state *state) {
 /* ---- Adding ---- */
 
 /* Works out what a value adds to each sum, and makes room for that. */
-TALLY_INLINE bool prepare(tally_sums *self, tally_value value, tally_value weight_value,
-                          tally_term terms[TALLY_MAX_SUMS]) {
+static bool prepare(tally_sums *self, tally_value value, tally_value weight_value,
+                    tally_term terms[TALLY_MAX_SUMS]) {
     unsigned reducers = self->state.reducers;
     tally_factor number = tally_factor_of(tally_value_is_finite(value) ? value : tally_int(0));
     tally_factor weight = tally_factor_of(weight_value);
-    if (tally_moment_count(reducers)) {
-        terms[TALLY_WEIGHTS] = tally_term_of(weight);
-        terms[TALLY_PRODUCTS] = tally_term_product(weight, number);
-    }
-    if (reducers & TALLY_STD)
-        terms[TALLY_SQUARES] = tally_term_square(weight, number);
+    terms[TALLY_WEIGHTS] = tally_term_of(weight);
+    terms[TALLY_PRODUCTS] = tally_term_product(weight, number);
+    terms[TALLY_SQUARES] = tally_term_square(weight, number);
     terms[tally_moment_count(reducers)] = tally_term_of(number);
     for (int i = 0; i < sum_count(reducers); i++)
-        if (!tally_sum_is_near(&self->sums[i], terms[i].low, terms[i].count) &&
-            !tally_sum_reserve(&self->sums[i], terms[i].low, terms[i].count))
+        if (!tally_sum_reserve(&self->sums[i], terms[i].low, terms[i].count))
             return false;
     return true;
-}
-
-static bool reserve(tally_state *state, tally_value value, tally_value weight) {
-    tally_term terms[TALLY_MAX_SUMS];
-    return prepare((tally_sums *)state, value, weight, terms);
 }
 
 /* Any value, any weight, and sums in any state. */
@@ -86,19 +77,34 @@ TALLY_INLINE void add_near(tally_sum *sum, tally_term term) {
     tally_sum_add_near(sum, term.words, term.low, term.count, term.negative);
 }
 
-/* A finite value whose terms the near words have room for; else false, with nothing added. */
-TALLY_INLINE bool add_quickly(tally_sum *sums, unsigned reducers, tally_value value,
-                              tally_factor weight) {
+/* Whether the value is finite, and the near words have room for its terms. */
+TALLY_INLINE bool fits_near(const tally_sum *sums, unsigned reducers, tally_value value,
+                            tally_factor weight) {
     if (__builtin_expect(!tally_value_is_finite(value), 0))
         return false;
     int moments = tally_moment_count(reducers);
     tally_factor number = tally_factor_of(value);
-    if ((moments && !(is_near(&sums[TALLY_WEIGHTS], tally_term_of(weight)) &&
-                      is_near(&sums[TALLY_PRODUCTS], tally_term_product(weight, number)))) ||
-        (reducers & TALLY_STD &&
-         !is_near(&sums[TALLY_SQUARES], tally_term_square(weight, number))) ||
-        (reducers & TALLY_SUM && !is_near(&sums[moments], tally_term_of(number))))
+    return (!moments || (is_near(&sums[TALLY_WEIGHTS], tally_term_of(weight)) &&
+                         is_near(&sums[TALLY_PRODUCTS], tally_term_product(weight, number)))) &&
+           (!(reducers & TALLY_STD) ||
+            is_near(&sums[TALLY_SQUARES], tally_term_square(weight, number))) &&
+           (!(reducers & TALLY_SUM) || is_near(&sums[moments], tally_term_of(number)));
+}
+
+static bool reserve(tally_state *state, tally_value value, tally_value weight) {
+    tally_sums *self = (tally_sums *)state;
+    tally_term terms[TALLY_MAX_SUMS];
+    return fits_near(self->sums, state->reducers, value, tally_factor_of(weight)) ||
+           prepare(self, value, weight, terms);
+}
+
+/* False, with nothing added, unless it fits. */
+TALLY_INLINE bool add_quickly(tally_sum *sums, unsigned reducers, tally_value value,
+                              tally_factor weight) {
+    if (!fits_near(sums, reducers, value, weight))
         return false;
+    int moments = tally_moment_count(reducers);
+    tally_factor number = tally_factor_of(value);
     if (moments) {
         add_near(&sums[TALLY_WEIGHTS], tally_term_of(weight));
         add_near(&sums[TALLY_PRODUCTS], tally_term_product(weight, number));
