@@ -4,9 +4,7 @@
 static const char *const BARS[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
 static const double UNUSUAL_SPREAD = 3;
 
-static double spread(const tally_bucket *cell) {
-    return cell->count ? cell->high.value - cell->low.value : 0;
-}
+static double spread(const tally_bucket *cell) { return cell->count ? cell->high - cell->low : 0; }
 
 /* A character can show one value. The mean shows the trend through noise, but where a stretch
  * spreads much wider than its neighbours, its far extreme is a spike, and that is shown. */
@@ -20,7 +18,7 @@ static double shown_value(const tally_bucket *cells, size_t count, size_t index)
         usual = fmin(usual, fmax(spread(cell + 1), spread(cell + 2)));
     if (spread(cell) <= UNUSUAL_SPREAD * usual)
         return mean;
-    return cell->high.value - mean >= mean - cell->low.value ? cell->high.value : cell->low.value;
+    return cell->high - mean >= mean - cell->low ? cell->high : cell->low;
 }
 
 void add_sparkline(tally_buffer *target, const tally_thinning *thinned, size_t width) {
@@ -28,7 +26,7 @@ void add_sparkline(tally_buffer *target, const tally_thinning *thinned, size_t w
     double values[WIDEST_SPARKLINE];
     size_t count = thinned->count < width ? thinned->count : width;
     for (size_t index = 0; index < count; index++)
-        cells[index] = tally_empty_bucket(0);
+        cells[index] = TALLY_EMPTY_BUCKET;
     for (size_t index = 0; count && index < thinned->count; index++)
         tally_bucket_merge(&cells[index * count / thinned->count], &thinned->buckets[index]);
 

@@ -38,7 +38,7 @@ static bool is_needed(const void *context, const char *name) {
 
 static void read_run(drawing *self, const char *path, const char *label) {
     tally_error error;
-    require_ok(tally_board_read_more(self->board, path, label, &error), &error);
+    require_ok(tally_board_read(self->board, path, label, &error), &error);
     tell_loaded_notes(loaded(self, self->board->run_count - 1));
 }
 

@@ -103,8 +103,7 @@ tally_board *start_board(tally_choice choice) {
     enum { BYTES_IN_MEMORY = 32 << 20 };
     tally_board *board;
     tally_error error;
-    require_ok(tally_board_read(NULL, NULL, 0, choice.keeps, choice.context, &board, &error),
-               &error);
+    require_ok(tally_board_new(choice, &board, &error), &error);
     board->shared.spool.budget = BYTES_IN_MEMORY;
     board->shared.progress = on_progress;
     return board;

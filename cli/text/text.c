@@ -42,14 +42,10 @@ void strings_add(strings *list, const char *string) {
     list->items[list->count++] = duplicate(string);
 }
 
-static int by_name(const void *left, const void *right) {
-    return tally_compare_names(*(char *const *)left, *(char *const *)right);
-}
-
 void strings_sort(strings *list) {
     if (!list->count)
         return;
-    qsort(list->items, list->count, sizeof *list->items, by_name);
+    qsort(list->items, list->count, sizeof *list->items, tally_by_name);
     size_t kept = 1;
     for (size_t index = 1; index < list->count; index++) {
         if (strcmp(list->items[kept - 1], list->items[index]) == 0)
@@ -68,7 +64,8 @@ void strings_make_room(strings *list, size_t count) {
 }
 
 bool strings_contain(const strings *list, const char *string) {
-    return list->count && bsearch(&string, list->items, list->count, sizeof *list->items, by_name);
+    return list->count &&
+           bsearch(&string, list->items, list->count, sizeof *list->items, tally_by_name);
 }
 
 void strings_free(strings *list) {

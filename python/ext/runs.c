@@ -240,10 +240,6 @@ static bool on_folder(void *context, const char *folder, int failure) {
     return proceed;
 }
 
-static int by_name(const void *left, const void *right) {
-    return tally_compare_names(*(char *const *)left, *(char *const *)right);
-}
-
 static int find_runs(PyObject *paths, const char *root) {
     TALLY_SCOPED(tally_names_free) tally_names found = {0};
     tally_error error;
@@ -252,8 +248,7 @@ static int find_runs(PyObject *paths, const char *root) {
     PyEval_RestoreThread(thread);
     if (searched != TALLY_OK)
         return ext_raise(&error) ? 0 : -1;
-    if (found.count)
-        qsort((void *)found.texts, found.count, sizeof *found.texts, by_name);
+    tally_order_names(&found);
     int status = 0;
     for (size_t i = 0; status == 0 && i < found.count; i++) {
         const char *path = found.texts[i], *name = path + (strcmp(root, ".") ? strlen(root) : 0);

@@ -12,7 +12,7 @@
  *
  * runs?since=VERSION           The runs that have changed since an earlier answer, or all of them.
  *   {"version", "root": text,
- *    "loading": how many runs have not yet been read to their end once,
+ *    "loading": how many runs have not been read to their end, at first or after a rollback,
  *    "names_version", "settings_version": each changes when the answer of that name does,
  *    "gone": [id],
  *    "runs": [{"id", "name", "version": changes with any of its answers, "loading": bool,
@@ -57,13 +57,14 @@
  *   Each entry is a point that was logged. A curve of more than two points a column is thinned:
  *   each column keeps its least, its greatest and its first that is not finite, and the line its
  *   first and last. So a spike or a NaN shows at any zoom. A run without the series has no curve.
- * With mean_over there are groups, of smoothed values if asked for, and the curves are left out. A
- * curve has the events in the range that concern its run as a whole or its series, and at most the
- * last 50.
+ *   With mean_over there are groups, of smoothed values if asked for, and the curves are left out.
+ *   A curve has the events in the range that concern its run as a whole or its series, and at most
+ *   the last 50.
  *
- * csv?...                      With the parameters of `curves`: every point in the range,
- * unthinned. The columns are run, step, epoch, wall_time, then x if it is none of these, the
- * series' name, and `smoothed` if asked for. It is text/csv, sent as a download.
+ * csv?...                      With the parameters of `curves`: every point in the range.
+ *   The columns are run, step, epoch, wall_time, then x if it is none of these, the series' name,
+ *   and `smoothed` if asked for. It is text/csv, sent as a download. A run that grows meanwhile has
+ *   the points that it had when its first line was made.
  *
  * run?run=ID                   All about one run.
  *   The members that it has in `runs`, and "path", "notes": [text], "config": [{"key", "value"}],
@@ -73,8 +74,8 @@
  *   {"problems": [{"kind", "name", "step", "rank", "message"}]}
  *
  * attachments?runs=RUNS&name=NAME         The attachments of that name, without their contents.
- *   {"runs": [{"run": id, "kind", "step": [number], "wall_time": [time], "rank": [number or
- * null]}]}
+ *   {"runs": [{"run": id, "kind", "step": [number], "wall_time": [time],
+ *              "rank": [number or null]}]}
  *
  * contents?run=ID&name=NAME&items=LIST    LIST has at most 500 places in those lists, as in RUNS.
  *   {"items": [{"item": its place, "step", "rank", "kind", and by kind

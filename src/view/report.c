@@ -107,7 +107,7 @@ static tally_status begin(tally_report *report, tally_error *error) {
     tally_json_string(document, "x", report->axis);
     tally_json_string(document, "mean_over", report->mean_over);
     tally_json_open(document, "runs", '[');
-    return tally_board_read(NULL, NULL, 0, is_needed, report, &report->board, error);
+    return tally_board_new((tally_choice){is_needed, report}, &report->board, error);
 }
 
 tally_status tally_report_add(tally_report *report, const char *path, const char *name,
@@ -118,7 +118,7 @@ tally_status tally_report_add(tally_report *report, const char *path, const char
     size_t place = report->board->run_count;
     size_t end = document->text.length + curve_bytes(report) / report->run_count;
     tally_phrase id = tally_phrased("%zu", place);
-    TALLY_TRY(tally_board_read_more(report->board, path, name, error));
+    TALLY_TRY(tally_board_read(report->board, path, name, error));
     tally_loaded_run *loaded = report->board->runs[place]->loader.loaded;
     *run = loaded;
     tally_json_open(document, NULL, '{');

@@ -12,12 +12,16 @@ static bool drop_part(void *context, const void *bytes, size_t count) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const uint8_t *run = memchr(data, '\n', size);
-    if (!run++)
+    if (!run)
         return 0;
-    char *path = (char *)fuzz_file("run", run, size - (size_t)(run - data));
+    run++;
+    const char *path = fuzz_file("run", run, size - (size_t)(run - data));
     tally_board *board;
-    if (tally_board_read((char *[]){path, path}, (char *[]){"a", "b"}, 2, NULL, NULL, &board, NULL))
+    require(tally_board_new((tally_choice){0}, &board, NULL) == TALLY_OK);
+    if (tally_board_read(board, path, "a", NULL) || tally_board_read(board, path, "b", NULL)) {
+        tally_board_free(board);
         return 0;
+    }
     char *line = strndup((const char *)data, (size_t)(run - data - 1));
     char *rest = line, *route = strsep(&rest, " ");
     tally_parameter given[MOST_PARAMETERS];

@@ -142,12 +142,13 @@ tally_status tally_answer_contents(tally_request *request, tally_error *error) {
     for (size_t place = 0; status == TALLY_OK && place < count; place++) {
         if (!chosen[place])
             continue;
-        if (given++ == MOST_ITEMS || request->document.text.length > MOST_BYTES)
+        if (++given <= MOST_ITEMS)
+            status = add_item(request, name, place, error);
+        /* One alone is always given, since nobody can ask for less. */
+        if (given > MOST_ITEMS || (given > 1 && request->document.text.length > MOST_BYTES))
             status = tally_fail(error, TALLY_INVALID,
                                 "one answer holds %d items or %d MiB at most; ask for fewer",
                                 MOST_ITEMS, MOST_BYTES >> 20);
-        else
-            status = add_item(request, name, place, error);
     }
     tally_json_close(&request->document, ']');
     free(chosen);

@@ -22,9 +22,8 @@ static void put_header(tally_buffer *out, const tally_curve_options *options) {
 }
 
 static void put_cell(tally_buffer *out, double number) {
-    bool is_whole = fabs(number) < 0x1p53 && number == (double)(int64_t)number;
     tally_put_u8(out, ',');
-    tally_put_value_text(out, is_whole ? tally_int((int64_t)number) : tally_float(number));
+    tally_put_value_text(out, tally_stored_value(number));
 }
 
 static void put_block(tally_buffer *out, const char *run, const tally_curve_options *options,
@@ -52,14 +51,30 @@ static void put_block(tally_buffer *out, const char *run, const tally_curve_opti
     }
 }
 
-static tally_status next_block(tally_board_run *entry, tally_series_cursor *cursor,
-                               uint64_t *generation, tally_error *error) {
+/* How far the download of one run has come. */
+typedef struct download {
+    uint64_t generation;
+    size_t points_left;
+} download;
+
+/* It ends with the points that the run had at first. The last segment may grow after it has been
+ * sent, so to go on to the next would leave a gap. */
+static tally_status next_block(tally_board_run *entry, tally_series_cursor *cursor, download *state,
+                               tally_error *error) {
     TALLY_LOOK_AT(&entry->loader, run);
-    if (cursor->block.next_segment && *generation != entry->loader.generation)
+    if (!cursor->block.next_segment) {
+        const tally_series_summary *summary =
+            tally_store_summary(&run->live, tally_loaded_series(run, cursor->name));
+        *state = (download){entry->loader.generation, summary ? (size_t)summary->count : 0};
+    } else if (state->generation != entry->loader.generation) {
         return tally_fail(error, TALLY_BUSY, "%s was rolled back meanwhile; ask again",
                           entry->name);
-    *generation = entry->loader.generation;
-    return tally_series_cursor_next(cursor, run, error);
+    }
+    TALLY_TRY(tally_series_cursor_next(cursor, run, error));
+    if (cursor->block.values.count > state->points_left)
+        cursor->block.values.count = state->points_left;
+    state->points_left -= cursor->block.values.count;
+    return TALLY_OK;
 }
 
 static tally_status flush(tally_buffer *out, tally_sender *send, void *context,
@@ -86,12 +101,12 @@ tally_status tally_answer_csv(tally_request *request, tally_sender *send, void *
                                       .row_columns =
                                           1 << TALLY_STEPS | 1 << TALLY_EPOCHS | 1 << TALLY_TIMES};
         tally_average average = {0};
-        uint64_t generation = 0;
+        download state = {0};
         do {
-            TALLY_TRY(next_block(request->runs[index], &cursor, &generation, error));
+            TALLY_TRY(next_block(request->runs[index], &cursor, &state, error));
             put_block(&out, request->runs[index]->name, &options, &cursor, &average);
             TALLY_TRY(flush(&out, send, context, error));
-        } while (cursor.block.values.count);
+        } while (state.points_left);
     }
     return flush(&out, send, context, error);
 }

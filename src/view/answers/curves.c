@@ -76,10 +76,8 @@ static tally_status settle_range(chart *self, tally_error *error) {
 
 /* ---- Lines ---- */
 
-/* A whole number goes without its ".0". */
 static void add_number(tally_json *document, const char *key, double number) {
-    bool is_whole = fabs(number) < 0x1p53 && number == (double)(int64_t)number;
-    tally_json_value(document, key, is_whole ? tally_int((int64_t)number) : tally_float(number));
+    tally_json_value(document, key, tally_stored_value(number));
 }
 
 /* One field of each struct in an array. */

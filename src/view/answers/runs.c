@@ -47,7 +47,8 @@ static void add_run(tally_request *request, tally_board_run *entry, tally_run_st
     tally_json_int(document, "rows", run->row_count);
     tally_json_optional(document, "step", run->row_count, tally_int(run->last_step));
     tally_json_optional(document, "epoch", run->row_count, tally_int(run->last_epoch));
-    tally_json_time(document, "started", run->start_time);
+    tally_json_time(document, "started",
+                    isnan(run->start_time) ? run->first_time : run->start_time);
     tally_json_time(document, "updated", run->update_time);
     tally_json_int(document, "superseded", run->superseded_count);
     tally_json_int(document, "events", (int64_t)run->event_count);
@@ -118,15 +119,6 @@ static bool gather_names(tally_loader *loader, tally_names *series, tally_names 
     return fits;
 }
 
-static int by_name(const void *left, const void *right) {
-    return tally_compare_names(*(char *const *)left, *(char *const *)right);
-}
-
-static void sort_names(tally_names *names) {
-    if (names->count)
-        qsort((void *)names->texts, names->count, sizeof *names->texts, by_name);
-}
-
 tally_status tally_answer_names(tally_request *request, tally_error *error) {
     tally_json *document = &request->document;
     TALLY_TRY(tally_request_runs(request, error));
@@ -135,8 +127,8 @@ tally_status tally_answer_names(tally_request *request, tally_error *error) {
     for (size_t index = 0; index < request->run_count; index++)
         if (!gather_names(&request->runs[index]->loader, &series, &attachments))
             return tally_fail_memory(error);
-    sort_names(&series);
-    sort_names(&attachments);
+    tally_order_names(&series);
+    tally_order_names(&attachments);
     tally_json_open(document, "series", '[');
     for (size_t index = 0; index < series.count; index++)
         tally_json_string(document, NULL, series.texts[index]);

@@ -103,12 +103,13 @@ static uint64_t stamp_of(const char *path) {
 /* Gives the pause before its next turn. */
 static double take_turn(tally_board_run *run, tally_batches *batches, tally_turn *turn) {
     double start = tally_steady_time();
-    uint64_t stamp = run->loader.reader ? 0 : stamp_of(run->path);
-    if (stamp == run->stamp && start < run->retry_time)
-        return QUIET_PAUSE;
-    run->retry_time = 0;
-    if (tally_loader_read(&run->loader, batches, TURN, turn, NULL) != TALLY_OK) {
+    if (!run->loader.reader) {
+        uint64_t stamp = stamp_of(run->path);
+        if (stamp == run->stamp && start < run->retry_time)
+            return QUIET_PAUSE;
         run->stamp = stamp;
+    }
+    if (tally_loader_read(&run->loader, batches, TURN, turn, NULL) != TALLY_OK) {
         run->retry_time = start + RETRY_PAUSE;
         turn->reached_end = true;
         return fmax(LIVELY_PAUSE, PAUSE_FACTOR * (tally_steady_time() - start));
@@ -127,7 +128,7 @@ static void serve_run(tally_board *board, tally_board_run *run, tally_batches *b
     board->busy_count++;
     board->last_turn_time = tally_steady_time();
     pthread_mutex_unlock(&board->lock);
-    tally_turn turn = {.news = is_found ? 0 : TALLY_ALL_NEW};
+    tally_turn turn = {.news = is_found ? 0 : TALLY_ALL_NEW, .is_afresh = !is_found};
     double pause = is_found ? take_turn(run, batches, &turn) : 0, due = tally_steady_time() + pause;
     if (!is_found) {
         tally_loader_empty(&run->loader);
@@ -140,7 +141,7 @@ static void serve_run(tally_board *board, tally_board_run *run, tally_batches *b
     run->due = pause > 0 ? ceil(due / LIVELY_PAUSE) * LIVELY_PAUSE : due;
     if (run->standing.loading && turn.reached_end)
         turn.news |= TALLY_NEW_CONTENT;
-    run->standing.loading = !is_found || (run->standing.loading && !turn.reached_end);
+    run->standing.loading = !turn.reached_end && (run->standing.loading || turn.is_afresh);
     run->standing.gone = !is_found;
     tell_news(board, run, turn.news);
 }
@@ -197,10 +198,6 @@ static const char *name_below(const char *root, const char *path) {
     return *rest ? rest + (*rest == '/') : strrchr(root, '/') + 1;
 }
 
-static int by_name(const void *left, const void *right) {
-    return tally_compare_names(*(char *const *)left, *(char *const *)right);
-}
-
 /* Only the searching thread adds runs and paths, so it may look at them without the lock. */
 static tally_status search(tally_board *board, tally_error *error) {
     const char *root = board->shared.root;
@@ -216,8 +213,7 @@ static tally_status search(tally_board *board, tally_error *error) {
             tally_names_add(&fresh, path, strlen(path)) == TALLY_NO_NAME)
             return tally_fail_memory(error);
     }
-    if (fresh.count)
-        qsort((void *)fresh.texts, fresh.count, sizeof *fresh.texts, by_name);
+    tally_order_names(&fresh);
     TALLY_HOLD(&board->lock);
     for (size_t index = 0; index < fresh.count && status == TALLY_OK; index++) {
         const char *path = fresh.texts[index];
@@ -261,23 +257,16 @@ static void *keep_searching(void *context) {
 
 /* ---- Boards ---- */
 
-static tally_board *new_board(void) {
-    tally_board *board = calloc(1, sizeof *board);
-    if (board) {
-        tally_spool_init(&board->shared.spool, BYTES_IN_MEMORY);
-        pthread_mutex_init(&board->lock, NULL);
-        tally_condition_init(&board->work);
-        tally_condition_init(&board->pause);
-    }
-    return board;
-}
-
-static tally_status conclude(tally_status status, tally_board **board) {
-    if (status != TALLY_OK) {
-        tally_board_free(*board);
-        *board = NULL;
-    }
-    return status;
+tally_status tally_board_new(tally_choice choice, tally_board **board, tally_error *error) {
+    tally_board *self = *board = calloc(1, sizeof *self);
+    if (!self)
+        return tally_fail_memory(error);
+    self->shared.choice = choice;
+    tally_spool_init(&self->shared.spool, BYTES_IN_MEMORY);
+    pthread_mutex_init(&self->lock, NULL);
+    tally_condition_init(&self->work);
+    tally_condition_init(&self->pause);
+    return TALLY_OK;
 }
 
 static tally_status start_watching(tally_board *board, const char *root, tally_error *error) {
@@ -297,12 +286,17 @@ static tally_status start_watching(tally_board *board, const char *root, tally_e
 }
 
 tally_status tally_board_watch(const char *root, tally_board **board, tally_error *error) {
-    *board = new_board();
-    return *board ? conclude(start_watching(*board, root, error), board) : tally_fail_memory(error);
+    TALLY_TRY(tally_board_new((tally_choice){0}, board, error));
+    tally_status status = start_watching(*board, root, error);
+    if (status != TALLY_OK) {
+        tally_board_free(*board);
+        *board = NULL;
+    }
+    return status;
 }
 
-tally_status tally_board_read_more(tally_board *board, const char *path, const char *name,
-                                   tally_error *error) {
+tally_status tally_board_read(tally_board *board, const char *path, const char *name,
+                              tally_error *error) {
     TALLY_SCOPED(tally_batches_free) tally_batches batches = {0};
     tally_board_run *run = add_run(board, path, name);
     if (!run)
@@ -312,19 +306,6 @@ tally_status tally_board_read_more(tally_board *board, const char *path, const c
     run->standing.loading = false;
     tell_news(board, run, turn.news);
     return TALLY_OK;
-}
-
-tally_status tally_board_read(char *const *paths, char *const *names, size_t count,
-                              bool (*keeps)(const void *context, const char *name),
-                              const void *context, tally_board **board, tally_error *error) {
-    *board = new_board();
-    if (!*board)
-        return tally_fail_memory(error);
-    (*board)->shared.choice = (tally_choice){keeps, context};
-    tally_status status = TALLY_OK;
-    for (size_t index = 0; index < count && status == TALLY_OK; index++)
-        status = tally_board_read_more(*board, paths[index], names[index], error);
-    return conclude(status, board);
 }
 
 void tally_board_free(tally_board *board) {

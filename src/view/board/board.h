@@ -9,7 +9,7 @@ enum { TALLY_MOST_WORKERS = 32 };
 /* What may change under the board's lock alone. */
 typedef struct tally_run_standing {
     int64_t version;
-    bool loading; /* It has not been read to its end once. */
+    bool loading; /* It has not been read to its end since it was last begun. */
     bool gone;
     char run_id[TALLY_RUN_ID_SIZE], parent_id[TALLY_RUN_ID_SIZE]; /* Empty for none. */
 } tally_run_standing;
@@ -26,7 +26,8 @@ typedef struct tally_board_run {
     bool is_busy;  /* A worker has it. */
     double due;    /* When it has its next turn. */
 
-    /* Its worker's. After a failure: its files' sizes and times, and when to try even so. */
+    /* Its worker's. Its files' sizes and times when it was last begun. After a failure it is left
+     * alone until they change, or until `retry_time`. */
     uint64_t stamp;
     double retry_time;
 } tally_board_run;
@@ -49,15 +50,11 @@ typedef struct tally_board {
 /* For the server: finds the runs under `root`, and reads and follows them on threads of its own. It
  * reads no file that a link puts outside the root. */
 tally_status tally_board_watch(const char *root, tally_board **board, tally_error *error);
-/* For a report or a chart: has read these runs when it returns, and they then stay as they are.
- * Their ids are their places. `keeps` chooses the series and attachments by name; NULL keeps all.
- */
-tally_status tally_board_read(char *const *paths, char *const *names, size_t count,
-                              bool (*keeps)(const void *context, const char *name),
-                              const void *context, tally_board **board, tally_error *error);
-/* Reads one more run into such a board, while nobody looks at it. */
-tally_status tally_board_read_more(tally_board *board, const char *path, const char *name,
-                                   tally_error *error);
+/* For a report or a chart: an empty board, which will keep the chosen series and attachments. */
+tally_status tally_board_new(tally_choice choice, tally_board **board, tally_error *error);
+/* Reads a run whole into such a board, while nobody looks at it. Its id is its place. */
+tally_status tally_board_read(tally_board *board, const char *path, const char *name,
+                              tally_error *error);
 /* Takes NULL. */
 void tally_board_free(tally_board *board);
 

@@ -247,6 +247,7 @@ tally_status tally_loader_read(tally_loader *loader, tally_batches *batches, dou
     if (loader->filling != loader->loaded) {
         show_filling(loader);
         turn->news = TALLY_ALL_NEW;
+        turn->is_afresh = true;
     } else if (name_count(loader->loaded) != names_before) {
         turn->news |= TALLY_NEW_NAMES;
     }

@@ -46,7 +46,8 @@ typedef struct tally_batches {
 void tally_batches_free(tally_batches *batches);
 
 typedef struct tally_turn {
-    unsigned news; /* TALLY_NEW_ bits. */
+    unsigned news;  /* TALLY_NEW_ bits. */
+    bool is_afresh; /* The run was begun anew, and the old one is gone. */
     bool reached_end;
 } tally_turn;
 

@@ -7,6 +7,8 @@
 #ifndef TALLY_VIEW_BOARD_STORE_H
 #define TALLY_VIEW_BOARD_STORE_H
 
+#include <math.h>
+
 #include "view/board/spool.h"
 #include "view/runs/summary.h"
 
@@ -20,6 +22,12 @@ enum {
 
 static inline size_t tally_values_column(size_t series) { return TALLY_ROW_COLUMNS + 2 * series; }
 static inline size_t tally_rows_column(size_t series) { return tally_values_column(series) + 1; }
+
+/* A store has only doubles, so a whole one is taken for an int, and goes without its ".0". */
+static inline tally_value tally_stored_value(double number) {
+    bool is_whole = fabs(number) < 0x1p53 && number == (double)(int64_t)number;
+    return is_whole ? tally_int((int64_t)number) : tally_float(number);
+}
 
 /* All zeros is empty. Its owner frees `items`. */
 typedef struct tally_doubles {

@@ -83,9 +83,8 @@ static bool add_row(tally_overview *seen, const tally_row *row) {
         tally_series_overview *series = &seen->series[point->series];
         if (!series->chosen)
             continue;
-        int64_t place = seen->options.shape_by_step ? row->step : series->summary.count;
         if (seen->options.buckets &&
-            !tally_thinning_add(&series->shape, place, tally_to_double(point->value)))
+            !tally_thinning_add(&series->shape, tally_to_double(point->value)))
             return false;
         tally_summarize(&series->summary, row->step, &point->value);
     }

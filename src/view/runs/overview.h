@@ -30,7 +30,6 @@ typedef struct tally_overview_options {
     /* The buckets of each series' shape: 0 for no shapes. With many series each gets fewer, to stay
      * within `total_buckets`. */
     size_t buckets, total_buckets;
-    bool shape_by_step; /* Else by the points' order. */
 } tally_overview_options;
 
 typedef struct tally_overview {

@@ -44,9 +44,13 @@ static void try_answers(const char *dir, const void *argument, outcome *found) {
     tally_error error;
     tally_board *board;
     act_as(0);
-    if (!went_well(found, tally_board_read(paths, paths, 3, keeps_all, NULL, &board, &error),
-                   &error))
+    tally_status status = tally_board_new((tally_choice){keeps_all, NULL}, &board, &error);
+    for (size_t index = 0; index < 3 && status == TALLY_OK; index++)
+        status = tally_board_read(board, paths[index], paths[index], &error);
+    if (!went_well(found, status, &error)) {
+        tally_board_free(board);
         return;
+    }
     const tally_loaded_run *first = board->runs[0]->loader.loaded;
     const char *name = first->names.texts[0];
     for (size_t index = 0; index < sizeof ROUTES / sizeof *ROUTES; index++)

@@ -87,3 +87,26 @@ def test_superseded_points_are_given_on_request_and_marked(tmp_path, write):
         assert list(np.asarray(loss.values)[np.asarray(loss.superseded)]) == [30, 40]
         assert list(whole.to_pandas().query("superseded")["loss"]) == [30, 40]
         assert pa.table(whole)["superseded"].to_pylist() == flags
+
+
+def test_superseded_histograms_and_media_are_given_on_request_and_marked(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        for value in [5, 30, 4]:
+            if value == 4:
+                run.rewind(1)
+            run.log("weights", value, reduce="histogram")
+            run.log_text("sample", str(value))
+            run.commit()
+    plain, whole = steptally.read(tmp_path), steptally.read(tmp_path, superseded=True)
+    assert [each["sum"] for each in plain.histograms["weights"]] == [5, 4]
+    assert "superseded" not in {**plain.histograms["weights"][0], **plain.media["sample"][0]}
+    assert [
+        (
+            histogram["step"],
+            histogram["sum"],
+            histogram["superseded"],
+            text["text"],
+            text["superseded"],
+        )
+        for histogram, text in zip(whole.histograms["weights"], whole.media["sample"])
+    ] == [(0, 5, False, "5", False), (1, 30, True, "30", True), (1, 4, False, "4", False)]

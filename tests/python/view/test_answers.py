@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -79,6 +80,7 @@ def ids(server, prefix):
 def test_the_table_has_status_settings_and_best_values(server):
     runs = server.runs()
     assert [runs["long"][key] for key in ("format", "rows", "step")] == ["csv", STEPS, STEPS - 1]
+    assert runs["long"]["started"] == 1.7e9
     assert runs["sweep/1-2"]["status"] == "finished"
     sweep = ids(server, "sweep")
     assert server.ask("names", runs=sweep) == {"series": ["acc"], "attachments": []}
@@ -229,6 +231,55 @@ def test_attachments_are_listed_and_fetched(server):
     assert (image["step"], image["type"], image["caption"]) == (502, "image/png", "grey")
     pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(image["data"]))))
     assert pixels.tolist() == [[200] * 3] * 2
+
+
+def test_attachments_of_event_files_are_listed_and_fetched(tmp_path):
+    from PIL import Image
+    from tensorboardX import SummaryWriter
+
+    pixels = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+    with SummaryWriter(str(tmp_path)) as writer:
+        for step in (4, 9):
+            writer.add_histogram("weights", np.arange(4.0) + step, step)
+            writer.add_text("sample", f"step {step}", step)
+            writer.add_image("picture", pixels + step, step, dataformats="HWC")
+    with serving(tmp_path) as server:
+        last = {}
+        for listed in server.ask("names")["attachments"]:
+            (run,) = server.ask("attachments", name=listed["name"])["runs"]
+            assert (run["kind"], run["step"]) == (listed["kind"], [4, 9])
+            (last[run["kind"]],) = server.ask("contents", run=0, name=listed["name"], items=1)[
+                "items"
+            ]
+    assert [last["histogram"][key] for key in ("count", "min", "max", "sum")] == [4, 9, 12, 42]
+    assert last["text"]["text"] == "step 9"
+    image = Image.open(io.BytesIO(base64.b64decode(last["image"]["data"])))
+    np.testing.assert_array_equal(image, pixels + 9)
+
+
+def test_an_answer_stops_at_64_mib_of_attachments(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        for _ in range(65):
+            run.log_text("long", "x" * (2**20 - 100))
+            run.commit()
+    with serving(tmp_path) as server:
+        assert len(server.ask("contents", run=0, name="long", items="1-64")["items"]) == 64
+        refusal = server.fetch("contents", run=0, name="long", items="0-64")
+    assert (refusal.status, b"64 MiB at most" in refusal.body) == (400, True)
+
+
+def test_many_runs_share_100_000_columns(tmp_path):
+    table = write_table(tmp_path / "0" / "metrics.csv", loss=[0, 1] * 10_000)
+    for copy in range(1, 11):
+        shutil.copytree(table.parent, tmp_path / str(copy))
+    with serving(tmp_path) as server:
+        ten, eleven = (
+            server.ask("curves", runs=runs, name="loss", width=10_000)["curves"]
+            for runs in ("0-9", "0-10")
+        )
+    assert [len(curve["x"]) for curve in ten] == [20_000] * 10
+    # Each column has its least and its greatest, and the line also its last point.
+    assert [len(curve["x"]) // 2 for curve in eleven] == [100_000 // 11] * 11
 
 
 def test_csv_has_every_point_in_the_range(server):

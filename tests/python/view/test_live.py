@@ -1,9 +1,11 @@
 """The server follows runs of every format as they are written, rolled back and replaced."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -133,6 +135,41 @@ def test_a_run_may_be_replaced_removed_and_mended(server, root):
     shutil.copy(other / "run.tally", root / "r")
     expect(server, "r", [2, 3])
     assert server.runs()["r"]["error"] is None
+
+
+def test_a_long_run_that_fails_late_is_left_alone_until_it_changes(tmp_path):
+    rows = 2_000_000  # For more than one turn.
+    (tmp_path / "metrics.csv").write_bytes(b"step,loss\n" + b"0,1\n" * rows + b"0.5,1\n")
+    with serving(tmp_path) as server:
+        before = server.ask("runs")
+        assert "is not a whole number" in before["runs"][0]["error"]
+        bytes_before = server.bytes_read()
+        time.sleep(3.5)  # Past the pause after a turn that fails.
+        assert server.bytes_read() - bytes_before < rows
+        assert server.ask("runs") == before
+        write_table(tmp_path / "metrics.csv", loss=[7])
+        expect(server, tmp_path.name, [7])
+
+
+def test_a_download_has_no_gap_when_its_run_grows_meanwhile(tmp_path):
+    board, parts = steptally._core._Board(str(tmp_path)), []
+
+    def wait_for(rows):
+        eventually(
+            lambda: [r["rows"] for r in json.loads(board.answer("runs", []))["runs"]], [rows]
+        )
+
+    def send(part):
+        parts.append(part)
+        if len(parts) == 1:
+            log_steps(run, range(3, 40_000))  # Fills the first segment, and starts another.
+            wait_for(40_000)
+
+    with steptally.Run(tmp_path / "log") as run:
+        log_steps(run, range(3))
+        wait_for(3)
+        board.csv([("name", "loss")], send)
+    assert [int(line.split(b",")[1]) for line in b"".join(parts).splitlines()[1:]] == [0, 1, 2]
 
 
 def test_only_new_bytes_are_read_and_no_file_stays_open(tmp_path):
