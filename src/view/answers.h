@@ -19,6 +19,7 @@
  *              "format", "run_id", "status": "running", "finished", "failed", "exited", "killed" or
  *              "unknown", "error": why it cannot be read, "rows", "step", "epoch", "started",
  *              "updated", "superseded": how many rows, "events": how many,
+ *              "damaged": bool, whether parts of it were left out,
  *              "parent": {"run_id", "step", and if it is served "id" and its name as "path"}}]}
  *
  * names?runs=RUNS              What any of the runs has logged, each list in order of name.

@@ -68,15 +68,18 @@ function makeRow(run, columns) {
   Object.assign(name, { className: "name", title: spelled(run.name) });
   only.className = "only";
   const cells = columns.slice(1).map((one) => element(one.isNumber ? "td.number" : "td", {}));
-  const row = element("tr", {}, element("td", {}, element("div", {}, box, name, only)), cells);
+  const damage = element("span.damage.bad", { title: "Parts of this run cannot be read" });
+  const first = element("td", {}, element("div", {}, box, name, damage, only));
+  const row = element("tr", {}, first, cells);
   row.onpointerenter = row.onpointerleave = ({ type }) => {
     pointedRun = type === "pointerenter" ? run : null;
     changed();
   };
-  return { row, box, cells, controls: [box, name, only] };
+  return { row, box, damage, cells, controls: [box, name, only] };
 }
 
-function updateRow({ row, box, cells }, run, columns) {
+function updateRow({ row, box, damage, cells }, run, columns) {
+  setText(damage, run.damaged ? "damaged" : "");
   box.checked = run.isChosen;
   box.style.accentColor = (view.mean && run.groupColor) || run.color;
   row.classList.toggle("undrawn", !run.isDrawn);

@@ -44,6 +44,7 @@ static void add_run(tally_request *request, tally_board_run *entry, tally_run_st
     add_text(document, "run_id", run->run_id);
     tally_json_string(document, "status", tally_run_state_name(run->state));
     tally_json_string(document, "error", run->failure);
+    tally_json_bool(document, "damaged", run->is_damaged);
     tally_json_int(document, "rows", run->row_count);
     tally_json_optional(document, "step", run->row_count, tally_int(run->last_step));
     tally_json_optional(document, "epoch", run->row_count, tally_int(run->last_epoch));

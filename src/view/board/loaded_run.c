@@ -84,8 +84,11 @@ static bool has_config(const tally_loaded_run *run, const tally_run_info *info) 
 
 static bool keep_notes(tally_loaded_run *run, const tally_run_info *info, unsigned *news) {
     tally_buffer notes = {0};
-    for (size_t index = 0; index < info->note_count; index++)
+    run->is_damaged = false;
+    for (size_t index = 0; index < info->note_count; index++) {
         tally_put_bytes(&notes, info->notes[index].message, strlen(info->notes[index].message) + 1);
+        run->is_damaged |= strcmp(info->notes[index].kind, "damage") == 0;
+    }
     if (notes.failed) {
         tally_buffer_free(&notes);
         return false;

@@ -42,6 +42,7 @@ typedef struct tally_loaded_run {
     double start_time, update_time;
     tally_config config;
     tally_buffer notes; /* Their messages, each with its NUL. */
+    bool is_damaged;    /* One of them tells of damage. */
     char *failure;      /* Why it cannot be read, or read on; else NULL. */
 } tally_loaded_run;
 

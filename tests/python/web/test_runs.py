@@ -103,3 +103,15 @@ def test_a_spike_in_one_seed_shows_in_the_mean(browser, publish, command, tmp_pa
     assert top["y"] < browser.place(CHART, down=0.1)["y"]
     browser.hover(top)
     assert float(readings(browser)[0][1].replace(",", "")) == pytest.approx(2345, abs=20)
+
+
+def test_a_damaged_run_is_drawn_and_marked(browser, publish, command, tmp_path):
+    for name in ("hurt", "sound"):
+        write_run(tmp_path / name, [{"loss": step} for step in range(300)])
+    with (tmp_path / "hurt" / "run.tally").open("r+b") as log:
+        log.seek(2000)
+        log.write(b"x" * 50)
+    browser.open(publish(tmp_path, command))
+    browser.until(lambda: described(browser), [[2, 0, 299, 0, 299]])
+    assert browser.texts("#runs .damage") == ["damaged"]
+    assert browser.texts("#runs tr:has(.damage:not(:empty)) .name") == ["hurt"]
