@@ -45,7 +45,7 @@ def device_with_events(given: Any) -> Any:
     device = torch.device(given)
     if device.type == "cpu":
         return None
-    runtime = getattr(torch, device.type, None)
+    runtime: Any = getattr(torch, device.type, None)
     if hasattr(runtime, "is_available") and not runtime.is_available():
         raise ValueError(f"torch has no {device.type} device here; give that of your tensors")
     if not hasattr(runtime, "Event"):
