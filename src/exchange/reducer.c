@@ -141,6 +141,8 @@ static tally_status finish_row(const receiver *to, tally_period period, tally_er
     if (to->take)
         return form_row(to, period, period == TALLY_PERIOD_EPOCH ? seconds.epoch : seconds.step,
                         error);
+    if (!to->batch)
+        return tally_fail(error, TALLY_INVALID, "only a batch can keep its rows");
     to->batch->seconds = seconds.step;
     tally_section_encode(&reducer->section, &to->scope->catalog, 0, &to->batch->rows);
     tally_section_clear(&reducer->section, &to->scope->catalog, false);
