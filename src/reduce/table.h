@@ -41,14 +41,14 @@ struct tally_metric {
     tally_metric_options options; /* It owns their quantiles. */
     uint32_t number;              /* In the table's names. */
     uint32_t reference;           /* How frames refer to it, or TALLY_UNDECLARED. */
-    uint32_t machine;      /* If not 0, which machine it measures: other ranks may do so too. */
-    uint8_t field;         /* A tally_field if it stands for one, else 0. */
-    uint8_t met;           /* A tally_met, since the last commit, if it is to be told. */
-    bool met_told;         /* One is enough, unless the metric raises. */
-    bool used;             /* It has had a value. */
-    bool has_more_windows; /* A value goes into more than one: a rate's, or an epoch's apart. */
-    bool is_rate_of_other;
-    bool restored; /* A saved state made it, so the first definition sets `prog_bar`. */
+    uint32_t machine;          /* If not 0, which machine it measures: other ranks may do so too. */
+    uint8_t field;             /* A tally_field if it stands for one, else 0. */
+    uint8_t met;               /* A tally_met, since the last commit, if it is to be told. */
+    bool met_told : 1;         /* One is enough, unless the metric raises. */
+    bool used : 1;             /* It has had a value. */
+    bool has_more_windows : 1; /* A value goes into more than one: a rate's, or an epoch's apart. */
+    bool is_rate_of_other : 1;
+    bool restored : 1; /* A saved state made it, so the first definition sets `prog_bar`. */
 };
 
 /* Each has room for all metrics, so that logging never allocates. */
