@@ -22,8 +22,8 @@ struct ArrowArrayStream; /* Of Arrow's C stream interface. */
 
 /* ---- Opening ---- */
 
-/* Whether the folder itself holds a run log, event files, metrics.csv, metrics.jsonl or an MLflow
- * run. It goes by the files' names, and reads none of them. */
+/* Whether the folder itself holds a log that docs/reading.md lists. It goes by the files' names,
+ * and reads only the start of one whose name other files have too, such as results.csv. */
 TALLY_API bool tally_is_run(const char *folder);
 
 /* Finds the format, and reads little else. The caller frees `*reader`. TALLY_IO if the path cannot

@@ -39,4 +39,9 @@ extern const tally_format tally_events_format; /* An event file, or a folder of 
 extern const tally_format tally_table_format;  /* A CSV or JSONL file. */
 extern const tally_format tally_mlflow_format; /* A run's folder in MLflow's file store. */
 
+/* Whether the file starts as a table with steps or epochs, as a data set or prose does not. It
+ * fails only for want of memory. `root` is as in the findings. */
+tally_status tally_table_has_axis(const char *path, const char *root, bool *has_axis,
+                                  tally_error *error);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "formats/events/frames.h"
+#include "formats/tools.h"
 #include "history/reader.h"
 #include "runlog/reader.h"
 
@@ -13,25 +14,82 @@ enum { SUGGESTION_DEPTH = 4, SUGGESTION_FOLDERS = 200 };
 
 /* ---- Folders ---- */
 
-static const char *const table_names[] = {"metrics.csv", "metrics.jsonl"};
-
-static bool holds(const char *folder, const char *name, mode_t type) {
+/* A file, or a folder if the path ends in "/". */
+static bool holds(const char *folder, const char *name) {
     char path[PATH_MAX];
     struct stat file;
     return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path &&
-           stat(path, &file) == 0 && (file.st_mode & S_IFMT) == type;
+           stat(path, &file) == 0 && (S_ISREG(file.st_mode) || name[strlen(name) - 1] == '/');
 }
 
-static bool is_mlflow_run(const char *folder) {
-    return holds(folder, "metrics", S_IFDIR) &&
-           (holds(folder, "meta.yaml", S_IFREG) || holds(folder, "params", S_IFDIR));
+static bool holds_any(const char *folder, const tally_words names) {
+    while (*names && !holds(folder, *names))
+        names++;
+    return *names;
 }
 
-static const char *usual_table_in(const char *folder) {
-    for (size_t i = 0; i < sizeof table_names / sizeof *table_names; i++)
-        if (holds(folder, table_names[i], S_IFREG))
-            return table_names[i];
-    return NULL;
+static bool is_any_tools_log(const char *name) {
+    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
+        for (const char *const *log = tool->logs; *log; log++)
+            if (tally_fits_log(name, *log))
+                return true;
+    return false;
+}
+
+typedef struct found_log {
+    const tally_tool *tool; /* NULL if none was found. */
+    const char *pattern;
+    const char *name;
+} found_log;
+
+/* The best of the logs in a folder. */
+typedef struct folder_logs {
+    const char *folder;
+    const char *root;
+    size_t wanted;
+    size_t count;
+    found_log best[2];
+    tally_names names; /* Those in the folder that some tool gives its log. */
+} folder_logs;
+
+static void free_logs(folder_logs *logs) { tally_names_free(&logs->names); }
+
+/* The files that one format reads together are one log, and so are a tool's copies of its log. */
+static bool is_same_log(found_log one, found_log other) {
+    return one.name == other.name ||
+           (one.tool == other.tool && (one.tool->format || one.pattern != other.pattern));
+}
+
+static tally_status consider(folder_logs *logs, found_log log, tally_error *error) {
+    if (!tally_fits_log(log.name, log.pattern) || (logs->count && is_same_log(logs->best[0], log)))
+        return TALLY_OK;
+    bool is_log = holds(logs->folder, strchr(log.pattern, '*') ? log.name : log.pattern) &&
+                  (!*log.tool->beside || holds_any(logs->folder, log.tool->beside));
+    if (is_log && log.tool->has_common_name) {
+        TALLY_FREED char *path = tally_path_join(logs->folder, log.name);
+        if (!path)
+            return tally_fail_memory(error);
+        TALLY_TRY(tally_table_has_axis(path, logs->root, &is_log, error));
+    }
+    if (is_log)
+        logs->best[logs->count++] = log;
+    return TALLY_OK;
+}
+
+/* Of the names that fit one pattern the last is the best, since such names start with a date. */
+static tally_status find_logs(folder_logs *logs, tally_error *error) {
+    TALLY_TRY(tally_list_folder(logs->folder, is_any_tools_log, &logs->names, error));
+    tally_names_sort(&logs->names);
+    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
+        for (const char *const *log = tool->logs; *log; log++)
+            for (size_t i = logs->names.count; i-- && logs->count < logs->wanted;)
+                TALLY_TRY(consider(logs, (found_log){tool, *log, logs->names.texts[i]}, error));
+    return TALLY_OK;
+}
+
+bool tally_is_run(const char *folder) {
+    TALLY_SCOPED(free_logs) folder_logs logs = {.folder = folder, .wanted = 1};
+    return holds(folder, TALLY_RUN_LOG_NAME) || (find_logs(&logs, NULL) == TALLY_OK && logs.count);
 }
 
 typedef struct census {
@@ -45,15 +103,6 @@ static tally_status count_file(void *context, const tally_listed *entry, tally_e
     if (S_ISREG(entry->file.st_mode) && !found->count++)
         snprintf(found->first, sizeof found->first, "%s", entry->name);
     return TALLY_OK;
-}
-
-bool tally_is_run(const char *folder) {
-    if (holds(folder, TALLY_RUN_LOG_NAME, S_IFREG) || usual_table_in(folder) ||
-        is_mlflow_run(folder))
-        return true;
-    census events = {0};
-    tally_visit_folder(folder, tally_is_event_file_name, count_file, &events, NULL);
-    return events.count > 0;
 }
 
 static bool is_visible(const char *name) { return *name != '.'; }
@@ -102,33 +151,32 @@ static tally_status refuse_folder(const char *folder, const census *logs, tally_
                       folder);
 }
 
+/* Sets the path of a file in the folder, or that of the folder itself for no name. */
+static tally_status set_path(char **path, const char *folder, const char *name,
+                             tally_error *error) {
+    *path = name ? tally_path_join(folder, name) : strdup(folder);
+    return *path ? TALLY_OK : tally_fail_memory(error);
+}
+
+static tally_status choose_only_file(tally_reader *reader, const char *folder, tally_error *error) {
+    census files = {0};
+    TALLY_TRY(tally_visit_folder(folder, is_log_name, count_file, &files, error));
+    return files.count == 1 ? set_path(&reader->path, folder, files.first, error)
+                            : refuse_folder(folder, &files, error);
+}
+
 /* Sets the format if the folder itself is to be read, and else the path of a file in it. */
 static tally_status choose_in_folder(tally_reader *reader, const char *folder, tally_error *error) {
-    const char *name = NULL, *table = usual_table_in(folder);
-    census events = {0}, logs = {0};
-    if (holds(folder, TALLY_RUN_LOG_NAME, S_IFREG)) {
-        name = TALLY_RUN_LOG_NAME;
-    } else if (is_mlflow_run(folder)) {
-        reader->format = &tally_mlflow_format;
-    } else {
-        TALLY_TRY(tally_visit_folder(folder, tally_is_event_file_name, count_file, &events, error));
-        if (!events.count && !table) {
-            TALLY_TRY(tally_visit_folder(folder, is_log_name, count_file, &logs, error));
-            if (logs.count != 1)
-                return refuse_folder(folder, &logs, error);
-        }
-        if (events.count)
-            reader->format = &tally_events_format;
-        else
-            name = table ? table : logs.first;
-    }
-    reader->path = name ? tally_path_join(folder, name) : strdup(folder);
-    if (!reader->path)
-        return tally_fail_memory(error);
-    if (!events.count || !table)
-        return TALLY_OK;
-    reader->passed_over = tally_path_join(folder, table);
-    return reader->passed_over ? TALLY_OK : tally_fail_memory(error);
+    if (holds(folder, TALLY_RUN_LOG_NAME))
+        return set_path(&reader->path, folder, TALLY_RUN_LOG_NAME, error);
+    TALLY_SCOPED(free_logs) folder_logs logs = {folder, reader->findings.root, .wanted = 2};
+    TALLY_TRY(find_logs(&logs, error));
+    if (!logs.count)
+        return choose_only_file(reader, folder, error);
+    reader->format = logs.best[0].tool->format;
+    TALLY_TRY(set_path(&reader->path, folder, reader->format ? NULL : logs.best[0].name, error));
+    return logs.count > 1 ? set_path(&reader->passed_over, folder, logs.best[1].name, error)
+                          : TALLY_OK;
 }
 
 /* ---- Files ---- */

@@ -186,15 +186,20 @@ static bool starts_as_text(const tally_lines *lines) {
                    count < CHECKED_BYTES ? count : CHECKED_BYTES);
 }
 
-static tally_status open_source(tally_source *source, tally_error *error) {
-    tally_table *self = (tally_table *)source;
-    TALLY_TRY(tally_lines_open(&self->lines, source->path, source->findings, error));
+static tally_status open_records(tally_table *self, tally_error *error) {
+    const tally_source *source = &self->base;
     if (!starts_as_text(&self->lines))
         return tally_fail(error, TALLY_FORMAT, "%s is not a run log, an event file or text",
                           source->path);
     TALLY_TRY(tally_jsonl_open(&self->lines, &self->records, error));
     source->findings->format = self->records ? "jsonl" : "csv";
     return self->records ? TALLY_OK : tally_csv_open(&self->lines, &self->records, error);
+}
+
+static tally_status open_source(tally_source *source, tally_error *error) {
+    tally_table *self = (tally_table *)source;
+    TALLY_TRY(tally_lines_open(&self->lines, source->path, source->findings, error));
+    return open_records(self, error);
 }
 
 static void rest(tally_source *source) { tally_input_rest(&((tally_table *)source)->lines.input); }
@@ -206,3 +211,27 @@ static tally_status wake(tally_source *source, tally_error *error) {
 const tally_format tally_table_format = {
     sizeof(tally_table), open_source, start, next, follow, report, NULL, NULL,
     close_source,        rest,        wake};
+
+/* ---- Telling a log from other files of its name ---- */
+
+/* The file is taken to end with the block that opening has read. */
+static tally_status scan_start(tally_table *self, tally_error *error) {
+    TALLY_TRY(tally_lines_open(&self->lines, self->base.path, self->base.findings, error));
+    self->lines.input.size = self->lines.input.window.length;
+    TALLY_TRY(open_records(self, error));
+    return scan_columns(self, error);
+}
+
+tally_status tally_table_has_axis(const char *path, const char *root, bool *has_axis,
+                                  tally_error *error) {
+    tally_findings findings = {.root = root};
+    tally_table table = {.base = {path, &findings}};
+    tally_status status = scan_start(&table, NULL);
+    const uint32_t *with_role = table.columns.with_role;
+    *has_axis = status == TALLY_OK &&
+                table.records->faults.unreadable.count <= table.columns.lines &&
+                (with_role[TALLY_ROLE_STEP] != TALLY_NO_NAME ||
+                 with_role[TALLY_ROLE_EPOCH] != TALLY_NO_NAME);
+    close_source(&table.base);
+    return status == TALLY_NO_MEMORY ? tally_fail_memory(error) : TALLY_OK;
+}

@@ -1,0 +1,42 @@
+/* What is known of the tools that write training logs: one table, with a line for each. */
+#ifndef TALLY_FORMATS_TOOLS_H
+#define TALLY_FORMATS_TOOLS_H
+
+#include "formats/source.h"
+
+enum { TALLY_MOST_WORDS = 5 };
+
+/* It ends with NULL. */
+typedef const char *tally_words[TALLY_MOST_WORDS + 1];
+
+/* Any field but the name may be left out. */
+typedef struct tally_tool {
+    const char *name;
+
+    /* ---- Its folder ---- */
+    /* Names of its log, the best first. One may have a "*", and a subfolder's ends in "/". */
+    tally_words logs;
+    tally_words beside; /* The folder must also hold one of these paths. */
+    /* Other files have such names too, so this one must start as a table with steps or epochs. */
+    bool has_common_name;
+    /* Reads the whole folder. Without one the log is read, in the format that its content shows. */
+    const tally_format *format;
+    tally_words configs; /* Paths from the log's folder. The first that exists is read. */
+
+    /* ---- Its keys, which count in any table: the best first, and in lower case ----
+     * One that ends in "?" has other meanings too, so its values must bear it out. */
+    tally_words steps;
+    tally_words epochs;
+    tally_words times;
+    tally_words names; /* In a table with a line a point: the series' name, and its value. */
+    tally_words values;
+} tally_tool;
+
+/* In order of preference, for a folder with several logs and a table with several such keys. */
+extern const tally_tool tally_tools[];
+extern const size_t tally_tool_count;
+
+/* Whether a name in a folder fits one of a tool's `logs`. */
+bool tally_fits_log(const char *name, const char *log);
+
+#endif
