@@ -65,13 +65,17 @@ typedef struct tally_run_options {
      * has exactly the results that it would have had after commit k - lag. The rows stay the same.
      * Every other collective call catches up, and so does a commit that gives TALLY_NONFINITE. */
     int64_t lag;
+
+    /* If not NULL, a name such as "eval": this writes beside the run in `dir`, which may be live,
+     * finished or yet to start, with a log and counters of its own. `resume` is about that log. */
+    const char *part;
 } tally_run_options;
 
 /* One process, no folder, resume, and an exchange at every commit. */
 static inline tally_run_options tally_run_defaults(void) {
     tally_run_options options = {sizeof options, NULL, true, NULL, 0, NULL, 0,
                                  NULL,           0,    NULL, 0,    1, NULL, NULL,
-                                 NULL,           NULL, NULL, NULL, 0};
+                                 NULL,           NULL, NULL, NULL, 0, NULL};
     return options;
 }
 

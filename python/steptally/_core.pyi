@@ -187,6 +187,7 @@ class Run(_Logging):
         sync_every: int | None = 1,
         lag: int = 0,
         timeout: float | timedelta = 1800.0,
+        part: str | None = None,
     ) -> None: ...
     def derive(
         self, name: str, function: Callable[..., SupportsFloat], /, *sources: str

@@ -317,3 +317,23 @@ tally_status tally_replace_file(const char *path, const void *bytes, size_t coun
         return fail_temp(&file, error);
     return tally_temp_commit(&file, durable, error);
 }
+
+tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *), tally_names *names,
+                               tally_error *error) {
+    DIR *listing = tally_open_folder(folder);
+    if (!listing)
+        return errno == ENOMEM ? tally_fail_memory(error)
+                               : tally_fail_errno(error, errno, "cannot list %s", folder);
+    tally_status status = TALLY_OK;
+    const struct dirent *entry;
+    for (errno = 0; status == TALLY_OK && (entry = readdir(listing)); errno = 0) {
+        const char *name = entry->d_name;
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && (!wanted || wanted(name)) &&
+            tally_names_add(names, name, strlen(name)) == TALLY_NO_NAME)
+            status = tally_fail_memory(error);
+    }
+    if (errno)
+        status = tally_fail_errno(error, errno, "cannot list %s", folder);
+    closedir(listing);
+    return status;
+}

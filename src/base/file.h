@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "base/names.h"
 
 #define TALLY_RUN_LOG_NAME "run.tally"
 /* Always the same, so that a second export to a folder takes the place of the first. */
@@ -29,6 +30,10 @@ void tally_hold_standard_descriptors(void);
 /* fopen(3), whose `mode` must have an "e", and opendir(3). */
 FILE *tally_open_stream(const char *path, const char *mode);
 DIR *tally_open_folder(const char *path);
+
+/* Adds to `names` the entries that `wanted` accepts, or all if that is NULL. */
+tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *name),
+                               tally_names *names, tally_error *error);
 
 /* open(2), with mode 0666. Like the next three, it sets errno on failure. */
 int tally_open_file(const char *path, int flags);

@@ -1,6 +1,5 @@
 #include "formats/input.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -125,26 +124,6 @@ tally_status tally_input_refill(tally_input *input, size_t count, tally_error *e
 }
 
 /* ---- Folders ---- */
-
-tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *), tally_names *names,
-                               tally_error *error) {
-    DIR *listing = tally_open_folder(folder);
-    if (!listing)
-        return errno == ENOMEM ? tally_fail_memory(error)
-                               : tally_fail_errno(error, errno, "cannot list %s", folder);
-    tally_status status = TALLY_OK;
-    const struct dirent *entry;
-    for (errno = 0; status == TALLY_OK && (entry = readdir(listing)); errno = 0) {
-        const char *name = entry->d_name;
-        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && (!wanted || wanted(name)) &&
-            tally_names_add(names, name, strlen(name)) == TALLY_NO_NAME)
-            status = tally_fail_memory(error);
-    }
-    if (errno)
-        status = tally_fail_errno(error, errno, "cannot list %s", folder);
-    closedir(listing);
-    return status;
-}
 
 tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),
                                 tally_entry_visitor visit, void *context, tally_error *error) {

@@ -1,7 +1,8 @@
-/* Reading a file through a window that slides over it, and listing a folder. */
+/* Reading a file through a window that slides over it, and going through a folder. */
 #ifndef TALLY_FORMATS_INPUT_H
 #define TALLY_FORMATS_INPUT_H
 
+#include "base/file.h"
 #include "formats/notes.h"
 
 /* All zeros is closed. */
@@ -54,10 +55,6 @@ static inline tally_status tally_input_need(tally_input *input, size_t count, ta
     return tally_input_ready(input) >= count ? TALLY_OK : tally_input_refill(input, count, error);
 }
 
-/* Adds to `names` the entries that `wanted` accepts, or all if that is NULL. */
-tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *name),
-                               tally_names *names, tally_error *error);
-
 typedef struct tally_listed {
     const char *path; /* The name, joined to the folder's. */
     const char *name;
@@ -67,7 +64,7 @@ typedef struct tally_listed {
 typedef tally_status (*tally_entry_visitor)(void *context, const tally_listed *entry,
                                             tally_error *error);
 
-/* Visits those entries in order of name. */
+/* Visits the entries of tally_list_folder in order of name. */
 tally_status tally_visit_folder(const char *folder, bool (*wanted)(const char *name),
                                 tally_entry_visitor visit, void *context, tally_error *error);
 

@@ -7,6 +7,7 @@
 #include "base/structs.h"
 #include "run/agreement.h"
 #include "run/run.h"
+#include "runlog/parts.h"
 
 static tally_status check_options(tally_run *run, const tally_run_options *options,
                                   tally_error *error) {
@@ -21,6 +22,8 @@ static tally_status check_options(tally_run *run, const tally_run_options *optio
     if (options->lag < 0 || options->lag > TALLY_MAX_LAG)
         return tally_fail(error, TALLY_INVALID, "lag is %" PRId64 "; it must be from 0 to %d",
                           options->lag, TALLY_MAX_LAG);
+    if (options->part)
+        TALLY_TRY(tally_check_part_name(options->part, error));
     return tally_run_is_writer(run) ? tally_recorder_check(options, error) : TALLY_OK;
 }
 
@@ -36,6 +39,8 @@ static tally_status agree_on_settings(tally_run *run, const tally_run_options *o
             tally_put_format(out, "%" PRId64, options->sync_every);
         if (options->lag)
             tally_put_format(out, ", lag=%" PRId64, options->lag);
+        if (options->part)
+            tally_put_format(out, ", part=\"%s\"", options->part);
     }
     tally_status status =
         tally_gather_messages(&run->reducer.gather, TALLY_CALL_OPEN, &run->message, error);
@@ -91,6 +96,9 @@ static tally_status share_start(tally_run *run, const tally_run_options *options
 
     tally_cursor in = tally_frame_of(gather, options->writer_rank)->tail;
     run->at = tally_get_state_head(&in);
+    memcpy(run->id, run->at.run_id, sizeof run->id);
+    if (options->part)
+        tally_make_state_id(run->at.run_id, options->part);
     run->next_step = run->at.counters.step;
     tally_scope_clear(&run->scope); /* Rates do not count the time that opening took. */
     return tally_run_take_logged_totals(run, &in, error);

@@ -18,6 +18,8 @@ static tally_sink_list sinks_of(const tally_run_options *options) {
 tally_status tally_recorder_check(const tally_run_options *options, tally_error *error) {
     if (options->dir)
         TALLY_TRY(tally_check_folder_name(options->dir, error));
+    else if (options->part)
+        return tally_fail(error, TALLY_INVALID, "a part needs the folder of its run");
     TALLY_TRY(tally_config_check(options->config, options->config_count, error));
     tally_sink_list sinks = sinks_of(options);
     return tally_sinks_check(&sinks, options->dir, error);
@@ -35,8 +37,9 @@ tally_status tally_recorder_open(tally_recorder *recorder, const tally_caller *c
     *start = (tally_writer_start){.start_time = tally_wall_time()};
     if (options->dir) {
         tally_before_wait(caller);
-        tally_status status = tally_writer_open(options->dir, options->resume, caller->warnings,
-                                                &recorder->writer, start, error);
+        tally_status status =
+            tally_writer_open_part(options->dir, options->part, options->resume, caller->warnings,
+                                   &recorder->writer, start, error);
         tally_after_wait(caller);
         if (status != TALLY_OK) {
             tally_recorder_decline(options);

@@ -24,9 +24,10 @@ typedef struct tally_backlog {
 struct tally_run {
     tally_job_reducer reducer;
     tally_scope scope;
-    tally_recorder recorder; /* Open on the writer rank alone. */
-    tally_state_head at;     /* The same on all ranks. */
-    int64_t next_step;       /* `at.counters.step`, with this rank's unexchanged commits. */
+    tally_recorder recorder;    /* Open on the writer rank alone. */
+    tally_state_head at;        /* The same on all ranks. */
+    char id[TALLY_RUN_ID_SIZE]; /* In a part, `at` has another. */
+    int64_t next_step;          /* `at.counters.step`, with this rank's unexchanged commits. */
 
     int64_t sync_every, lag;
     tally_backlog backlog;

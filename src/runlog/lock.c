@@ -18,6 +18,7 @@
 #include "base/crc32c.h"
 #include "base/file.h"
 #include "base/thread.h"
+#include "runlog/parts.h"
 
 #define ANCHOR ((off_t)1 << 62)
 
@@ -30,7 +31,7 @@ struct tally_lock {
 
 typedef struct holder {
     uint32_t host;
-    long process;
+    long process; /* 0 for tally_lock_try. */
     tally_lock_purpose purpose;
 } holder;
 
@@ -90,8 +91,13 @@ static void keep_from_children(tally_lock *lock) {
     *lock = (tally_lock){mapping, -1};
 }
 
-static tally_status refuse(const char *dir, tally_lock_purpose purpose, holder other, bool is_here,
-                           tally_error *error) {
+static tally_status refuse(const char *dir, const char *part, tally_lock_purpose purpose,
+                           holder other, bool is_here, tally_error *error) {
+    if (part)
+        return tally_fail(error, TALLY_BUSY,
+                          "the part \"%s\" of the run in \"%s\" has another writer, process %ld%s; "
+                          "stop that one, or give this part another name",
+                          part, dir, other.process, is_here ? "" : " on another host");
     if (!is_here)
         return tally_fail(error, TALLY_BUSY,
                           "the run in \"%s\" has another writer, on another host, which has kept "
@@ -116,17 +122,25 @@ static tally_status refuse(const char *dir, tally_lock_purpose purpose, holder o
                       dir, other.process);
 }
 
-static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpose purpose,
-                            tally_warnings *warnings, tally_error *error) {
+/* 0, or the errno value: EAGAIN if another has it. */
+static int try_once(tally_lock *lock, holder self) {
+    struct flock range = range_of(self);
+    if (fcntl(lock->fd, F_OFD_SETLK, &range) != 0)
+        return errno == EACCES || errno == EINTR ? EAGAIN : errno;
+    keep_from_children(lock);
+    return 0;
+}
+
+static tally_status acquire(tally_lock *lock, const char *dir, const char *part,
+                            tally_lock_purpose purpose, tally_warnings *warnings,
+                            tally_error *error) {
     holder self = {this_host(), getpid(), purpose};
     double scale = tally_wait_scale(), deadline = tally_steady_time() + OTHER_HOST_SECONDS * scale;
     for (int tries = 0;; tries++) {
-        struct flock range = range_of(self);
-        if (fcntl(lock->fd, F_OFD_SETLK, &range) == 0) {
-            keep_from_children(lock);
+        int cause = try_once(lock, self);
+        if (!cause)
             return TALLY_OK;
-        }
-        if (errno != EAGAIN && errno != EACCES && errno != EINTR) {
+        if (cause != EAGAIN) {
             tally_warn(warnings,
                        "the file system of \"%s\" has no locks, so nothing keeps a second job from "
                        "writing to this run",
@@ -135,9 +149,9 @@ static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpos
         }
         holder other = {0};
         bool is_here = find_holder(lock->fd, &other) == 1 && other.host == self.host;
-        if (is_here || tally_steady_time() > deadline)
-            return refuse(dir, purpose, other, is_here, error);
-        if (tries == 4)
+        if ((is_here && other.process) || tally_steady_time() > deadline)
+            return refuse(dir, part, purpose, other, is_here, error);
+        if (tries == 4 && !is_here)
             tally_warn(warnings,
                        "the run in \"%s\" is locked from another host; waiting up to two minutes, "
                        "in case that node is dead",
@@ -149,21 +163,49 @@ static tally_status acquire(tally_lock *lock, const char *dir, tally_lock_purpos
     }
 }
 
-tally_status tally_lock_take(const char *dir, tally_lock_purpose purpose, tally_warnings *warnings,
-                             tally_lock **lock, tally_error *error) {
+static tally_status take(const char *dir, const char *part, tally_lock_purpose purpose,
+                         tally_warnings *warnings, tally_lock **lock, tally_error *error) {
     *lock = NULL;
-    TALLY_FREED char *path = tally_path_join(dir, TALLY_RUN_LOG_NAME);
+    TALLY_FREED char *path = tally_log_path(dir, part);
     tally_lock *taken = path ? malloc(sizeof *taken) : NULL;
     if (!taken)
         return tally_fail_memory(error);
     *taken = (tally_lock){NULL, tally_open_file(path, O_RDWR)};
     tally_status status = taken->fd < 0 ? tally_fail_errno(error, errno, "cannot open \"%s\"", path)
-                                        : acquire(taken, dir, purpose, warnings, error);
+                                        : acquire(taken, dir, part, purpose, warnings, error);
     if (status == TALLY_OK)
         *lock = taken;
     else
         tally_lock_release(taken);
     return status;
+}
+
+tally_status tally_lock_take(const char *dir, tally_lock_purpose purpose, tally_warnings *warnings,
+                             tally_lock **lock, tally_error *error) {
+    return take(dir, NULL, purpose, warnings, lock, error);
+}
+
+tally_status tally_lock_take_part(const char *dir, const char *part, tally_warnings *warnings,
+                                  tally_lock **lock, tally_error *error) {
+    return take(dir, part, TALLY_LOCK_TO_WRITE, warnings, lock, error);
+}
+
+tally_status tally_lock_try(const char *path, tally_lock **lock, tally_error *error) {
+    *lock = malloc(sizeof **lock);
+    if (!*lock)
+        return tally_fail_memory(error);
+    **lock = (tally_lock){NULL, tally_open_file(path, O_RDWR | O_CREAT)};
+    bool is_open = (*lock)->fd >= 0;
+    int cause = is_open ? try_once(*lock, (holder){this_host(), 0, TALLY_LOCK_TO_SYNC}) : errno;
+    if (!cause)
+        return TALLY_OK;
+    tally_lock_release(*lock);
+    *lock = NULL;
+    if (!is_open)
+        return tally_fail_errno(error, cause, "cannot open \"%s\"", path);
+    return tally_fail(error, cause == EAGAIN ? TALLY_BUSY : TALLY_UNSUPPORTED,
+                      "cannot lock \"%s\": %s", path,
+                      cause == EAGAIN ? "another process has it" : "its file system has no locks");
 }
 
 void tally_lock_release(tally_lock *lock) {

@@ -16,6 +16,12 @@ typedef enum tally_lock_purpose {
  * succeeds, with a warning. */
 tally_status tally_lock_take(const char *dir, tally_lock_purpose purpose, tally_warnings *warnings,
                              tally_lock **lock, tally_error *error);
+/* Likewise to write the log of a part, or with NULL the main one. */
+tally_status tally_lock_take_part(const char *dir, const char *part, tally_warnings *warnings,
+                                  tally_lock **lock, tally_error *error);
+/* Locks any file, which it makes if need be, and never waits: TALLY_BUSY if another has it, and
+ * TALLY_UNSUPPORTED where there are no locks. The two calls above wait for such a holder. */
+tally_status tally_lock_try(const char *path, tally_lock **lock, tally_error *error);
 /* Takes NULL. Not for a forked child. */
 void tally_lock_release(tally_lock *lock);
 

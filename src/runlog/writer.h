@@ -32,6 +32,11 @@ tally_status tally_writer_open(const char *dir, bool resume, tally_warnings *war
                                tally_writer **writer, tally_writer_start *start,
                                tally_error *error);
 
+/* Likewise for a part of the run, as in parts.h, or with NULL for the main log. */
+tally_status tally_writer_open_part(const char *dir, const char *part, bool resume,
+                                    tally_warnings *warnings, tally_writer **writer,
+                                    tally_writer_start *start, tally_error *error);
+
 /* These four gather records for the next tally_writer_append. */
 void tally_writer_add_row(tally_writer *writer, const tally_row *row);
 void tally_writer_add_event(tally_writer *writer, const tally_event *event);

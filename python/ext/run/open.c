@@ -6,7 +6,7 @@
 /* Each is NULL if it was not given. */
 typedef struct request {
     PyObject *dir, *sinks, *config, *resume, *backend, *group, *writer_rank, *sync_every, *lag,
-        *timeout;
+        *timeout, *part;
     int is_record;   /* An adapter opens it, to keep its results. */
     int is_reopened; /* Continuing the folder needs no warning. */
 } request;
@@ -65,6 +65,9 @@ static int convert(const request *given, converted *kept, tally_run_options *opt
             return ext_explain("cannot use that dir");
         options->dir = PyBytes_AS_STRING(kept->dir);
     }
+    if (given->part && given->part != Py_None &&
+        !PyArg_Parse(given->part, "s;part must be a str, such as \"eval\"", &options->part))
+        return -1;
     if (given->config && given->config != Py_None) {
         if (ext_config_of(given->config, &kept->config) < 0)
             return -1;
@@ -120,14 +123,14 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
 }
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"dir",        "sinks",        "config",     "resume", "backend",
-                            "group",      "writer_rank",  "sync_every", "lag",    "timeout",
-                            "_is_record", "_is_reopened", NULL};
+    static char *names[] = {"dir",   "sinks",       "config",       "resume", "backend",
+                            "group", "writer_rank", "sync_every",   "lag",    "timeout",
+                            "part",  "_is_record",  "_is_reopened", NULL};
     request given = {0};
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "|O$OOOOOOOOOpp:Run", names, &given.dir, &given.sinks, &given.config,
+            args, keywords, "|O$OOOOOOOOOOpp:Run", names, &given.dir, &given.sinks, &given.config,
             &given.resume, &given.backend, &given.group, &given.writer_rank, &given.sync_every,
-            &given.lag, &given.timeout, &given.is_record, &given.is_reopened) ||
+            &given.lag, &given.timeout, &given.part, &given.is_record, &given.is_reopened) ||
         ext_watch_process() < 0)
         return -1;
     if (run->core || run->base.turn) {

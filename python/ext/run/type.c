@@ -192,7 +192,7 @@ static PyMethodDef methods[] = {
 static PyTypeObject run_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "steptally.Run",
     .tp_doc = "Run(dir=None, *, sinks=(), config=None, resume=True, backend='auto', group=None, "
-              "writer_rank=0, sync_every=1, lag=0, timeout=1800.0)\n--\n\n"
+              "writer_rank=0, sync_every=1, lag=0, timeout=1800.0, part=None)\n--\n\n"
               "Reduces logged values over steps, epochs and ranks, and records them in `dir`.\n\n"
               "All ranks open it. With dir=None nothing is written to disk.",
     .tp_basicsize = sizeof(ext_run),

@@ -1,0 +1,37 @@
+/* A run's parts: the logs that other processes write beside the main one.
+ *
+ * The log of the part "eval" is DIR/run.eval.tally. It is an ordinary run log, with the main log's
+ * run id and a start time of its own. One with another id was left by an earlier run, and is no
+ * part of this one. A part that opens before the main run settles the id in a main log that is
+ * only a header, which the main run takes over as a new run. */
+#ifndef TALLY_RUNLOG_PARTS_H
+#define TALLY_RUNLOG_PARTS_H
+
+#include "base/names.h"
+#include "base/warnings.h"
+
+enum { TALLY_MAX_PART_BYTES = 64, TALLY_MAX_PARTS = 256 };
+
+tally_status tally_check_part_name(const char *part, tally_error *error);
+/* Whether a file of this name, without its folder, is a part's log. */
+bool tally_is_part_log_name(const char *name);
+/* That of the main log if `part` is NULL. The caller frees it. NULL if memory is short. */
+char *tally_log_path(const char *dir, const char *part);
+
+/* Fills `parts` with the names, such as "eval", as tally_names_sort leaves them. It opens no log,
+ * so the caller compares their ids. */
+tally_status tally_list_parts(const char *dir, tally_names *parts, tally_error *error);
+
+/* For a part that is about to open in the folder `dir`: the run's id, which it settles if the main
+ * run has yet to start. It refuses one part too many. */
+tally_status tally_join_run(const char *dir, const char *part, tally_warnings *warnings,
+                            char run_id[TALLY_RUN_ID_SIZE], tally_error *error);
+
+/* Warns of each part's log in `dir` that is not of this run. */
+void tally_warn_of_strange_parts(const char *dir, const char *run_id, tally_warnings *warnings);
+
+/* Turns the run's id into the one that a part's saved states carry. A state has a place in one
+ * log, so to every other log it must be another run's. */
+void tally_make_state_id(char id[TALLY_RUN_ID_SIZE], const char *part);
+
+#endif
