@@ -332,16 +332,18 @@ TALLY_INLINE bool count_block(tally_summary *summary, const tally_block *from) {
 DEFINE_PATH(add_block_portable, hot)
 #ifdef __x86_64__
 DEFINE_PATH(add_block_avx2, hot, target("avx2"))
+DEFINE_PATH(add_block_avx512, hot, target("avx512f,avx512bw,avx512dq,avx512vl"))
 #endif
 
-bool tally_vector_portable(tally_summary *summary, unsigned reducers, const tally_block *from) {
-    return add_block_portable(summary, reducers, from);
-}
-
-tally_vector_path tally_vector_fastest(void) {
+size_t tally_vector_paths(tally_vector_path paths[TALLY_MAX_VECTOR_PATHS]) {
+    size_t count = 0;
 #ifdef __x86_64__
+    /* The processors from before VBMI2 lower their clock for 512 bits, which the job would feel. */
+    if (__builtin_cpu_supports("avx512vbmi2"))
+        paths[count++] = add_block_avx512;
     if (__builtin_cpu_supports("avx2"))
-        return add_block_avx2;
+        paths[count++] = add_block_avx2;
 #endif
-    return tally_vector_portable;
+    paths[count++] = add_block_portable;
+    return count;
 }

@@ -21,10 +21,16 @@ typedef struct tally_block {
 typedef bool (*tally_vector_path)(tally_summary *summary, unsigned reducers,
                                   const tally_block *from);
 
-bool tally_vector_portable(tally_summary *summary, unsigned reducers, const tally_block *from);
+enum { TALLY_MAX_VECTOR_PATHS = 3 };
 
-/* The fastest path that this processor can run. All of them are exact, and so give the same bits.
- */
-tally_vector_path tally_vector_fastest(void);
+/* Lists the paths that this processor can run, the fastest first, and returns how many they are.
+ * All of them are exact, and so give the same bits. */
+size_t tally_vector_paths(tally_vector_path paths[TALLY_MAX_VECTOR_PATHS]);
+
+static inline tally_vector_path tally_vector_fastest(void) {
+    tally_vector_path paths[TALLY_MAX_VECTOR_PATHS];
+    tally_vector_paths(paths);
+    return paths[0];
+}
 
 #endif

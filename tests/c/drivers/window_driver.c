@@ -51,7 +51,9 @@ static void add(tally_window *window) {
 }
 
 static void add_samples(tally_window *window) {
-    tally_vector_path path = read_number() ? tally_vector_portable : tally_vector_fastest();
+    tally_vector_path paths[TALLY_MAX_VECTOR_PATHS];
+    size_t path_count = tally_vector_paths(paths);
+    tally_vector_path path = paths[(size_t)read_number() % path_count];
     bool skip_nonfinite = read_number();
     tally_samples samples = {.size = sizeof samples, .count = read_number()};
     samples.value_dtype = (tally_dtype)read_number();

@@ -77,8 +77,8 @@ static tally_value reduce(tally_vector_path path, const tally_samples *samples,
 
 static void assert_on_every_path(const tally_samples *samples, tally_reducer reducer,
                                  double expected) {
-    tally_vector_path paths[] = {one_by_one, tally_vector_portable, tally_vector_fastest()};
-    for (int i = 0; i < 3; i++) {
+    tally_vector_path paths[1 + TALLY_MAX_VECTOR_PATHS] = {one_by_one};
+    for (size_t i = 0, count = 1 + tally_vector_paths(paths + 1); i < count; i++) {
         bool met = false;
         tally_value result = reduce(paths[i], samples, reducer, false, &met);
         assert_value_equal(tally_float(tally_to_double(result)), tally_float(expected));

@@ -243,7 +243,7 @@ def test_both_vector_paths_give_the_exact_result(windows, dtype, weight_dtype):
         reducers = [name for name in ALL if random.random() < 0.4] or ["mean"]
         windows.start(*reducers)
         windows.add_samples(0, values, **options)
-        windows.add_samples(1, values, **options, portable=True)
+        windows.add_samples(1, values, **options, path=1 + count % 2)  # One of the slower ones.
         check(windows, 0, samples, reducers)
         for reducer in reducers:
             assert repr(windows.result(1, reducer)) == repr(windows.result(0, reducer))

@@ -44,11 +44,9 @@ class Windows:
     def add(self, window, value, weight=1):
         self.send(f"a {window:x} {encoded(value)} {encoded(weight)}")
 
-    def add_samples(
-        self, window, values, *, weight=1, weights=None, ids=None, skip=False, portable=False
-    ):
+    def add_samples(self, window, values, *, weight=1, weights=None, ids=None, skip=False, path=0):
         dtypes = [0 if a is None else DTYPES.index(a.dtype.name) for a in (values, weights)]
-        numbers = (window, portable, skip, len(values), *dtypes)
+        numbers = (window, path, skip, len(values), *dtypes)
         self.send(f"s {' '.join(f'{number:x}' for number in numbers)} {encoded(weight)}")
         for array in (values, weights, None if ids is None else np.array(ids, "int64")):
             data = b"" if array is None else array.tobytes()
