@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +18,7 @@ from steptally._values import JAX, NEITHER, require_one_element
 _copy = jax.jit(jnp.copy)
 _stack = jax.jit(jnp.stack)
 _flat_copy = jax.jit(lambda array: jnp.copy(array).reshape(-1))
+_is_ready = methodcaller("is_ready")
 
 
 class Route(NamedTuple):
@@ -97,15 +100,22 @@ def with_graph(array: Any) -> None:
     """JAX arrays carry no graph."""
 
 
+@cache
+def _has_accelerator() -> bool:
+    """Without one, the host reads an array where it is."""
+    return bool(jax.default_backend() != "cpu")
+
+
 class _Copies:
     def __init__(self, snapshots: list[Any]) -> None:
         # Joining them on the device would compile a program for each new set of them.
-        for snapshot in snapshots:
-            snapshot.copy_to_host_async()
+        if _has_accelerator():
+            for snapshot in snapshots:
+                snapshot.copy_to_host_async()
         self._snapshots = snapshots
 
     def is_ready(self) -> bool:
-        return all(snapshot.is_ready() for snapshot in self._snapshots)
+        return all(map(_is_ready, self._snapshots))
 
     def results(self) -> list[Any]:
         return [array if array.ndim else array.item() for array in map(np.asarray, self._snapshots)]

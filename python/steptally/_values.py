@@ -160,38 +160,24 @@ class Copies(Protocol):
         """Never waits."""
 
     def results(self) -> list[Any]:
-        """One for each snapshot, once they are ready. It may be asked again."""
+        """A new list with one for each snapshot, once they are ready."""
 
 
-class Fetch:
-    """Starts to copy snapshots to the host, without waiting for any device.
-
-    A snapshot is what `scalar` or `vector` gave, or an object of a class with a static method
-    `start_copies(snapshots) -> Copies`, which is given all the snapshots of that class. A tuple of
-    a snapshot and an index stands for one element of it.
-    """
+class _Several:
+    """Copies each snapshot once, together with those of its kind."""
 
     def __init__(self, snapshots: list[Any]) -> None:
         self._snapshots = snapshots
         wholes = [one[0] if type(one) is tuple else one for one in snapshots]
-        by_type: dict[Any, list[Any]] = {}
-        for whole in dict(zip(map(id, wholes), wholes)).values():
-            by_type.setdefault(type(whole), []).append(whole)
         groups: dict[Callable[[list[Any]], Copies], list[Any]] = {}
-        for kind, group in by_type.items():
-            groups.setdefault((_adapter(group[0]) or kind).start_copies, []).extend(group)
+        for whole in dict(zip(map(id, wholes), wholes)).values():
+            groups.setdefault(_starter(whole), []).append(whole)
         self._groups = [(group, start(group)) for start, group in groups.items()]
 
     def is_ready(self) -> bool:
         return all(copies.is_ready() for _, copies in self._groups)
 
-    def collect(self, timeout: float = math.inf) -> list[Any]:
-        """A number for each scalar, and an array on the host for each vector.
-
-        After an interrupt or a TimeoutError it may be called again.
-        """
-        if not poll(self.is_ready, timeout, _SPIN_SECONDS):
-            raise TimeoutError(f"the device did not finish its work within {timeout:g} s")
+    def results(self) -> list[Any]:
         results: dict[int, Any] = {}
         for group, copies in self._groups:
             results.update(zip(map(id, group), copies.results()))
@@ -203,13 +189,40 @@ class Fetch:
         ]
 
 
+_starters: dict[type, Callable[[list[Any]], Copies]] = {tuple: _Several}
+
+
+def _starter(snapshot: object) -> Callable[[list[Any]], Copies]:
+    kind: Any = type(snapshot)
+    if kind not in _starters:
+        _starters[kind] = (_adapter(snapshot) or kind).start_copies
+    return _starters[kind]
+
+
+def start_fetch(snapshots: list[Any]) -> Copies:
+    """Starts to copy snapshots to the host, without waiting for any device.
+
+    A snapshot is what `scalar` or `vector` gave, or an object of a class with a static method
+    `start_copies(snapshots) -> Copies`, which is given all the snapshots of that class. A tuple of
+    a snapshot and an index stands for one element of it.
+    """
+    return (_starter(snapshots[0]) if len(snapshots) == 1 else _Several)(snapshots)
+
+
+# The extension calls plain functions, and no methods, to keep torch.compile from them.
+def is_fetched(copies: Copies) -> bool:
+    return copies.is_ready()
+
+
+def collect(copies: Copies, timeout: float = math.inf) -> list[Any]:
+    """A number for each scalar, and an array on the host for each vector.
+
+    After an interrupt or a TimeoutError it may be called again.
+    """
+    if not copies.is_ready() and not poll(copies.is_ready, timeout, _SPIN_SECONDS):
+        raise TimeoutError(f"the device did not finish its work within {timeout:g} s")
+    return copies.results()
+
+
 def fetch(snapshots: list[Any], timeout: float = math.inf) -> list[Any]:
-    return Fetch(snapshots).collect(timeout)
-
-
-# The extension calls the halves of a fetch as plain functions, to keep torch.compile from them.
-def start_fetch(snapshots: list[Any]) -> Fetch:
-    return Fetch(snapshots)
-
-
-is_fetched, collect = Fetch.is_ready, Fetch.collect
+    return collect(start_fetch(snapshots), timeout)

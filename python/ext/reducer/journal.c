@@ -24,7 +24,7 @@ typedef struct journal_entry {
             bool has_step, closes_batch;
             int64_t step;
             tally_moment moment;
-            PyObject *fetch; /* A Fetch of that batch's snapshots, or NULL. */
+            PyObject *fetch; /* The Copies of that batch's snapshots, or NULL. */
         };
     };
 } journal_entry;

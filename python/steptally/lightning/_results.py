@@ -350,12 +350,12 @@ class Numbers:
             mark(tensor.reshape(())) if tensor is not None and tensor is source else source
             for tensor, source in ((each.tensor, each.source) for each in unread)
         ]
-        self._fetch = _values.Fetch(sources) if unread else None
+        self._fetch = _values.start_fetch(sources) if unread else None
 
     def collect(self) -> dict[str, Any]:
         """By name, as Python numbers. It raises TimeoutError if a device is stuck."""
         readings, on_step = self._readings, self._on_step
-        fetched = self._fetch.collect(self._reducer.timeout) if self._fetch else ()
+        fetched = _values.collect(self._fetch, self._reducer.timeout) if self._fetch else ()
         for reading, number in zip(self._unread, fetched):
             reading.number = number
         numbers = {

@@ -125,11 +125,11 @@ def test_a_fetch_from_a_busy_stream_is_not_ready_and_can_be_given_up(accelerator
 
     assert _values.fetch(snapshots())[0] == 1.0
     with busy(accelerator, side):
-        fetch = _values.Fetch(snapshots())
+        fetch = _values.start_fetch(snapshots())
         assert not fetch.is_ready()
         with pytest.raises(TimeoutError):
-            fetch.collect(0.01)
-    number, vector = fetch.collect()
+            _values.collect(fetch, 0.01)
+    number, vector = _values.collect(fetch)
     assert (fetch.is_ready(), number, vector.tolist()) == (True, 2.0, [2.0])
 
 

@@ -59,12 +59,12 @@ def test_a_vector_in_flight_can_be_given_up_and_collected_later():
         snapshot = _values.vector(pair)
         if not isinstance(snapshot, tuple):  # It was ready.
             return False
-        fetch = _values.Fetch([snapshot[0]])
+        fetch = _values.start_fetch([snapshot[0]])
         try:
-            fetch.collect(0)
+            _values.collect(fetch, 0)
         except TimeoutError:
             pair.delete()
-            return fetch.collect()[0].tolist() == [2.0, 2.0]
+            return _values.collect(fetch)[0].tolist() == [2.0, 2.0]
         return False
 
     assert any(is_given_up() for _ in range(8))
