@@ -69,13 +69,17 @@ typedef struct tally_run_options {
     /* If not NULL, a name such as "eval": this writes beside the run in `dir`, which may be live,
      * finished or yet to start, with a log and counters of its own. `resume` is about that log. */
     const char *part;
+
+    /* If `dir` holds a run, take the first of "dir-2", "dir-3" and so on that does not exist.
+     * `resume` then does not count. */
+    bool next_free_dir;
 } tally_run_options;
 
 /* One process, no folder, resume, and an exchange at every commit. */
 static inline tally_run_options tally_run_defaults(void) {
     tally_run_options options = {sizeof options, NULL, true, NULL, 0, NULL, 0,
                                  NULL,           0,    NULL, 0,    1, NULL, NULL,
-                                 NULL,           NULL, NULL, NULL, 0, NULL};
+                                 NULL,           NULL, NULL, NULL, 0, NULL, false};
     return options;
 }
 
@@ -326,6 +330,13 @@ TALLY_API tally_status tally_flush(tally_run *run, tally_error *error);
 TALLY_API tally_status tally_step_from(tally_value value, int64_t *step, tally_error *error);
 
 /* ---- Looking at a run: none of these communicates ---- */
+
+/* The real path of the folder on the writer rank, or NULL if there is none; and 32 hexadecimal
+ * digits that a reopened run keeps. Both are the same on all ranks, and live as long as the run. */
+TALLY_API const char *tally_run_dir(const tally_run *run);
+TALLY_API const char *tally_run_id(const tally_run *run);
+/* What the folder held, with what this rank has added. Valid until tally_update_config. */
+TALLY_API const tally_setting *tally_run_config(const tally_run *run, size_t *count);
 
 TALLY_API int64_t tally_run_step(const tally_run *run);
 TALLY_API int64_t tally_run_epoch(const tally_run *run);

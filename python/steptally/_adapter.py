@@ -9,13 +9,14 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, SupportsFloat, TypeVar
+from typing import Any, Literal, SupportsFloat, TypeVar, Union
 
 import torch
 
 from steptally._core import Run, _adapter_timer, _Reducer, _Scope, _Timer
 
 NO_RANK = -1
+Resume = Union[bool, Literal["new"]]
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _untraced: Callable[[_Method], _Method] = torch.compiler.disable
@@ -130,10 +131,14 @@ class AdapterRun:
 
 
 def open_record(
-    dir: str | os.PathLike[str] | None, sinks: Any, resume: bool, again: bool, kind: type[Run] = Run
+    dir: str | os.PathLike[str] | None,
+    sinks: Any,
+    resume: Resume,
+    again: bool,
+    kind: type[Run] = Run,
 ) -> Run:
     """A run that this process opens `again` is continued with no warning."""
-    options: dict[str, Any] = {"resume": resume or again, "_is_record": True, "_is_reopened": again}
+    options: dict[str, Any] = {"resume": again or resume, "_is_record": True, "_is_reopened": again}
     return kind(dir, sinks=sinks, backend="serial", **options)
 
 

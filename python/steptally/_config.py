@@ -140,3 +140,22 @@ def leaves(config: object) -> dict[str, object]:
     walk = _Walk()
     walk.add_members(config, members, "")
     return walk.leaves
+
+
+class _ReadOnly(dict[str, Any]):
+    """A change would never reach the run. Its copies are plain dicts."""
+
+    def _refuse(self, *arguments: Any, **options: Any) -> Any:
+        raise TypeError("run.config cannot be changed in place; call run.update_config(values)")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def read_only(config: dict[str, Any]) -> dict[str, Any]:
+    return _ReadOnly(
+        (key, read_only(value) if isinstance(value, dict) else value)
+        for key, value in config.items()
+    )

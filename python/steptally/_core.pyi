@@ -180,7 +180,7 @@ class Run(_Logging):
         *,
         sinks: str | _ObjectSink | Iterable[str | _ObjectSink] = (),
         config: object = None,
-        resume: bool = True,
+        resume: bool | Literal["new"] = True,
         backend: str = "auto",
         group: object = None,
         writer_rank: int = 0,
@@ -220,6 +220,12 @@ class Run(_Logging):
     def logged_metrics(self) -> dict[str, float]: ...
     @property
     def progress_bar_metrics(self) -> dict[str, float]: ...
+    @property
+    def dir(self) -> str | None: ...
+    @property
+    def id(self) -> str: ...
+    @property
+    def config(self) -> dict[str, Any]: ...
     @property
     def step(self) -> int: ...
     @property

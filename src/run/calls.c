@@ -127,6 +127,7 @@ tally_status tally_run_update_config(tally_run *run, const tally_setting *settin
                                      int64_t step, tally_error *error) {
     TALLY_TRY(tally_run_check_open(run, "update the config", error));
     TALLY_TRY(tally_config_check(settings, count, error));
+    TALLY_TRY(tally_config_merge(&run->config, settings, count, error));
     tally_recorder_add_config(&run->recorder, settings, count, step);
     tally_recorder_append(&run->recorder);
     tally_deliver_warnings(&run->reducer.caller);

@@ -99,5 +99,7 @@ void tally_run_free(tally_run *run) {
     tally_buffer_free(&run->last_state);
     tally_gauge_free(run->gpu_gauge);
     tally_monitor_free(run->monitor);
+    tally_config_free(&run->config);
+    free(run->dir);
     free(run);
 }

@@ -2,6 +2,15 @@
 #include "base/structs.h"
 #include "run/run.h"
 
+const char *tally_run_dir(const tally_run *run) { return run->dir; }
+
+const char *tally_run_id(const tally_run *run) { return run->id; }
+
+const tally_setting *tally_run_config(const tally_run *run, size_t *count) {
+    *count = run->config.count;
+    return run->config.settings;
+}
+
 int64_t tally_run_step(const tally_run *run) { return run->next_step; }
 
 int64_t tally_run_epoch(const tally_run *run) { return run->at.counters.epoch; }

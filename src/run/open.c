@@ -6,8 +6,10 @@
 
 #include "base/structs.h"
 #include "run/agreement.h"
+#include "run/folder.h"
 #include "run/run.h"
 #include "runlog/parts.h"
+#include "runlog/settings.h"
 
 static tally_status check_options(tally_run *run, const tally_run_options *options,
                                   tally_error *error) {
@@ -24,7 +26,15 @@ static tally_status check_options(tally_run *run, const tally_run_options *optio
                           options->lag, TALLY_MAX_LAG);
     if (options->part)
         TALLY_TRY(tally_check_part_name(options->part, error));
-    return tally_run_is_writer(run) ? tally_recorder_check(options, error) : TALLY_OK;
+    if (options->part && options->next_free_dir)
+        return tally_fail(error, TALLY_INVALID,
+                          "a part belongs in its run's folder, so it cannot take a new one; give "
+                          "it that run's dir, or the part another name");
+    if (tally_run_is_writer(run))
+        TALLY_TRY(tally_recorder_check(options, error));
+    else if (tally_config_check(options->config, options->config_count, NULL) != TALLY_OK)
+        return TALLY_OK; /* Only the writer's must be sound. */
+    return tally_config_merge(&run->config, options->config, options->config_count, error);
 }
 
 static tally_status agree_on_settings(tally_run *run, const tally_run_options *options,
@@ -70,10 +80,41 @@ static void announce_resume(tally_run *run, const char *dir) {
                    dir, counters->step, epoch);
 }
 
+static tally_status open_recorder(tally_run *run, tally_run_options options, tally_buffer *dir,
+                                  tally_writer_start *start, tally_error *error) {
+    const tally_caller *caller = &run->reducer.caller;
+    if (options.dir) {
+        tally_before_wait(caller);
+        tally_status status = tally_choose_folder(options.dir, options.next_free_dir, dir, error);
+        tally_after_wait(caller);
+        if (status != TALLY_OK) {
+            tally_recorder_decline(&options);
+            return status;
+        }
+        if (options.next_free_dir) {
+            options.dir = tally_buffer_text(dir);
+            options.resume = false;
+        }
+    }
+    return tally_recorder_open(&run->recorder, caller, &options, start, error);
+}
+
+/* Only the settings that a reopened run was not given again travel, since a config may be large. */
+static void put_earlier_settings(tally_run *run, bool resumed) {
+    const tally_config *all = resumed ? tally_writer_config(run->recorder.writer) : &run->config;
+    TALLY_FREED tally_setting *earlier = calloc(all->count + 1, sizeof *earlier);
+    size_t count = 0;
+    for (size_t i = 0; earlier && i < all->count; i++)
+        if (!tally_config_find(&run->config, all->settings[i].key))
+            earlier[count++] = all->settings[i];
+    run->message.failed |= !earlier;
+    tally_put_settings(&run->message, earlier, count);
+}
+
 static void write_start(tally_run *run, const tally_run_options *options, tally_error *error) {
-    tally_writer_start start;
-    tally_status status =
-        tally_recorder_open(&run->recorder, &run->reducer.caller, options, &start, error);
+    tally_writer_start start = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer dir = {0};
+    tally_status status = open_recorder(run, *options, &dir, &start, error);
     run->at = (tally_state_head){.sequence = start.sequence, .counters = start.counters};
     memcpy(run->at.run_id, start.run_id, TALLY_RUN_ID_SIZE);
     if (!tally_put_outcome(&run->message, status, error))
@@ -81,7 +122,20 @@ static void write_start(tally_run *run, const tally_run_options *options, tally_
     if (start.resumed)
         announce_resume(run, options->dir);
     tally_put_state_head(&run->message, &run->at);
+    tally_put_buffer(&run->message, &dir);
+    put_earlier_settings(run, start.resumed);
     tally_run_put_logged_totals(run, &run->message);
+}
+
+static tally_status take_folder(tally_run *run, tally_cursor *in, tally_error *error) {
+    tally_cursor dir = tally_get_sized(in);
+    size_t length = tally_cursor_left(&dir);
+    if (length && !(run->dir = strndup((const char *)dir.at, length)))
+        return tally_fail_memory(error);
+    tally_status status = tally_get_settings(in, &run->config);
+    if (status == TALLY_NO_MEMORY)
+        return tally_fail_memory(error);
+    return status == TALLY_OK ? TALLY_OK : tally_fail_frame(error, run->reducer.writer_rank);
 }
 
 static tally_status share_start(tally_run *run, const tally_run_options *options,
@@ -100,6 +154,7 @@ static tally_status share_start(tally_run *run, const tally_run_options *options
     if (options->part)
         tally_make_state_id(run->at.run_id, options->part);
     run->next_step = run->at.counters.step;
+    TALLY_TRY(take_folder(run, &in, error));
     tally_scope_clear(&run->scope); /* Rates do not count the time that opening took. */
     return tally_run_take_logged_totals(run, &in, error);
 }

@@ -28,6 +28,8 @@ struct tally_run {
     tally_state_head at;        /* The same on all ranks. */
     char id[TALLY_RUN_ID_SIZE]; /* In a part, `at` has another. */
     int64_t next_step;          /* `at.counters.step`, with this rank's unexchanged commits. */
+    char *dir;
+    tally_config config;
 
     int64_t sync_every, lag;
     tally_backlog backlog;

@@ -254,6 +254,10 @@ void tally_writer_add_row(tally_writer *writer, const tally_row *row) {
 
 /* ---- The config ---- */
 
+const tally_config *tally_writer_config(const tally_writer *writer) {
+    return &writer->replay.digest.config;
+}
+
 static void describe_value(tally_buffer *text, const tally_setting *setting) {
     enum { SHOWN_BYTES = 200 };
     if (setting->kind == TALLY_SETTING_NULL || setting->kind == TALLY_SETTING_BOOL) {

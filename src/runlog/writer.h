@@ -46,6 +46,9 @@ void tally_writer_add_counters(tally_writer *writer, const tally_counters *count
 void tally_writer_add_config(tally_writer *writer, const tally_setting *settings, size_t count,
                              int64_t step);
 
+/* All that has been recorded, also by earlier openings. */
+const tally_config *tally_writer_config(const tally_writer *writer);
+
 /* The run goes from one step to another. Changes of the config that were to hold from the one hold
  * from the other. */
 void tally_writer_move_changes(tally_writer *writer, int64_t from, int64_t to);

@@ -1,6 +1,8 @@
 /* A config's leaves, which steptally._config finds, as settings. */
 #include "run/object.h"
 
+#include "history.h"
+
 static int setting_of(PyObject *key, PyObject *leaf, tally_setting *setting) {
     if (!(setting->key = ext_text(key, "a config key")))
         return -1;
@@ -38,6 +40,19 @@ int ext_config_of(PyObject *values, ext_config *config) {
 void ext_config_free(ext_config *config) {
     PyMem_Free(config->settings);
     Py_XDECREF(config->leaves);
+}
+
+PyObject *ext_run_config(const ext_run *run) {
+    static ext_function read_only = {"steptally._config", "read_only", NULL};
+    /* Decoding runs Python, during which another thread may update the run's own. */
+    TALLY_SCOPED(tally_config_free) tally_config copy = {0};
+    const tally_config *own = &run->core->config;
+    if (tally_config_merge(&copy, own->settings, own->count, NULL) != TALLY_OK)
+        return PyErr_NoMemory();
+    PyObject *nested = ext_history_config(copy.settings, copy.count);
+    PyObject *config = nested ? ext_call(&read_only, &nested, 1) : NULL;
+    Py_XDECREF(nested);
+    return config;
 }
 
 PyObject *ext_run_update_config(ext_run *run, PyObject *const *args, Py_ssize_t count,

@@ -56,6 +56,9 @@ typedef struct ext_config {
 int ext_config_of(PyObject *values, ext_config *config);
 void ext_config_free(ext_config *config);
 
+/* What run.config gives. */
+PyObject *ext_run_config(const ext_run *run);
+
 /* ---- open.c and close.c ---- */
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords);

@@ -48,9 +48,12 @@ static int convert_numbers(const request *given, tally_run_options *options) {
     options->lag = lag;
     options->writer_rank = (int)writer_rank;
     options->sync_every = sync_every;
-    /* Other tools take words here, and "never" is true. */
-    if (given->resume && !PyLong_Check(given->resume)) {
-        PyErr_Format(PyExc_TypeError, "resume must be True or False, not %.100R", given->resume);
+    options->next_free_dir = given->resume && PyUnicode_Check(given->resume) &&
+                             PyUnicode_CompareWithASCIIString(given->resume, "new") == 0;
+    /* Other tools take other words here, and "never" is true. */
+    if (given->resume && !PyLong_Check(given->resume) && !options->next_free_dir) {
+        PyErr_Format(PyExc_TypeError, "resume must be True or False, or \"new\", not %.100R",
+                     given->resume);
         return -1;
     }
     options->resume = !given->resume || PyObject_IsTrue(given->resume) == 1;

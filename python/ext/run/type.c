@@ -67,7 +67,10 @@ static PyObject *run_repr(PyObject *object) {
 typedef enum attribute {
     STEP = EXT_VIEW_COUNT, /* The views come first. */
     EPOCH,
-    IS_WRITER
+    IS_WRITER,
+    FOLDER,
+    ID,
+    CONFIG
 } attribute;
 
 static PyObject *get(PyObject *object, void *closure) {
@@ -79,6 +82,12 @@ static PyObject *get(PyObject *object, void *closure) {
         return PyErr_Format(PyExc_AttributeError, "the run has not been opened");
     if (which == IS_WRITER)
         return PyBool_FromLong(tally_run_is_writer(run->core));
+    if (which == FOLDER)
+        return run->core->dir ? PyUnicode_DecodeFSDefault(run->core->dir) : ext_none_unless(0);
+    if (which == ID)
+        return PyUnicode_FromString(tally_run_id(run->core));
+    if (which == CONFIG)
+        return ext_run_config(run);
     return PyLong_FromLongLong(which == STEP ? ext_run_step(run) : tally_run_epoch(run->core));
 }
 
@@ -97,7 +106,43 @@ static int refuse_counter(PyObject *Py_UNUSED(run), PyObject *Py_UNUSED(value), 
     return -1;
 }
 
+/* A subclass may have an attribute of its own under one of these names, and that comes first. */
+static const char *const common_names[] = {[FOLDER] = "dir", [ID] = "id", [CONFIG] = "config"};
+
+static PyObject *get_common(PyObject *run, void *which) {
+    if (!Py_TYPE(run)->tp_dictoffset)
+        return get(run, which);
+    PyObject *members = PyObject_GenericGetDict(run, NULL);
+    if (!members)
+        return NULL;
+    PyObject *own = PyDict_GetItemString(members, common_names[*(int *)which]);
+    Py_XINCREF(own);
+    Py_DECREF(members);
+    return own ? own : get(run, which);
+}
+
+static int set_common(PyObject *run, PyObject *value, void *which) {
+    const char *name = common_names[*(int *)which];
+    if (!Py_TYPE(run)->tp_dictoffset) {
+        PyErr_Format(PyExc_AttributeError, "run.%s cannot be set%s", name,
+                     *(int *)which == CONFIG ? "; call run.update_config(values)" : "");
+        return -1;
+    }
+    PyObject *members = PyObject_GenericGetDict(run, NULL);
+    if (!members)
+        return -1;
+    int status =
+        value ? PyDict_SetItemString(members, name, value) : PyDict_DelItemString(members, name);
+    Py_DECREF(members);
+    return status;
+}
+
 static PyGetSetDef attributes[] = {
+    {"dir", get_common, set_common, "The real path of the run's folder, or None.", &(int){FOLDER}},
+    {"id", get_common, set_common, "32 hexadecimal digits, which a reopened run keeps.",
+     &(int){ID}},
+    {"config", get_common, set_common, "The config so far, as nested dicts that cannot be changed.",
+     &(int){CONFIG}},
     ATTRIBUTE("callback_metrics", EXT_CALLBACK_METRICS,
               "The latest result of each series, and of the plain name of a _step/_epoch pair."),
     ATTRIBUTE("logged_metrics", EXT_LOGGED_METRICS,

@@ -11,7 +11,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import transformers
@@ -61,7 +61,7 @@ class Callback(TrainerCallback):
         *,
         sinks: Any = (),
         config: object = None,
-        resume: bool = True,
+        resume: bool | Literal["new"] = True,
     ) -> None:
         self._record = Record(dir, sinks, resume)
         self._windows = Windows(self._record)

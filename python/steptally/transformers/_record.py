@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from steptally._adapter import open_record, tell_nonfinite
+from steptally._adapter import Resume, open_record, tell_nonfinite
 from steptally._core import Error, Run, Warning
 from steptally._interrupts import pass_on_interrupt
 
@@ -20,18 +20,25 @@ class Nonfinite(NamedTuple):
     otherwise: int
 
 
+class Facts(NamedTuple):
+    dir: str | None
+    id: str | None
+    config: dict[str, Any]
+
+
 # Trainer tells its callbacks of no exception. A record that one has left open is found here, by
 # its folder, and ended when another callback wants that folder.
 _open_records: dict[str, Record] = {}
 
 
 class Record:
-    def __init__(self, dir: str | os.PathLike[str] | None, sinks: Any, resume: bool) -> None:
+    def __init__(self, dir: str | os.PathLike[str] | None, sinks: Any, resume: Resume) -> None:
         self._dir = None if dir is None else os.path.realpath(dir)
         self._sinks = list(sinks) if isinstance(sinks, Iterator) else sinks
         self._resume = resume
         self._run: Run | None = None
         self._was_open = False
+        self._last_facts = Facts(None, None, {})
         self._configs: list[object] = []
         self._refused: set[object] = set()
 
@@ -39,12 +46,19 @@ class Record:
     def is_open(self) -> bool:
         return self._run is not None
 
+    @property
+    def facts(self) -> Facts:
+        """Those of the open run, or else of the last."""
+        run = self._run
+        return self._last_facts if run is None else Facts(run.dir, run.id, run.config)
+
     def open(self, arguments: object) -> None:
         if self._run is not None:
             return self._run.update_config(arguments)
-        if self._dir in _open_records:
+        if self._dir in _open_records and (self._was_open or self._resume != "new"):
             _open_records[self._dir].abandon(Error("the training did not reach its end"))
         self._run = open_record(self._dir, self._sinks, self._resume, self._was_open)
+        self._dir = self._run.dir
         if self._dir is not None:
             _open_records[self._dir] = self
         self._was_open = True
@@ -108,6 +122,7 @@ class Record:
             run.__exit__(type(cause), cause, None)
 
     def _release(self) -> Run | None:
+        self._last_facts = self.facts
         run, self._run = self._run, None
         if run is not None:
             _open_records.pop(self._dir or "", None)

@@ -32,6 +32,21 @@ class TrainerRun(AdapterRun):
         self.logged_metrics: dict[str, Any] = {}
         self._record = record
 
+    @property
+    def dir(self) -> str | None:
+        """As `Run.dir`, on rank 0 once Trainer has begun. Otherwise it is None."""
+        return self._record.facts.dir
+
+    @property
+    def id(self) -> str | None:
+        """As `Run.id`, on rank 0 once Trainer has begun. Otherwise it is None."""
+        return self._record.facts.id
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """As `Run.config`, on rank 0 once Trainer has begun. Otherwise it is empty."""
+        return self._record.facts.config
+
     def update_config(self, values: object) -> None:
         """As `Run.update_config`."""
         self._record.update_config(values)
