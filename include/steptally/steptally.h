@@ -319,6 +319,11 @@ TALLY_API tally_status tally_commit(tally_run *run, const int64_t *step, tally_e
 TALLY_API tally_status tally_commit_at(tally_run *run, const int64_t *step, double wall_time,
                                        tally_error *error);
 
+/* Collective. tally_commit, for a late result: the row moves no counter and no rate's clock. With a
+ * NULL `step` and none logged, it is at the step of the last commit. Like tally_flush, it waits for
+ * the other ranks' commits so far; if one of those gives TALLY_NONFINITE, the windows stay open. */
+TALLY_API tally_status tally_commit_aside(tally_run *run, const int64_t *step, tally_error *error);
+
 /* Collective. Commits any open step windows, writes the epoch row and starts the next epoch. */
 TALLY_API tally_status tally_end_epoch(tally_run *run, const int64_t *step, tally_error *error);
 

@@ -77,8 +77,6 @@ TALLY_API size_t tally_value_text(tally_value value, char text[TALLY_VALUE_TEXT_
 
 /* The series is a running total, which a reopened run continues. */
 #define TALLY_POINT_TOTAL 1U
-/* Its row was written aside from the run's course, at a step of the caller's choice. */
-#define TALLY_POINT_ASIDE 2U
 
 /* One series' value in one row. */
 typedef struct tally_point {
@@ -184,6 +182,7 @@ typedef struct tally_row {
     /* Only for a reader or a sink that asks for them. A name may repeat. */
     size_t attachment_count;
     const tally_attachment *attachments;
+    bool is_aside; /* From the run's course: its caller chose its step, and it moved no counter. */
 } tally_row;
 
 /* Something that happened to a run, other than a row. */

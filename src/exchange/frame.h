@@ -119,7 +119,7 @@ static inline tally_row_fields tally_get_fields(tally_cursor *in, int first_rank
         fields.epoch = tally_get_signed(in);
     if (fields.given & (TALLY_FIELD_WALL_TIME | TALLY_STAMPED))
         fields.wall_time = tally_get_f64(in);
-    if (fields.given >= 2 * TALLY_DISPUTED || !isfinite(fields.wall_time))
+    if (fields.given >= 2 * TALLY_FIELD_ASIDE || !isfinite(fields.wall_time))
         tally_cursor_fail(in);
     return fields;
 }

@@ -172,6 +172,8 @@ static tally_status combine_rates(const receiver *to, tally_error *error) {
     const tally_section *section = &to->reducer->section;
     tally_catalog *catalog = &to->scope->catalog;
     size_t first = section->metric_count;
+    if (section->fields.given & TALLY_FIELD_ASIDE) /* It is no step, so it leaves no gap. */
+        return combine(to, TALLY_PART_RATES, error);
     uint32_t window = catalog->rate_window++;
     TALLY_TRY(combine(to, TALLY_PART_RATES, error));
     for (size_t i = first; i < section->metric_count; i++) {
@@ -201,10 +203,12 @@ static tally_status form_rows(const receiver *to, double now, tally_error *error
     bool epoch_takes_media =
         to->reducer->gather.lowest == TALLY_CALL_END_EPOCH && !to->scope->table.epochs_apart;
     bool has_step = inbox->open_step & ~(epoch_takes_media ? TALLY_OPEN_MEDIA : 0);
-    if ((has_commit || ends_step) && !to->batch)
+    if (ends_step && !to->batch)
         to->scope->started.step = now;
     while (has_commit) {
         TALLY_TRY(combine(to, TALLY_PART_COMMITS, error));
+        if (!to->batch && !(to->reducer->section.fields.given & TALLY_FIELD_ASIDE))
+            to->scope->started.step = now;
         has_commit = tally_inbox_has(inbox, TALLY_PART_COMMITS);
         if (!has_commit && !has_step)
             TALLY_TRY(combine_rates(to, error));

@@ -11,7 +11,8 @@
 typedef enum tally_field {
     TALLY_FIELD_STEP = 1,
     TALLY_FIELD_EPOCH = 2,
-    TALLY_FIELD_WALL_TIME = 4
+    TALLY_FIELD_WALL_TIME = 4,
+    TALLY_FIELD_ASIDE = 32 /* No value: the row moves no counter. A frame uses the bits between. */
 } tally_field;
 
 typedef struct tally_fields {

@@ -107,6 +107,21 @@ tally_status tally_commit(tally_run *run, const int64_t *step, tally_error *erro
     return tally_commit_at(run, step, tally_wall_time(), error);
 }
 
+/* Commits are matched by their order, so ranks that have made fewer must first wait for the others.
+ * That also leaves the earlier commits their own rates. */
+tally_status tally_commit_aside(tally_run *run, const int64_t *step, tally_error *error) {
+    TALLY_TRY(tally_run_check_open(run, "commit", error));
+    tally_error cause;
+    tally_status status = tally_run_exchange_aside(run, &cause);
+    if (status == TALLY_OK && run->reducer.nonfinite.status == TALLY_OK) {
+        run->has_committed = true;
+        run->scope.table.fields.given |= TALLY_FIELD_ASIDE;
+        tally_outbox_commit(&run->scope.outbox, &run->scope.table, step, tally_wall_time());
+        status = tally_run_exchange_aside(run, &cause);
+    }
+    return tally_run_conclude(run, status, &cause, error);
+}
+
 tally_status tally_end_epoch(tally_run *run, const int64_t *step, tally_error *error) {
     TALLY_TRY(tally_run_check_open(run, "end the epoch", error));
     tally_error cause;

@@ -99,6 +99,8 @@ void tally_run_free(tally_run *run) {
     tally_buffer_free(&run->last_state);
     tally_gauge_free(run->gpu_gauge);
     tally_monitor_free(run->monitor);
+    free(run->aside.points);
+    free(run->aside.places);
     tally_config_free(&run->config);
     free(run->dir);
     free(run);

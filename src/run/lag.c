@@ -6,9 +6,6 @@
 
 #include "run/run.h"
 
-/* The place of the exchange in which the ranks meet before they raise. Batches have the place 0. */
-enum { MEETING = 1 };
-
 void tally_backlog_free(tally_backlog *backlog) {
     tally_batch_free(&backlog->open);
     tally_batch *lists[] = {backlog->first, backlog->spare};
@@ -140,7 +137,8 @@ tally_status tally_run_catch_up(tally_run *run, tally_error *error) {
 tally_status tally_run_meet(tally_run *run, tally_error *error) {
     TALLY_TRY(write_all(run, error));
     tally_batch none = {0};
-    tally_request request = {.call = TALLY_CALL_COMMIT, .place = MEETING, .batch = &none};
+    tally_request request = {
+        .call = TALLY_CALL_COMMIT, .place = TALLY_PLACE_MEETING, .batch = &none};
     do
         TALLY_TRY(tally_reducer_exchange(&run->reducer, &request, tally_run_take_row, run, error));
     while (!tally_is_complete(&run->reducer, &request));
@@ -150,7 +148,7 @@ tally_status tally_run_meet(tally_run *run, tally_error *error) {
 
 bool tally_run_may_raise(const tally_run *run) {
     return !run->lag || run->reducer.gather.lowest != TALLY_CALL_COMMIT ||
-           run->reducer.inbox.place == MEETING;
+           run->reducer.inbox.place >= TALLY_PLACE_MEETING;
 }
 
 void tally_run_write_arrived(tally_run *run) {

@@ -47,6 +47,7 @@ static void continue_from(tally_run *run, const tally_counters *counters) {
     tally_scope_clear(&run->scope);
     tally_know_all_empty(&run->reducer);
     run->at.counters = *counters;
+    run->watch = (tally_step_watch){0};
     run->at.sequence++;
     run->next_step = counters->step;
     tally_recorder_add_counters(&run->recorder, run->at.sequence, counters);

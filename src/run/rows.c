@@ -19,13 +19,34 @@ static int64_t choose_step(tally_run *run, const tally_row_fields *fields, int64
     return fields->step.step;
 }
 
+/* A program that gives every step may go where it likes. One that also leaves steps to the run has
+ * most likely brought a late result. */
+static void watch_step(tally_run *run, int64_t step, bool is_given) {
+    tally_step_watch *watch = &run->watch;
+    watch->counts |= !is_given;
+    if (is_given && watch->has_step) {
+        watch->from = run->at.counters.last_step;
+        watch->to = step;
+    }
+    watch->has_step = true;
+    if (!watch->counts || watch->to >= watch->from || run->told_step_back)
+        return;
+    run->told_step_back = true;
+    tally_warn(run->reducer.caller.warnings,
+               "a commit took the run back from step %" PRId64 " to step %" PRId64
+               ", so the steps after it will repeat; for a late result use commit(step, "
+               "advance=False), and to replace the later rows use rewind(step)",
+               watch->from, watch->to);
+}
+
 void tally_run_take_row(void *context, tally_scope *scope, tally_period period,
                         const tally_section *section) {
     tally_run *run = context;
     tally_counters *counters = &run->at.counters;
     const tally_row_fields *fields = &section->fields;
     const tally_series_set *series = &scope->catalog.series;
-    bool is_step = period == TALLY_PERIOD_STEP;
+    bool is_aside = fields->given & TALLY_FIELD_ASIDE;
+    bool is_step = period == TALLY_PERIOD_STEP && !is_aside;
     bool has_time = fields->given & (TALLY_FIELD_WALL_TIME | TALLY_STAMPED);
     tally_row row = {
         .size = sizeof row,
@@ -37,6 +58,7 @@ void tally_run_take_row(void *context, tally_scope *scope, tally_period period,
         .points = series->points,
         .attachment_count = series->attachments.count,
         .attachments = series->attachments.items,
+        .is_aside = is_aside,
     };
     if (row.count || row.attachment_count)
         tally_recorder_add_row(&run->recorder, &row);
@@ -45,7 +67,9 @@ void tally_run_take_row(void *context, tally_scope *scope, tally_period period,
         if (tally_tell_sighting(&run->reducer, scope, section->sightings[i], row.step, &told))
             tally_recorder_add_event(&run->recorder, &told.event);
     }
+    run->aside.owes_counters |= is_aside;
     if (is_step) {
+        watch_step(run, row.step, fields->given & TALLY_FIELD_STEP);
         counters->last_step = row.step;
         counters->step = tally_step_after(row.step);
     }

@@ -21,6 +21,30 @@ typedef struct tally_backlog {
     int64_t commits_made;      /* Since the run was opened. */
 } tally_backlog;
 
+/* The exchanges of commits have places, and a rank waits in a higher one for those in a lower. */
+enum {
+    TALLY_PLACE_MEETING = 1, /* Where the ranks of a run with a lag meet before they raise. */
+    TALLY_PLACE_ASIDE = 2
+};
+
+/* The row aside that is being filled, and what those before it have left to do. */
+typedef struct tally_aside {
+    tally_row row; /* Its step, epoch, time and count. */
+    bool has_given_time;
+    tally_point *points;
+    size_t point_capacity;
+    uint32_t *places; /* By series: where it was last put in `points`. */
+    size_t place_count, place_capacity;
+    bool owes_counters;
+} tally_aside;
+
+/* The commits since the run was opened, or went back on purpose. */
+typedef struct tally_step_watch {
+    bool has_step;
+    bool counts;      /* One has left its step to the run. */
+    int64_t from, to; /* The move of the last that was given a step. */
+} tally_step_watch;
+
 struct tally_run {
     tally_job_reducer reducer;
     tally_scope scope;
@@ -33,12 +57,15 @@ struct tally_run {
 
     int64_t sync_every, lag;
     tally_backlog backlog;
+    tally_aside aside;
+    tally_step_watch watch;
     bool (*keep_waiting)(void *context);
     unsigned fork_depth;
     bool is_reopened; /* By the program that had it before, which needs no warning of that. */
     bool failed;
     bool has_committed;
     bool told_other_step; /* That the ranks gave a row different steps. */
+    bool told_step_back;  /* That a commit took the steps back. */
     bool told_held;       /* That very many commits wait. */
 
     tally_buffer message;    /* To the other ranks. */
@@ -97,6 +124,9 @@ tally_status tally_run_start(const tally_run_options *options, bool is_reopened,
 tally_status tally_run_exchange(tally_run *run, tally_call call, const int64_t *step,
                                 const tally_buffer *message, tally_error *error);
 
+/* Likewise for the commits so far, at TALLY_PLACE_ASIDE. */
+tally_status tally_run_exchange_aside(tally_run *run, tally_error *error);
+
 /* ---- rows.c ---- */
 
 /* A tally_row_taker, whose context is the run. */
@@ -105,11 +135,18 @@ void tally_run_take_row(void *context, tally_scope *scope, tally_period period,
 
 /* ---- aside.c ---- */
 
-/* Writes a row at once, and leaves the counters and the open windows alone. Of `given` it takes the
- * step, the epoch, the wall time, and the points' names and values. `attachments` are as
- * tally_pack_attachment wrote them. Only for a run of one rank. */
+/* Like tally_commit_aside, but the row passes the reducer by, so the windows stay open. Of `given`
+ * it takes the step, the epoch, the wall time, and the points' names and values. `attachments` are
+ * as tally_pack_attachment wrote them. Only for a run of one rank. */
 tally_status tally_run_add_aside(tally_run *run, const tally_row *given, tally_cursor attachments,
                                  tally_error *error);
+
+/* Likewise for one point, which waits in memory, and shares a row with its neighbours of the same
+ * step and time. A NULL `wall_time` is now, to within a hundredth of a second. */
+tally_status tally_run_hold_aside(tally_run *run, tally_string name, tally_value value,
+                                  int64_t step, const double *wall_time, tally_error *error);
+/* Appends all rows aside so far. Every exchange does so too. */
+void tally_run_append_aside(tally_run *run);
 
 /* ---- lag.c ---- */
 

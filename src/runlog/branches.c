@@ -83,8 +83,7 @@ static tally_status next_row(const work *at, uint64_t end, tally_record *record,
         TALLY_TRY(tally_written_next(at->log, record, at->error));
         if (record->type == TALLY_RECORD_NONE)
             break;
-        if (record->type == TALLY_RECORD_ROW && record->offset < end &&
-            tally_get_row_head(&record->payload, row))
+        if (record->offset < end && tally_replay_row_head(at->replay, record, row))
             return TALLY_OK;
     }
     record->type = TALLY_RECORD_NONE;
@@ -284,26 +283,34 @@ static uint64_t next_block_size(const work *at) {
 static tally_status read_block(const work *at, int64_t place, bool *is_full) {
     tally_branches *tree = at->tree;
     block read = {.before = tree->tip};
-    uint64_t size = next_block_size(at);
+    uint64_t size = next_block_size(at), mark = tree->end;
     TALLY_TRY(stand_at(at, tree->tip));
     *is_full = false;
     for (at->log->position = tree->end; !*is_full; tree->end = at->log->position) {
         tally_record record;
         tally_row row;
         TALLY_TRY(tally_written_next(at->log, &record, at->error));
-        bool is_row = record.type == TALLY_RECORD_ROW && tally_get_row_head(&record.payload, &row);
+        bool is_row = tally_replay_row_head(at->replay, &record, &row);
         if (record.type == TALLY_RECORD_NONE || (is_row && row.sequence >= place))
             break;
+        if (record.type == TALLY_RECORD_ASIDE) { /* It belongs in the block of its row. */
+            if (at->replay->after_aside > (uint64_t)place)
+                break;
+            mark = record.offset;
+        }
         if (!is_row) {
             TALLY_TRY(note_other_record(at, &record));
             continue;
         }
         if (!read.end)
-            read = (block){row.sequence, record.offset, 0, tree->tip};
+            read = (block){row.sequence, row.is_aside ? mark : record.offset, 0, tree->tip};
         read.end = at->log->position;
         *is_full = read.end - read.start >= size;
-        note_step(tree, row.step);
-        TALLY_TRY(note_reach(at, row.sequence + 1, tally_counters_after(&row)));
+        if (!row.is_aside)
+            note_step(tree, row.step);
+        TALLY_TRY(
+            note_reach(at, row.sequence + 1,
+                       row.is_aside ? last_reach(tree).counters : tally_counters_after(&row)));
         TALLY_TRY(tally_replay_count_row(at->replay, &record, &row, at->error));
     }
     if (!read.end)

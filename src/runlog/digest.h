@@ -3,6 +3,7 @@
 #ifndef TALLY_RUNLOG_DIGEST_H
 #define TALLY_RUNLOG_DIGEST_H
 
+#include "base/rows.h"
 #include "runlog/cuts.h"
 #include "runlog/format.h"
 #include "runlog/series.h"
@@ -59,16 +60,18 @@ static inline void tally_digest_count_row(tally_digest *digest, const tally_row 
     tally_live_rows *live = &digest->live;
     if (!live->count || row->step > live->top_step)
         live->top_step = row->step;
-    live->count++;
-    live->last_step = row->step;
-    live->last_epoch = row->epoch;
+    if (tally_row_leads(row, live->count++, live->last_step)) {
+        live->last_step = row->step;
+        live->last_epoch = row->epoch;
+    }
 }
 
 /* Takes in the newest row, apart from its points. */
 static inline void tally_digest_note_row(tally_digest *digest, const tally_row *row) {
     tally_digest_count_row(digest, row);
     tally_digest_note_sequence(digest, row->sequence);
-    digest->counters = tally_counters_after(row);
+    if (!row->is_aside)
+        digest->counters = tally_counters_after(row);
     digest->last_time = row->wall_time;
 }
 

@@ -32,7 +32,6 @@ struct tally_log_reader {
     parent *parents;
     size_t parent_count, parent_capacity;
     int64_t resumed_step;
-    uint64_t after_aside; /* 1 plus the sequence number in the latest aside record, or 0. */
     unsigned listed_kinds;
     tally_listing listing; /* For the next row. */
 };
@@ -145,9 +144,6 @@ static void leave_out_nameless(tally_log_reader *reader, const tally_record *rec
 
 static void sift_row(tally_log_reader *reader, const tally_record *record, tally_entry *entry) {
     const tally_series_table *table = &reader->replay.digest.series;
-    if (reader->after_aside == (uint64_t)entry->row.sequence + 1)
-        for (size_t i = 0; i < entry->row.count; i++)
-            reader->replay.points.items[i].flags |= TALLY_POINT_ASIDE;
     entry->superseded = !tally_is_live(&reader->liveness, &entry->row);
     if (entry->superseded && !(reader->flags & TALLY_READ_SUPERSEDED))
         entry->kind = TALLY_ENTRY_NONE;
@@ -251,8 +247,6 @@ tally_status tally_log_reader_next(tally_log_reader *reader, tally_entry *entry,
             sift_row(reader, &record, entry);
         else if (entry->kind == TALLY_ENTRY_EVENT && strcmp(entry->event.kind, "resume") == 0)
             reader->resumed_step = entry->event.step;
-        else if (record.type == TALLY_RECORD_ASIDE)
-            reader->after_aside = tally_get_varint(&record.payload) + 1;
         if (reader->listing.count || (record.type == TALLY_RECORD_LIST && reader->listed_kinds))
             TALLY_TRY(follow_list(reader, &record, entry, error));
     } while (entry->kind == TALLY_ENTRY_NONE && record.type != TALLY_RECORD_NONE);

@@ -26,9 +26,18 @@ static void note_points(tally_replay *replay) {
     }
 }
 
+bool tally_replay_row_head(tally_replay *replay, tally_record *record, tally_row *row) {
+    if (record->type == TALLY_RECORD_ASIDE)
+        replay->after_aside = tally_get_varint(&record->payload) + 1;
+    if (record->type != TALLY_RECORD_ROW || !tally_get_row_head(&record->payload, row))
+        return false;
+    row->is_aside = replay->after_aside == (uint64_t)row->sequence + 1;
+    return true;
+}
+
 static tally_status replay_row(tally_replay *replay, tally_record *record, bool is_new,
                                tally_entry *entry) {
-    if (!tally_get_row_head(&record->payload, &entry->row))
+    if (!tally_replay_row_head(replay, record, &entry->row))
         return TALLY_FORMAT;
     TALLY_TRY(tally_get_points(&record->payload, record->offset, &replay->digest.series,
                                &replay->points));
@@ -199,6 +208,9 @@ static tally_status replay_by_type(tally_replay *replay, tally_record *record, b
     switch (record->type) {
     case TALLY_RECORD_ROW:
         return replay_row(replay, record, is_new, entry);
+    case TALLY_RECORD_ASIDE:
+        tally_replay_row_head(replay, record, &entry->row);
+        return TALLY_OK;
     case TALLY_RECORD_NAMES:
         return tally_get_names(payload, record->offset, &digest->series);
     case TALLY_RECORD_EVENT:
@@ -325,8 +337,7 @@ tally_status tally_replay_recount(tally_replay *replay, int fd, const char *path
     do {
         tally_row row;
         TALLY_TRY(tally_scanner_next(&scanner, &record, error));
-        if (record.type == TALLY_RECORD_ROW && tally_get_row_head(&record.payload, &row) &&
-            tally_is_live(&liveness, &row))
+        if (tally_replay_row_head(replay, &record, &row) && tally_is_live(&liveness, &row))
             TALLY_TRY(tally_replay_count_row(replay, &record, &row, error));
     } while (record.type != TALLY_RECORD_NONE);
     digest->stale = false;

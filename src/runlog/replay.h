@@ -16,6 +16,7 @@ typedef struct tally_replay {
     tally_point_array points; /* Of the last row. */
     tally_buffer text;        /* Of the last event. */
     tally_buffer changes;     /* The payloads, each sized, of the changes that have no event yet. */
+    uint64_t after_aside;     /* 1 plus the sequence number in the latest aside record, or 0. */
 } tally_replay;
 
 void tally_replay_free(tally_replay *replay);
@@ -31,6 +32,10 @@ tally_status tally_replay_record(tally_replay *replay, tally_record *record, tal
 
 /* Adds to `changes`. It fails only for want of memory. */
 tally_status tally_replay_keep_change(tally_replay *replay, tally_cursor payload);
+
+/* For a pass over the rows alone, which must show it every record. False unless this one is a row,
+ * whose head it has then read. */
+bool tally_replay_row_head(tally_replay *replay, tally_record *record, tally_row *row);
 
 /* Counts a live row in the digest. Its head has been read from `record`. */
 tally_status tally_replay_count_row(tally_replay *replay, tally_record *record,

@@ -74,6 +74,7 @@ bool tally_get_row_head(tally_cursor *cursor, tally_row *row) {
     row->count = row->attachment_count = 0;
     row->points = NULL;
     row->attachments = NULL;
+    row->is_aside = false;
     return !cursor->failed && sequence < TALLY_SEQUENCE_END;
 }
 

@@ -224,7 +224,7 @@ static bool gather_row(tally_writer *writer, const tally_row *row) {
         return false;
     if (writer->dropped_rows != writer->dropped_reported)
         report_dropped(writer, row->step);
-    if (row->count && row->points->flags & TALLY_POINT_ASIDE)
+    if (row->is_aside)
         mark_aside(writer, row);
     size_t contents = row->attachment_count ? gather_attachments(writer, row) : 0;
     writer->contents_waiting += contents;

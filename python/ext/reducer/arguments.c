@@ -30,6 +30,7 @@ static word keyword_words[EXT_KEY_COUNT] = {
     [EXT_KEY_VALUE] = {"value", 0, NULL},
     [EXT_KEY_VALUES] = {"values", 0, NULL},
     [EXT_KEY_DEVICE] = {"device", 0, NULL},
+    [EXT_KEY_ADVANCE] = {"advance", 0, NULL},
 };
 
 enum { ACROSS_COUNT = 7, NONFINITE_COUNT = 3 };

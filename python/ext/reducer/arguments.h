@@ -47,6 +47,7 @@ typedef enum ext_keyword {
     EXT_KEY_VALUE,
     EXT_KEY_VALUES,
     EXT_KEY_DEVICE,
+    EXT_KEY_ADVANCE,
     EXT_KEY_COUNT
 } ext_keyword;
 

@@ -27,13 +27,17 @@ static int counter_of(PyObject *object, const char *what, counter *count) {
     return -1;
 }
 
-/* Parses the arguments of commit or end_epoch. */
+/* Parses the arguments of commit, or with a NULL `advances` those of end_epoch. */
 static int step_of(const char *method, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
-                   counter *step) {
-    const ext_signature signature = {method, 0, 1, {EXT_KEY_STEP}, 1 << EXT_KEY_STEP};
+                   counter *step, int *advances) {
+    const ext_signature signature = {
+        method, 0, 1, {EXT_KEY_STEP}, 1 << EXT_KEY_STEP | (advances ? 1 << EXT_KEY_ADVANCE : 0)};
     ext_arguments given;
     given.given = 0;
     if ((count || keywords) && ext_parse_arguments(&signature, args, count, keywords, &given) < 0)
+        return -1;
+    PyObject *advance = ext_argument(&given, EXT_KEY_ADVANCE);
+    if (advances && advance && (*advances = PyObject_IsTrue(advance)) < 0)
         return -1;
     return counter_of(ext_argument(&given, EXT_KEY_STEP), "step", step);
 }
@@ -91,28 +95,32 @@ PyObject *ext_run_commit(ext_run *run, PyObject *const *args, Py_ssize_t count,
     const ext_journal *journal = &run->base.scopes->journal;
     counter step;
     tally_error error;
-    if (step_of("commit", args, count, keywords, &step) < 0 ||
+    int advances = true;
+    if (step_of("commit", args, count, keywords, &step, &advances) < 0 ||
         ext_take_turn(&run->base, "commit") < 0)
         return NULL;
     run->base.commit_count++;
-    if (journal->on_device && run->core->lag)
+    bool may_wait = journal->on_device && advances;
+    if (may_wait && run->core->lag)
         return ext_end_turn(&run->base,
                             hold_back(run, &step) < 0 ? TALLY_OK : keep_pace(run, &error), &error);
-    if (journal->on_device && tally_commits_to_exchange(run->core) - journal->commits > 1) {
+    if (may_wait && tally_commits_to_exchange(run->core) - journal->commits > 1) {
         hold_back(run, &step);
         return ext_end_turn(&run->base, TALLY_OK, NULL);
     }
     if (!catch_up(run))
         return NULL;
     run->base.has_logged_step = false;
-    return ext_end_turn(&run->base, tally_commit(run->core, if_given(&step), &error), &error);
+    tally_status status =
+        (advances ? tally_commit : tally_commit_aside)(run->core, if_given(&step), &error);
+    return ext_end_turn(&run->base, status, &error);
 }
 
 PyObject *ext_run_end_epoch(ext_run *run, PyObject *const *args, Py_ssize_t count,
                             PyObject *keywords) {
     counter step;
     tally_error error;
-    if (step_of("end_epoch", args, count, keywords, &step) < 0 || !begin(run, "end_epoch"))
+    if (step_of("end_epoch", args, count, keywords, &step, NULL) < 0 || !begin(run, "end_epoch"))
         return NULL;
     run->base.commit_count++;
     run->base.has_logged_step = false;

@@ -186,8 +186,9 @@ WRITTEN_IN_PYTHON(load_state_dict, "steptally._state")
 static PyMethodDef methods[] = {
     EXT_LOGGING_METHODS,
     EXT_DERIVE_METHOD,
-    EXT_METHOD("commit", ext_run_commit, EXT_FAST, ", /, step=None",
-               "Close the step windows into a row. All ranks call it."),
+    EXT_METHOD("commit", ext_run_commit, EXT_FAST, ", /, step=None, *, advance=True",
+               "Close the step windows into a row. All ranks call it.\n\n"
+               "With advance=False the row is a late result, and moves no counter."),
     EXT_METHOD(
         "end_epoch", ext_run_end_epoch, EXT_FAST, ", /, step=None",
         "Commit what is open, write the epoch's row and start the next epoch. All ranks call it."),

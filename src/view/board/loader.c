@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/rows.h"
 #include "base/thread.h"
 #include "history/reader.h"
 
@@ -142,8 +143,8 @@ static tally_status take_points(tally_loader *loader, tally_batches *batches, co
         return tally_fail_memory(error);
     TALLY_TRY(tally_row_batch_add(batch, store, row, stretch_of(loader, row, is_superseded),
                                   loader->wanted, error));
-    rows->counts[is_superseded]++;
-    if (!is_superseded) {
+    int64_t count = rows->counts[is_superseded]++;
+    if (!is_superseded && tally_row_leads(row, count, rows->last_step)) {
         rows->last_step = row->step;
         rows->last_epoch = row->epoch;
     }

@@ -68,7 +68,7 @@ static void start_series(inspection *found, series_check *series, const tally_po
 
 /* A row that was written aside may have a time from any clock. */
 static void check_time(inspection *found, const tally_row *row) {
-    if (row->count && row->points->flags & TALLY_POINT_ASIDE &&
+    if (row->is_aside &&
         (row->wall_time < found->latest_time || row->wall_time > tally_wall_time()))
         return;
     found->latest_time = row->wall_time;
@@ -93,7 +93,7 @@ static void check_row(inspection *found, const tally_row *row) {
         if (!series->chosen)
             continue;
         if (!found->in_evaluation)
-            check_step(series, row->step, point->flags & TALLY_POINT_ASIDE);
+            check_step(series, row->step, row->is_aside);
         double number = tally_to_double(point->value);
         if (isfinite(number)) {
             /* Where the steps go back, an earlier model may be speaking. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/rows.h"
 #include "base/run_state.h"
 #include "view/runs/settings.h"
 
@@ -68,9 +69,10 @@ static bool add_row(tally_overview *seen, const tally_row *row) {
             return false;
     if (row->attachment_count && !row->count)
         return true;
-    seen->row_count++;
-    seen->last_step = row->step;
-    seen->last_epoch = row->epoch;
+    if (tally_row_leads(row, seen->row_count++, seen->last_step)) {
+        seen->last_step = row->step;
+        seen->last_epoch = row->epoch;
+    }
     if (isnan(seen->first_time))
         seen->first_time = row->wall_time;
     if (!isnan(row->wall_time))

@@ -129,6 +129,7 @@ static bool write_aside(tally_run *run, outcome *found) {
                             {.name = "epoch", .value = tally_float(0.5)}};
     tally_row row = {.size = sizeof row, .count = 2, .points = points};
     CALL(tally_pack_attachment(&packed, text, &error));
+    CALL_TWICE(tally_run_hold_aside(run, (tally_string){"held", 4}, tally_int(2), 0, NULL, &error));
     CALL_TWICE(tally_run_add_aside(run, &row, tally_cursor_of(&packed), &error));
     return true;
 }
@@ -145,6 +146,7 @@ static bool run_job(tally_run *run, const char *dir, bool flushes, outcome *foun
         return false;
     if (tally_run_world_size(run) == 1 && !write_aside(run, found))
         return false;
+    CALL(tally_commit_aside(run, &(int64_t){0}, &error));
     if (flushes)
         CALL(tally_flush(run, &error));
     CALL(tally_save_state(run, &state, &error));

@@ -45,8 +45,10 @@ def random_script(draw, kinds, length):
     script = []
     names = draw.sample(sorted(kinds), draw.randint(0, len(kinds)))
     for _ in range(draw.randint(0, length)):
-        [call] = draw.choices(["log", "commit", "flush", "end_epoch"], [20, 8, 0.5, 1])
-        if call != "log":
+        [call] = draw.choices(["log", "commit", "flush", "end_epoch", "late"], [20, 8, 0.5, 1, 1])
+        if call == "late":
+            script.append((call, draw.choice([None, 0, draw.randrange(30)])))
+        elif call != "log":
             script.append((call, draw.randrange(2**40) if draw.random() < 0.05 else None))
         elif names:
             name = draw.choice(names)
@@ -76,6 +78,8 @@ def perform(run, metrics, call, *arguments):
             run.log(name, values[0], weight=weights[0], **metrics[name])
         else:
             run.log_samples(name, values, weights=weights, ids=ids, **metrics[name])
+    elif call == "late":
+        run.commit(*arguments, advance=False)
     elif call in ("commit", "end_epoch"):
         getattr(run, call)(*arguments)
     else:

@@ -7,7 +7,7 @@ from fractions import Fraction
 Sample = namedtuple("Sample", "value weight id")
 Histogram = namedtuple("Histogram", "count nonfinite min max sum")
 MEDIA = {"text": "float", "table": "int"}  # With the kind of value that each is made of.
-CALLS = ["commit", "flush", "end_epoch", "close"]
+CALLS = ["commit", "late", "flush", "end_epoch", "close"]
 
 
 def reduced(reducer, samples):
@@ -78,7 +78,7 @@ class Rank:
         self.script = list(script)
         self.step_windows, self.epoch_windows = defaultdict(list), defaultdict(list)
         self.commits = []
-        self.call = self.step = None
+        self.call = self.step = self.late_step = None
         self.views = []  # After each call but a log.
         self.recent = [{}]  # Those that there would be without a lag, since the ranks caught up.
 
@@ -107,7 +107,8 @@ class Rank:
                 self.commits.append((arguments[0], self.step_windows))
                 self.step_windows = defaultdict(list)
             if call != "commit" or len(self.commits) == sync_every:
-                self.call, self.step = call, arguments[0] if call == "end_epoch" else None
+                self.call, self.step = call, None if call != "end_epoch" else arguments[0]
+                self.late_step = arguments[0] if call == "late" else None
             else:
                 self.look(call, latest, lag)
 
@@ -130,6 +131,8 @@ class Job:
             lowest = min((rank.call for rank in ranks), key=CALLS.index)
             while any(rank.commits for rank in ranks):
                 self.commit([rank.commits.pop(0) if rank.commits else (None, {}) for rank in ranks])
+            if lowest == "late":
+                self.commit_late(ranks)
             if lowest == "close":
                 self.before_close = {name: list(points) for name, points in self.series.items()}
             if lowest in ("end_epoch", "close"):
@@ -146,6 +149,14 @@ class Job:
         self.last_step = next((step for step, _ in commits if step is not None), self.step)
         self.step = self.last_step + 1
         self.write("step", self.last_step, [windows for _, windows in commits])
+
+    def commit_late(self, ranks):
+        steps = (rank.late_step for rank in ranks if rank.late_step is not None)
+        windows = [rank.step_windows if rank.call == "late" else {} for rank in ranks]
+        self.write("step", next(steps, self.last_step), windows)
+        for rank in ranks:
+            if rank.call == "late":
+                rank.step_windows = defaultdict(list)
 
     def end_epoch(self, ranks, call):
         names = {name for rank in ranks for name in rank.step_windows}

@@ -262,7 +262,8 @@ class RunLog:
                 series += 1
         row.attachments = self._listed.pop(row.sequence, [])
         self.rows.append(row)
-        self.counters = row.step + 1, row.epoch, row.step
+        if row.sequence not in self.aside:
+            self.counters = row.step + 1, row.epoch, row.step
         self._history.append((row.sequence, self.rows, len(self.rows)))
 
     def _take_cut(self, sequence, is_restore, target):
@@ -310,5 +311,9 @@ class RunLog:
     def _check_standing(self, live, last):
         if self.rows:
             top = max(row.step for row in self.rows)
-            assert live == (len(self.rows), self.rows[-1].step, self.rows[-1].epoch, top)
+            lead = self.rows[0]
+            for row in self.rows:
+                if row.sequence not in self.aside or row.step >= lead.step:
+                    lead = row
+            assert live == (len(self.rows), lead.step, lead.epoch, top)
             assert last == {k: repr(v) for row in self.rows for k, v in row.values.items()}
