@@ -5,87 +5,90 @@
 
 /* ---- pandas ---- */
 
-/* A new numpy array of float64, a cell a line, and its memory. */
-static PyObject *new_cells(const ext_history *history, PyObject *empty, void **cells) {
-    size_t count = tally_history_line_count(history->held);
-    PyObject *array = PyObject_CallFunction(empty, "n", (Py_ssize_t)count);
+/* The frame's columns lie in one numpy array, which is large enough for huge pages long before a
+ * column alone would be. */
+typedef struct frame_cells {
+    PyObject *array;
+    tally_held_value *cells;
+    size_t lines;
+    size_t used;
+    PyObject *columns; /* A dict of views of it. */
+} frame_cells;
+
+enum { FIELD_COUNT = 3 };
+
+static int make_cells(frame_cells *frame, size_t column_count) {
+    PyObject *empty = ext_import("numpy", "empty");
+    frame->array =
+        empty ? PyObject_CallFunction(empty, "n", (Py_ssize_t)(column_count * frame->lines)) : NULL;
+    Py_XDECREF(empty);
     Py_buffer view;
-    if (!array || PyObject_GetBuffer(array, &view, PyBUF_CONTIG) < 0) {
-        Py_XDECREF(array);
-        return NULL;
-    }
-    *cells = view.buf;
-    PyBuffer_Release(&view);
-    return array;
-}
-
-/* Takes over `name`, which may be NULL, and `array`. */
-static int put_column(PyObject *columns, PyObject *name, PyObject *array, tally_kind kind) {
-    const char *dtype = kind == TALLY_INT ? "int64" : "float64";
-    PyObject *typed = name ? PyObject_CallMethod(array, "view", "s", dtype) : NULL;
-    Py_DECREF(array);
-    return ext_put_entry(columns, name, typed);
-}
-
-static int add_field(PyObject *columns, const ext_history *history, PyObject *empty, int field) {
-    static const char *const names[] = {"step", "epoch", "wall_time"};
-    void *cells[3] = {0};
-    PyObject *array = new_cells(history, empty, &cells[field]);
-    if (!array)
+    if (!frame->array || PyObject_GetBuffer(frame->array, &view, PyBUF_CONTIG) < 0)
         return -1;
-    tally_history_fill_lines(history->held, cells[0], cells[1], cells[2]);
-    return put_column(columns, PyUnicode_FromString(names[field]), array,
-                      cells[2] ? TALLY_FLOAT : TALLY_INT);
+    frame->cells = view.buf;
+    PyBuffer_Release(&view);
+    return 0;
+}
+
+/* Makes a column of the next cells. Takes over `name`, which may be NULL. */
+static int put_column(frame_cells *frame, PyObject *name, const char *method, const char *dtype) {
+    Py_ssize_t start = (Py_ssize_t)frame->used;
+    frame->used += frame->lines;
+    PyObject *cells =
+        name ? PySequence_GetSlice(frame->array, start, (Py_ssize_t)frame->used) : NULL;
+    PyObject *typed = cells ? PyObject_CallMethod(cells, method, "s", dtype) : NULL;
+    Py_XDECREF(cells);
+    return ext_put_entry(frame->columns, name, typed);
+}
+
+static int add_fields(frame_cells *frame, const tally_history *held) {
+    static const char *const names[FIELD_COUNT] = {"step", "epoch", "wall_time"};
+    static const char *const dtypes[FIELD_COUNT] = {"int64", "int64", "float64"};
+    tally_history_fill_lines(held, &frame->cells[0].as_int, &frame->cells[frame->lines].as_int,
+                             &frame->cells[2 * frame->lines].as_float);
+    int status = 0;
+    for (int i = 0; status == 0 && i < FIELD_COUNT; i++)
+        status = put_column(frame, PyUnicode_FromString(names[i]), "view", dtypes[i]);
+    return status;
 }
 
 /* A series of that name moves aside. */
-static int add_superseded(PyObject *columns, const ext_history *history, PyObject *empty) {
-    const tally_history *held = history->held;
-    PyObject *series = PyDict_GetItemString(columns, "superseded");
-    void *cells = NULL;
-    PyObject *array = !series || PyDict_SetItemString(columns, "logged/superseded", series) == 0
-                          ? new_cells(history, empty, &cells)
-                          : NULL;
-    if (!array)
+static int add_superseded(frame_cells *frame, const tally_history *held) {
+    PyObject *series = PyDict_GetItemString(frame->columns, "superseded");
+    if (series && PyDict_SetItemString(frame->columns, "logged/superseded", series) < 0)
         return -1;
     for (size_t row = 0; row < held->row_count; row++)
-        ((double *)cells)[held->lines[row]] = held->superseded[row];
-    PyObject *flags = PyObject_CallMethod(array, "astype", "s", "bool");
-    Py_DECREF(array);
-    return ext_put_entry(columns, flags ? PyUnicode_FromString("superseded") : NULL, flags);
+        frame->cells[frame->used + held->lines[row]].as_float = held->superseded[row];
+    return put_column(frame, PyUnicode_FromString("superseded"), "astype", "bool");
 }
 
-static int add_columns(PyObject *columns, const ext_history *history, PyObject *empty) {
-    int status = 0;
-    for (int field = 0; status == 0 && field < 3; field++)
-        status = add_field(columns, history, empty, field);
+static int add_columns(frame_cells *frame, const ext_history *history) {
+    const tally_history *held = history->held;
+    size_t count = FIELD_COUNT + (size_t)PyDict_Size(history->numbers) + (held->superseded != NULL);
+    int status = make_cells(frame, count) < 0 ? -1 : add_fields(frame, held);
     PyObject *name, *number;
     for (Py_ssize_t at = 0; status == 0 && PyDict_Next(history->numbers, &at, &name, &number);) {
-        void *cells = NULL;
-        PyObject *array = new_cells(history, empty, &cells);
-        if (!array)
-            return -1;
-        tally_kind kind =
-            tally_history_fill_column(history->held, (uint32_t)PyLong_AsLong(number), cells);
+        tally_kind kind = tally_history_fill_column(held, (uint32_t)PyLong_AsLong(number),
+                                                    frame->cells + frame->used);
         Py_INCREF(name);
-        status = put_column(columns, name, array, kind);
+        status = put_column(frame, name, "view", kind == TALLY_INT ? "int64" : "float64");
     }
-    return status == 0 && history->held->superseded ? add_superseded(columns, history, empty)
-                                                    : status;
+    return status == 0 && held->superseded ? add_superseded(frame, held) : status;
 }
 
 PyObject *ext_history_to_pandas(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const ext_history *history = (ext_history *)self;
     PyObject *frame_type = ext_import("pandas", "DataFrame");
-    PyObject *empty = frame_type ? ext_import("numpy", "empty") : NULL;
-    PyObject *columns = empty ? PyDict_New() : NULL;
+    frame_cells cells = {.lines = tally_history_line_count(history->held),
+                         .columns = frame_type ? PyDict_New() : NULL};
     PyObject *frame = NULL;
-    /* The last argument is copy=False: the arrays were made for this frame. */
-    if (columns && add_columns(columns, (ext_history *)self, empty) == 0)
-        frame = PyObject_CallFunctionObjArgs(frame_type, columns, Py_None, Py_None, Py_None,
+    /* The last argument is copy=False: the array was made for this frame. */
+    if (cells.columns && add_columns(&cells, history) == 0)
+        frame = PyObject_CallFunctionObjArgs(frame_type, cells.columns, Py_None, Py_None, Py_None,
                                              Py_False, NULL);
     Py_XDECREF(frame_type);
-    Py_XDECREF(empty);
-    Py_XDECREF(columns);
+    Py_XDECREF(cells.array);
+    Py_XDECREF(cells.columns);
     return frame;
 }
 

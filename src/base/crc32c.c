@@ -8,6 +8,7 @@
 #define WITH_INSTRUCTION __attribute__((target("sse4.2")))
 #define HAS_INSTRUCTION() __builtin_cpu_supports("sse4.2")
 #define STEP_WORD _mm_crc32_u64
+#define STEP_HALF _mm_crc32_u32
 #define STEP_BYTE _mm_crc32_u8
 #elif defined(__aarch64__) && (defined(__linux__) || defined(__ARM_FEATURE_CRC32))
 #ifdef __ARM_FEATURE_CRC32
@@ -19,11 +20,13 @@
 #ifdef __clang__
 #define WITH_INSTRUCTION __attribute__((target("crc")))
 #define STEP_WORD __builtin_arm_crc32cd
+#define STEP_HALF __builtin_arm_crc32cw
 #define STEP_BYTE __builtin_arm_crc32cb
 #else
 #include <arm_acle.h>
 #define WITH_INSTRUCTION __attribute__((target("+crc")))
 #define STEP_WORD __crc32cd
+#define STEP_HALF __crc32cw
 #define STEP_BYTE __crc32cb
 #endif
 #endif
@@ -68,6 +71,13 @@ WITH_INSTRUCTION static uint32_t by_instruction(uint32_t crc, const uint8_t *at,
         uint64_t word;
         memcpy(&word, at, sizeof word);
         remainder = STEP_WORD(remainder, word);
+    }
+    if (count >= 4) {
+        uint32_t half;
+        memcpy(&half, at, sizeof half);
+        remainder = STEP_HALF((uint32_t)remainder, half);
+        count -= 4;
+        at += 4;
     }
     for (; count; count--)
         remainder = STEP_BYTE((uint32_t)remainder, *at++);

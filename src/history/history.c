@@ -3,48 +3,23 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/array.h"
 #include "base/event.h"
 #include "base/structs.h"
+#include "history/long_column.h"
 #include "history/reader.h"
 
 /* ---- Loading ---- */
 
-enum { LONG_COLUMN = 1 << 16, HUGE_PAGE = 2 << 20 };
-
-/* Makes room in a column of `count` items for one more. */
-#define RESERVE_NEXT(items, capacity, count)                                                       \
-    ((count) < (capacity) || grow_column((void *)&(items), &(capacity), sizeof *(items)))
-
-/* Faults on small pages would take a third of the time to load a long run, so a long column moves
- * to huge ones. It grows fourfold, since room that is not yet used takes no memory. */
-static bool grow_column(void *items_address, size_t *capacity, size_t item_size) {
-    if (*capacity < LONG_COLUMN)
-        return tally_array_grow(items_address, capacity, *capacity + 1, item_size);
-    size_t used = *capacity * item_size;
-    void *items, *grown;
-    if (posix_memalign(&grown, HUGE_PAGE, 4 * used))
-        return false;
-    madvise(grown, 4 * used, MADV_HUGEPAGE);
-    memcpy((void *)&items, items_address, sizeof items);
-    memcpy(grown, items, used);
-    free(items);
-    memcpy(items_address, (void *)&grown, sizeof grown);
-    *capacity *= 4;
-    return true;
-}
-
 static bool reserve_row(tally_history *history) {
-    size_t count = history->row_count, held = history->row_capacity;
-    size_t steps = held, epochs = held, wall_times = held;
+    size_t count = history->row_count;
     return (!history->superseded ||
-            RESERVE_NEXT(history->superseded, history->superseded_capacity, count)) &&
-           RESERVE_NEXT(history->steps, steps, count) &&
-           RESERVE_NEXT(history->epochs, epochs, count) &&
-           RESERVE_NEXT(history->wall_times, wall_times, count) &&
-           RESERVE_NEXT(history->lines, history->row_capacity, count);
+            TALLY_RESERVE_NEXT(history->superseded, history->superseded_capacity, count)) &&
+           TALLY_RESERVE_NEXT(history->steps, history->step_capacity, count) &&
+           TALLY_RESERVE_NEXT(history->epochs, history->epoch_capacity, count) &&
+           TALLY_RESERVE_NEXT(history->wall_times, history->time_capacity, count) &&
+           TALLY_RESERVE_NEXT(history->lines, history->line_capacity, count);
 }
 
 static bool list_row(tally_held_series *series, uint32_t row) {
@@ -63,7 +38,9 @@ static void turn_to_floats(tally_held_series *series) {
     series->kind = TALLY_FLOAT;
 }
 
-static bool add_point(tally_held_series *series, const tally_point *point, uint32_t row) {
+/* For any point but the usual one: in the row after its series' last, of the same kind, with room.
+ */
+static bool prepare_for(tally_held_series *series, const tally_point *point, uint32_t row) {
     if (!series->count) {
         series->first_row = row;
         series->name = strdup(point->name);
@@ -72,16 +49,21 @@ static bool add_point(tally_held_series *series, const tally_point *point, uint3
     } else if ((series->rows || series->last_row + 1 != row) && !list_row(series, row)) {
         return false;
     }
-    if (!RESERVE_NEXT(series->values, series->capacity, series->count))
-        return false;
-    tally_value value = point->value;
-    if (value.kind != series->kind) {
-        if (value.kind == TALLY_FLOAT)
-            turn_to_floats(series);
-        else
-            value = tally_float((double)value.as_int);
+    if (point->value.kind == TALLY_FLOAT && series->kind == TALLY_INT)
+        turn_to_floats(series);
+    return TALLY_RESERVE_NEXT(series->values, series->capacity, series->count);
+}
+
+static bool add_point(tally_held_series *series, const tally_point *point, uint32_t row) {
+    tally_held_value value = {point->value.as_int};
+    if (series->count == series->capacity || series->rows || series->last_row + 1 != row ||
+        point->value.kind != series->kind) {
+        if (!prepare_for(series, point, row))
+            return false;
+        if (point->value.kind != series->kind)
+            value.as_float = (double)value.as_int;
     }
-    series->values[series->count++].as_int = value.as_int;
+    series->values[series->count++] = value;
     series->last_row = row;
     return true;
 }
@@ -114,8 +96,7 @@ static tally_status add_row(tally_history *history, const tally_row *row, bool i
         new_line = new_line || history->superseded[number - 1] != is_superseded;
         history->superseded[number] = is_superseded;
     }
-    for (size_t i = 0; i < row->count; i++) {
-        const tally_point *point = &row->points[i];
+    for (const tally_point *point = row->points, *end = point + row->count; point < end; point++) {
         if (!TALLY_EXTEND(history->series, history->series_count, history->series_capacity,
                           (size_t)point->series + 1, 0))
             return tally_fail_memory(error);
@@ -147,10 +128,32 @@ static tally_status add_event(tally_history *history, const tally_event *event,
     return TALLY_OK;
 }
 
-static tally_status load(tally_reader *reader, tally_history *history, tally_error *error) {
-    TALLY_TRY(tally_reader_restart(reader, error));
+static void free_contents(tally_history *history) {
+    for (size_t i = 0; i < history->series_count; i++) {
+        tally_held_series *series = &history->series[i];
+        tally_column_free(series->values, series->capacity, sizeof *series->values);
+        free(series->rows);
+        free(series->name);
+        free(series->fields);
+    }
+    for (size_t i = 0; i < history->event_count; i++)
+        free(history->events[i]);
+    free(history->series);
+    free(history->attachments);
+    free((void *)history->events);
+    tally_column_free(history->steps, history->step_capacity, sizeof *history->steps);
+    tally_column_free(history->epochs, history->epoch_capacity, sizeof *history->epochs);
+    tally_column_free(history->wall_times, history->time_capacity, sizeof *history->wall_times);
+    tally_column_free(history->lines, history->line_capacity, sizeof *history->lines);
+    tally_column_free(history->superseded, history->superseded_capacity, sizeof(bool));
+}
+
+static tally_status load(tally_reader *reader, void *context, tally_error *error) {
+    tally_history *history = context;
+    free_contents(history);
+    *history = (tally_history){.references = 1};
     if (reader->findings.gives_superseded &&
-        !TALLY_RESERVE(history->superseded, history->superseded_capacity, 1))
+        !TALLY_RESERVE_NEXT(history->superseded, history->superseded_capacity, 0))
         return tally_fail_memory(error);
     for (;;) {
         tally_item item;
@@ -165,12 +168,12 @@ static tally_status load(tally_reader *reader, tally_history *history, tally_err
 }
 
 tally_status tally_history_load(tally_reader *reader, tally_history **history, tally_error *error) {
-    *history = calloc(1, sizeof **history);
-    if (!*history)
+    *history = NULL;
+    TALLY_TRY(tally_reader_restart(reader, error));
+    if (!(*history = calloc(1, sizeof **history)))
         return tally_fail_memory(error);
-    atomic_init(&(*history)->references, 1);
     reader->findings.exact_times = true;
-    tally_status status = load(reader, *history, error);
+    tally_status status = tally_reader_pass(reader, load, *history, error);
     reader->findings.exact_times = false;
     if (status != TALLY_OK) {
         tally_history_free(*history);
@@ -182,22 +185,7 @@ tally_status tally_history_load(tally_reader *reader, tally_history **history, t
 void tally_history_free(tally_history *history) {
     if (!history || atomic_fetch_sub(&history->references, 1) > 1)
         return;
-    for (size_t i = 0; i < history->series_count; i++) {
-        free(history->series[i].values);
-        free(history->series[i].rows);
-        free(history->series[i].name);
-        free(history->series[i].fields);
-    }
-    for (size_t i = 0; i < history->event_count; i++)
-        free(history->events[i]);
-    free(history->series);
-    free(history->attachments);
-    free((void *)history->events);
-    free(history->steps);
-    free(history->epochs);
-    free(history->wall_times);
-    free(history->lines);
-    free(history->superseded);
+    free_contents(history);
     free(history);
 }
 
@@ -250,19 +238,26 @@ tally_status tally_history_series(tally_history *history, uint32_t number, tally
 
 size_t tally_history_line_count(const tally_history *history) { return history->line_count; }
 
+/* From the first row of each line. */
+static void fill_field(const tally_history *history, const void *by_row, void *by_line) {
+    const size_t size = sizeof(tally_held_value);
+    if (history->row_count && history->row_count == history->line_count) {
+        memcpy(by_line, by_row, history->row_count * size);
+        return;
+    }
+    for (size_t row = 0, line = 0; row < history->row_count; row++)
+        if (history->lines[row] == line)
+            memcpy((char *)by_line + size * line++, (const char *)by_row + size * row, size);
+}
+
 void tally_history_fill_lines(const tally_history *history, int64_t *steps, int64_t *epochs,
                               double *wall_times) {
-    for (size_t row = 0, line = 0; row < history->row_count; row++) {
-        if (history->lines[row] != line)
-            continue;
-        if (steps)
-            steps[line] = history->steps[row];
-        if (epochs)
-            epochs[line] = history->epochs[row];
-        if (wall_times)
-            wall_times[line] = history->wall_times[row];
-        line++;
-    }
+    if (steps)
+        fill_field(history, history->steps, steps);
+    if (epochs)
+        fill_field(history, history->epochs, epochs);
+    if (wall_times)
+        fill_field(history, history->wall_times, wall_times);
 }
 
 tally_kind tally_history_fill_column(const tally_history *history, uint32_t number, void *column) {

@@ -41,9 +41,8 @@ struct tally_history {
     double *wall_times;
     uint32_t *lines;  /* The line of the table that each row is on. */
     bool *superseded; /* NULL unless the reader gave such rows too. */
-    size_t superseded_capacity;
     size_t row_count;
-    size_t row_capacity;
+    size_t step_capacity, epoch_capacity, time_capacity, line_capacity, superseded_capacity;
     size_t line_count;
     uint32_t line_start; /* The first row of the last line. */
 

@@ -104,6 +104,10 @@ tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_err
         *item = (tally_item){0};
         return status;
     }
+    if (reader->is_hasty && reader->findings.rollbacks) {
+        *item = (tally_item){0};
+        return TALLY_OK;
+    }
     if (item->row && isnan(reader->findings.start_time))
         reader->findings.start_time = item->row->wall_time;
     if (item->row || item->event)
@@ -117,6 +121,47 @@ tally_status tally_reader_restart(tally_reader *reader, tally_error *error) {
     reader->left_out = reader->not_exported = 0;
     reader->phase = TALLY_READER_FRESH;
     return TALLY_OK;
+}
+
+/* Opens the source anew, since it has numbered series that may not be the run's. */
+static tally_status forget_rows(tally_reader *reader, tally_error *error) {
+    tally_findings *findings = &reader->findings;
+    tally_source *source = calloc(1, reader->format->size);
+    if (!source)
+        return tally_fail_memory(error);
+    *source = (tally_source){reader->path, findings};
+    tally_names names = findings->names;
+    findings->names = (tally_names){0};
+    findings->start_time = NAN;
+    findings->has_epochs = findings->has_wall_times = false;
+    tally_status status = reader->format->open(source, error);
+    reader->format->close(status == TALLY_OK ? reader->source : source);
+    if (status != TALLY_OK) {
+        free(source);
+        tally_names_free(&findings->names);
+        findings->names = names;
+        return status;
+    }
+    free(reader->source);
+    tally_names_free(&names);
+    reader->source = source;
+    findings->rollbacks = 0;
+    return TALLY_OK;
+}
+
+tally_status tally_reader_pass(tally_reader *reader, tally_pass pass, void *context,
+                               tally_error *error) {
+    tally_findings *findings = &reader->findings;
+    if (reader->phase != TALLY_READER_FRESH || findings->names.count || findings->rollbacks)
+        return pass(reader, context, error);
+    reader->is_hasty = findings->minds_rollbacks = true;
+    tally_status status = pass(reader, context, error);
+    reader->is_hasty = findings->minds_rollbacks = false;
+    if (status != TALLY_OK || !findings->rollbacks)
+        return status;
+    reader->phase = TALLY_READER_FRESH;
+    TALLY_TRY(forget_rows(reader, error));
+    return pass(reader, context, error);
 }
 
 void tally_reader_list_attachments(tally_reader *reader, unsigned kinds) {

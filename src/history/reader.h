@@ -18,6 +18,7 @@ struct tally_reader {
     char *passed_over; /* Of another log in the same folder, or NULL. */
     tally_reader_phase phase;
     bool is_resting;
+    bool is_hasty; /* In the first attempt of tally_reader_pass. */
 
     tally_attachments fetched; /* One at most. */
     uint64_t left_out;         /* The damaged attachments that this pass has met. */
@@ -41,6 +42,15 @@ static inline void tally_reader_give_superseded(tally_reader *reader) {
 static inline bool tally_reader_is_superseded(const tally_reader *reader) {
     return reader->findings.row_is_superseded;
 }
+
+/* Reads to the end, into `context`, from which it first drops whatever an earlier call put there.
+ */
+typedef tally_status (*tally_pass)(tally_reader *reader, void *context, tally_error *error);
+
+/* Runs a pass whose result can be thrown away. A new reader's format is then spared looking ahead,
+ * and only if that turns out to have been needed does the pass run again. */
+tally_status tally_reader_pass(tally_reader *reader, tally_pass pass, void *context,
+                               tally_error *error);
 
 /* Lets go of descriptors and buffers until the next call, which goes on at the same place. The row
  * in hand is lost. */

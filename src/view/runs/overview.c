@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/rows.h"
 #include "base/run_state.h"
+#include "history/reader.h"
 #include "view/runs/settings.h"
 
 enum { FEWEST_BUCKETS = 8, ATTACHMENT_KINDS = 4 };
@@ -105,7 +106,26 @@ static int by_name(const void *left, const void *right) {
                                ((const tally_series_overview *)right)->name);
 }
 
-static tally_status read_all(tally_reader *reader, tally_overview *seen, tally_error *error) {
+static void free_contents(tally_overview *seen) {
+    for (size_t index = 0; index < seen->series_count; index++)
+        free(seen->series[index].shape.buckets);
+    for (size_t index = 0; index < TALLY_KEPT_EVENTS; index++)
+        free(seen->events[index]);
+    free(seen->series);
+    free(seen->attachments);
+    tally_names_free(&seen->attachment_names);
+}
+
+typedef struct reading {
+    tally_overview *seen;
+    tally_overview_options options;
+} reading;
+
+static tally_status read_all(tally_reader *reader, void *context, tally_error *error) {
+    const reading *given = context;
+    tally_overview *seen = given->seen;
+    free_contents(seen);
+    *seen = (tally_overview){.options = given->options, .first_time = NAN, .last_time = NAN};
     if (!TALLY_RESERVE(seen->series, seen->series_capacity, 1))
         return tally_fail_memory(error);
     for (;;) {
@@ -132,9 +152,7 @@ tally_status tally_overview_read(tally_reader *reader, tally_overview_options op
     *overview = NULL;
     if (!seen)
         return tally_fail_memory(error);
-    seen->first_time = seen->last_time = NAN;
-    seen->options = options;
-    tally_status status = read_all(reader, seen, error);
+    tally_status status = tally_reader_pass(reader, read_all, &(reading){seen, options}, error);
     if (status == TALLY_OK)
         *overview = seen;
     else
@@ -143,15 +161,8 @@ tally_status tally_overview_read(tally_reader *reader, tally_overview_options op
 }
 
 void tally_overview_free(tally_overview *seen) {
-    if (!seen)
-        return;
-    for (size_t index = 0; index < seen->series_count; index++)
-        free(seen->series[index].shape.buckets);
-    for (size_t index = 0; index < TALLY_KEPT_EVENTS; index++)
-        free(seen->events[index]);
-    free(seen->series);
-    free(seen->attachments);
-    tally_names_free(&seen->attachment_names);
+    if (seen)
+        free_contents(seen);
     free(seen);
 }
 
