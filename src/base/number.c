@@ -5,13 +5,15 @@
 
 #include <math.h>
 
+#include "base/bits.h"
+
 typedef unsigned __int128 uint128;
 
 typedef struct wide {
     uint64_t high, low;
 } wide;
 
-enum { LEAST_POWER = -292, FRACTION_BITS = 52, DIGIT_SPACE = 24 };
+enum { LEAST_POWER = -292, MOST_SCALED_POWER = 288, FRACTION_BITS = 52, DIGIT_SPACE = 24 };
 
 static const wide powers_of_ten[] = {
 #include "base/powers_of_ten.inc"
@@ -60,6 +62,27 @@ static decimal shortest_decimal(double number) {
     above_fits = 4 * units + 4 <= most;
     bool above_is_nearer = exact + (units & 1) > 4 * units + 2;
     return (decimal){units + (below_fits != above_fits ? above_fits : above_is_nearer), exponent};
+}
+
+/* As Lemire does ("Number parsing at a gigabyte per second"). The table's rounding and the bits
+ * that are dropped move the product by less than 1, which matters only if it is exactly half-way.
+ */
+double tally_scale_decimal(uint64_t digits, int64_t exponent) {
+    if (!digits || exponent < LEAST_POWER || exponent > MOST_SCALED_POWER)
+        return digits ? NAN : 0;
+    wide power = powers_of_ten[exponent - LEAST_POWER];
+    int shift = __builtin_clzll(digits);
+    digits <<= shift;
+    uint128 product = (uint128)power.high * digits + ((uint128)power.low * digits >> 64);
+    uint64_t high = (uint64_t)(product >> 64);
+    int spare =
+        9 + (int)(high >> 63); /* Below the 53 bits that are kept and the one that rounds. */
+    uint64_t halves = high >> spare;
+    if (!((uint64_t)product | (high << (63 - spare) ^ UINT64_C(1) << 63)))
+        return NAN;
+    /* The leading bit adds 1 to the biased exponent, and a carry from rounding one more. */
+    int biased = (((int)exponent * 1741647) >> 19) + spare - shift + 1076;
+    return tally_double_of(((uint64_t)biased << FRACTION_BITS) + (halves + 1) / 2);
 }
 
 /* Splits a number below 10^8 into halves three times, with each part in a lane of one word. */

@@ -9,6 +9,10 @@
 char *tally_write_int(char *at, int64_t number);
 char *tally_write_double(char *at, double number);
 
+/* The double nearest to digits * 10^exponent. NaN, seldom, if that takes more than a product:
+ * for a tie, and at the ends of the doubles' range. */
+double tally_scale_decimal(uint64_t digits, int64_t exponent);
+
 static inline char *tally_write_value(char *at, tally_value value) {
     return value.kind == TALLY_INT ? tally_write_int(at, value.as_int)
                                    : tally_write_double(at, value.as_float);

@@ -6,7 +6,7 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "base/utf8.h"
-#include "formats/table/numeral.h"
+#include "formats/table/plain_numeral.h"
 
 void tally_json_scanner_free(tally_json_scanner *scanner) {
     tally_buffer_free(&scanner->name);
@@ -100,27 +100,34 @@ bool tally_json_take_string(tally_json_scanner *scanner, tally_text *string) {
 
 /* ---- Numbers and words ---- */
 
+static bool ends_literal(const tally_text *rest, size_t at) {
+    if (at == rest->length)
+        return true;
+    char next = rest->at[at];
+    return next == ',' || next == '}' || next == ']' || next <= ' ';
+}
+
 static bool take_literal(tally_json_scanner *scanner, tally_cell *leaf) {
     tally_json_peek(scanner);
     tally_text *rest = &scanner->rest;
-    size_t length = 0;
-    for (; length < rest->length; length++) {
-        char character = rest->at[length];
-        if (character == ',' || character == '}' || character == ']' || character <= ' ')
-            break;
+    tally_numeral *numeral = &leaf->numeral;
+    size_t length = tally_scan_plain(*rest, numeral);
+    if (!length || !ends_literal(rest, length)) {
+        while (!ends_literal(rest, length))
+            length++;
+        tally_scan_numeral((tally_text){rest->at, length}, numeral);
     }
     leaf->text = (tally_text){rest->at, length};
     tally_text_drop(rest, length);
-    tally_numeral numeral;
-    tally_scan_numeral(leaf->text, &numeral);
-    leaf->form = numeral.kind == TALLY_NUMERAL_MISSING ? TALLY_CELL_NULL : TALLY_CELL_LITERAL;
-    return numeral.kind != TALLY_NUMERAL_TEXT && !(numeral.shows & TALLY_DECIMAL_COMMA);
+    bool has_comma = numeral->shows & TALLY_DECIMAL_COMMA;
+    numeral->shows = numeral->doubtful = 0;
+    leaf->form = numeral->kind == TALLY_NUMERAL_MISSING ? TALLY_CELL_NULL : TALLY_CELL_LITERAL;
+    leaf->is_scanned = leaf->form == TALLY_CELL_LITERAL;
+    return numeral->kind != TALLY_NUMERAL_TEXT && !has_comma;
 }
 
 tally_value tally_json_number(const tally_cell *leaf) {
-    tally_numeral numeral;
-    tally_scan_numeral(leaf->text, &numeral);
-    return tally_numeral_value(&numeral, false);
+    return tally_numeral_value(&leaf->numeral, false);
 }
 
 /* ---- Skipping ---- */

@@ -21,14 +21,27 @@ bool tally_add_columns(tally_columns *columns, const tally_records *records) {
     return true;
 }
 
-bool tally_record_has_number(const tally_records *records) {
-    for (size_t i = 0; i < records->count; i++) {
-        tally_numeral numeral;
-        tally_scan_cell(&records->cells[i], &numeral);
-        if (numeral.kind != TALLY_NUMERAL_TEXT)
-            return true;
+static void scan_cell(tally_cell *cell) {
+    tally_numeral *numeral = &cell->numeral;
+    if (cell->form == TALLY_CELL_TEXT) {
+        tally_scan_numeral(tally_text_trim(cell->text), numeral);
+    } else if (cell->form == TALLY_CELL_LITERAL) {
+        tally_scan_numeral(cell->text, numeral);
+        numeral->shows = numeral->doubtful = 0;
+    } else {
+        *numeral = (tally_numeral){.kind = TALLY_NUMERAL_TEXT};
     }
-    return false;
+}
+
+bool tally_scan_record(tally_records *records) {
+    bool has_number = false;
+    for (size_t i = 0; i < records->count; i++) {
+        tally_cell *cell = &records->cells[i];
+        if (!cell->is_scanned)
+            scan_cell(cell);
+        has_number |= cell->numeral.kind != TALLY_NUMERAL_TEXT;
+    }
+    return has_number;
 }
 
 /* ---- Counting ---- */
@@ -56,17 +69,30 @@ static void count_date(tally_column *column, const tally_date *date, uint64_t li
 }
 
 static void count_cell(tally_column *column, const tally_cell *cell, uint64_t line) {
-    tally_numeral numeral;
+    const tally_numeral *numeral = &cell->numeral;
     tally_date date;
-    tally_scan_cell(cell, &numeral);
-    if (numeral.kind == TALLY_NUMERAL_MISSING || cell->form == TALLY_CELL_NULL)
+    if (numeral->kind == TALLY_NUMERAL_MISSING || cell->form == TALLY_CELL_NULL)
         return;
-    if (numeral.kind != TALLY_NUMERAL_TEXT)
-        count_number(column, &numeral);
+    if (numeral->kind != TALLY_NUMERAL_TEXT)
+        count_number(column, numeral);
     else if (cell->form == TALLY_CELL_TEXT && tally_scan_date(tally_text_trim(cell->text), &date))
         count_date(column, &date, line);
     else if (!tally_is_dash(cell->text))
         column->texts++;
+}
+
+void tally_clear_columns(tally_columns *columns) {
+    *columns = (tally_columns){
+        .all = columns->all, .capacity = columns->capacity, .doubtful_dates = TALLY_NO_NAME};
+}
+
+bool tally_count_record(tally_columns *columns, const tally_records *records) {
+    if (!tally_add_columns(columns, records))
+        return false;
+    columns->lines++;
+    for (const tally_cell *cell = records->cells; cell < records->cells + records->count; cell++)
+        count_cell(&columns->all[cell->column], cell, records->line);
+    return true;
 }
 
 /* ---- Roles ---- */
@@ -113,7 +139,7 @@ static uint32_t choose(const tally_columns *columns, tally_role role) {
     return best;
 }
 
-static void assign_roles(tally_columns *columns, uint32_t index_column) {
+void tally_assign_roles(tally_columns *columns, const tally_records *records) {
     uint32_t *chosen = columns->with_role;
     for (tally_role role = 0; role < TALLY_ROLE_SERIES; role++)
         chosen[role] = choose(columns, role);
@@ -123,7 +149,7 @@ static void assign_roles(tally_columns *columns, uint32_t index_column) {
         tally_column *column = &columns->all[i];
         if (holds_numbers(column))
             columns->decimals |= column->decimals;
-        if (!holds_numbers(column) || i == index_column)
+        if (!holds_numbers(column) || i == records->index_column)
             column->role = TALLY_ROLE_LEFT_OUT;
         if (holds_dates(column) && chosen[TALLY_ROLE_TIME] == TALLY_NO_NAME)
             columns->doubtful_dates = i;
@@ -138,21 +164,25 @@ static void assign_roles(tally_columns *columns, uint32_t index_column) {
     }
 }
 
-tally_status tally_scan_columns(tally_columns *columns, tally_records *records,
-                                tally_error *error) {
-    *columns = (tally_columns){
-        .all = columns->all, .capacity = columns->capacity, .doubtful_dates = TALLY_NO_NAME};
-    do {
-        TALLY_TRY(records->next(records, error));
-        if (!tally_add_columns(columns, records))
-            return tally_fail_memory(error);
-        if (!records->line || !tally_record_has_number(records))
-            continue;
-        columns->lines++;
-        for (const tally_cell *cell = records->cells; cell < records->cells + records->count;
-             cell++)
-            count_cell(&columns->all[cell->column], cell, records->line);
-    } while (records->line);
-    assign_roles(columns, records->index_column);
-    return TALLY_OK;
+/* ---- Checking a guess ---- */
+
+/* The marks by which a number such as 1.234 is read in that column. */
+static unsigned marks_of(const tally_columns *columns, size_t number,
+                         const tally_records *records) {
+    unsigned own = columns->all[number].decimals, marks = own ? own : columns->decimals;
+    return marks || records->favours_comma ? marks : TALLY_DECIMAL_POINT;
+}
+
+bool tally_columns_agree(const tally_columns *guessed, const tally_columns *whole,
+                         const tally_records *records) {
+    for (size_t i = 0; i < whole->count; i++) {
+        const tally_column *guess = &guessed->all[i], *truth = &whole->all[i];
+        if (guess->role != truth->role || guess->has_month_first != truth->has_month_first ||
+            guess->doubtful_date != truth->doubtful_date ||
+            marks_of(guessed, i, records) != marks_of(whole, i, records))
+            return false;
+    }
+    return !(guessed->decimals & ~whole->decimals) &&
+           guessed->epoch_is_step == whole->epoch_is_step &&
+           guessed->doubtful_dates == whole->doubtful_dates;
 }

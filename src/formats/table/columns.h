@@ -40,21 +40,18 @@ typedef struct tally_columns {
     uint32_t doubtful_dates; /* A column that would have given the wall times, or TALLY_NO_NAME. */
 } tally_columns;
 
-/* Reads all the records, from where they stand. */
-tally_status tally_scan_columns(tally_columns *columns, tally_records *records, tally_error *error);
+/* Forgets all that was counted. */
+void tally_clear_columns(tally_columns *columns);
+/* Takes in the record last read, which has been scanned and holds a number. False if memory is
+ * short. */
+bool tally_count_record(tally_columns *columns, const tally_records *records);
+/* From what has been counted, once all columns are added. */
+void tally_assign_roles(tally_columns *columns, const tally_records *records);
+/* Whether each cell reads by `guessed`, from the first lines, as it does by `whole`. */
+bool tally_columns_agree(const tally_columns *guessed, const tally_columns *whole,
+                         const tally_records *records);
 /* Takes in the records' new columns, as series. False if memory is short. */
 bool tally_add_columns(tally_columns *columns, const tally_records *records);
-
-static inline void tally_scan_cell(const tally_cell *cell, tally_numeral *numeral) {
-    if (cell->form == TALLY_CELL_TEXT) {
-        tally_scan_numeral(tally_text_trim(cell->text), numeral);
-    } else if (cell->form == TALLY_CELL_LITERAL) {
-        tally_scan_numeral(cell->text, numeral);
-        numeral->shows = numeral->doubtful = 0;
-    } else {
-        *numeral = (tally_numeral){.kind = TALLY_NUMERAL_TEXT};
-    }
-}
 
 /* A hyphen or a dash, as people type into a cell that has no value. */
 static inline bool tally_is_dash(tally_text text) {
@@ -62,7 +59,8 @@ static inline bool tally_is_dash(tally_text text) {
            tally_text_is(text, "\xE2\x80\x93") || tally_text_is(text, "\xE2\x80\x94");
 }
 
-/* Otherwise the line is a remark, a rule or a row of units, and says nothing about the columns. */
-bool tally_record_has_number(const tally_records *records);
+/* Sets the numeral of each cell, and tells whether one is a number. Otherwise the line is a remark,
+ * a rule or a row of units, and says nothing about the columns. */
+bool tally_scan_record(tally_records *records);
 
 #endif

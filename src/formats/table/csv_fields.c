@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/limits.h"
+#include "formats/table/plain_numeral.h"
 
 /* A quote that stays open for longer is taken to be a stray one. */
 enum { MAX_RECORD_LINES = 1000 };
@@ -11,7 +12,7 @@ enum { MAX_RECORD_LINES = 1000 };
 typedef enum outcome { SPLIT, OPEN_QUOTE, STRAY_QUOTE, TOO_MANY, NO_MEMORY } outcome;
 
 void tally_csv_fields_free(tally_csv_fields *fields) {
-    free(fields->texts);
+    free(fields->cells);
     tally_buffer_free(&fields->joined);
     tally_buffer_free(&fields->unquoted);
 }
@@ -63,28 +64,47 @@ static tally_text take_bare(const tally_csv_fields *fields, tally_text *rest) {
 }
 
 /* Within one line, a quote that does not enclose its whole field is part of the text. */
-static outcome split(tally_csv_fields *fields, tally_text rest, bool is_joined) {
+static outcome take_field(tally_csv_fields *fields, tally_text *rest, bool is_joined,
+                          tally_text *field) {
+    skip_padding(fields, rest);
+    if (rest->length && *rest->at == '"') {
+        outcome result = take_quoted(fields, rest, field);
+        if (result != STRAY_QUOTE || is_joined)
+            return result;
+    }
+    *field = take_bare(fields, rest);
+    return SPLIT;
+}
+
+/* Most fields are plain numbers, whose end is found by reading them. */
+static outcome split(tally_csv_fields *fields, tally_text record, bool is_joined) {
     fields->count = fields->filled_end = 0;
     tally_buffer_clear(&fields->unquoted);
-    if (!tally_buffer_reserve(&fields->unquoted, rest.length))
+    if (!tally_buffer_reserve(&fields->unquoted, record.length))
         return NO_MEMORY;
-    for (;; tally_text_drop(&rest, 1)) {
-        skip_padding(fields, &rest);
-        tally_text field = {0};
-        bool is_quoted = rest.length && *rest.at == '"';
-        outcome result = is_quoted ? take_quoted(fields, &rest, &field) : SPLIT;
-        if (result == OPEN_QUOTE || (result == STRAY_QUOTE && is_joined))
-            return result;
-        if (!is_quoted || result == STRAY_QUOTE)
-            field = take_bare(fields, &rest);
+    for (const char *at = record.at, *end = at + record.length;; at++) {
         if (fields->count == TALLY_MAX_SERIES)
             return TOO_MANY;
-        if (!TALLY_RESERVE(fields->texts, fields->capacity, fields->count + 1))
+        if (!TALLY_RESERVE(fields->cells, fields->capacity, fields->count + 1))
             return NO_MEMORY;
-        fields->texts[fields->count++] = field;
-        if (field.length)
+        tally_cell *cell = &fields->cells[fields->count];
+        size_t length = tally_scan_plain((tally_text){at, (size_t)(end - at)}, &cell->numeral);
+        cell->form = TALLY_CELL_TEXT;
+        cell->is_scanned = length && (at + length == end || at[length] == fields->separator);
+        if (cell->is_scanned) {
+            cell->text = (tally_text){at, length};
+            at += length;
+        } else {
+            tally_text rest = {at, (size_t)(end - at)};
+            outcome result = take_field(fields, &rest, is_joined, &cell->text);
+            if (result != SPLIT)
+                return result;
+            at = rest.at;
+        }
+        fields->count++;
+        if (cell->text.length)
             fields->filled_end = fields->count;
-        if (!rest.length)
+        if (at == end)
             return SPLIT;
     }
 }

@@ -2,7 +2,7 @@
 #ifndef TALLY_FORMATS_TABLE_CSV_FIELDS_H
 #define TALLY_FORMATS_TABLE_CSV_FIELDS_H
 
-#include "formats/table/lines.h"
+#include "formats/table/records.h"
 
 typedef enum tally_fields_state {
     TALLY_FIELDS_END,
@@ -17,7 +17,7 @@ typedef struct tally_csv_fields {
     tally_fields_state state;
     tally_line_place start; /* Just before it. */
     bool is_comment;        /* It began with "# ", which is not in its first field. */
-    tally_text *texts;      /* Unquoted; trimmed if they had no quotes. */
+    tally_cell *cells;      /* With no column. Unquoted; trimmed if they had no quotes; or empty. */
     size_t count;
     size_t filled_end; /* Just after the last that is not empty. */
 

@@ -33,12 +33,12 @@ typedef struct choice {
 tally_csv_shape tally_csv_shape_of(const tally_csv_fields *fields) {
     tally_csv_shape shape = {0};
     for (size_t i = 0; i < fields->filled_end; i++) {
-        if (!fields->texts[i].length)
+        if (!fields->cells[i].text.length)
             continue;
         tally_numeral numeral;
-        tally_scan_numeral(fields->texts[i], &numeral);
+        tally_scan_numeral(fields->cells[i].text, &numeral);
         bool is_number = numeral.kind == TALLY_NUMERAL_DIGITS || numeral.kind == TALLY_NUMERAL_WORD;
-        tally_claim claim = is_number ? (tally_claim){0} : tally_claim_of(fields->texts[i]);
+        tally_claim claim = is_number ? (tally_claim){0} : tally_claim_of(fields->cells[i].text);
         bool is_axis = claim.is_sure && claim.role != TALLY_ROLE_TIME;
         if (!shape.filled++) {
             shape.starts_with_number = is_number;

@@ -22,7 +22,7 @@ typedef struct csv_records {
 /* ---- Headers ---- */
 
 static tally_text name_of(const tally_csv_fields *fields, size_t field) {
-    tally_text name = fields->texts[field];
+    tally_text name = fields->cells[field].text;
     tally_text_drop(&name, tally_csv_unguard(name.at, name.length));
     return name;
 }
@@ -59,8 +59,7 @@ static tally_status refuse_twins(const csv_records *self, tally_error *error) {
 
 static tally_status adopt_header(csv_records *self, tally_error *error) {
     size_t width = self->fields.count;
-    if (!TALLY_RESERVE(self->columns, self->capacity, width) ||
-        !TALLY_RESERVE(self->base.cells, self->base.capacity, width))
+    if (!TALLY_RESERVE(self->columns, self->capacity, width))
         return tally_fail_memory(error);
     for (size_t field = 0; field < width; field++)
         TALLY_TRY(name_column(self, field, error));
@@ -72,9 +71,9 @@ static tally_status adopt_header(csv_records *self, tally_error *error) {
 static bool is_header(const csv_records *self) {
     const tally_csv_fields *fields = &self->fields;
     size_t first = 0;
-    while (!fields->texts[first].length)
+    while (!fields->cells[first].text.length)
         first++;
-    if (tally_is_digit(*fields->texts[first].at))
+    if (tally_is_digit(*fields->cells[first].text.at))
         return false;
     size_t known = 0;
     for (size_t field = first; field < fields->filled_end; field++) {
@@ -108,12 +107,19 @@ static tally_status rewind_records(tally_records *records, tally_error *error) {
     return adopt_header(self, error);
 }
 
+/* The record borrows the fields' cells, closed up over the empty ones. */
 static void take_cells(csv_records *self) {
     tally_records *records = &self->base;
-    for (size_t field = 0; field < self->fields.filled_end; field++)
-        if (self->fields.texts[field].length)
-            records->cells[records->count++] =
-                (tally_cell){self->fields.texts[field], self->columns[field], TALLY_CELL_TEXT};
+    tally_cell *cells = records->cells = self->fields.cells;
+    size_t count = 0;
+    for (size_t field = 0; field < self->fields.filled_end; field++) {
+        if (!cells[field].text.length)
+            continue;
+        if (count < field)
+            cells[count] = cells[field];
+        cells[count++].column = self->columns[field];
+    }
+    records->count = count;
     records->line = self->fields.start.number + 1;
 }
 
@@ -208,7 +214,6 @@ static void free_records(tally_records *records) {
     csv_records *self = (csv_records *)records;
     tally_csv_fields_free(&self->fields);
     tally_names_free(&records->columns);
-    free(records->cells);
     free(self->columns);
     free(self);
 }

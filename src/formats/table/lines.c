@@ -51,25 +51,28 @@ void tally_lines_free(tally_lines *lines) {
     tally_buffer_free(&lines->converted);
 }
 
-/* Whether one of eight bytes is at most a CR: only those borrow when the next code is subtracted.
- */
-static bool has_control(const uint8_t *bytes) {
-    const uint64_t ones = UINT64_MAX / 0xFF;
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return (word - ones * ('\r' + 1)) & ~word & ones * 0x80;
+/* How many of sixteen bytes come before the first that is at most a CR. */
+static size_t count_printable(const uint8_t *bytes) {
+    uint8_t block __attribute__((vector_size(16)));
+    uint64_t controls[2];
+    memcpy(&block, bytes, sizeof block);
+    block = (__typeof__(block))(block <= '\r');
+    memcpy(controls, &block, sizeof controls);
+    if (!(controls[0] | controls[1]))
+        return sizeof block;
+    return (size_t)(controls[0] ? __builtin_ctzll(controls[0])
+                                : 64 + __builtin_ctzll(controls[1])) /
+           8;
 }
 
 /* From `at` to the first line end among the bytes that are ready, or past their last whole unit. */
 static size_t scan(tally_lines *lines, size_t at) {
     const uint8_t *bytes = tally_input_bytes(&lines->input);
     size_t ready = tally_input_ready(&lines->input), width = lines->encoding.width;
-    while (width == 1 && at + sizeof(uint64_t) <= ready && !has_control(bytes + at))
-        at += sizeof(uint64_t);
     for (; at + width <= ready; at += width) {
+        for (size_t count = 16; width == 1 && count == 16 && at + 16 < ready; at += count)
+            count = count_printable(bytes + at);
         uint32_t unit = width == 1 ? bytes[at] : unit_at(lines, bytes + at);
-        if (unit > '\r')
-            continue;
         if (unit == '\n' || unit == '\r')
             break;
         lines->has_nul = lines->has_nul || !unit;
@@ -143,7 +146,7 @@ static size_t space_at(const char *at, size_t length) {
     return length >= 2 && memcmp(at, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
 }
 
-tally_text tally_text_trim(tally_text text) {
+tally_text tally_text_trim_spaces(tally_text text) {
     for (size_t width; (width = space_at(text.at, text.length));)
         tally_text_drop(&text, width);
     for (;;) {

@@ -63,7 +63,13 @@ bool tally_text_take(tally_text *text, const char *prefix);
 /* Whether it is `word`, which is in lower case, in either case. */
 bool tally_text_is(tally_text text, const char *word);
 /* Without spaces, tabs and no-break spaces at its ends. */
-tally_text tally_text_trim(tally_text text);
+tally_text tally_text_trim_spaces(tally_text text);
+
+/* The same, and quick for a text with printable ASCII at both ends. */
+static inline tally_text tally_text_trim(tally_text text) {
+    bool is_tight = text.length && (int8_t)*text.at > ' ' && (int8_t)text.at[text.length - 1] > ' ';
+    return is_tight ? text : tally_text_trim_spaces(text);
+}
 
 /* For "%.*s" in a message. */
 static inline int tally_shown_length(tally_text text) {

@@ -11,7 +11,18 @@
 /* Past 767 significant digits, all that matters to a double is whether any more are not 0. */
 enum { SIGNIFICANT_DIGITS = 780, EXPONENT_LIMIT = 1000000000 };
 
-enum { MOST_FIVES = 27 }; /* The greatest power of five within 64 bits. */
+enum { SAFE_DIGITS = 19 }; /* So many always fit in 64 bits. */
+
+/* How a number is written in digits. */
+typedef struct spelling {
+    bool negative;
+    bool is_float;
+    bool percent;
+    unsigned shows, doubtful; /* As in a numeral. */
+    tally_text mantissa;      /* Digits and separators. */
+    int64_t fraction_digits;
+    int64_t exponent;
+} spelling;
 
 /* ---- Words ---- */
 
@@ -33,21 +44,20 @@ static bool is_nan_word(tally_text text) {
            tally_text_take(&text, "1.#ind");
 }
 
-static void scan_word(tally_text text, tally_numeral *numeral) {
+static void scan_word(tally_text text, bool negative, tally_numeral *numeral) {
     static const char *const infinities[] = {"inf", "infinity", ".inf", "\xE2\x88\x9E"};
     static const char *const missing[] = {"na",      "n/a",     "n.a.", "#n/a",    "#na",
                                           "<na>",    "nil",     "null", "none",    "missing",
                                           "#div/0!", "#value!", "\\n",  "#n/a n/a"};
-    *numeral = (tally_numeral){
-        .kind = TALLY_NUMERAL_WORD, .negative = numeral->negative, .word_value = tally_float(NAN)};
+    *numeral = (tally_numeral){.kind = TALLY_NUMERAL_WORD, .value = tally_float(NAN)};
     if (is_nan_word(text))
         return;
     if (is_among(text, missing, COUNT(missing)))
         numeral->kind = TALLY_NUMERAL_MISSING;
     else if (tally_text_is(text, "true") || tally_text_is(text, "false"))
-        numeral->word_value = tally_int(text.length == strlen("true"));
+        numeral->value = tally_int(text.length == strlen("true"));
     else if (is_among(text, infinities, COUNT(infinities)) || tally_text_take(&text, "1.#inf"))
-        numeral->word_value = tally_float(numeral->negative ? -INFINITY : INFINITY);
+        numeral->value = tally_float(negative ? -INFINITY : INFINITY);
     else
         numeral->kind = TALLY_NUMERAL_TEXT;
 }
@@ -89,8 +99,7 @@ static unsigned mark_of(char separator) {
 
 /* After a first group of digits and its separator. Inner groups may have two digits, as in India.
  */
-static bool scan_groups(tally_text *text, char first, size_t digits, char next,
-                        tally_numeral *numeral) {
+static bool scan_groups(tally_text *text, char first, size_t digits, char next, spelling *number) {
     for (; next == first; next = take_separator(text)) {
         if (digits != 2 && digits != 3)
             return false;
@@ -98,13 +107,13 @@ static bool scan_groups(tally_text *text, char first, size_t digits, char next,
     }
     if (digits != 3 || next == ' ')
         return false;
-    numeral->shows = next ? mark_of(next) : first == ' ' ? 0 : mark_of(first == '.' ? ',' : '.');
-    numeral->is_float = next;
-    numeral->fraction_digits = next ? (int64_t)take_digits(text) : 0;
+    number->shows = next ? mark_of(next) : first == ' ' ? 0 : mark_of(first == '.' ? ',' : '.');
+    number->is_float = next;
+    number->fraction_digits = next ? (int64_t)take_digits(text) : 0;
     return true;
 }
 
-static bool scan_mantissa(tally_text *text, tally_numeral *numeral) {
+static bool scan_mantissa(tally_text *text, spelling *number) {
     const char *start = text->at;
     size_t leading = take_digits(text);
     char first = take_separator(text);
@@ -114,10 +123,10 @@ static bool scan_mantissa(tally_text *text, tally_numeral *numeral) {
     char next = take_separator(text);
     bool may_be_grouped = leading >= 1 && leading <= 3 && *start != '0';
     if (next || first == ' ')
-        return may_be_grouped && scan_groups(text, first, digits, next, numeral);
-    numeral->is_float = true;
-    numeral->fraction_digits = (int64_t)digits;
-    *(may_be_grouped && digits == 3 ? &numeral->doubtful : &numeral->shows) = mark_of(first);
+        return may_be_grouped && scan_groups(text, first, digits, next, number);
+    number->is_float = true;
+    number->fraction_digits = (int64_t)digits;
+    *(may_be_grouped && digits == 3 ? &number->doubtful : &number->shows) = mark_of(first);
     return leading + digits;
 }
 
@@ -127,36 +136,97 @@ static bool take_sign(tally_text *text) {
     return tally_text_take(text, "-") || tally_text_take(text, MINUS_SIGN);
 }
 
-static bool scan_exponent(tally_text *text, tally_numeral *numeral) {
+static bool scan_exponent(tally_text *text, spelling *number) {
     bool negative = take_sign(text);
     const char *digit = text->at;
     size_t count = take_digits(text);
-    for (; digit < text->at && numeral->exponent < EXPONENT_LIMIT; digit++)
-        numeral->exponent = numeral->exponent * 10 + (*digit - '0');
-    numeral->exponent *= negative ? -1 : 1;
-    numeral->is_float = true;
-    numeral->shows |= numeral->doubtful;
-    numeral->doubtful = 0;
+    for (; digit < text->at && number->exponent < EXPONENT_LIMIT; digit++)
+        number->exponent = number->exponent * 10 + (*digit - '0');
+    number->exponent *= negative ? -1 : 1;
+    number->is_float = true;
+    number->shows |= number->doubtful;
+    number->doubtful = 0;
     return count;
 }
 
-static bool scan_digits(tally_text text, tally_numeral *numeral) {
-    numeral->mantissa.at = text.at;
-    if (!scan_mantissa(&text, numeral))
+static bool scan_digits(tally_text text, spelling *number) {
+    number->mantissa.at = text.at;
+    if (!scan_mantissa(&text, number))
         return false;
-    numeral->mantissa.length = (size_t)(text.at - numeral->mantissa.at);
+    number->mantissa.length = (size_t)(text.at - number->mantissa.at);
     if (!text.length)
         return true;
-    if (tally_text_take(&text, "e") && !scan_exponent(&text, numeral))
+    if (tally_text_take(&text, "e") && !scan_exponent(&text, number))
         return false;
-    numeral->percent = tally_text_is(tally_text_trim(text), "%");
-    return numeral->percent || !text.length;
+    number->percent = tally_text_is(tally_text_trim(text), "%");
+    return number->percent || !text.length;
 }
 
+/* ---- Values ---- */
+
+/* By strtod, from digits and an exponent alone, so that the locale's decimal mark plays no part. */
+static double nearest_double(tally_text mantissa, int64_t exponent) {
+    char text[SIGNIFICANT_DIGITS + 2 + TALLY_VALUE_TEXT_SIZE];
+    size_t count = 0;
+    bool more = false;
+    for (size_t i = 0; i < mantissa.length; i++) {
+        char digit = mantissa.at[i];
+        if (!tally_is_digit(digit) || (digit == '0' && !count))
+            continue;
+        if (count < SIGNIFICANT_DIGITS) {
+            text[count++] = digit;
+        } else {
+            more = more || digit != '0';
+            exponent++;
+        }
+    }
+    text[count++] = more ? '1' : '0';
+    text[count++] = 'e';
+    *tally_write_int(text + count, exponent - 1) = 0;
+    return strtod(text, NULL);
+}
+
+/* False if they may be too many for 64 bits. */
+static bool read_digits(tally_text mantissa, uint64_t *whole) {
+    size_t significant = 0;
+    for (size_t i = 0; i < mantissa.length; i++) {
+        if (!tally_is_digit(mantissa.at[i]))
+            continue;
+        significant += significant || mantissa.at[i] != '0';
+        *whole = *whole * 10 + (uint64_t)(mantissa.at[i] - '0');
+    }
+    return significant <= SAFE_DIGITS;
+}
+
+static tally_value value_of(const spelling *number, bool grouped) {
+    uint64_t whole = 0;
+    bool fits = read_digits(number->mantissa, &whole);
+    if ((grouped || !number->is_float) && !number->percent && fits &&
+        whole <= (uint64_t)INT64_MAX + number->negative)
+        return tally_int((int64_t)(number->negative ? 0 - whole : whole));
+    int64_t exponent =
+        number->exponent - (grouped ? 0 : number->fraction_digits) - (number->percent ? 2 : 0);
+    double size = fits ? tally_scale_decimal(whole, exponent) : NAN;
+    if (isnan(size))
+        size = nearest_double(number->mantissa, exponent);
+    return tally_float(number->negative ? -size : size);
+}
+
+/* ---- Any spelling ---- */
+
 static void scan_bare(tally_text text, tally_numeral *numeral) {
-    *numeral = (tally_numeral){.kind = TALLY_NUMERAL_DIGITS, .negative = take_sign(&text)};
-    if (!scan_digits(text, numeral))
-        scan_word(text, numeral);
+    spelling number = {.negative = take_sign(&text)};
+    if (!scan_digits(text, &number)) {
+        scan_word(text, number.negative, numeral);
+        return;
+    }
+    *numeral = (tally_numeral){.kind = TALLY_NUMERAL_DIGITS,
+                               .shows = number.shows,
+                               .doubtful = number.doubtful,
+                               .percent = number.percent,
+                               .value = value_of(&number, false)};
+    if (number.doubtful)
+        numeral->grouped = value_of(&number, true);
 }
 
 /* What str() makes of a tensor or a numpy scalar, and what keeps a spreadsheet's cell as text:
@@ -190,81 +260,4 @@ void tally_scan_numeral(tally_text text, tally_numeral *numeral) {
     scan_bare(tally_text_trim(text), numeral);
     if (in_brackets)
         numeral->doubtful = 0;
-}
-
-/* ---- Values ---- */
-
-/* By strtod, from digits and an exponent alone, so that the locale's decimal mark plays no part. */
-static double nearest_double(tally_text mantissa, int64_t exponent) {
-    char text[SIGNIFICANT_DIGITS + 2 + TALLY_VALUE_TEXT_SIZE];
-    size_t count = 0;
-    bool more = false;
-    for (size_t i = 0; i < mantissa.length; i++) {
-        char digit = mantissa.at[i];
-        if (!tally_is_digit(digit) || (digit == '0' && !count))
-            continue;
-        if (count < SIGNIFICANT_DIGITS) {
-            text[count++] = digit;
-        } else {
-            more = more || digit != '0';
-            exponent++;
-        }
-    }
-    text[count++] = more ? '1' : '0';
-    text[count++] = 'e';
-    *tally_write_int(text + count, exponent - 1) = 0;
-    return strtod(text, NULL);
-}
-
-/* whole / 10^places, rounded once, for a `whole` above 0. With both terms shifted up as far as they
- * go, the quotient has 63 or 64 bits, and its last bit can stand for any remainder. */
-static double nearest_quotient(uint64_t whole, int places) {
-    uint64_t fives = 1;
-    for (int i = 0; i < places; i++)
-        fives *= 5;
-    int whole_shift = __builtin_clzll(whole), fives_shift = __builtin_clzll(fives);
-    unsigned __int128 dividend = (unsigned __int128)(whole << whole_shift) << 63;
-    uint64_t divisor = fives << fives_shift, quotient = (uint64_t)(dividend / divisor);
-    quotient |= (unsigned __int128)quotient * divisor != dividend;
-    return ldexp((double)quotient, fives_shift - whole_shift - 63 - places);
-}
-
-/* False if they are too many for 64 bits. */
-static bool read_digits(tally_text mantissa, uint64_t *number) {
-    uint64_t whole = 0;
-    for (size_t i = 0; i < mantissa.length; i++) {
-        if (!tally_is_digit(mantissa.at[i]))
-            continue;
-        if (whole > (UINT64_MAX - 9) / 10)
-            return false;
-        whole = whole * 10 + (uint64_t)(mantissa.at[i] - '0');
-    }
-    *number = whole;
-    return true;
-}
-
-tally_value tally_numeral_value(const tally_numeral *numeral, bool thousands) {
-    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    if (numeral->kind != TALLY_NUMERAL_DIGITS)
-        return numeral->word_value;
-    uint64_t whole = 0;
-    bool fits = read_digits(numeral->mantissa, &whole);
-    bool grouped = thousands && numeral->doubtful;
-    if ((grouped || !numeral->is_float) && !numeral->percent && fits &&
-        whole <= (uint64_t)INT64_MAX + numeral->negative)
-        return tally_int((int64_t)(numeral->negative ? 0 - whole : whole));
-
-    int64_t exponent =
-        numeral->exponent - (grouped ? 0 : numeral->fraction_digits) - (numeral->percent ? 2 : 0);
-    double size;
-    /* Both operands are exact, so their quotient or product is rounded once (Clinger, 1990). */
-    if (fits && whole <= UINT64_C(1) << 53 && llabs(exponent) < (long long)COUNT(powers))
-        size = exponent < 0 ? (double)whole / powers[-exponent] : (double)whole * powers[exponent];
-    else if (fits && whole && exponent <= 0 && exponent >= -MOST_FIVES)
-        size = nearest_quotient(whole, (int)-exponent);
-    else
-        size = nearest_double(numeral->mantissa, exponent);
-    return tally_float(numeral->negative ? -size : size);
 }

@@ -20,20 +20,15 @@ typedef struct tally_numeral {
     /* The mark in one like 1,234 or 1.234, which may instead separate thousands; else 0. */
     unsigned doubtful;
     bool percent;
-
-    bool negative;
-    bool is_float;
-    tally_text mantissa; /* Digits and separators. */
-    int64_t fraction_digits;
-    int64_t exponent;
-    tally_value word_value;
+    tally_value value;   /* An int if it is written as one and fits; else the nearest double. */
+    tally_value grouped; /* For one with a doubtful mark: its value if that separates thousands. */
 } tally_numeral;
 
-/* Looks at the form alone, which is quick. */
 void tally_scan_numeral(tally_text text, tally_numeral *numeral);
 
-/* An int if it is written as one and fits; else the nearest double. With `thousands`, a doubtful
- * mark is no decimal mark. */
-tally_value tally_numeral_value(const tally_numeral *numeral, bool thousands);
+/* With `thousands`, a doubtful mark is no decimal mark. */
+static inline tally_value tally_numeral_value(const tally_numeral *numeral, bool thousands) {
+    return thousands && numeral->doubtful ? numeral->grouped : numeral->value;
+}
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef TALLY_FORMATS_TABLE_RECORDS_H
 #define TALLY_FORMATS_TABLE_RECORDS_H
 
-#include "formats/table/lines.h"
+#include "formats/table/numeral.h"
 
 typedef enum tally_cell_form {
     TALLY_CELL_TEXT,    /* It may be a number, in any spelling. */
@@ -15,6 +15,8 @@ typedef struct tally_cell {
     tally_text text; /* Never empty. */
     uint32_t column;
     tally_cell_form form;
+    bool is_scanned; /* Else the numeral is yet to be set. */
+    tally_numeral numeral;
 } tally_cell;
 
 /* Lines that gave no record, or a doubtful one, in one pass. */

@@ -60,19 +60,19 @@ static tally_status settle_mark(tally_table *table, const tally_cell *cell, unsi
 }
 
 /* `*kind` is TALLY_NUMERAL_TEXT, and the value unset, if the cell holds no number. */
-static tally_status read_number(tally_table *table, const tally_cell *cell,
-                                tally_numeral_kind *kind, tally_value *value, tally_error *error) {
-    tally_numeral numeral;
-    tally_scan_cell(cell, &numeral);
-    *kind = numeral.kind;
-    if (numeral.kind == TALLY_NUMERAL_TEXT)
+static inline tally_status read_number(tally_table *table, const tally_cell *cell,
+                                       tally_numeral_kind *kind, tally_value *value,
+                                       tally_error *error) {
+    const tally_numeral *numeral = &cell->numeral;
+    *kind = numeral->kind;
+    if (numeral->kind == TALLY_NUMERAL_TEXT)
         return TALLY_OK;
     bool thousands = false;
-    if (numeral.doubtful)
-        TALLY_TRY(settle_mark(table, cell, numeral.doubtful, &thousands, error));
-    if (numeral.percent)
+    if (numeral->doubtful)
+        TALLY_TRY(settle_mark(table, cell, numeral->doubtful, &thousands, error));
+    if (numeral->percent)
         sight_line(table, &table->pass.percentages);
-    *value = tally_numeral_value(&numeral, thousands);
+    *value = tally_numeral_value(numeral, thousands);
     return TALLY_OK;
 }
 
@@ -233,14 +233,16 @@ static tally_status take_cell(tally_table *table, const tally_cell *cell, const 
 }
 
 tally_status tally_table_make_row(tally_table *table, tally_error *error) {
-    const tally_records *records = table->records;
+    tally_records *records = table->records;
     tally_row *row = &table->row;
     row->count = 0;
     row->wall_time = NAN;
-    if (!tally_record_has_number(records)) {
+    if (!tally_scan_record(records)) {
         sight_line(table, &table->pass.wordy);
         return TALLY_OK;
     }
+    if (table->is_guessing && !tally_count_record(&table->recount, records))
+        return tally_fail_memory(error);
     bool usable = true;
     if (table->columns.with_role[TALLY_ROLE_STEP] != TALLY_NO_NAME)
         TALLY_TRY(take_step(table, cell_with_role(table, TALLY_ROLE_STEP), &usable, error));

@@ -1,11 +1,15 @@
 /* A CSV or JSONL file as a source. A first pass scans the columns, since a cell may be read only
- * in the light of the others: 1,234 among 0,5 or among 0.5, NA among numbers or among words. */
+ * in the light of the others: 1,234 among 0,5 or among 0.5, NA among numbers or among words.
+ *
+ * For a caller that minds rollbacks, that pass takes only the first lines. The columns are then
+ * counted while they are read, and a guess that proves wrong is a rollback. */
 #include <stdlib.h>
 
 #include "formats/table/table.h"
 
 /* With more than this share of overfull lines, the fault is not damage but how it was written. */
 enum { LINES_TO_AN_OVERFULL_ONE = 4 };
+enum { GUESSING_CELLS = 1 << 14 };
 
 static tally_status rewind_records(tally_table *self, tally_error *error) {
     self->records->following = false;
@@ -13,18 +17,55 @@ static tally_status rewind_records(tally_table *self, tally_error *error) {
     return self->records->rewind(self->records, error);
 }
 
-static tally_status scan_columns(tally_table *self, tally_error *error) {
-    TALLY_TRY(rewind_records(self, error));
-    TALLY_TRY(tally_scan_columns(&self->columns, self->records, error));
+/* After all records have been counted in `columns`. */
+static tally_status conclude(tally_table *self, tally_columns *columns, tally_error *error) {
+    if (!tally_add_columns(columns, self->records))
+        return tally_fail_memory(error);
+    tally_assign_roles(columns, self->records);
     tally_sightings overfull = self->records->faults.overfull;
-    if (overfull.count * LINES_TO_AN_OVERFULL_ONE > self->columns.lines + overfull.count)
-        return tally_fail(error, TALLY_FORMAT,
-                          "%s, line %" PRIu64 ": more cells than the header has names, so it is "
-                          "ambiguous which is which; name every column, and put quotes around any "
-                          "cell that holds the separator, such as a decimal comma",
-                          self->base.path, overfull.first);
-    self->scanned_size = self->lines.input.size;
+    if (overfull.count * LINES_TO_AN_OVERFULL_ONE <= columns->lines + overfull.count)
+        return TALLY_OK;
+    return tally_fail(error, TALLY_FORMAT,
+                      "%s, line %" PRIu64 ": more cells than the header has names, so it is "
+                      "ambiguous which is which; name every column, and put quotes around any "
+                      "cell that holds the separator, such as a decimal comma",
+                      self->base.path, overfull.first);
+}
+
+static tally_status scan_columns(tally_table *self, tally_error *error) {
+    tally_records *records = self->records;
+    self->scanned_size = 0;
+    tally_clear_columns(&self->columns);
+    tally_clear_columns(&self->recount);
+    TALLY_TRY(rewind_records(self, error));
+    size_t cells = 0;
+    do {
+        TALLY_TRY(records->next(records, error));
+        if (records->line && tally_scan_record(records) &&
+            !tally_count_record(&self->columns, records))
+            return tally_fail_memory(error);
+        cells += records->count;
+        self->is_guessing = self->base.findings->minds_rollbacks && records->line &&
+                            cells > GUESSING_CELLS && !records->faults.overfull.count;
+    } while (records->line && !self->is_guessing);
+    TALLY_TRY(conclude(self, &self->columns, error));
+    self->guessed_count = self->columns.count;
+    self->scanned_size = self->is_guessing ? 0 : self->lines.input.size;
     self->base.findings->has_epochs = self->columns.with_role[TALLY_ROLE_EPOCH] != TALLY_NO_NAME;
+    return TALLY_OK;
+}
+
+/* At the end of a pass. The names in a later header may change how the lines above it read. */
+static tally_status check_guess(tally_table *self, tally_error *error) {
+    const tally_records *records = self->records;
+    if (!tally_add_columns(&self->columns, records))
+        return tally_fail_memory(error);
+    TALLY_TRY(conclude(self, &self->recount, error));
+    if (tally_columns_agree(&self->columns, &self->recount, records) &&
+        (!records->faults.headers.count || self->recount.count == self->guessed_count))
+        self->scanned_size = self->lines.input.size;
+    else
+        self->base.findings->rollbacks++;
     return TALLY_OK;
 }
 
@@ -50,13 +91,28 @@ static bool was_replaced(const tally_table *self) {
            (named.st_ino != held.st_ino || (uint64_t)held.st_size < self->lines.input.size);
 }
 
-static tally_status read_row(tally_table *self, tally_error *error) {
+static tally_status find_row(tally_table *self, tally_error *error) {
     self->row.count = 0;
     do {
         TALLY_TRY(self->records->next(self->records, error));
         if (self->records->line)
             TALLY_TRY(tally_table_make_row(self, error));
     } while (self->records->line && !self->row.count);
+    return TALLY_OK;
+}
+
+/* A cell that cannot be read under a guess may yet be read without one. */
+static tally_status read_row(tally_table *self, tally_error *error) {
+    tally_status status = find_row(self, error);
+    if (!self->is_guessing || (status == TALLY_OK && self->row.count))
+        return status;
+    if (status == TALLY_OK)
+        status = check_guess(self, error);
+    if (status != TALLY_OK && status != TALLY_FORMAT)
+        return status;
+    self->base.findings->rollbacks += status == TALLY_FORMAT;
+    self->is_guessing = false;
+    self->row.count = 0;
     return TALLY_OK;
 }
 
@@ -173,6 +229,7 @@ static void close_source(tally_source *source) {
         self->records->free(self->records);
     tally_lines_free(&self->lines);
     free(self->columns.all);
+    free(self->recount.all);
     free(self->points);
     free(self->places);
 }

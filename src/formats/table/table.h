@@ -26,7 +26,10 @@ typedef struct tally_table {
     tally_lines lines;
     tally_records *records;
     tally_columns columns;
-    uint64_t scanned_size;
+    uint64_t scanned_size; /* Of the file, when the columns last went by all of it. */
+    bool is_guessing;      /* They go by its first lines, */
+    tally_columns recount; /* and reading counts them anew. */
+    size_t guessed_count;
     tally_table_pass pass;
 
     tally_row row;
