@@ -1,4 +1,4 @@
-/* CRC-32C (Castagnoli), by the processor's instruction where it has one. */
+/* CRC-32C (Castagnoli) and plain CRC-32, by the processor's instructions where it has them. */
 #ifndef TALLY_BASE_CRC32C_H
 #define TALLY_BASE_CRC32C_H
 
@@ -10,5 +10,8 @@ uint32_t tally_crc32c(uint32_t crc, const void *bytes, size_t count);
 
 /* The same, without that instruction. */
 uint32_t tally_crc32c_portable(uint32_t crc, const void *bytes, size_t count);
+
+/* The CRC-32 of IEEE 802.3, as zlib computes it. */
+uint32_t tally_crc32(const void *bytes, size_t count);
 
 #endif

@@ -7,7 +7,7 @@
 #include "base/crc32c.h"
 #include "base/file.h"
 
-enum { BLOCK_BYTES = 128 << 10, MARKED_BYTES = 64 };
+enum { BLOCK_BYTES = 128 << 10, MARKED_BYTES = 64, LFS_POINTER_BYTES = 1024 };
 
 static void close_file(tally_input *input) {
     if (input->path && input->fd >= 0)
@@ -20,6 +20,13 @@ void tally_input_free(tally_input *input) {
     tally_buffer_free(&input->window);
 }
 
+static bool is_lfs_pointer(const tally_input *input) {
+    static const char start[] = "version https://";
+    char text[LFS_POINTER_BYTES] = {0};
+    return input->size < sizeof text && tally_read_at(input->fd, text, input->size, 0) > 0 &&
+           strncmp(text, start, strlen(start)) == 0 && strstr(text, "\noid sha256:");
+}
+
 tally_status tally_input_open(tally_input *input, const char *path, tally_findings *findings,
                               tally_error *error) {
     close_file(input);
@@ -30,7 +37,15 @@ tally_status tally_input_open(tally_input *input, const char *path, tally_findin
     *input = (tally_input){.path = path, .fd = fd, .findings = findings, .window = input->window};
     input->window.length = 0;
     TALLY_TRY(tally_check_within(fd, path, findings->root, error));
-    return tally_input_measure(input, error);
+    TALLY_TRY(tally_input_measure(input, error));
+    input->is_lfs_pointer = is_lfs_pointer(input);
+    if (input->is_lfs_pointer)
+        return tally_fail(
+            error, TALLY_FORMAT,
+            "%s is only a Git LFS pointer; to fetch the file, install Git LFS and run "
+            "`git lfs pull` in its repository",
+            path);
+    return TALLY_OK;
 }
 
 static uint32_t read_mark(const tally_input *input) {

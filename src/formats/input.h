@@ -10,7 +10,8 @@ typedef struct tally_input {
     const char *path; /* Borrowed. NULL while closed. */
     int fd;           /* -1 while it rests. */
     ino_t inode;
-    uint64_t size; /* When it was opened or last measured. Nothing past it is read. */
+    uint64_t size;       /* When it was opened or last measured. Nothing past it is read. */
+    bool is_lfs_pointer; /* Then opening it has failed. */
     tally_findings *findings;
     uint64_t bytes_before; /* Of the run's other files, for progress. */
     uint64_t bytes_after;
@@ -25,7 +26,8 @@ typedef struct tally_input {
     struct timespec change_time;
 } tally_input;
 
-/* Closes any file that it had, and keeps the window's memory. Only a regular file will do. */
+/* Closes any file that it had, and keeps the window's memory. Only a regular file will do, and no
+ * pointer that Git LFS has left in a file's place. */
 tally_status tally_input_open(tally_input *input, const char *path, tally_findings *findings,
                               tally_error *error);
 void tally_input_free(tally_input *input);

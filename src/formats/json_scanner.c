@@ -130,6 +130,14 @@ tally_value tally_json_number(const tally_cell *leaf) {
     return tally_numeral_value(&leaf->numeral, false);
 }
 
+bool tally_json_take_number(tally_json_scanner *scanner, double *number) {
+    tally_cell leaf;
+    if (!take_literal(scanner, &leaf) || leaf.form != TALLY_CELL_LITERAL)
+        return false;
+    *number = tally_to_double(tally_json_number(&leaf));
+    return true;
+}
+
 /* ---- Skipping ---- */
 
 bool tally_json_skip_value(tally_json_scanner *scanner) {

@@ -43,6 +43,8 @@ static inline bool tally_json_take(tally_json_scanner *scanner, char character) 
 
 /* Without its quotes and escapes. It holds no NUL. */
 bool tally_json_take_string(tally_json_scanner *scanner, tally_text *string);
+/* False for any other value. */
+bool tally_json_take_number(tally_json_scanner *scanner, double *number);
 /* Of any depth. Within brackets, only the strings and the brackets' balance are checked. */
 bool tally_json_skip_value(tally_json_scanner *scanner);
 

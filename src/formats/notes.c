@@ -53,6 +53,22 @@ void tally_note_damage(tally_findings *findings, const char *path, tally_sightin
                        places.first);
 }
 
+void tally_note_cut(tally_findings *findings, const char *kind, const char *path, uint64_t bytes) {
+    tally_add_note(findings, kind,
+                   "%s is cut short or still being written: left out an incomplete record of "
+                   "%" PRIu64 " byte%s at its end",
+                   path, bytes, tally_plural(bytes));
+}
+
+void tally_note_oversized(tally_findings *findings, const char *path, tally_sightings records,
+                          int limit_bytes) {
+    if (records.count)
+        tally_add_note(
+            findings, TALLY_NOTE_INFO,
+            "%s: left out %" PRIu64 " record%s of more than %d MiB, from byte %" PRIu64 " on", path,
+            records.count, tally_plural(records.count), limit_bytes >> 20, records.first);
+}
+
 void tally_clear_notes(tally_findings *findings) {
     while (findings->note_count)
         free((void *)findings->notes[--findings->note_count].message);

@@ -36,6 +36,9 @@ void tally_note_lines(tally_findings *findings, const char *kind, const char *pa
                       tally_sightings lines, const char *format, ...) TALLY_PRINTF(5);
 void tally_note_damage(tally_findings *findings, const char *path, tally_sightings places,
                        uint64_t bytes);
+void tally_note_cut(tally_findings *findings, const char *kind, const char *path, uint64_t bytes);
+void tally_note_oversized(tally_findings *findings, const char *path, tally_sightings records,
+                          int limit_bytes);
 
 static inline const char *tally_plural(uint64_t count) { return count == 1 ? "" : "s"; }
 

@@ -36,7 +36,8 @@ typedef struct tally_format {
 } tally_format;
 
 extern const tally_format tally_events_format; /* An event file, or a folder of them. */
-extern const tally_format tally_table_format;  /* A CSV or JSONL file. */
+extern const tally_format tally_table_format;  /* A CSV, JSONL or JSON file. */
+extern const tally_format tally_wandb_format;  /* A .wandb file. */
 extern const tally_format tally_mlflow_format; /* A run's folder in MLflow's file store. */
 
 /* Whether the file starts as a table with steps or epochs, as a data set or prose does not. It

@@ -1,6 +1,7 @@
 #include "formats/tools.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 
 #include "base/file.h"
 
@@ -13,8 +14,11 @@ const tally_tool tally_tools[] = {
     {"TensorBoard", .logs = {"*tfevents*"}, .format = &tally_events_format},
     {"Lightning", .logs = {"metrics.csv", "metrics.jsonl"}, .configs = {"hparams.yaml"},
      .steps = {"global_step", "trainer/global_step"}},
-    {"Transformers", .steps = {"train/global_step"}},
-    {"W&B", .logs = {"wandb-history.jsonl"}, .configs = {"config.yaml"}},
+    {"Transformers", .logs = {"trainer_state.json", "checkpoint-*/trainer_state.json"},
+     .steps = {"train/global_step"}},
+    {"W&B", .logs = {"*.wandb"}, .copies = {"files"}, .links = {"latest-run"}},
+    {"Sacred", .logs = {"metrics.json"}, .beside = {"run.json"}, .configs = {"config.json"}},
+    {"older W&B", .logs = {"wandb-history.jsonl"}, .configs = {"config.yaml"}},
     {"Ray Tune", .logs = {"result.json", "progress.csv"}, .has_common_name = true,
      .configs = {"params.json"}, .steps = {"training_iteration"}},
     {"Stable-Baselines3", .logs = {"progress.csv", "progress.json"}, .has_common_name = true,
@@ -38,7 +42,10 @@ const tally_tool tally_tools[] = {
 const size_t tally_tool_count = sizeof tally_tools / sizeof *tally_tools;
 
 bool tally_fits_log(const char *name, const char *log) {
-    if (*log == '*' || (*name == *log && strchr(log, '*')))
-        return fnmatch(log, name, FNM_PERIOD) == 0;
+    if (*log == '*' || (*name == *log && strchr(log, '*'))) {
+        char first_level[NAME_MAX + 1];
+        snprintf(first_level, sizeof first_level, "%.*s", (int)strcspn(log, "/"), log);
+        return fnmatch(first_level, name, FNM_PERIOD) == 0;
+    }
     return *name == *log && strcspn(log, "/") == strlen(name) && !strncmp(name, log, strlen(name));
 }

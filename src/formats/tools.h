@@ -14,13 +14,16 @@ typedef struct tally_tool {
     const char *name;
 
     /* ---- Its folder ---- */
-    /* Names of its log, the best first. One may have a "*", and a subfolder's ends in "/". */
+    /* Names of its log, the best first. One may have a "*", and a subfolder's ends in "/". After
+     * a subfolder with a "*", a path to the log in it may follow. */
     tally_words logs;
     tally_words beside; /* The folder must also hold one of these paths. */
     /* Other files have such names too, so this one must start as a table with steps or epochs. */
     bool has_common_name;
     /* Reads the whole folder. Without one the log is read, in the format that its content shows. */
     const tally_format *format;
+    tally_words copies;  /* Subfolders with copies of the run's other logs, which are no runs. */
+    tally_words links;   /* Symbolic links to a run, which lie beside it. */
     tally_words configs; /* Paths from the log's folder. The first that exists is read. */
 
     /* ---- Its keys, which count in any table: the best first, and in lower case ----

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "formats/events/frames.h"
 #include "formats/tools.h"
+#include "formats/wandb/chunks.h"
 #include "history/reader.h"
 #include "runlog/reader.h"
 
@@ -39,7 +40,8 @@ static bool is_any_tools_log(const char *name) {
 typedef struct found_log {
     const tally_tool *tool; /* NULL if none was found. */
     const char *pattern;
-    const char *name;
+    const char *name;        /* In the folder. */
+    char path[2 * NAME_MAX]; /* From the folder: longer for a log in a subfolder. */
 } found_log;
 
 /* The best of the logs in a folder. */
@@ -57,16 +59,18 @@ static void free_logs(folder_logs *logs) { tally_names_free(&logs->names); }
 /* The files that one format reads together are one log, and so are a tool's copies of its log. */
 static bool is_same_log(found_log one, found_log other) {
     return one.name == other.name ||
-           (one.tool == other.tool && (one.tool->format || one.pattern != other.pattern));
+           (one.tool == other.tool &&
+            (one.tool->format || one.pattern != other.pattern || strchr(one.path, '/')));
 }
 
 static tally_status consider(folder_logs *logs, found_log log, tally_error *error) {
-    if (!tally_fits_log(log.name, log.pattern) || (logs->count && is_same_log(logs->best[0], log)))
+    if (logs->count && is_same_log(logs->best[0], log))
         return TALLY_OK;
-    bool is_log = holds(logs->folder, strchr(log.pattern, '*') ? log.name : log.pattern) &&
+    snprintf(log.path, sizeof log.path, "%s%s", log.name, strchrnul(log.pattern, '/'));
+    bool is_log = holds(logs->folder, log.path) &&
                   (!*log.tool->beside || holds_any(logs->folder, log.tool->beside));
     if (is_log && log.tool->has_common_name) {
-        TALLY_FREED char *path = tally_path_join(logs->folder, log.name);
+        TALLY_FREED char *path = tally_path_join(logs->folder, log.path);
         if (!path)
             return tally_fail_memory(error);
         TALLY_TRY(tally_table_has_axis(path, logs->root, &is_log, error));
@@ -76,20 +80,55 @@ static tally_status consider(folder_logs *logs, found_log log, tally_error *erro
     return TALLY_OK;
 }
 
-/* Of the names that fit one pattern the last is the best, since such names start with a date. */
+static int by_version(const void *left, const void *right) {
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* Of the names that fit one pattern the last is the best, since they have a date or a step. */
 static tally_status find_logs(folder_logs *logs, tally_error *error) {
     TALLY_TRY(tally_list_folder(logs->folder, is_any_tools_log, &logs->names, error));
-    tally_names_sort(&logs->names);
+    if (logs->names.count)
+        qsort((void *)logs->names.texts, logs->names.count, sizeof(char *), by_version);
     for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
         for (const char *const *log = tool->logs; *log; log++)
             for (size_t i = logs->names.count; i-- && logs->count < logs->wanted;)
-                TALLY_TRY(consider(logs, (found_log){tool, *log, logs->names.texts[i]}, error));
+                if (tally_fits_log(logs->names.texts[i], *log))
+                    TALLY_TRY(
+                        consider(logs, (found_log){tool, *log, logs->names.texts[i], ""}, error));
     return TALLY_OK;
 }
 
 bool tally_is_run(const char *folder) {
     TALLY_SCOPED(free_logs) folder_logs logs = {.folder = folder, .wanted = 1};
     return holds(folder, TALLY_RUN_LOG_NAME) || (find_logs(&logs, NULL) == TALLY_OK && logs.count);
+}
+
+static bool is_among(const char *name, const tally_words names) {
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names;
+}
+
+/* NULL if there is none. */
+static const tally_tool *tool_of(const char *folder) {
+    TALLY_SCOPED(free_logs) folder_logs logs = {.folder = folder, .wanted = 1};
+    return find_logs(&logs, NULL) == TALLY_OK && logs.count ? logs.best[0].tool : NULL;
+}
+
+tally_kinship tally_kinship_of(const char *folder, const char *path, bool is_link) {
+    const char *name = basename(path);
+    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++) {
+        if (is_link && is_among(name, tool->links) && tool_of(path) == tool)
+            return TALLY_REPEATS_ALL;
+        if (is_among(name, tool->copies) && tool_of(folder) == tool &&
+            !holds(path, TALLY_RUN_LOG_NAME))
+            return TALLY_REPEATS_ALL;
+        for (const char *const *log = tool->logs; *log; log++)
+            if (strchr(*log, '/') && strchr(*log, '*') && tally_fits_log(name, *log) &&
+                tool_of(path) == tool)
+                return TALLY_REPEATS_RUN;
+    }
+    return TALLY_UNRELATED;
 }
 
 typedef struct census {
@@ -174,8 +213,8 @@ static tally_status choose_in_folder(tally_reader *reader, const char *folder, t
     if (!logs.count)
         return choose_only_file(reader, folder, error);
     reader->format = logs.best[0].tool->format;
-    TALLY_TRY(set_path(&reader->path, folder, reader->format ? NULL : logs.best[0].name, error));
-    return logs.count > 1 ? set_path(&reader->passed_over, folder, logs.best[1].name, error)
+    TALLY_TRY(set_path(&reader->path, folder, reader->format ? NULL : logs.best[0].path, error));
+    return logs.count > 1 ? set_path(&reader->passed_over, folder, logs.best[1].path, error)
                           : TALLY_OK;
 }
 
@@ -211,10 +250,14 @@ static tally_status choose_by_content(tally_reader *reader, tally_input *input,
         input->size = PROBE_BYTES;
     TALLY_TRY(tally_input_need(input, PROBE_BYTES, error));
     size_t count = tally_input_ready(input);
+    const char *slash = strrchr(input->path, '/'), *name = slash ? slash + 1 : input->path;
+    if (tally_is_wandb_file(name, input->window.data, count)) {
+        reader->format = &tally_wandb_format;
+        return TALLY_OK;
+    }
     if (!count)
         return tally_fail(error, TALLY_FORMAT, "%s is empty", input->path);
     const uint8_t *bytes = tally_input_bytes(input);
-    const char *slash = strrchr(input->path, '/'), *name = slash ? slash + 1 : input->path;
     const char *refusal = explain_refusal(bytes, count);
     bool is_binary = memchr(bytes, 0, count);
     /* One whose start is damaged may have a sound record further on. */

@@ -59,6 +59,15 @@ void tally_reader_rest(tally_reader *reader);
 /* Decides what to read at `path` and how: sets the reader's format and its two paths. */
 tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error);
 
+typedef enum tally_kinship {
+    TALLY_UNRELATED,
+    TALLY_REPEATS_RUN, /* Its log is that of the folder's run, as a checkpoint's is. */
+    TALLY_REPEATS_ALL  /* So is all below it, or it is another name for a run beside it. */
+} tally_kinship;
+
+/* Of a subfolder or a link at `path` in a folder, so that a search finds each run once. */
+tally_kinship tally_kinship_of(const char *folder, const char *path, bool is_link);
+
 /* For a conversion: fetches all of a row's attachments into `fetched`, and points the row at them.
  * A damaged one is left out, and becomes a note. */
 tally_status tally_reader_fetch_row(tally_reader *reader, tally_row *row,

@@ -5,7 +5,7 @@
 
 #include "base/bits.h"
 #include "base/limits.h"
-#include "formats/events/wire.h"
+#include "formats/events/fields.h"
 #include "formats/images.h"
 
 static tally_status add(tally_attachments *list, tally_attachment item, tally_attachment_kind kind,

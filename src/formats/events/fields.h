@@ -3,8 +3,7 @@
 #ifndef TALLY_FORMATS_EVENTS_FIELDS_H
 #define TALLY_FORMATS_EVENTS_FIELDS_H
 
-enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
-#define FIELD(number, type) ((number) << 3 | (type))
+#include "formats/wire.h"
 
 enum {
     EVENT_WALL_TIME = FIELD(1, FIXED64),

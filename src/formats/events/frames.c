@@ -80,14 +80,6 @@ void tally_report_frame_faults(tally_findings *findings, const char *path,
                                const tally_frame_faults *faults) {
     tally_note_damage(findings, path, faults->damage, faults->damaged_bytes);
     if (faults->cut_bytes)
-        tally_add_note(findings, TALLY_NOTE_CUT,
-                       "%s is cut short or still being written: left out an incomplete record of "
-                       "%" PRIu64 " byte%s at its end",
-                       path, faults->cut_bytes, tally_plural(faults->cut_bytes));
-    if (faults->oversized.count)
-        tally_add_note(findings, TALLY_NOTE_INFO,
-                       "%s: left out %" PRIu64 " record%s of more than %d MiB, from byte %" PRIu64
-                       " on",
-                       path, faults->oversized.count, tally_plural(faults->oversized.count),
-                       TALLY_MAX_EVENT_BYTES >> 20, faults->oversized.first);
+        tally_note_cut(findings, TALLY_NOTE_CUT, path, faults->cut_bytes);
+    tally_note_oversized(findings, path, faults->oversized, TALLY_MAX_EVENT_BYTES);
 }

@@ -7,8 +7,8 @@
 #include "base/crc32c.h"
 #include "base/file.h"
 #include "formats/events/contents.h"
+#include "formats/events/fields.h"
 #include "formats/events/frames.h"
-#include "formats/events/wire.h"
 #include "formats/images.h"
 #include "formats/series_names.h"
 

@@ -1,7 +1,7 @@
 #include "formats/events/messages.h"
 
 #include "base/bits.h"
-#include "formats/events/wire.h"
+#include "formats/events/fields.h"
 #include "formats/settings.h"
 
 /* ---- Events ---- */

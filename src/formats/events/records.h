@@ -17,8 +17,8 @@ static inline uint32_t tally_events_checksum(const void *bytes, size_t count) {
 }
 
 /* Returns where the nested message starts, for end_message. */
-static inline size_t begin_message(tally_buffer *out, unsigned field) {
-    tally_put_varint(out, field);
+static inline size_t begin_message(tally_buffer *out, unsigned key) {
+    tally_put_varint(out, key);
     return out->length;
 }
 
@@ -35,8 +35,8 @@ static inline void end_message(tally_buffer *out, size_t start) {
     memcpy(message, prefix, width);
 }
 
-static inline void put_string(tally_buffer *out, uint8_t field, const char *text) {
-    tally_put_u8(out, field);
+static inline void put_string(tally_buffer *out, uint8_t key, const char *text) {
+    tally_put_u8(out, key);
     tally_put_sized(out, text, strlen(text));
 }
 

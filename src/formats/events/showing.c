@@ -108,13 +108,13 @@ static void put_original(tally_buffer *out, const tally_attachment *attachment) 
     end_message(out, original);
 }
 
-static void put_double(tally_buffer *out, uint8_t field, double number) {
-    tally_put_u8(out, field);
+static void put_double(tally_buffer *out, uint8_t key, double number) {
+    tally_put_u8(out, key);
     tally_put_f64(out, number);
 }
 
-static void put_count(tally_buffer *out, uint8_t field, uint64_t number) {
-    tally_put_u8(out, field);
+static void put_count(tally_buffer *out, uint8_t key, uint64_t number) {
+    tally_put_u8(out, key);
     tally_put_varint(out, number);
 }
 

@@ -26,7 +26,7 @@ static void find_encoding(tally_lines *lines, const uint8_t *bytes, size_t count
         (tally_encoding){width == 1 ? "UTF-8" : names[width == 4][lines->big_endian], width, NULL};
 }
 
-static uint32_t unit_at(const tally_lines *lines, const uint8_t *bytes) {
+uint32_t tally_unit_at(const tally_lines *lines, const uint8_t *bytes) {
     uint32_t unit = 0;
     for (size_t i = 0; i < lines->encoding.width; i++)
         unit = unit << 8 | bytes[lines->big_endian ? i : lines->encoding.width - 1 - i];
@@ -72,7 +72,7 @@ static size_t scan(tally_lines *lines, size_t at) {
     for (; at + width <= ready; at += width) {
         for (size_t count = 16; width == 1 && count == 16 && at + 16 < ready; at += count)
             count = count_printable(bytes + at);
-        uint32_t unit = width == 1 ? bytes[at] : unit_at(lines, bytes + at);
+        uint32_t unit = width == 1 ? bytes[at] : tally_unit_at(lines, bytes + at);
         if (unit == '\n' || unit == '\r')
             break;
         lines->has_nul = lines->has_nul || !unit;
@@ -96,6 +96,18 @@ static tally_status measure_line(tally_lines *lines, size_t *length, tally_error
     }
 }
 
+tally_status tally_lines_set_text(tally_lines *lines, const uint8_t *bytes, size_t length,
+                                  tally_error *error) {
+    lines->text = (tally_text){(const char *)bytes, length};
+    if (lines->encoding.width > 1) {
+        tally_buffer *out = &lines->converted;
+        tally_buffer_clear(out);
+        TALLY_TRY(tally_put_decoded(out, &lines->encoding, lines->text.at, length, error));
+        lines->text = (tally_text){(const char *)out->data, out->length};
+    }
+    return TALLY_OK;
+}
+
 tally_status tally_lines_next(tally_lines *lines, tally_error *error) {
     size_t length = 0, width = lines->encoding.width;
     lines->has_nul = false;
@@ -105,18 +117,12 @@ tally_status tally_lines_next(tally_lines *lines, tally_error *error) {
     if (!length && after < width)
         return TALLY_OK;
     const uint8_t *bytes = tally_input_bytes(&lines->input);
-    uint32_t first = after >= width ? unit_at(lines, bytes + length) : 0;
-    uint32_t second = after >= 2 * width ? unit_at(lines, bytes + length + width) : 0;
+    uint32_t first = after >= width ? tally_unit_at(lines, bytes + length) : 0;
+    uint32_t second = after >= 2 * width ? tally_unit_at(lines, bytes + length + width) : 0;
     lines->ending = !first ? "" : first == '\n' ? "\n" : second == '\n' ? "\r\n" : "\r";
     lines->input.at += length + strlen(lines->ending) * width;
     lines->number++;
-    lines->text = (tally_text){(const char *)bytes, length};
-    if (width > 1) {
-        tally_buffer *out = &lines->converted;
-        tally_buffer_clear(out);
-        TALLY_TRY(tally_put_decoded(out, &lines->encoding, lines->text.at, length, error));
-        lines->text = (tally_text){(const char *)out->data, out->length};
-    }
+    TALLY_TRY(tally_lines_set_text(lines, bytes, length, error));
     while (lines->text.length && *lines->text.at == *UTF8_BOM &&
            tally_text_take(&lines->text, UTF8_BOM))
         continue;

@@ -35,6 +35,11 @@ tally_status tally_lines_open(tally_lines *lines, const char *path, tally_findin
 void tally_lines_free(tally_lines *lines);
 tally_status tally_lines_next(tally_lines *lines, tally_error *error);
 
+/* For a reader that does not go by lines: a code unit of the file, and some of them as the text. */
+uint32_t tally_unit_at(const tally_lines *lines, const uint8_t *bytes);
+tally_status tally_lines_set_text(tally_lines *lines, const uint8_t *bytes, size_t length,
+                                  tally_error *error);
+
 static inline tally_line_place tally_lines_place(const tally_lines *lines) {
     return (tally_line_place){tally_input_offset(&lines->input), lines->number};
 }

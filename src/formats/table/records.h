@@ -1,4 +1,4 @@
-/* A table's lines as cells that belong to named columns: what CSV and JSONL have in common. */
+/* A table's lines as cells that belong to named columns: what CSV and JSON have in common. */
 #ifndef TALLY_FORMATS_TABLE_RECORDS_H
 #define TALLY_FORMATS_TABLE_RECORDS_H
 
@@ -44,6 +44,7 @@ struct tally_records {
     tally_names columns;   /* They keep their numbers. */
     uint32_t index_column; /* The unnamed one that pandas writes first, or TALLY_NO_NAME. */
     bool favours_comma;    /* It is separated by semicolons, as where commas are decimal marks. */
+    bool is_document;      /* Its writer writes it anew, and never appends. */
     bool following;
     tally_line_faults faults;
 
@@ -54,8 +55,9 @@ struct tally_records {
     size_t capacity;
 };
 
-/* The first leaves `*records` NULL if the lines are not JSONL; the second fails if they are not
- * CSV. The caller frees one that is set, even after a failure. */
+/* The first two leave `*records` NULL if the lines are not one JSON document, or not JSONL; the
+ * last fails if they are not CSV. The caller frees one that is set, even after a failure. */
+tally_status tally_document_open(tally_lines *lines, tally_records **records, tally_error *error);
 tally_status tally_jsonl_open(tally_lines *lines, tally_records **records, tally_error *error);
 tally_status tally_csv_open(tally_lines *lines, tally_records **records, tally_error *error);
 

@@ -1,4 +1,4 @@
-/* A CSV or JSONL file as a source. A first pass scans the columns, since a cell may be read only
+/* A CSV or JSON file as a source. A first pass scans the columns, since a cell may be read only
  * in the light of the others: 1,234 among 0,5 or among 0.5, NA among numbers or among words.
  *
  * For a caller that minds rollbacks, that pass takes only the first lines. The columns are then
@@ -88,7 +88,8 @@ static bool was_replaced(const tally_table *self) {
     struct stat named, held;
     return stat(self->base.path, &named) == 0 && fstat(self->lines.input.fd, &held) == 0 &&
            named.st_size > 0 &&
-           (named.st_ino != held.st_ino || (uint64_t)held.st_size < self->lines.input.size);
+           (named.st_ino != held.st_ino || (uint64_t)held.st_size < self->lines.input.size ||
+            (self->records->is_document && (uint64_t)held.st_size > self->lines.input.size));
 }
 
 static tally_status find_row(tally_table *self, tally_error *error) {
@@ -248,6 +249,10 @@ static tally_status open_records(tally_table *self, tally_error *error) {
     if (!starts_as_text(&self->lines))
         return tally_fail(error, TALLY_FORMAT, "%s is not a run log, an event file or text",
                           source->path);
+    source->findings->format = "json";
+    TALLY_TRY(tally_document_open(&self->lines, &self->records, error));
+    if (self->records)
+        return TALLY_OK;
     TALLY_TRY(tally_jsonl_open(&self->lines, &self->records, error));
     source->findings->format = self->records ? "jsonl" : "csv";
     return self->records ? TALLY_OK : tally_csv_open(&self->lines, &self->records, error);
@@ -289,6 +294,7 @@ tally_status tally_table_has_axis(const char *path, const char *root, bool *has_
                 table.records->faults.unreadable.count <= table.columns.lines &&
                 (with_role[TALLY_ROLE_STEP] != TALLY_NO_NAME ||
                  with_role[TALLY_ROLE_EPOCH] != TALLY_NO_NAME);
+    *has_axis |= table.lines.input.is_lfs_pointer; /* So that reading it says what to do. */
     close_source(&table.base);
     return status == TALLY_NO_MEMORY ? tally_fail_memory(error) : TALLY_OK;
 }

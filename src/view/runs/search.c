@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "steptally/read.h"
+#include "history/reader.h"
 
 typedef struct search {
     tally_names *paths;
@@ -26,14 +26,14 @@ static tally_status look_at(const search *state, const char *folder, const struc
     if (!path)
         return tally_fail_memory(error);
     struct stat file;
-    if (entry->d_type == DT_DIR || (lstat(path, &file) == 0 && S_ISDIR(file.st_mode)))
-        return look_in(state, path, error);
-    return tally_is_run(path) ? add_path(state, path, error) : TALLY_OK;
+    bool is_folder = entry->d_type == DT_DIR || (lstat(path, &file) == 0 && S_ISDIR(file.st_mode));
+    tally_kinship kinship = tally_kinship_of(folder, path, !is_folder);
+    if (kinship == TALLY_UNRELATED && tally_is_run(path))
+        TALLY_TRY(add_path(state, path, error));
+    return is_folder && kinship != TALLY_REPEATS_ALL ? look_in(state, path, error) : TALLY_OK;
 }
 
 static tally_status look_in(const search *state, const char *folder, tally_error *error) {
-    if (tally_is_run(folder))
-        TALLY_TRY(add_path(state, folder, error));
     DIR *entries = tally_open_folder(folder);
     tally_status status = TALLY_OK;
     if (!entries && errno == ENOMEM)
@@ -55,7 +55,9 @@ tally_status tally_find_runs(const char *root, tally_names *paths, tally_search_
     struct stat file;
     if (stat(root, &file) != 0)
         return tally_fail_errno(error, errno, "cannot open %s", root);
-    return S_ISDIR(file.st_mode) ? look_in(&state, root, error) : add_path(&state, root, error);
+    if (!S_ISDIR(file.st_mode) || tally_is_run(root))
+        TALLY_TRY(add_path(&state, root, error));
+    return S_ISDIR(file.st_mode) ? look_in(&state, root, error) : TALLY_OK;
 }
 
 char *tally_run_folder(const char *path) {

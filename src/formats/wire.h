@@ -1,9 +1,11 @@
 /* Walking the fields of a protocol buffer. */
-#ifndef TALLY_FORMATS_EVENTS_WIRE_H
-#define TALLY_FORMATS_EVENTS_WIRE_H
+#ifndef TALLY_FORMATS_WIRE_H
+#define TALLY_FORMATS_WIRE_H
 
 #include "base/buffer.h"
-#include "formats/events/fields.h"
+
+enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
+#define FIELD(number, type) ((number) << 3 | (type))
 
 typedef struct field {
     uint64_t key;

@@ -1,0 +1,38 @@
+/* What the kinds of JSON document have in common, as a table's records. */
+#ifndef TALLY_FORMATS_DOCUMENTS_DOCUMENT_H
+#define TALLY_FORMATS_DOCUMENTS_DOCUMENT_H
+
+#include "formats/documents/stream.h"
+#include "formats/json_scanner.h"
+
+/* A row, or one of Sacred's values. */
+enum { TALLY_MAX_ELEMENT_BYTES = 16 << 20 };
+
+/* The first member of each kind's own struct. */
+typedef struct tally_document {
+    tally_records records;
+    tally_json_scanner scanner;
+} tally_document;
+
+/* Frees it too. */
+void tally_document_free(tally_records *records);
+void tally_document_report(tally_records *records);
+
+typedef enum tally_element { TALLY_ELEMENT, TALLY_LIST_END, TALLY_LIST_CUT } tally_element;
+
+/* Within a list: makes its next element the text of the lines, and gives the line where it starts.
+ * It stops before a list's end. */
+tally_status tally_next_element(tally_lines *lines, tally_element *found, uint64_t *line,
+                                tally_error *error);
+
+/* Within an object: goes to the value of its next member, whose first character it gives, and
+ * copies the member's key. That character is 0 if no member follows. */
+tally_status tally_next_member(tally_document *document, tally_buffer *key, char *first,
+                               tally_error *error);
+
+/* Adds the cells of the value that is next in the scanner. `*is_sound` becomes false if it is not
+ * JSON. */
+tally_status tally_document_take_cells(tally_document *document, const char *name, bool *is_sound,
+                                       tally_error *error);
+
+#endif

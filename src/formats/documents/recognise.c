@@ -1,0 +1,163 @@
+/* Telling by its start whether a file is one JSON document, and of which kind. */
+#include "formats/documents/kinds.h"
+#include "formats/table/columns.h"
+
+enum { SAMPLE_ROWS = 32 };
+
+/* A number of seconds that is less, which is before 1973, is no wall time. */
+#define LEAST_TIME 1e8
+
+static tally_status refuse(const tally_lines *lines, tally_error *error) {
+    return tally_fail(error, TALLY_FORMAT,
+                      "%s is JSON, but no log: it is not a list of rows with numbers, Trainer's "
+                      "state, Sacred's metrics or TensorBoard's download",
+                      lines->input.path);
+}
+
+static void drop(tally_records **records) {
+    if (*records)
+        (*records)->free(*records);
+    *records = NULL;
+}
+
+static tally_status use(tally_document *document, tally_records **records, tally_error *error) {
+    drop(records);
+    if (!document)
+        return tally_fail_memory(error);
+    *records = &document->records;
+    return TALLY_OK;
+}
+
+static tally_status use_list(tally_lines *lines, tally_list_kind kind, tally_records **records,
+                             tally_error *error) {
+    TALLY_TRY(use(tally_list_document(lines, kind), records, error));
+    return (*records)->rewind(*records, error);
+}
+
+/* ---- Lists ---- */
+
+/* One with a line for each row is left to JSONL, which follows it and loses less to damage. */
+static tally_status try_rows(tally_lines *lines, tally_records **records, tally_error *error) {
+    TALLY_TRY(use_list(lines, TALLY_LIST_OF_ROWS, records, error));
+    tally_records *rows = *records;
+    bool is_by_line = true, has_number = false;
+    for (uint64_t seen = 0, last_line = 0; seen < SAMPLE_ROWS; seen++) {
+        tally_status status = rows->next(rows, error);
+        if (status == TALLY_FORMAT && is_by_line && seen)
+            break;
+        TALLY_TRY(status);
+        if (!rows->line)
+            break;
+        is_by_line = is_by_line && rows->line != last_line && rows->line == lines->number + 1;
+        last_line = rows->line;
+        has_number = has_number || tally_scan_record(rows);
+    }
+    if (is_by_line && (has_number || lines->input.size <= TALLY_MAX_PREAMBLE_BYTES))
+        drop(records);
+    else if (!has_number)
+        return refuse(lines, error);
+    return TALLY_OK;
+}
+
+/* The lines stand at the list's first element, which is a list. */
+static tally_status try_points(tally_lines *lines, tally_records **records, tally_error *error) {
+    TALLY_SCOPED(tally_json_scanner_free) tally_json_scanner scanner = {0};
+    tally_value_end end = TALLY_VALUE_CUT;
+    TALLY_TRY(tally_stream_read(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
+    tally_json_start(&scanner, lines->text);
+    double time = 0, step = 0;
+    bool is_point = tally_json_take(&scanner, '[') && tally_json_take_number(&scanner, &time) &&
+                    time >= LEAST_TIME && tally_json_take(&scanner, ',') &&
+                    tally_json_take_number(&scanner, &step) && tally_json_take(&scanner, ',') &&
+                    tally_json_skip_value(&scanner) && tally_json_take(&scanner, ']');
+    if (scanner.out_of_memory)
+        return tally_fail_memory(error);
+    return is_point ? use_list(lines, TALLY_LIST_OF_POINTS, records, error) : refuse(lines, error);
+}
+
+/* A table's title or header may start with a bracket too, but is no string or number in a list. */
+static tally_status try_list(tally_lines *lines, tally_records **records, tally_error *error) {
+    char first = 0, after = 0;
+    TALLY_TRY(tally_stream_peek(lines, &first, error));
+    if (first == '{')
+        return try_rows(lines, records, error);
+    if (first == '[')
+        return try_points(lines, records, error);
+    if (first != '"' && first != '-' && !tally_is_digit(first))
+        return TALLY_OK;
+    tally_value_end end = TALLY_VALUE_CUT;
+    TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
+    TALLY_TRY(tally_stream_peek(lines, &after, error));
+    return after == ',' ? refuse(lines, error) : TALLY_OK;
+}
+
+/* ---- Objects ---- */
+
+/* Whether one of the members in the object's first part is called as steps are. */
+static tally_status find_step(tally_document *document, bool *has_step, tally_error *error) {
+    tally_lines *lines = document->records.lines;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
+    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
+    for (tally_value_end end = TALLY_VALUE_WHOLE;
+         end == TALLY_VALUE_WHOLE && !*has_step &&
+         tally_input_offset(&lines->input) < TALLY_MAX_PREAMBLE_BYTES;) {
+        char first = 0;
+        TALLY_TRY(tally_next_member(document, &key, &first, error));
+        if (!first)
+            break;
+        *has_step = tally_is_digit(first) &&
+                    tally_claim_of((tally_text){(const char *)key.data, key.length}).role ==
+                        TALLY_ROLE_STEP;
+        TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
+    }
+    return TALLY_OK;
+}
+
+/* JSONL would take a large document on one line for a row, and hold all of it. So that is refused
+ * here, unless it has a step or more follows it. */
+static tally_status check_size(tally_document *document, tally_error *error) {
+    tally_lines *lines = document->records.lines;
+    bool has_step = false;
+    if (lines->input.size <= TALLY_MAX_PREAMBLE_BYTES)
+        return TALLY_OK;
+    TALLY_TRY(find_step(document, &has_step, error));
+    if (has_step || lines->number >= SAMPLE_ROWS ||
+        tally_input_offset(&lines->input) < TALLY_MAX_PREAMBLE_BYTES)
+        return TALLY_OK;
+    char after = 0;
+    tally_value_end end = TALLY_VALUE_CUT;
+    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_peek(lines, &after, error));
+    TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_LINE_BYTES, &end, error));
+    TALLY_TRY(tally_stream_peek(lines, &after, error));
+    return end != TALLY_VALUE_WHOLE || !after ? refuse(lines, error) : TALLY_OK;
+}
+
+static tally_status try_object(tally_lines *lines, tally_records **records, tally_error *error) {
+    TALLY_TRY(use_list(lines, TALLY_LIST_OF_TRAINER, records, error));
+    if (!(*records)->faults.cut.count)
+        return TALLY_OK;
+    tally_document *document = (tally_document *)*records;
+    bool is_sacred = false;
+    TALLY_TRY(tally_starts_as_sacred(document, &is_sacred, error));
+    if (is_sacred)
+        return use(tally_sacred_document(lines), records, error);
+    TALLY_TRY(check_size(document, error));
+    drop(records);
+    return TALLY_OK;
+}
+
+tally_status tally_document_open(tally_lines *lines, tally_records **records, tally_error *error) {
+    char first = 0;
+    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_peek(lines, &first, error));
+    if (first == '[') {
+        tally_stream_pass(lines);
+        TALLY_TRY(try_list(lines, records, error));
+    } else if (first == '{') {
+        TALLY_TRY(try_object(lines, records, error));
+    }
+    tally_lines_seek(lines, (tally_line_place){0});
+    return TALLY_OK;
+}
