@@ -71,6 +71,11 @@ test-install: native
 	scripts/install-packages requirements/debian-install.txt
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile tests/install $(ARGS)
 
+# A manylinux wheel in dist/, for the version of Python that PYTHON has.
+.PHONY: wheel
+wheel:
+	scripts/build-wheel $$($(PYTHON) -c 'import sys; print(*sys.version_info[:2], sep=".")') dist
+
 # Records the public interface anew, after a deliberate change to it.
 .PHONY: interface
 interface: build .venv/dev.done

@@ -28,9 +28,20 @@ def place(source, target):
         return shutil.copy(source, target)
 
 
-class Machine:
-    """It has no network. `folder` is all that it can write to, and `borrowed` it can read."""
+def sandbox(root, folder, borrowed):
+    """The start of a command that runs in `root`, with no network but loopback. `folder` is all
+    that it can write to, and `borrowed` it can read."""
+    for mount_point in ("dev", "proc", "tmp", folder, borrowed):
+        (root / str(mount_point).lstrip("/")).mkdir(parents=True, exist_ok=True)
+    return [
+        *(shutil.which("bwrap"), "--unshare-all", "--die-with-parent", "--ro-bind", root, "/"),
+        *("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"),
+        *("--ro-bind", borrowed, borrowed, "--bind", folder, folder, "--chdir", folder),
+        *("--clearenv", "--setenv", "PATH", f"/usr/bin:/bin:{borrowed}/bin"),
+    ]
 
+
+class Machine:
     def __init__(self, root, packages, folder, borrowed):
         (root / "usr").mkdir()
         for link in filter(Path.is_symlink, map(Path, ["/bin", "/lib", "/lib64", "/sbin"])):
@@ -43,16 +54,8 @@ class Machine:
             if line.startswith("/") and source.is_file() and not os.path.lexists(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 place(source, target)
-        for mount_point in ("dev", "proc", "tmp", folder, borrowed):
-            (root / str(mount_point).lstrip("/")).mkdir(parents=True, exist_ok=True)
-
         self.root, self.folder = root, folder
-        self.launcher = [
-            *(shutil.which("bwrap"), "--unshare-all", "--die-with-parent", "--ro-bind", root, "/"),
-            *("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"),
-            *("--ro-bind", borrowed, borrowed, "--bind", folder, folder, "--chdir", folder),
-            *("--clearenv", "--setenv", "PATH", f"/usr/bin:/bin:{borrowed}/bin"),
-        ]
+        self.launcher = sandbox(root, folder, borrowed)
 
     def run(self, *command, status=0):
         return run(*self.launcher, *command, cwd=self.folder, status=status)

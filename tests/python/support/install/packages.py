@@ -43,10 +43,10 @@ def build_sdist(folder):
     return sdist
 
 
-def base_environment(name):
+def base_environment(name, *version):
     """The folder of a Python of tests/environments."""
     script = ROOT / "scripts" / "make-environment"
-    return Path(subprocess.check_output([script, name], text=True).strip())
+    return Path(subprocess.check_output([script, name, *version], text=True).strip())
 
 
 class Environment:
