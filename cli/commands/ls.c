@@ -50,9 +50,9 @@ static void read_run(listing *list, listed_run *run) {
     tally_run_info info = {.update_time = NAN};
     tally_error error;
     bool with_best = list->wanted.count > list->patterns.count;
+    tally_choice choice = {list->wanted.count ? is_wanted : tally_keeps_none, &list->wanted};
     if (tally_reader_open(run->path, &opened.reader, &error) != TALLY_OK ||
-        tally_results_read(opened.reader, (tally_choice){is_wanted, &list->wanted}, with_best,
-                           &run->results, &error) != TALLY_OK) {
+        tally_results_read(opened.reader, choice, with_best, &run->results, &error) != TALLY_OK) {
         notify("%s", error.message);
     } else {
         info = source_info(&opened);

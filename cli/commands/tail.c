@@ -119,6 +119,11 @@ static void print_new_items(follower *reading) {
     source_tell_notes(&reading->run);
 }
 
+static bool is_open(tally_run_info info) {
+    return info.state == TALLY_STATE_RUNNING || info.state == TALLY_STATE_UNKNOWN ||
+           info.running_parts;
+}
+
 static void follow(follower *reading) {
     strings names = {0};
     source_add_names(&reading->run, &names);
@@ -130,10 +135,10 @@ static void follow(follower *reading) {
 
     for (;; wait_for_more()) {
         /* The state first: rows may be written between the last read and the run's end. */
-        tally_run_state state = source_info(&reading->run).state;
+        tally_run_info before = source_info(&reading->run);
         print_new_items(reading);
-        if (state != TALLY_STATE_RUNNING && state != TALLY_STATE_UNKNOWN) {
-            notify("the run has ended: %s", tally_run_state_name(state));
+        if (!is_open(before) && !source_info(&reading->run).running_parts) {
+            notify("the run has ended: %s", tally_run_state_name(before.state));
             return;
         }
     }
@@ -162,7 +167,7 @@ const command TAIL_COMMAND = {
     .name = "tail",
     .operands = "PATH",
     .summary = "Print a run's last rows, and follow it",
-    .details = "Following stops when the run ends, where the format records that.\n",
+    .details = "Following stops when the run and its parts end, where the format records that.\n",
     .examples = "  steptally tail runs/digits -n 20\n"
                 "  steptally tail -f runs/digits -m '*loss'\n",
     .options = {{"rows", 'n', "N", "How many rows; 10 if not given"},

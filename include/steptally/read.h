@@ -1,7 +1,8 @@
 /* Reading a run: as a stream of rows in bounded memory, or whole, as series.
  *
  * A path is a run log, TensorBoard event files, a CSV or JSONL table, or a run in MLflow's file
- * store, or the folder that holds one of these. Files are told apart by their content.
+ * store, or the folder that holds one of these. Files are told apart by their content. A run
+ * log's folder is read with the run's parts, and with the event files of other writers.
  *
  * Calls on one reader or history must not overlap. Separate ones share nothing. For a struct that
  * a call fills, the caller sets `size`. */
@@ -52,7 +53,8 @@ typedef struct tally_item {
 /* Gives the next row or event, in the order written, without the superseded rows. Series are
  * numbered from 0 as they first appear. A source without epochs gives 0, and one without wall times
  * NaN. Damage is no error, but a note; a table that could be read in two ways is TALLY_FORMAT.
- * After a failure the reader needs only tally_reader_free.
+ * After a failure the reader needs only tally_reader_free. Where a run has several files, each
+ * one's items keep their order, and the row with the lowest step comes next.
  *
  * To follow a live run, call again after the end: it gives what has been written since. A row that
  * was given is not taken back when it is superseded. */
@@ -115,6 +117,7 @@ typedef struct tally_run_info {
      * there is none, and until the rows have been read. */
     const char *parent_id;
     int64_t parent_step;
+    size_t running_parts; /* How many of its parts are being written. `state` is the main log's. */
 } tally_run_info;
 
 TALLY_API void tally_reader_info(tally_reader *reader, tally_run_info *info);

@@ -42,6 +42,13 @@ typedef struct tally_findings {
     uint64_t rollbacks;
     /* The caller would rather do that, with this unset, than have a format look ahead for them. */
     bool minds_rollbacks;
+
+    /* For a run of several logs. */
+    uint32_t writer;         /* Numbers the log of the last item given. The main one is 0. */
+    bool row_is_beside;      /* The last row given is not of the main log, which has rows. */
+    size_t running_parts;    /* As in tally_run_info. */
+    uint64_t config_version; /* Rises when a key of a log's config may have changed. */
+    bool wants_no_points;    /* A summary may leave them out. */
 } tally_findings;
 
 static inline void tally_note_change_time(tally_findings *findings, const struct stat *file) {

@@ -157,7 +157,7 @@ static tally_status run_export(exporter *self, tally_error *error) {
     tally_findings *findings = &self->reader->findings;
     unsigned listed_kinds = findings->listed_kinds;
     /* The reader of an event file has its own note for what nobody asked it to list. */
-    bool lists = self->format == TENSORBOARD || self->reader->format == &tally_runlog_format;
+    bool lists = self->format == TENSORBOARD || strcmp(findings->format, "runlog") == 0;
     findings->listed_kinds = lists ? TALLY_ALL_ATTACHMENTS : 0;
     tally_status status = write_rows(self, error);
     int cause = errno;

@@ -6,7 +6,9 @@
 #include "formats/events/frames.h"
 #include "formats/tools.h"
 #include "formats/wandb/chunks.h"
-#include "history/reader.h"
+#include "history/folder/source.h"
+#include "history/runlog_source.h"
+#include "runlog/parts.h"
 #include "runlog/reader.h"
 
 enum { PROBE_BYTES = 16 << 10 };
@@ -34,7 +36,7 @@ static bool is_any_tools_log(const char *name) {
         for (const char *const *log = tool->logs; *log; log++)
             if (tally_fits_log(name, *log))
                 return true;
-    return false;
+    return tally_is_part_log_name(name);
 }
 
 typedef struct found_log {
@@ -98,9 +100,18 @@ static tally_status find_logs(folder_logs *logs, tally_error *error) {
     return TALLY_OK;
 }
 
+static bool has_part(const folder_logs *logs) {
+    for (size_t i = 0; i < logs->names.count; i++)
+        if (tally_is_part_log_name(logs->names.texts[i]) &&
+            holds(logs->folder, logs->names.texts[i]))
+            return true;
+    return false;
+}
+
 bool tally_is_run(const char *folder) {
     TALLY_SCOPED(free_logs) folder_logs logs = {.folder = folder, .wanted = 1};
-    return holds(folder, TALLY_RUN_LOG_NAME) || (find_logs(&logs, NULL) == TALLY_OK && logs.count);
+    return holds(folder, TALLY_RUN_LOG_NAME) ||
+           (find_logs(&logs, NULL) == TALLY_OK && (logs.count || has_part(&logs)));
 }
 
 static bool is_among(const char *name, const tally_words names) {
@@ -206,6 +217,12 @@ static tally_status choose_only_file(tally_reader *reader, const char *folder, t
 
 /* Sets the format if the folder itself is to be read, and else the path of a file in it. */
 static tally_status choose_in_folder(tally_reader *reader, const char *folder, tally_error *error) {
+    bool is_joined = false;
+    TALLY_TRY(tally_needs_joining(folder, &is_joined, error));
+    if (is_joined) {
+        reader->format = &tally_run_folder_format;
+        return set_path(&reader->path, folder, NULL, error);
+    }
     if (holds(folder, TALLY_RUN_LOG_NAME))
         return set_path(&reader->path, folder, TALLY_RUN_LOG_NAME, error);
     TALLY_SCOPED(free_logs) folder_logs logs = {folder, reader->findings.root, .wanted = 2};
@@ -284,5 +301,7 @@ tally_status tally_locate_run(tally_reader *reader, const char *path, tally_erro
     if (!reader->path)
         return tally_fail_memory(error);
     TALLY_SCOPED(tally_input_free) tally_input input = {0};
-    return reader->format ? TALLY_OK : choose_by_content(reader, &input, error);
+    if (!reader->format)
+        TALLY_TRY(choose_by_content(reader, &input, error));
+    return S_ISDIR(file.st_mode) ? tally_watch_folder(reader, path, error) : TALLY_OK;
 }

@@ -6,8 +6,18 @@
 #include "base/array.h"
 #include "base/structs.h"
 
-static tally_status open_source(tally_reader *reader, const char *path, tally_error *error) {
-    TALLY_TRY(tally_locate_run(reader, path, error));
+/* ---- Opening ---- */
+
+tally_reader *tally_reader_new(const char *root) {
+    tally_reader *reader = calloc(1, sizeof *reader);
+    if (reader) {
+        reader->findings.start_time = NAN;
+        reader->findings.root = root;
+    }
+    return reader;
+}
+
+tally_status tally_reader_open_source(tally_reader *reader, tally_error *error) {
     reader->source = calloc(1, reader->format->size);
     if (!reader->source)
         return tally_fail_memory(error);
@@ -15,26 +25,60 @@ static tally_status open_source(tally_reader *reader, const char *path, tally_er
     return reader->format->open(reader->source, error);
 }
 
-tally_status tally_reader_open(const char *path, tally_reader **reader, tally_error *error) {
-    return tally_reader_open_within(path, NULL, reader, error);
-}
-
-tally_status tally_reader_open_within(const char *path, const char *root, tally_reader **reader,
-                                      tally_error *error) {
-    *reader = NULL;
-    if (!path || !*path)
-        return tally_fail(error, TALLY_INVALID, "the path to read is empty");
-    tally_reader *self = calloc(1, sizeof *self);
-    if (!self)
-        return tally_fail_memory(error);
-    self->findings.start_time = NAN;
-    self->findings.root = root;
-    tally_status status = open_source(self, path, error);
-    if (status == TALLY_OK)
-        *reader = self;
-    else
+tally_status tally_reader_open_as(const tally_format *format, const char *path, const char *root,
+                                  tally_reader **reader, tally_error *error) {
+    tally_reader *self = tally_reader_new(root);
+    if (self) {
+        self->format = format;
+        self->path = strdup(path);
+    }
+    tally_status status =
+        self && self->path ? tally_reader_open_source(self, error) : tally_fail_memory(error);
+    *reader = status == TALLY_OK ? self : NULL;
+    if (!*reader)
         tally_reader_free(self);
     return status;
+}
+
+/* The names are copied, since the texts that were given out must stay where they are. */
+static tally_status copy_findings(tally_findings *copy, const tally_findings *findings,
+                                  tally_error *error) {
+    *copy = *findings;
+    copy->names = (tally_names){0};
+    copy->config = (tally_config){0};
+    copy->note_count = copy->rollbacks = 0;
+    for (size_t i = 0; i < findings->names.count; i++) {
+        const char *name = findings->names.texts[i];
+        if (tally_names_add(&copy->names, name, strlen(name)) == TALLY_NO_NAME)
+            return tally_fail_memory(error);
+    }
+    return tally_config_merge(&copy->config, findings->config.settings, findings->config.count,
+                              error);
+}
+
+tally_status tally_reader_replace_source(tally_reader *reader, const tally_format *format,
+                                         const char *path, tally_reader **old, tally_error *error) {
+    tally_reader *heir = tally_reader_new(NULL);
+    tally_source *source = calloc(1, format->size);
+    char *own_path = strdup(path);
+    if (!heir || !source || !own_path ||
+        copy_findings(&heir->findings, &reader->findings, error) != TALLY_OK) {
+        tally_reader_free(heir);
+        free(source);
+        free(own_path);
+        return tally_fail_memory(error);
+    }
+    heir->format = reader->format;
+    heir->path = reader->path;
+    heir->phase = reader->phase;
+    heir->source = reader->source;
+    heir->source->findings = &heir->findings;
+    *source = (tally_source){own_path, &reader->findings};
+    reader->format = format;
+    reader->path = own_path;
+    reader->source = source;
+    *old = heir;
+    return TALLY_OK;
 }
 
 void tally_reader_free(tally_reader *reader) {
@@ -49,9 +93,12 @@ void tally_reader_free(tally_reader *reader) {
     tally_attachments_free(&reader->fetched);
     free(reader->path);
     free(reader->passed_over);
+    free(reader->folder);
     free(reader->latest_points);
     free(reader);
 }
+
+/* ---- Reading ---- */
 
 void tally_reader_on_progress(tally_reader *reader, tally_progress_hook hook, void *context) {
     reader->findings.progress.hook = hook;
@@ -90,16 +137,27 @@ static tally_status wake(tally_reader *reader, tally_error *error) {
     return TALLY_OK;
 }
 
+/* The first pass reads what the opening found. */
+static tally_status look_again(tally_reader *reader, tally_error *error) {
+    bool is_due = reader->look_again && reader->has_begun;
+    reader->has_begun = true;
+    return is_due ? reader->look_again(reader, error) : TALLY_OK;
+}
+
+static tally_status start_or_follow(tally_reader *reader, tally_error *error) {
+    TALLY_TRY(look_again(reader, error));
+    TALLY_TRY(reader->phase == TALLY_READER_FRESH ? reader->format->start(reader->source, error)
+                                                  : reader->format->follow(reader->source, error));
+    reader->phase = TALLY_READER_READING;
+    return TALLY_OK;
+}
+
 tally_status tally_reader_next(tally_reader *reader, tally_item *item, tally_error *error) {
-    tally_source *source = reader->source;
     *item = (tally_item){0};
     TALLY_TRY(wake(reader, error));
-    if (reader->phase == TALLY_READER_FRESH)
-        TALLY_TRY(reader->format->start(source, error));
-    else if (reader->phase == TALLY_READER_AT_END)
-        TALLY_TRY(reader->format->follow(source, error));
-    reader->phase = TALLY_READER_READING;
-    tally_status status = reader->format->next(source, item, error);
+    if (reader->phase != TALLY_READER_READING)
+        TALLY_TRY(start_or_follow(reader, error));
+    tally_status status = reader->format->next(reader->source, item, error);
     if (status != TALLY_OK) {
         *item = (tally_item){0};
         return status;
@@ -168,16 +226,21 @@ void tally_reader_list_attachments(tally_reader *reader, unsigned kinds) {
     reader->findings.listed_kinds = kinds;
 }
 
+tally_status tally_reader_fetch_into(tally_reader *reader, const tally_attachment *listed,
+                                     tally_attachments *fetched, tally_error *error) {
+    if (!reader->format->fetch)
+        return tally_fail(error, TALLY_INVALID, "\"%s\" has no attachments", reader->path);
+    TALLY_TRY(wake(reader, error));
+    return reader->format->fetch(reader->source, listed, fetched, error);
+}
+
 tally_status tally_reader_fetch(tally_reader *reader, tally_attachment *attachment,
                                 tally_error *error) {
     attachment->content = NULL;
     tally_attachments_clear(&reader->fetched);
     if (!tally_attachment_word(attachment->kind) || !attachment->name)
         return tally_fail(error, TALLY_INVALID, "fetch an attachment that the reader has listed");
-    if (!reader->format->fetch)
-        return tally_fail(error, TALLY_INVALID, "\"%s\" has no attachments", reader->path);
-    TALLY_TRY(wake(reader, error));
-    TALLY_TRY(reader->format->fetch(reader->source, attachment, &reader->fetched, error));
+    TALLY_TRY(tally_reader_fetch_into(reader, attachment, &reader->fetched, error));
     attachment->content = reader->fetched.items[0].content;
     return TALLY_OK;
 }
@@ -216,6 +279,7 @@ void tally_reader_info(tally_reader *reader, tally_run_info *info) {
         .note_count = findings->note_count,
         .parent_id = *findings->parent_id ? findings->parent_id : NULL,
         .parent_step = findings->parent_step,
+        .running_parts = findings->running_parts,
     };
     TALLY_COPY_FIELDS(info, &whole);
 }
@@ -261,6 +325,7 @@ tally_status tally_reader_summarize(tally_reader *reader, const tally_row **late
     if (!reader->format->summarize)
         return summarize_by_reading(reader, latest, error);
     TALLY_TRY(wake(reader, error));
+    TALLY_TRY(look_again(reader, error));
     TALLY_TRY(reader->format->summarize(reader->source, latest, error));
     return gather_notes(reader, error);
 }

@@ -20,6 +20,14 @@ struct tally_reader {
     bool is_resting;
     bool is_hasty; /* In the first attempt of tally_reader_pass. */
 
+    bool has_begun;
+
+    /* Optional: is called before each later pass, and before following. It may replace the source
+     * with one that reads more of `folder`. */
+    tally_status (*look_again)(tally_reader *reader, tally_error *error);
+    char *folder;
+    double folder_time; /* When that had last changed, as of a listing. */
+
     tally_attachments fetched; /* One at most. */
     uint64_t left_out;         /* The damaged attachments that this pass has met. */
     uint64_t not_exported;     /* Those that it has met in an export of scalars. */
@@ -32,6 +40,19 @@ struct tally_reader {
 /* As tally_reader_open, with the findings' `root`, which must outlast the reader. */
 tally_status tally_reader_open_within(const char *path, const char *root, tally_reader **reader,
                                       tally_error *error);
+
+/* The same, for a path whose format is known. */
+tally_status tally_reader_open_as(const tally_format *format, const char *path, const char *root,
+                                  tally_reader **reader, tally_error *error);
+
+/* Opening in two steps, between which the format and the path are set. NULL if memory is short. */
+tally_reader *tally_reader_new(const char *root);
+tally_status tally_reader_open_source(tally_reader *reader, tally_error *error);
+
+/* Moves the source, which is awake, to a reader of its own, `*old`, where it keeps its place. The
+ * caller opens the one that replaces it. */
+tally_status tally_reader_replace_source(tally_reader *reader, const tally_format *format,
+                                         const char *path, tally_reader **old, tally_error *error);
 
 /* Before the first row: asks for the superseded rows too, each in its place. */
 static inline void tally_reader_give_superseded(tally_reader *reader) {
@@ -52,6 +73,11 @@ typedef tally_status (*tally_pass)(tally_reader *reader, void *context, tally_er
 tally_status tally_reader_pass(tally_reader *reader, tally_pass pass, void *context,
                                tally_error *error);
 
+/* Whether that is from beside the main log, whose own rows say where the run stands. */
+static inline bool tally_reader_is_beside(const tally_reader *reader) {
+    return reader->findings.row_is_beside;
+}
+
 /* Lets go of descriptors and buffers until the next call, which goes on at the same place. The row
  * in hand is lost. */
 void tally_reader_rest(tally_reader *reader);
@@ -68,11 +94,13 @@ typedef enum tally_kinship {
 /* Of a subfolder or a link at `path` in a folder, so that a search finds each run once. */
 tally_kinship tally_kinship_of(const char *folder, const char *path, bool is_link);
 
+/* Adds the attachment, with its content, to `fetched`. */
+tally_status tally_reader_fetch_into(tally_reader *reader, const tally_attachment *listed,
+                                     tally_attachments *fetched, tally_error *error);
+
 /* For a conversion: fetches all of a row's attachments into `fetched`, and points the row at them.
  * A damaged one is left out, and becomes a note. */
 tally_status tally_reader_fetch_row(tally_reader *reader, tally_row *row,
                                     tally_attachments *fetched, tally_error *error);
-
-extern const tally_format tally_runlog_format;
 
 #endif

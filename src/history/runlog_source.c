@@ -1,8 +1,8 @@
-/* A run log as a source. */
+#include "history/runlog_source.h"
+
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "history/reader.h"
 #include "runlog/reader.h"
 
 enum { PROGRESS_BYTES = 256 << 10 };
@@ -34,6 +34,7 @@ typedef struct runlog_source {
 
 static tally_status copy_config(runlog_source *self, tally_error *error) {
     const tally_config *config = tally_log_reader_config(self->log);
+    self->base.findings->config_version++;
     tally_config_free(&self->base.findings->config);
     return tally_config_merge(&self->base.findings->config, config->settings, config->count, error);
 }
@@ -218,6 +219,45 @@ static tally_status summarize(tally_source *source, const tally_row **latest, ta
                      .points = summary.points};
     *latest = summary.rows ? &self->row : NULL;
     return adopt_row(self, &row, error);
+}
+
+const tally_row *tally_runlog_last_row(const tally_source *source) {
+    return &((const runlog_source *)source)->row;
+}
+
+/* To start within a record is only to meet some damage. */
+static tally_status find_last_step(tally_log_reader *log, uint64_t from, const char *name,
+                                   int64_t *step, tally_error *error) {
+    tally_log_reader_seek(log, from);
+    for (int64_t top = INT64_MIN;;) {
+        tally_entry entry;
+        TALLY_TRY(tally_log_reader_next(log, &entry, error));
+        if (entry.kind == TALLY_ENTRY_NONE)
+            return TALLY_OK;
+        if (entry.kind != TALLY_ENTRY_ROW)
+            continue;
+        top = entry.row.step > top ? entry.row.step : top;
+        for (size_t i = 0; i < entry.row.count; i++)
+            if (strcmp(entry.row.points[i].name, name) == 0)
+                *step = top;
+    }
+}
+
+tally_status tally_runlog_last_step(const tally_source *source, const char *name, int64_t *step,
+                                    tally_error *error) {
+    enum { FIRST_BYTES = 16 << 10 };
+    tally_log_reader *log;
+    TALLY_TRY(tally_log_reader_open(source->path, 0, &log, error));
+    tally_status status = tally_log_reader_confine(log, source->findings->root, error);
+    uint64_t size = tally_log_reader_size(log), from = size;
+    *step = INT64_MIN;
+    for (uint64_t bytes = FIRST_BYTES; status == TALLY_OK && from && *step == INT64_MIN;
+         bytes *= 8) {
+        from = size > bytes ? size - bytes : 0;
+        status = find_last_step(log, from, name, step, error);
+    }
+    tally_log_reader_free(log);
+    return status;
 }
 
 /* ---- The rest of a source ---- */

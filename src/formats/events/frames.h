@@ -3,6 +3,9 @@
 #ifndef TALLY_FORMATS_EVENTS_FRAMES_H
 #define TALLY_FORMATS_EVENTS_FRAMES_H
 
+#include <fnmatch.h>
+
+#include "base/file.h"
 #include "formats/input.h"
 
 /* A longer record holds an image, a video or a graph, and is passed over unread. */
@@ -30,6 +33,12 @@ bool tally_has_frame(const uint8_t *bytes, size_t count);
 
 static inline bool tally_is_event_file_name(const char *name) {
     return *name != '.' && strstr(name, "tfevents");
+}
+
+/* One that neither the sink nor an export has named. They repeat a run log. */
+static inline bool tally_is_foreign_event_file_name(const char *name) {
+    return tally_is_event_file_name(name) && strcmp(name, TALLY_EXPORTED_EVENTS_NAME) != 0 &&
+           fnmatch("events.out.tfevents.*.steptally.????????.??????*", name, 0) != 0;
 }
 
 #endif

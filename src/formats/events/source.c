@@ -35,6 +35,7 @@ typedef struct tag_state {
 typedef struct events_source {
     tally_grouping grouping;
     bool is_folder;
+    bool (*reads)(const char *name); /* Which of a folder's files. */
 
     tally_names paths;
     event_file *files; /* Numbered as the paths are. */
@@ -103,7 +104,7 @@ static tally_status find_files(events_source *self, tally_error *error) {
         self->files[i].size = 0; /* Which it keeps if it has gone. */
     tally_listed given = {.path = self->grouping.source.path};
     if (self->is_folder)
-        return tally_visit_folder(given.path, tally_is_event_file_name, add_file, self, error);
+        return tally_visit_folder(given.path, self->reads, add_file, self, error);
     if (stat(given.path, &given.file) != 0)
         return tally_fail_errno(error, errno, "cannot read %s", given.path);
     return add_file(self, &given, error);
@@ -372,14 +373,24 @@ static void close_source(tally_source *source) {
     free(self->tag_states);
 }
 
-static tally_status open_source(tally_source *source, tally_error *error) {
+static tally_status open_files(tally_source *source, bool (*reads)(const char *name),
+                               tally_error *error) {
     events_source *self = (events_source *)source;
+    self->reads = reads;
     self->grouping.fetch = fetch;
     struct stat file;
     self->is_folder = stat(source->path, &file) == 0 && S_ISDIR(file.st_mode);
     source->findings->format = "tensorboard";
     source->findings->has_wall_times = true;
     return find_files(self, error);
+}
+
+static tally_status open_source(tally_source *source, tally_error *error) {
+    return open_files(source, tally_is_event_file_name, error);
+}
+
+static tally_status open_foreign(tally_source *source, tally_error *error) {
+    return open_files(source, tally_is_foreign_event_file_name, error);
 }
 
 static void rest(tally_source *source) {
@@ -399,3 +410,15 @@ const tally_format tally_events_format = {sizeof(events_source),
                                           close_source,
                                           rest,
                                           NULL};
+
+const tally_format tally_foreign_events_format = {sizeof(events_source),
+                                                  open_foreign,
+                                                  start,
+                                                  tally_grouping_next,
+                                                  follow,
+                                                  report,
+                                                  NULL,
+                                                  fetch_attachment,
+                                                  close_source,
+                                                  rest,
+                                                  NULL};

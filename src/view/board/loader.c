@@ -144,11 +144,12 @@ static tally_status take_points(tally_loader *loader, tally_batches *batches, co
     TALLY_TRY(tally_row_batch_add(batch, store, row, stretch_of(loader, row, is_superseded),
                                   loader->wanted, error));
     int64_t count = rows->counts[is_superseded]++;
-    if (!is_superseded && tally_row_leads(row, count, rows->last_step)) {
+    bool is_beside = tally_reader_is_beside(loader->reader);
+    if (!is_superseded && !is_beside && tally_row_leads(row, count, rows->last_step)) {
         rows->last_step = row->step;
         rows->last_epoch = row->epoch;
     }
-    if (isnan(rows->first_time))
+    if (isnan(rows->first_time) && !is_beside)
         rows->first_time = row->wall_time;
     return tally_row_batch_is_full(batch) ? store_batch(loader, batch, store, error) : TALLY_OK;
 }

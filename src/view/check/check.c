@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "history/reader.h"
+#include "history/folder/source.h"
 #include "steptally/sink.h"
 #include "view/check/naming.h"
 #include "view/check/rises.h"
@@ -18,6 +18,7 @@ typedef struct series_check {
     const char *name;
     bool chosen, may_spike, has_gone_back;
     int64_t last_step, last_aside_step; /* Outside evaluations. */
+    int64_t top_step;
     int64_t back_count, back_from, back_to;
     int64_t nonfinite_count, nonfinite_step;
     bool first_was_nan;
@@ -25,15 +26,22 @@ typedef struct series_check {
     tally_rise_finder *rises; /* For a loss. */
 } series_check;
 
+/* Each of a run's logs has a course of its own, and a name in two of them is checked twice. */
+typedef struct log_check {
+    series_check *series; /* By number. */
+    size_t series_count, series_capacity;
+    bool in_evaluation; /* Its rows may be at any step, such as an earlier checkpoint's. */
+} log_check;
+
 typedef struct inspection {
     tally_checkup *checkup;
     tally_problems *problems; /* The checkup's. */
-    series_check *series;     /* By number. */
-    size_t series_count, series_capacity;
+    log_check *logs;          /* By the reader's numbers for their writers. */
+    size_t log_count, log_capacity;
+    uint32_t writer; /* Of the item in hand. */
     tally_stall_finder stalls;
     double latest_time; /* Of the rows so far, or else of the run's start. */
     tally_straggler_finder stragglers;
-    bool in_evaluation;   /* Its rows may be at any step, such as an earlier checkpoint's. */
     tally_buffer failure; /* ": " and the message of the last "failed" event. */
     tally_run_info info;  /* Complete once the run has been read. */
     char *dir;
@@ -60,6 +68,7 @@ static void start_series(inspection *found, series_check *series, const tally_po
                              .chosen = tally_is_kept(found->checkup->choice, first->name),
                              .may_spike = may_spike,
                              .last_step = INT64_MIN,
+                             .top_step = INT64_MIN,
                              .last_aside_step = INT64_MIN};
     if (series->chosen && series->may_spike && !(first->flags & TALLY_POINT_TOTAL) &&
         tally_is_loss(first->name))
@@ -78,28 +87,35 @@ static void check_time(inspection *found, const tally_row *row) {
 static void check_row(inspection *found, const tally_row *row) {
     found->checkup->row_count++;
     found->checkup->point_count += (int64_t)row->count;
-    check_time(found, row);
-    if (!found->in_evaluation)
+    log_check *log = &found->logs[found->writer];
+    /* A part waits for the main run as long as it likes, and has other ranks. */
+    if (!found->writer)
+        check_time(found, row);
+    if (!found->writer && !log->in_evaluation)
         tally_stragglers_add_row(&found->stragglers, row);
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
-        if (!TALLY_EXTEND(found->series, found->series_count, found->series_capacity,
+        if (!TALLY_EXTEND(log->series, log->series_count, log->series_capacity,
                           (size_t)point->series + 1, 0)) {
             found->problems->failed = true;
             return;
         }
-        series_check *series = &found->series[point->series];
+        series_check *series = &log->series[point->series];
         if (!series->name)
             start_series(found, series, point);
         if (!series->chosen)
             continue;
-        if (!found->in_evaluation)
+        /* A late result says nothing of what came just before it. */
+        bool is_late = row->is_aside && row->step < series->top_step;
+        if (row->step > series->top_step)
+            series->top_step = row->step;
+        if (!log->in_evaluation)
             check_step(series, row->step, row->is_aside);
         double number = tally_to_double(point->value);
         if (isfinite(number)) {
             /* Where the steps go back, an earlier model may be speaking. */
-            if (series->rises && !found->in_evaluation && !series->has_gone_back)
+            if (series->rises && !log->in_evaluation && !series->has_gone_back && !is_late)
                 tally_rises_add(series->rises, &series->spikes, row->step, number);
-            if (series->may_spike)
+            if (series->may_spike && !is_late)
                 tally_spikes_add(&series->spikes, row->step, number);
         } else if (!series->nonfinite_count++) {
             series->nonfinite_step = row->step;
@@ -114,15 +130,19 @@ static void add_nonfinite_event(inspection *found, const tally_event *event) {
         return;
     tally_problem *added = tally_problems_add(found->problems, TALLY_PROBLEM_NONFINITE, event->name,
                                               &event->step, "%s", event->message);
-    if (added)
+    if (added) {
         added->rank = event->rank;
+        added->writer = found->writer;
+    }
 }
 
 /* Events outlive the rows that a run supersedes when it goes back to `step`. */
-static void withdraw(tally_problems *problems, tally_problem_kind kind, int64_t step) {
-    for (size_t index = 0; index < problems->count; index++)
-        if (problems->items[index].kind == kind && problems->items[index].step >= step)
-            problems->items[index].withdrawn = true;
+static void withdraw(inspection *found, tally_problem_kind kind, int64_t step) {
+    for (size_t index = 0; index < found->problems->count; index++) {
+        tally_problem *each = &found->problems->items[index];
+        each->withdrawn |=
+            each->kind == kind && each->step >= step && each->writer == found->writer;
+    }
 }
 
 static void check_event(inspection *found, const tally_event *event) {
@@ -132,18 +152,21 @@ static void check_event(inspection *found, const tally_event *event) {
         tally_problems_add(found->problems, TALLY_PROBLEM_DAMAGE, NULL, &event->step, "%s",
                            event->message);
     } else if (strcmp(event->kind, "missing") == 0) {
-        withdraw(found->problems, TALLY_PROBLEM_MISSING,
-                 event->step); /* Each load of the state tells of it. */
-        tally_problems_add(found->problems, TALLY_PROBLEM_MISSING, NULL, &event->step, "%s",
-                           event->message);
+        /* Each load of the state tells of it. */
+        withdraw(found, TALLY_PROBLEM_MISSING, event->step);
+        tally_problem *added = tally_problems_add(found->problems, TALLY_PROBLEM_MISSING, NULL,
+                                                  &event->step, "%s", event->message);
+        if (added)
+            added->writer = found->writer;
     } else if (strcmp(event->kind, "resume") == 0 || strcmp(event->kind, "rewind") == 0) {
-        withdraw(found->problems, TALLY_PROBLEM_NONFINITE, event->step);
-        withdraw(found->problems, TALLY_PROBLEM_MISSING, event->step);
-        tally_stalls_add_resume(&found->stalls);
-        found->in_evaluation = false;
+        withdraw(found, TALLY_PROBLEM_NONFINITE, event->step);
+        withdraw(found, TALLY_PROBLEM_MISSING, event->step);
+        if (!found->writer)
+            tally_stalls_add_resume(&found->stalls);
+        found->logs[found->writer].in_evaluation = false;
     } else if (strcmp(event->kind, "evaluation") == 0) {
-        found->in_evaluation = true;
-    } else if (strcmp(event->kind, "failed") == 0) {
+        found->logs[found->writer].in_evaluation = true;
+    } else if (strcmp(event->kind, "failed") == 0 && !found->writer) {
         tally_buffer_clear(&found->failure);
         tally_put_format(&found->failure, ": %s", event->message);
     }
@@ -202,16 +225,17 @@ static void report_backwards(inspection *found, const series_check *series) {
     report(found, TALLY_PROBLEM_BACKWARDS, series->name, &series->back_to, &message);
 }
 
-static void report_series(inspection *found) {
+static void report_series(inspection *found, size_t writer) {
     tally_names told = {0}; /* The metrics whose first NaN an event has told of. */
     for (size_t index = 0; index < found->problems->count; index++) {
         const tally_problem *each = &found->problems->items[index];
-        if (each->kind == TALLY_PROBLEM_NONFINITE && each->series && !each->withdrawn)
+        if (each->kind == TALLY_PROBLEM_NONFINITE && each->series && !each->withdrawn &&
+            each->writer == writer)
             found->problems->failed |=
                 tally_names_add(&told, each->series, strlen(each->series)) == TALLY_NO_NAME;
     }
-    for (size_t index = 0; index < found->series_count; index++) {
-        series_check *series = &found->series[index];
+    for (size_t index = 0; index < found->logs[writer].series_count; index++) {
+        series_check *series = &found->logs[writer].series[index];
         if (series->rises && tally_rises_finish(series->rises, &series->spikes))
             report_divergence(found, series);
         tally_spikes_finish(&series->spikes);
@@ -291,9 +315,13 @@ static void report_sinks(inspection *found, const char *path) {
 }
 
 static void free_inspection(inspection *found) {
-    for (size_t index = 0; index < found->series_count; index++)
-        free(found->series[index].rises);
-    free(found->series);
+    for (size_t writer = 0; writer < found->log_count; writer++) {
+        const log_check *log = &found->logs[writer];
+        for (size_t index = 0; index < log->series_count; index++)
+            free(log->series[index].rises);
+        free(log->series);
+    }
+    free(found->logs);
     tally_stragglers_free(&found->stragglers);
     tally_buffer_free(&found->failure);
     free(found->dir);
@@ -309,21 +337,24 @@ tally_status tally_check_run(tally_reader *reader, const char *path, tally_check
     tally_item item;
     do {
         TALLY_TRY(tally_reader_next(reader, &item, error));
+        found.writer = reader->findings.writer;
+        if (!TALLY_EXTEND(found.logs, found.log_count, found.log_capacity, (size_t)found.writer + 1,
+                          0))
+            return tally_fail_memory(error);
         if (item.row)
             check_row(&found, item.row);
         else if (item.event)
             check_event(&found, item.event);
     } while (item.row || item.event);
     tally_reader_info(reader, &found.info);
-    report_series(&found);
+    for (size_t writer = found.log_count; writer--;)
+        report_series(&found, writer);
     report_state(&found);
     tally_stragglers_report(&found.stragglers, checkup->choice, found.problems);
     report_stalls(&found, checkup->stall_seconds > 0 ? checkup->stall_seconds
                                                      : tally_stalls_threshold(&found.stalls));
     /* The sinks beside a copy with another name are not its own. */
-    bool has_sinks = strcmp(found.info.format, "runlog") == 0 &&
-                     strcmp(basename(reader->path), TALLY_RUN_LOG_NAME) == 0;
-    if (has_sinks && !found.problems->ignored[TALLY_PROBLEM_SINK])
+    if (tally_reads_main_log(reader) && !found.problems->ignored[TALLY_PROBLEM_SINK])
         report_sinks(&found, path);
     tally_problems_finish(found.problems);
     return found.problems->failed ? tally_fail_memory(error) : TALLY_OK;

@@ -27,6 +27,7 @@ typedef struct tally_problem {
     int64_t step;
     bool withdrawn;
     int rank;
+    size_t writer; /* Of the log whose event told of it. */
     size_t order;
 } tally_problem;
 

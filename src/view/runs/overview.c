@@ -64,19 +64,19 @@ static void choose_attachments(tally_overview *seen) {
         qsort(seen->attachments, kept, sizeof *seen->attachments, by_name_and_kind);
 }
 
-static bool add_row(tally_overview *seen, const tally_row *row) {
+static bool add_row(tally_overview *seen, const tally_row *row, bool is_beside) {
     for (size_t index = 0; index < row->attachment_count; index++)
         if (!add_attachment(seen, &row->attachments[index], row->step))
             return false;
     if (row->attachment_count && !row->count)
         return true;
-    if (tally_row_leads(row, seen->row_count++, seen->last_step)) {
+    if (tally_row_leads(row, seen->row_count++, seen->last_step) && !is_beside) {
         seen->last_step = row->step;
         seen->last_epoch = row->epoch;
     }
-    if (isnan(seen->first_time))
+    if (isnan(seen->first_time) && !is_beside)
         seen->first_time = row->wall_time;
-    if (!isnan(row->wall_time))
+    if (!isnan(row->wall_time) && !is_beside)
         seen->last_time = row->wall_time;
 
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
@@ -133,7 +133,7 @@ static tally_status read_all(tally_reader *reader, void *context, tally_error *e
         TALLY_TRY(tally_reader_next(reader, &item, error));
         if (!item.row && !item.event)
             break;
-        if (!(item.row ? add_row(seen, item.row) : add_event(seen, item.event)))
+        if (!(item.row ? add_row(seen, item.row, tally_reader_is_beside(reader)) : add_event(seen, item.event)))
             return tally_fail_memory(error);
     }
     size_t kept = 0;

@@ -3,6 +3,12 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "history/reader.h"
+
+bool tally_keeps_none(const void *context, const char *name) {
+    (void)context, (void)name;
+    return false;
+}
 
 static bool add_series(tally_run_results *results, size_t *capacity, const char *name,
                        const tally_series_summary *summary) {
@@ -30,6 +36,7 @@ tally_status tally_results_read(tally_reader *reader, tally_choice choice, bool 
         tally_overview_free(seen);
     } else {
         const tally_row *latest;
+        reader->findings.wants_no_points = choice.keeps == tally_keeps_none;
         TALLY_TRY(tally_reader_summarize(reader, &latest, error));
         results->has_rows = latest != NULL;
         results->step = latest ? latest->step : 0;

@@ -32,6 +32,9 @@ typedef struct tally_run_results {
     tally_series_summary *summaries;
 } tally_run_results;
 
+/* As a choice's `keeps`, it spares the reading of files that could add nothing but series. */
+bool tally_keeps_none(const void *context, const char *name);
+
 /* Without `with_best` a summary has only its last value, and a run log is read from its end.
  * `results` is empty before, and after a failure. */
 tally_status tally_results_read(tally_reader *reader, tally_choice choice, bool with_best,
