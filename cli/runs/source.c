@@ -129,11 +129,9 @@ style state_style(tally_run_state state) {
 }
 
 const char *format_title(const char *format) {
-    static const char *const TITLES[][2] = {{"runlog", "run log"},
-                                            {"tensorboard", "TensorBoard"},
-                                            {"csv", "CSV"},
-                                            {"jsonl", "JSONL"},
-                                            {"mlflow", "MLflow"}};
+    static const char *const TITLES[][2] = {{"runlog", "run log"},  {"tensorboard", "TensorBoard"},
+                                            {"csv", "CSV"},         {"jsonl", "JSONL"},
+                                            {"dvclive", "DVCLive"}, {"mlflow", "MLflow"}};
     for (size_t index = 0; index < COUNT_OF(TITLES); index++)
         if (strcmp(format, TITLES[index][0]) == 0)
             return TITLES[index][1];

@@ -149,13 +149,18 @@ static void give_attachments(tally_grouping *self, double tolerance) {
     self->row.attachment_count = list->used - first;
 }
 
+/* Points without a time have the same. */
+static inline bool is_same_time(double one, double other, double tolerance) {
+    return fabs(one - other) <= tolerance || (isnan(one) && isnan(other));
+}
+
 static const tally_row *give_row(tally_grouping *self) {
     tally_point_list *group = &self->group;
     size_t first = group->used;
     group->used += first < group->count;
     double tolerance = self->source.findings->exact_times ? 0 : SAME_ROW_SECONDS;
     while (group->used < group->count &&
-           fabs(self->times[group->used] - self->times[first]) <= tolerance)
+           is_same_time(self->times[group->used], self->times[first], tolerance))
         group->used++;
     self->source.findings->row_is_superseded = group->superseded;
     self->row.sequence++;

@@ -14,6 +14,7 @@ const tally_tool tally_tools[] = {
     {"TensorBoard", .logs = {"*tfevents*"}, .format = &tally_events_format},
     {"Lightning", .logs = {"metrics.csv", "metrics.jsonl"}, .configs = {"hparams.yaml"},
      .steps = {"global_step", "trainer/global_step"}},
+    {"DVCLive", .logs = {"plots/metrics/"}, .has_metric_tables = true, .configs = {"params.yaml"}},
     {"Transformers", .logs = {"trainer_state.json", "checkpoint-*/trainer_state.json"},
      .steps = {"train/global_step"}},
     {"W&B", .logs = {"*.wandb"}, .copies = {"files"}, .links = {"latest-run"}},

@@ -22,9 +22,10 @@ typedef struct tally_tool {
     bool has_common_name;
     /* Reads the whole folder. Without one the log is read, in the format that its content shows. */
     const tally_format *format;
-    tally_words copies;  /* Subfolders with copies of the run's other logs, which are no runs. */
-    tally_words links;   /* Symbolic links to a run, which lie beside it. */
-    tally_words configs; /* Paths from the log's folder. The first that exists is read. */
+    tally_words copies;     /* Subfolders with copies of the run's other logs, which are no runs. */
+    tally_words links;      /* Symbolic links to a run, which lie beside it. */
+    bool has_metric_tables; /* The log is a subfolder of tables, which are read as one run. */
+    tally_words configs;    /* Paths from the log's folder. The first that exists is read. */
 
     /* ---- Its keys, which count in any table: the best first, and in lower case ----
      * One that ends in "?" has other meanings too, so its values must bear it out. */

@@ -6,6 +6,7 @@
 #include "formats/events/frames.h"
 #include "formats/tools.h"
 #include "formats/wandb/chunks.h"
+#include "history/dvclive.h"
 #include "history/folder/source.h"
 #include "history/runlog_source.h"
 #include "runlog/parts.h"
@@ -77,6 +78,8 @@ static tally_status consider(folder_logs *logs, found_log log, tally_error *erro
             return tally_fail_memory(error);
         TALLY_TRY(tally_table_has_axis(path, logs->root, &is_log, error));
     }
+    if (is_log && log.tool->has_metric_tables)
+        TALLY_TRY(tally_has_metric_table(logs->folder, &is_log, error));
     if (is_log)
         logs->best[logs->count++] = log;
     return TALLY_OK;
@@ -229,7 +232,8 @@ static tally_status choose_in_folder(tally_reader *reader, const char *folder, t
     TALLY_TRY(find_logs(&logs, error));
     if (!logs.count)
         return choose_only_file(reader, folder, error);
-    reader->format = logs.best[0].tool->format;
+    const tally_tool *tool = logs.best[0].tool;
+    reader->format = tool->has_metric_tables ? &tally_dvclive_format : tool->format;
     TALLY_TRY(set_path(&reader->path, folder, reader->format ? NULL : logs.best[0].path, error));
     return logs.count > 1 ? set_path(&reader->passed_over, folder, logs.best[1].path, error)
                           : TALLY_OK;

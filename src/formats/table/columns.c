@@ -17,6 +17,8 @@ bool tally_add_columns(tally_columns *columns, const tally_records *records) {
             (tally_column){.claim = tally_claim_of((tally_text){name, strlen(name)}),
                            .role = TALLY_ROLE_SERIES,
                            .series = TALLY_NO_NAME};
+        if (records->ends_with_series && columns->count + 1 == records->columns.count)
+            columns->all[columns->count].claim = (tally_claim){.role = TALLY_ROLE_SERIES};
     }
     return true;
 }

@@ -45,6 +45,7 @@ struct tally_records {
     uint32_t index_column; /* The unnamed one that pandas writes first, or TALLY_NO_NAME. */
     bool favours_comma;    /* It is separated by semicolons, as where commas are decimal marks. */
     bool is_document;      /* Its writer writes it anew, and never appends. */
+    bool ends_with_series; /* The last column is one, whatever its name. */
     bool following;
     tally_line_faults faults;
 

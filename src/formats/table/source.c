@@ -264,6 +264,12 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return open_records(self, error);
 }
 
+static tally_status open_metric(tally_source *source, tally_error *error) {
+    TALLY_TRY(open_source(source, error));
+    ((tally_table *)source)->records->ends_with_series = true;
+    return TALLY_OK;
+}
+
 static void rest(tally_source *source) { tally_input_rest(&((tally_table *)source)->lines.input); }
 
 static tally_status wake(tally_source *source, tally_error *error) {
@@ -272,6 +278,10 @@ static tally_status wake(tally_source *source, tally_error *error) {
 
 const tally_format tally_table_format = {
     sizeof(tally_table), open_source, start, next, follow, report, NULL, NULL,
+    close_source,        rest,        wake};
+
+const tally_format tally_metric_table_format = {
+    sizeof(tally_table), open_metric, start, next, follow, report, NULL, NULL,
     close_source,        rest,        wake};
 
 /* ---- Telling a log from other files of its name ---- */

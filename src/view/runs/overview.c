@@ -133,7 +133,8 @@ static tally_status read_all(tally_reader *reader, void *context, tally_error *e
         TALLY_TRY(tally_reader_next(reader, &item, error));
         if (!item.row && !item.event)
             break;
-        if (!(item.row ? add_row(seen, item.row, tally_reader_is_beside(reader)) : add_event(seen, item.event)))
+        if (!(item.row ? add_row(seen, item.row, tally_reader_is_beside(reader))
+                       : add_event(seen, item.event)))
             return tally_fail_memory(error);
     }
     size_t kept = 0;
