@@ -2,9 +2,10 @@
 #include <string.h>
 
 #include "commands/commands.h"
+#include "files/handover.h"
 #include "messages/progress.h"
 #include "runs/source.h"
-#include "steptally/sink.h"
+#include "sinks/sync.h"
 #include "view/text/phrases.h"
 
 static void on_warning(void *context, const char *message) {
@@ -44,6 +45,19 @@ static void forget(const char *dir, const strings *sinks) {
     }
 }
 
+/* `status` is the exit status that the other sinks have earned. */
+static _Noreturn void continue_in_python(const char *dir, const tally_names *sinks, int status) {
+    static strings words;
+    strings_add(&words, dir);
+    strings_add(&words, tally_exact(tally_int(status)).text);
+    for (size_t index = 0; index < sinks->count; index++)
+        strings_add(&words, sinks->texts[index]);
+    /* What follows a colon may be an address with a password in it. */
+    const char *first = sinks->texts[0];
+    hand_over(tally_phrased("this %.*s sink", (int)strcspn(first, ":"), first).text, "sync",
+              &words);
+}
+
 static void catch_up(const char *dir, const strings *sinks) {
     size_t done_count = 0;
     tally_sync_options options = {.size = sizeof options,
@@ -53,7 +67,14 @@ static void catch_up(const char *dir, const strings *sinks) {
                                   .on_warning = on_warning,
                                   .on_progress = on_progress};
     tally_error error;
-    require_ok(tally_sync(dir, &options, &error), &error);
+    static tally_names for_python;
+    tally_status status = tally_sync_without_python(dir, &options, &for_python, &error);
+    if (for_python.count && status == TALLY_IO)
+        notify("%s", error.message);
+    else
+        require_ok(status, &error);
+    if (for_python.count)
+        continue_in_python(dir, &for_python, status == TALLY_OK ? EXIT_CLEAN : EXIT_TROUBLE);
     if (!done_count)
         notify("%s has no sinks; add one with --to, such as --to tensorboard", dir);
 }
@@ -79,9 +100,9 @@ const command SYNC_COMMAND = {
     .operands = "DIR",
     .summary = "Bring a run's sinks up to date, or add one",
     .details = "For a job that had no network, or ended before its sinks caught up. Each sink\n"
-               "goes on from where it stopped.\n",
+               "goes on from where it stopped. Give --to once for each sink.\n",
     .examples = "  steptally sync runs/digits\n"
                 "  steptally sync runs/digits --to mlflow:http://localhost:5000\n",
-    .options = {{"to", 0, "SINK", "tensorboard, csv, jsonl or mlflow[:URI]; repeatable"},
+    .options = {{"to", 0, "SINK", "tensorboard, csv, jsonl, mlflow[:URI] or wandb[:PROJECT]"},
                 {"forget", 0, "SINK", "Stop syncing and checking this sink; repeatable"}},
     .run = synchronize};

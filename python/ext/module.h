@@ -128,6 +128,7 @@ int ext_add_lightning(PyObject *module);
 int ext_add_run(PyObject *module);
 int ext_add_runs(PyObject *module);
 int ext_add_secrets(PyObject *module);
+int ext_add_sync(PyObject *module);
 int ext_add_view(PyObject *module);
 int ext_add_transport(PyObject *module);
 int ext_add_timer(PyObject *module);

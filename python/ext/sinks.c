@@ -1,5 +1,22 @@
 #include "sinks.h"
 
+#include "sinks/catalog.h"
+
+#if PY_VERSION_HEX < 0x030D0000
+#define Py_IsFinalizing _Py_IsFinalizing
+#endif
+
+bool ext_python_is_gone(void) { return !Py_IsInitialized() || Py_IsFinalizing(); }
+
+tally_status ext_fail_with_exception(tally_error *error, tally_status status) {
+    PyObject *exception = ext_take_exception();
+    char message[sizeof error->message];
+    ext_message_of(exception, message, sizeof message);
+    tally_set_error(error, status, 0, "%s", *message ? message : Py_TYPE(exception)->tp_name);
+    Py_DECREF(exception);
+    return status;
+}
+
 static bool has_log_metrics(PyObject *object) {
     return !PyUnicode_Check(object) && ext_has_attribute(object, "log_metrics");
 }
@@ -13,12 +30,16 @@ static int add_name(ext_sinks *sinks, PyObject *item) {
         PyErr_SetString(PyExc_ValueError, "the name of a sink cannot hold a NUL character");
         return -1;
     }
-    int filled = ext_mlflow_sink(name, sinks->custom[sinks->custom_count]);
-    if (filled > 0)
-        sinks->custom_count++;
-    else if (filled == 0)
+    if (!tally_sink_needs_python(name)) {
         sinks->names[sinks->name_count++] = name;
-    return filled < 0 ? -1 : 0;
+        return 0;
+    }
+    tally_sink *sink = sinks->custom[sinks->custom_count];
+    const char *project = tally_sink_argument(name, "wandb");
+    int status = project ? ext_wandb_sink(project, sink)
+                         : ext_mlflow_sink(tally_sink_argument(name, "mlflow"), sink);
+    sinks->custom_count += status == 0;
+    return status;
 }
 
 static int add_sink(ext_sinks *sinks, PyObject *item, int global_rank) {

@@ -28,11 +28,16 @@ int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank,
 /* After tally_run_open, or in its place. */
 void ext_sinks_free(ext_sinks *sinks);
 
-/* 1 if the sink named `name` needs MLflow's Python client, and `sink` has been filled; 0 if the C
- * library takes the name as it is; -1 with an exception set. */
-int ext_mlflow_sink(const char *name, tally_sink *sink);
-
-/* Fills `sink`, which holds a reference until it is released. 0, or -1 with an exception set. */
+/* Each fills `sink`, which holds its references until it is released. 0, or -1 with an exception
+ * set. An empty `uri` or `project` leaves the choice to the tool's own variables. */
+int ext_mlflow_sink(const char *uri, tally_sink *sink);
+int ext_wandb_sink(const char *project, tally_sink *sink);
 int ext_object_sink(PyObject *object, int global_rank, tally_sink *sink);
+
+/* A sink that the run gave up on may outlive the interpreter. */
+bool ext_python_is_gone(void);
+
+/* Turns the exception that is set into `error`, and gives `status`. */
+tally_status ext_fail_with_exception(tally_error *error, tally_status status);
 
 #endif

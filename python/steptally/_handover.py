@@ -8,7 +8,7 @@ import sys
 from steptally._core import Error
 
 # Each job's module has a main(), which takes the job's words and gives the exit status.
-_JOBS = {"serve": "steptally._serve"}
+_JOBS = {"serve": "steptally._serve", "sync": "steptally._sync"}
 _TROUBLE = 2
 
 

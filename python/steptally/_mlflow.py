@@ -6,11 +6,14 @@ names, retries and resuming stay in C.
 
 from __future__ import annotations
 
+import base64
 import json
 import math
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from steptally._versions import warn_if_old
 
@@ -107,6 +110,14 @@ class Client:
         history = self._client.get_metric_history(request["run_id"], request["metric_key"])
         return {"metrics": [_metric(metric) for metric in history]}
 
+    def _upload(self, request: Message) -> Message:
+        run_id, *folders, name = unquote(request["path"]).split("/")
+        with tempfile.TemporaryDirectory() as temporary:
+            file = Path(temporary, name)
+            file.write_bytes(base64.b64decode(request["data"]))
+            self._client.log_artifact(run_id, str(file), "/".join(folders))
+        return {}
+
 
 _ENDPOINTS: dict[str, Callable[[Client, Message], Message]] = {
     "experiments/get": Client._get_experiment,
@@ -118,6 +129,7 @@ _ENDPOINTS: dict[str, Callable[[Client, Message], Message]] = {
     "runs/update": Client._update_run,
     "runs/log-batch": Client._log_batch,
     "metrics/get-history": Client._get_history,
+    "artifacts/upload": Client._upload,
 }
 
 
@@ -137,7 +149,10 @@ def _metric(metric: Any) -> Message:
 def _run(run: Any) -> Message:
     data = run.data.to_proto()  # The entity's own `metrics` lacks the steps and times.
     return {
-        "info": _fields(run.info, "run_id", "status", "lifecycle_stage"),
+        "info": {
+            **_fields(run.info, "run_id", "status", "lifecycle_stage"),
+            "artifact_uri": f"mlflow-artifacts:/{run.info.run_id}",  # As `_upload` takes it.
+        },
         "data": {
             "metrics": [_metric(metric) for metric in data.metrics],
             "params": [_fields(param, "key", "value") for param in data.params],

@@ -118,3 +118,55 @@ void tally_json_put_config(tally_buffer *out, const tally_setting *settings, siz
     tally_names_free(&config.paths);
     free(config.nodes);
 }
+
+static void put_cell(tally_buffer *out, const tally_media_cell *cell) {
+    if (cell->kind != TALLY_SETTING_TEXT) {
+        tally_json_put_setting(out,
+                               &(tally_setting){NULL, cell->kind, cell->number, cell->text.bytes});
+        return;
+    }
+    tally_put_u8(out, '"');
+    tally_json_put_characters(out, cell->text.bytes, cell->text.length);
+    tally_put_u8(out, '"');
+}
+
+void tally_json_put_table(tally_buffer *out, const tally_media_table *table) {
+    tally_put_text(out, "{\"columns\":[");
+    for (size_t i = 0; i < table->column_count; i++) {
+        tally_put_text(out, i ? "," : "");
+        tally_json_put_string(out, table->columns[i]);
+    }
+    tally_put_text(out, "],\"data\":[");
+    for (size_t line = 0; line < table->row_count; line++) {
+        tally_put_text(out, line ? ",[" : "[");
+        for (size_t i = 0; i < table->column_count; i++) {
+            tally_put_text(out, i ? "," : "");
+            put_cell(out, &table->cells[line * table->column_count + i]);
+        }
+        tally_put_u8(out, ']');
+    }
+    tally_put_text(out, "]}");
+}
+
+static void put_after(tally_buffer *out, const char *text, tally_value value) {
+    tally_put_text(out, text);
+    tally_json_put_value(out, value);
+}
+
+void tally_json_put_histogram(tally_buffer *out, const char *name,
+                              const tally_histogram *histogram) {
+    tally_put_text(out, "{\"name\":");
+    tally_json_put_string(out, name);
+    put_after(out, ",\"count\":", tally_int(histogram->count));
+    put_after(out, ",\"nonfinite\":", tally_int(histogram->nonfinite));
+    put_after(out, ",\"min\":", tally_float(histogram->min));
+    put_after(out, ",\"max\":", tally_float(histogram->max));
+    put_after(out, ",\"sum\":", tally_float(histogram->sum));
+    tally_put_text(out, ",\"edges\":[");
+    for (size_t i = 0; i <= histogram->bucket_count; i++)
+        put_after(out, i ? "," : "", tally_float(histogram->edges[i]));
+    tally_put_text(out, "],\"counts\":[");
+    for (size_t i = 0; i < histogram->bucket_count; i++)
+        put_after(out, i ? "," : "", tally_int(histogram->counts[i]));
+    tally_put_text(out, "]}");
+}

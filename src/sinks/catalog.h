@@ -4,6 +4,12 @@
 
 #include "steptally/sink.h"
 
+/* What follows the colon in a name such as "mlflow:URI", or "" if there is none. NULL if the name
+ * is not of that `kind`. */
+const char *tally_sink_argument(const char *name, const char *kind);
+/* Whether only the Python package can make the sink. */
+bool tally_sink_needs_python(const char *name);
+
 /* Each fills `sink`, which the caller releases, and touches no folder or server. */
 tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *error);
 tally_status tally_tensorboard_sink(tally_sink *sink, tally_error *error);

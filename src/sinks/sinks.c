@@ -7,6 +7,19 @@
 #include "base/structs.h"
 #include "sinks/catalog.h"
 #include "sinks/position.h"
+#include "steptally/mlflow.h"
+
+const char *tally_sink_argument(const char *name, const char *kind) {
+    size_t length = strcspn(name, ":");
+    if (length != strlen(kind) || strncmp(name, kind, length) != 0)
+        return NULL;
+    return name + length + (name[length] == ':');
+}
+
+bool tally_sink_needs_python(const char *name) {
+    const char *uri = tally_sink_argument(name, "mlflow");
+    return uri ? tally_mlflow_needs_client(uri) : tally_sink_argument(name, "wandb") != NULL;
+}
 
 tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *error) {
     if (!strcmp(name, "tensorboard"))
@@ -15,13 +28,19 @@ tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *e
         return tally_csv_sink(sink, error);
     if (!strcmp(name, "jsonl"))
         return tally_jsonl_sink(sink, error);
-    size_t length = strcspn(name, ":");
-    if (length == strlen("mlflow") && !strncmp(name, "mlflow", length))
-        return tally_mlflow_sink(name[length] ? name + length + 1 : NULL, sink, error);
+    const char *uri = tally_sink_argument(name, "mlflow");
+    if (uri)
+        return tally_mlflow_sink(uri, sink, error);
+    if (tally_sink_argument(name, "wandb"))
+        return tally_fail(error, TALLY_UNSUPPORTED,
+                          "the sink \"wandb\" needs W&B's Python package: open the run from "
+                          "Python, or leave the sink out and send the run afterwards with "
+                          "`steptally sync DIR --to wandb`");
     /* What follows a colon may be an address with a password in it. */
+    size_t length = strcspn(name, ":");
     return tally_fail(error, TALLY_INVALID,
                       "there is no sink \"%.*s%s\"; use \"tensorboard\", \"csv\", \"jsonl\", "
-                      "\"mlflow\" or \"mlflow:URI\"",
+                      "\"mlflow\", \"mlflow:URI\", \"wandb\" or \"wandb:PROJECT\"",
                       length < 100 ? (int)length : 100, name, name[length] ? ":..." : "");
 }
 

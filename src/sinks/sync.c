@@ -1,4 +1,6 @@
 /* The sinks of a folder, seen from outside its job: how far behind they are, and catching up. */
+#include "sinks/sync.h"
+
 #include "base/clock.h"
 #include "base/structs.h"
 #include "runlog/lock.h"
@@ -74,7 +76,28 @@ typedef struct sync_job {
     tally_names known;
     const char *chosen[TALLY_MAX_SINKS];
     size_t left_behind;
+    tally_names *for_python; /* NULL if nobody can take those sinks over. */
 } sync_job;
+
+static tally_status leave_to_python(sync_job *job, const char *name, tally_error *error) {
+    bool added = tally_names_add(job->for_python, name, strlen(name)) != TALLY_NO_NAME;
+    return added ? TALLY_OK : tally_fail_memory(error);
+}
+
+static tally_status choose_given_sinks(sync_job *job, tally_error *error) {
+    if (!job->for_python || job->list.name_count > TALLY_MAX_SINKS)
+        return TALLY_OK;
+    job->list.names = job->chosen;
+    job->list.name_count = 0;
+    for (size_t index = 0; index < job->options.sink_count; index++) {
+        const char *name = job->options.sinks[index];
+        if (tally_sink_needs_python(name))
+            TALLY_TRY(leave_to_python(job, name, error));
+        else
+            job->chosen[job->list.name_count++] = name;
+    }
+    return TALLY_OK;
+}
 
 /* Leaves out the sinks that only their own program can make, with a warning if they are behind. */
 static tally_status choose_known_sinks(sync_job *job, tally_error *error) {
@@ -93,7 +116,12 @@ static tally_status choose_known_sinks(sync_job *job, tally_error *error) {
         }
         tally_sink_state state;
         TALLY_TRY(find_state(job->dir, name, job->reader, &state, error));
-        if (!state.finished) {
+        if (job->for_python && tally_sink_needs_python(name)) {
+            if (!state.finished)
+                TALLY_TRY(leave_to_python(job, name, error));
+            else if (job->options.on_progress)
+                job->options.on_progress(job->options.context, name, 0, true);
+        } else if (!state.finished) {
             tally_warn(job->warnings, "the sink \"%s\" stays behind: %s", name,
                        why.status == TALLY_INVALID ? "only the program that gave it can reach it"
                                                    : why.message);
@@ -129,12 +157,13 @@ static tally_status run_job(sync_job *job, tally_error *error) {
         return tally_fail(error, TALLY_INVALID, "tally_sync needs a folder");
     if (!job->warnings)
         return tally_fail_memory(error);
+    TALLY_TRY(choose_given_sinks(job, error));
     TALLY_TRY(tally_sinks_check(&job->list, job->dir, error));
     TALLY_TRY(tally_lock_take(job->dir, TALLY_LOCK_TO_SYNC, job->warnings, &job->lock, error));
     TALLY_TRY(tally_log_reader_open(job->dir, TALLY_READ_SUPERSEDED, &job->reader, error));
     tally_log_summary summary;
     TALLY_TRY(tally_log_reader_summary(job->reader, &summary, error));
-    if (!job->list.name_count && !job->list.custom_count)
+    if (!job->options.sink_count && !job->options.custom_sink_count)
         TALLY_TRY(choose_known_sinks(job, error));
 
     tally_followed run = {.dir = job->dir,
@@ -153,9 +182,12 @@ static tally_status run_job(sync_job *job, tally_error *error) {
     return TALLY_OK;
 }
 
-tally_status tally_sync(const char *dir, const tally_sync_options *options, tally_error *error) {
-    sync_job job = {
-        .dir = dir, .options.size = sizeof job.options, .warnings = tally_warnings_new()};
+tally_status tally_sync_without_python(const char *dir, const tally_sync_options *options,
+                                       tally_names *for_python, tally_error *error) {
+    sync_job job = {.dir = dir,
+                    .options.size = sizeof job.options,
+                    .warnings = tally_warnings_new(),
+                    .for_python = for_python};
     if (options)
         TALLY_COPY_FIELDS(&job.options, options);
     job.list = (tally_sink_list){job.options.sinks, job.options.sink_count,
@@ -169,4 +201,8 @@ tally_status tally_sync(const char *dir, const tally_sync_options *options, tall
     tally_lock_release(job.lock);
     tally_warnings_release(job.warnings);
     return status;
+}
+
+tally_status tally_sync(const char *dir, const tally_sync_options *options, tally_error *error) {
+    return tally_sync_without_python(dir, options, NULL, error);
 }

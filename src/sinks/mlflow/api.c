@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/base64.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "sinks/mlflow/uri.h"
@@ -36,6 +37,20 @@ void tally_mlflow_add_text(tally_mlflow_api *api, const char *name, const char *
     tally_json_put_string(tally_mlflow_add_field(api, name), value);
 }
 
+/* A client of the caller's takes only JSON, so it gets the file in base64. */
+static tally_status upload(tally_mlflow_api *api, const char *path, tally_mlflow_reply *answer,
+                           tally_error *error) {
+    if (!api->is_callers_client)
+        return tally_mlflow_http_upload(api->client.self, path, *api->file, answer, error);
+    TALLY_SCOPED(tally_buffer_free) tally_buffer json = {0};
+    tally_put_format(&json, "{\"path\":\"%s\",\"data\":\"", path);
+    tally_put_base64(&json, api->file->at, tally_cursor_left(api->file));
+    tally_put_text(&json, "\"}");
+    const char *body = tally_buffer_text(&json);
+    return body ? api->client.call(api->client.self, "artifacts/upload", body, answer, error)
+                : tally_fail_memory(error);
+}
+
 static tally_status call_client(tally_mlflow_api *api, tally_mlflow_reply *answer,
                                 tally_error *error) {
     size_t open_length = api->body.length;
@@ -49,10 +64,9 @@ static tally_status call_client(tally_mlflow_api *api, tally_mlflow_reply *answe
         return tally_fail(error, TALLY_INTERRUPTED, "the run has stopped waiting");
 
     tally_error failure = {0};
-    tally_status status =
-        api->file
-            ? tally_mlflow_http_upload(api->client.self, path, *api->file, answer, &failure)
-            : api->client.call(api->client.self, path, open_length ? body : NULL, answer, &failure);
+    tally_status status = api->file ? upload(api, path, answer, &failure)
+                                    : api->client.call(api->client.self, path,
+                                                       open_length ? body : NULL, answer, &failure);
     if (status == TALLY_OK)
         return TALLY_OK;
     char reason[sizeof failure.message];

@@ -26,6 +26,7 @@ typedef enum tally_mlflow_ability {
 typedef struct tally_mlflow_api {
     tally_mlflow_settings settings;
     tally_mlflow_client client;
+    bool is_callers_client;
     tally_jansson jansson;
     tally_sink_context *context;
     bool has_answered; /* MLflow has been seen at this URI. */
@@ -53,7 +54,7 @@ typedef struct tally_mlflow_api {
 /* Starts a request. It is a POST if it gets a field. */
 void tally_mlflow_request(tally_mlflow_api *api, const char *path);
 /* Starts a request that stores `file`, which must outlast it. The caller adds to `path` the file's
- * place among the server's artifacts. Only the client for http can send it. */
+ * place among the server's artifacts. */
 void tally_mlflow_request_upload(tally_mlflow_api *api, const tally_cursor *file);
 void tally_mlflow_add_query(tally_mlflow_api *api, const char *name, const char *value);
 void tally_mlflow_add_text(tally_mlflow_api *api, const char *name, const char *value);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/attachments.h"
-#include "base/json.h"
+#include "formats/json_writer.h"
 #include "sinks/mlflow/spelling.h"
 #include "sinks/mlflow/uri.h"
 
@@ -46,63 +46,6 @@ tally_status tally_mlflow_artifacts_locate(tally_mlflow_artifacts *artifacts,
         put_path(&artifacts->root, path);
     return artifacts->root.failed ? tally_fail_memory(error) : TALLY_OK;
 }
-
-/* ---- JSON ---- */
-
-static void put_cell(tally_buffer *out, const tally_media_cell *cell) {
-    if (cell->kind != TALLY_SETTING_TEXT) {
-        tally_json_put_setting(out,
-                               &(tally_setting){NULL, cell->kind, cell->number, cell->text.bytes});
-        return;
-    }
-    tally_put_u8(out, '"');
-    tally_json_put_characters(out, cell->text.bytes, cell->text.length);
-    tally_put_u8(out, '"');
-}
-
-/* As MLflow's own log_table writes one. */
-static void put_table(tally_buffer *out, const tally_media_table *table) {
-    tally_put_text(out, "{\"columns\":[");
-    for (size_t i = 0; i < table->column_count; i++) {
-        tally_put_text(out, i ? "," : "");
-        tally_json_put_string(out, table->columns[i]);
-    }
-    tally_put_text(out, "],\"data\":[");
-    for (size_t line = 0; line < table->row_count; line++) {
-        tally_put_text(out, line ? ",[" : "[");
-        for (size_t i = 0; i < table->column_count; i++) {
-            tally_put_text(out, i ? "," : "");
-            put_cell(out, &table->cells[line * table->column_count + i]);
-        }
-        tally_put_u8(out, ']');
-    }
-    tally_put_text(out, "]}");
-}
-
-static void put_after(tally_buffer *out, const char *text, tally_value value) {
-    tally_put_text(out, text);
-    tally_json_put_value(out, value);
-}
-
-static void put_histogram(tally_buffer *out, const tally_attachment *item) {
-    const tally_histogram *histogram = item->histogram;
-    tally_put_text(out, "{\"name\":");
-    tally_json_put_string(out, item->name);
-    put_after(out, ",\"count\":", tally_int(histogram->count));
-    put_after(out, ",\"nonfinite\":", tally_int(histogram->nonfinite));
-    put_after(out, ",\"min\":", tally_float(histogram->min));
-    put_after(out, ",\"max\":", tally_float(histogram->max));
-    put_after(out, ",\"sum\":", tally_float(histogram->sum));
-    tally_put_text(out, ",\"edges\":[");
-    for (size_t i = 0; i <= histogram->bucket_count; i++)
-        put_after(out, i ? "," : "", tally_float(histogram->edges[i]));
-    tally_put_text(out, "],\"counts\":[");
-    for (size_t i = 0; i < histogram->bucket_count; i++)
-        put_after(out, i ? "," : "", tally_int(histogram->counts[i]));
-    tally_put_text(out, "]}");
-}
-
-/* ---- Files ---- */
 
 typedef struct sender {
     tally_mlflow_artifacts *artifacts;
@@ -184,7 +127,7 @@ static tally_status send_media(sender *self, const tally_attachment *item, tally
         return upload_text(self, item, *item->text, error);
     if (item->kind == TALLY_ATTACHMENT_TABLE) {
         TALLY_SCOPED(tally_buffer_free) tally_buffer json = {0};
-        put_table(&json, item->table);
+        tally_json_put_table(&json, item->table);
         return upload(self, item, "json", tally_cursor_of(&json), error);
     }
     const tally_image *image = item->image;
@@ -208,7 +151,7 @@ tally_status tally_mlflow_send_attachments(tally_mlflow_artifacts *artifacts, ta
             leave_out(&self, item, "the tracking server does not serve this run's artifacts");
         } else if (item->kind == TALLY_ATTACHMENT_HISTOGRAM) {
             tally_put_text(&histograms, last_histogram ? ",\n" : "[");
-            put_histogram(&histograms, item);
+            tally_json_put_histogram(&histograms, item->name, item->histogram);
             last_histogram = item;
         } else {
             TALLY_TRY(send_media(&self, item, error));

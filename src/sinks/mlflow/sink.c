@@ -301,14 +301,16 @@ static void release(void *self) {
 
 static tally_status configure(tally_mlflow_api *api, const char *uri, tally_error *error) {
     TALLY_TRY(tally_mlflow_settings_read(&api->settings, uri, error));
-    if (api->client.call)
+    api->is_callers_client = api->client.call != NULL;
+    if (api->is_callers_client)
         return TALLY_OK;
     if (tally_mlflow_needs_client(uri))
-        return tally_fail(error, TALLY_UNSUPPORTED,
-                          "MLflow at %s needs MLflow's Python client, as does all but http and "
-                          "https without an authentication plug-in: open the run from Python with "
-                          "this sink, or put `mlflow server` in front of the store",
-                          api->settings.address);
+        return tally_fail(
+            error, TALLY_UNSUPPORTED,
+            "MLflow at %s needs MLflow's Python client, as does all but http and "
+            "https without an authentication plug-in: open the run from Python with "
+            "this sink, use `steptally sync`, or put `mlflow server` in front of the store",
+            api->settings.address);
     return tally_mlflow_http_client(&api->settings, &api->client, error);
 }
 
@@ -351,6 +353,6 @@ tally_status tally_mlflow_sink(const char *uri, tally_sink *sink, tally_error *e
     *sink = (tally_sink){0};
     TALLY_TRY(tally_mlflow_client_sink(uri, &(tally_mlflow_client){0}, sink, error));
     sink->size = sizeof *sink;
-    sink->attachment_kinds = TALLY_ALL_ATTACHMENTS; /* A caller's client cannot upload. */
+    sink->attachment_kinds = TALLY_ALL_ATTACHMENTS; /* A caller's client may not know how. */
     return TALLY_OK;
 }

@@ -80,6 +80,14 @@ static void a_store_without_a_server_asks_for_python(void **state) {
     assert_contains(error.message, "Python");
 }
 
+static void wandb_asks_for_python_and_names_the_way_round(void **state) {
+    (void)state;
+    tally_error error;
+    tally_sink sink;
+    assert_int_equal(tally_sink_named("wandb:digits", &sink, &error), TALLY_UNSUPPORTED);
+    assert_contains(error.message, "steptally sync DIR --to wandb");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sinks_name_holds_no_credentials),
@@ -87,6 +95,7 @@ int main(void) {
         cmocka_unit_test(a_redirect_stays_on_its_server_and_never_drops_tls),
         cmocka_unit_test(any_name_is_respelled_legally),
         cmocka_unit_test(a_store_without_a_server_asks_for_python),
+        cmocka_unit_test(wandb_asks_for_python_and_names_the_way_round),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 
 #include "faults/memory.h"
 #include "sinks/catalog.h"
+#include "sinks/wandb/sink.h"
 #include "steptally/mlflow.h"
 #include "support/logging.h"
 #include "support/testing.h"
@@ -195,12 +196,67 @@ static void mlflow_is_sent_everything_in_the_end(void **state) {
     fail_each_allocation(try_mlflow, NULL, LIBRARY_THREADS, JUST_ONCE);
 }
 
+/* ---- W&B ---- */
+
+/* The worker keeps the requests in a file, and has a reply that suits them all. */
+static tally_status name_worker(void *path, tally_buffer *command, tally_buffer *environment,
+                                tally_error *error) {
+    (void)error;
+    static const char words[] =
+        "/bin/sh\0-c\0while read -r line; do printf %s \"$line\" >> \"$0\"; "
+        "printf 'done\\t0\\t\\tid\\n'; done";
+    tally_put_bytes(command, words, sizeof words);
+    tally_put_bytes(command, path, strlen(path) + 1);
+    tally_put_bytes(environment, "WANDB_PROJECT=p", sizeof "WANDB_PROJECT=p");
+    return TALLY_OK;
+}
+
+static void release_nothing(void *self) { (void)self; }
+
+static void try_wandb(const char *dir, const void *argument, outcome *found) {
+    (void)argument;
+    tally_error error;
+    tally_run_options options = tally_run_defaults();
+    options.dir = dir;
+    write_run(options, found);
+
+    char path[4096], requests[1 << 14] = "";
+    snprintf(path, sizeof path, "%s/requests", dir);
+    tally_sink sink;
+    tally_wandb_client client = {path, name_worker, NULL, release_nothing};
+    tally_sync_options sync = {.size = sizeof sync,
+                               .custom_sinks = &(const tally_sink *){&sink},
+                               .custom_sink_count = 1,
+                               .context = found,
+                               .on_warning = count_warning};
+    act_as(0);
+    if (!went_well(found, tally_wandb_sink("", &client, &sink, &error), &error) ||
+        !went_well(found, tally_sync(dir, &sync, &error), &error))
+        return;
+    end_shortage();
+    FILE *file = fopen(path, "r");
+    assert_non_null(file);
+    assert_non_null(fgets(requests, sizeof requests, file));
+    fclose(file);
+    static const char *const sent[] = {"\"project\":\"p\"", "{\"a\":0.0}", "{\"c@\":4.0}", "a@b",
+                                       "\"exit_code\":0"};
+    for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
+        note_text(found, "%s%s\n", strstr(requests, sent[i]) ? "" : WRONG "lost ", sent[i]);
+}
+
+static void wandb_is_sent_everything_in_the_end(void **state) {
+    (void)state;
+    fail_each_allocation(try_wandb, NULL, 0, JUST_ONCE);
+    fail_each_allocation(try_wandb, NULL, LIBRARY_THREADS, JUST_ONCE);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_sink_catches_up_after_any_failure),
         cmocka_unit_test(sync_brings_sinks_up_to_date_or_gives_an_error),
         cmocka_unit_test(a_sink_of_the_callers_gets_right_rows),
         cmocka_unit_test(mlflow_is_sent_everything_in_the_end),
+        cmocka_unit_test(wandb_is_sent_everything_in_the_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

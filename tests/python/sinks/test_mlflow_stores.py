@@ -10,6 +10,7 @@ import pytest
 
 import steptally
 from support.mlflow_server import MlflowStore
+from support.program import call, write_run
 
 
 @pytest.fixture
@@ -119,6 +120,25 @@ def test_sqlite_is_written_off_the_training_thread(job, mlflow_experiment, tmp_p
     metrics = store.only_run(mlflow_experiment).data.metrics
     assert (metrics["loss"], metrics["loss/aux"], sorted(metrics.values())) == (2, 3, [0, 1, 2, 3])
     assert threads and threading.get_ident() not in threads
+
+
+def test_sync_hands_a_store_over_to_python(store, mlflow_experiment, tmp_path):
+    folder = write_run(tmp_path / "run", [{"loss": 1.0}], sinks=["csv"])
+    assert "mlruns is up to date: sent 1 row\n" in call("sync", folder, "--to", "mlflow").stdout
+    write_run(folder, [{"loss": 2.0}])
+    assert call("sync", folder).stdout.count("is up to date: sent 1 row\n") == 2
+    remote = store.only_run(mlflow_experiment)
+    assert (store.history(remote, "loss"), remote.info.status) == ([(0, 1), (1, 2)], "FINISHED")
+
+
+def test_media_become_the_stores_artifacts(store, mlflow_experiment, tmp_path):
+    with steptally.Run(tmp_path / "run", sinks=["mlflow"]) as run:
+        run.log_text("said/so far", "é\0")
+        run.log_table("samples", [{"a": 1}])
+    (root,) = tmp_path.glob("mlruns/*/*/artifacts")
+    assert [path.read_text() for path in root.glob("texts/said/so far/*.txt")] == ["é\0"]
+    (table,) = root.glob("tables/samples/*.json")
+    assert table.read_text() == '{"columns":["a"],"data":[[1]]}'
 
 
 def test_a_file_store_that_mlflow_refuses_is_one_warning(job, mlflow_experiment, tmp_path):
