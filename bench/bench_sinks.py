@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import steptally
+import steptally.tensorboard
 from harness import Figure
 
 FILE_SINKS = ["tensorboard", "csv", "jsonl"]
@@ -91,14 +92,17 @@ def tensorboard_figures() -> Iterator[Figure]:
     from torch.utils.tensorboard import SummaryWriter
 
     steps = 10_000
-    ours, torch_time, x_time = step_times(
+    ours, drop_in, torch_time, x_time = step_times(
         (ours_from_open_to_close, steps),
+        (writer_from_open_to_close(steptally.tensorboard.SummaryWriter), steps),
         (writer_from_open_to_close(SummaryWriter), steps),
         (writer_from_open_to_close(tensorboardX.SummaryWriter), steps // 10),
     )
     work = "A step of 20 metrics into TensorBoard, from open to close"
     yield Figure(work, ours, peer="SummaryWriter", theirs=torch_time, times_faster=100)
     yield Figure(work, ours, peer="tensorboardX", theirs=x_time)
+    work = "A step of 20 add_scalar calls to our SummaryWriter, from open to close"
+    yield Figure(work, drop_in, peer="torch's", theirs=torch_time, times_faster=50)
 
 
 def ours_into_csv(folder: str, steps: int) -> float:

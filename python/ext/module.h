@@ -132,6 +132,7 @@ int ext_add_sync(PyObject *module);
 int ext_add_view(PyObject *module);
 int ext_add_transport(PyObject *module);
 int ext_add_timer(PyObject *module);
+int ext_add_scalar_writer(PyObject *module);
 int ext_add_collectives(PyObject *module);
 
 #endif

@@ -173,6 +173,19 @@ class _Logging(_Reducing):
     ) -> None: ...
 
 @disjoint_base
+class _ScalarWriter:
+    _run: Run | None
+    def add_scalar(
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        new_style: bool = False,
+        double_precision: bool = False,
+    ) -> None: ...
+
+@disjoint_base
 class Run(_Logging):
     def __init__(
         self,
@@ -243,6 +256,9 @@ class Run(_Logging):
         attachments: bytes,
         /,
     ) -> None: ...
+    def _append_aside(self) -> None: ...
+    @staticmethod
+    def _pack_table(name: str, rows: Any) -> bytes: ...
     @staticmethod
     def _pack_text(name: str, text: str) -> bytes: ...
     @staticmethod

@@ -1,4 +1,4 @@
-"""The `add_*` methods of torch's SummaryWriter. Each call is a row of its own, at its own step.
+"""The `add_*` methods of torch's SummaryWriter. Each call keeps its own step.
 
 Their arguments for bins and for axes are numpy's, so histograms and images import it.
 """
@@ -10,7 +10,7 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from steptally._core import Run, Warning
@@ -18,17 +18,20 @@ from steptally._core import Run, Warning
 Values = tuple[tuple[str, Any], ...]
 
 
-def _not_kept(method: str, advice: str = "") -> Callable[..., None]:
-    advice = advice or "write it with a TensorBoard writer or logger of its own"
+def tell(message: str, stacklevel: int) -> None:
+    try:
+        warnings.warn(message, Warning, stacklevel=stacklevel + 1)
+    except Warning:  # A filter has made it an error, which would end the job.
+        print(message, file=sys.stderr)
+
+
+def _not_kept(method: str) -> Callable[..., None]:
+    advice = "write it with a TensorBoard writer or logger of its own"
 
     def ignore(self: Summaries, *arguments: Any, **options: Any) -> None:
         if method not in self._told:
             self._told |= {method}
-            message = f"steptally does not keep what {method} is given; {advice}"
-            try:
-                warnings.warn(message, Warning, stacklevel=2)
-            except Warning:  # A filter has made it an error, which would end the job.
-                print(message, file=sys.stderr)
+            tell(f"steptally does not keep what {method} is given; {advice}", 2)
 
     ignore.__name__, ignore.__doc__ = method, "Keeps nothing, and says so once."
     return ignore
@@ -40,6 +43,9 @@ class Summaries:
     _told: frozenset[str] = frozenset()
 
     def _write_aside(self, step: int, wall_time: float, values: Values, packed: bytes) -> None:
+        raise NotImplementedError
+
+    def _configure(self, values: Mapping[str, Any]) -> None:
         raise NotImplementedError
 
     def _add(self, step: Any, walltime: Any, values: Values = (), packed: bytes = b"") -> None:
@@ -81,6 +87,69 @@ class Summaries:
         """`bins` is "tensorflow", or as for `numpy.histogram`."""
         self._add(global_step, walltime, packed=_pack_histogram(tag, values, bins, max_bins))
 
+    def add_histogram_raw(
+        self,
+        tag: str,
+        min: float,
+        max: float,
+        num: int,
+        sum: float,
+        sum_squares: float,
+        bucket_limits: Any,
+        bucket_counts: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Each limit is a bucket's upper edge. `num` and `sum_squares` are not kept."""
+        packed = _pack_raw(tag, float(min), float(max), float(sum), bucket_limits, bucket_counts)
+        self._add(global_step, walltime, packed=packed)
+
+    def add_hparams(
+        self,
+        hparam_dict: Mapping[str, Any],
+        metric_dict: Mapping[str, Any],
+        hparam_domain_discrete: Any = None,
+        run_name: str | None = None,
+        global_step: Any = None,
+    ) -> None:
+        """Adds the first to the config, and the second as points."""
+        self._add(global_step, None, tuple(metric_dict.items()))
+        self._configure(hparam_dict)
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Adds a table with a row for each threshold."""
+        count = min(num_thresholds, 127)
+        columns = _count_outcomes(_array(labels), _array(predictions), weights, count)
+        self._add(global_step, walltime, packed=_pack_curve(tag, columns))
+
+    def add_pr_curve_raw(
+        self,
+        tag: str,
+        true_positive_counts: Any,
+        false_positive_counts: Any,
+        true_negative_counts: Any,
+        false_negative_counts: Any,
+        precision: Any,
+        recall: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Adds a table with a row for each threshold."""
+        positives = true_positive_counts, false_positive_counts
+        columns = *positives, true_negative_counts, false_negative_counts, precision, recall
+        self._add(global_step, walltime, packed=_pack_curve(tag, columns))
+
     def add_text(
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
     ) -> None:
@@ -110,6 +179,22 @@ class Summaries:
         """Adds a batch as one image, with eight to a line."""
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
 
+    def add_image_with_boxes(
+        self,
+        tag: str,
+        img_tensor: Any,
+        box_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        rescale: float = 1,
+        dataformats: str = "CHW",
+        labels: Any = None,
+    ) -> None:
+        """Outlines each (left, top, right, bottom) in red. The labels make the caption."""
+        pixels = _outline(_pixels(tag, _array(img_tensor), dataformats), _array(box_tensor))
+        caption = labels if labels is None or isinstance(labels, str) else ", ".join(labels)
+        self._add(global_step, walltime, packed=Run._pack_image(tag, pixels, caption))
+
     def add_figure(
         self,
         tag: str,
@@ -128,13 +213,8 @@ class Summaries:
     add_custom_scalars_multilinechart = _not_kept("add_custom_scalars_multilinechart")
     add_embedding = _not_kept("add_embedding")
     add_graph = _not_kept("add_graph")
-    add_histogram_raw = _not_kept("add_histogram_raw", "give the values to add_histogram")
-    add_hparams = _not_kept("add_hparams", "use update_config and add_scalar")
-    add_image_with_boxes = _not_kept("add_image_with_boxes", "draw the boxes, and use add_image")
     add_mesh = _not_kept("add_mesh")
     add_onnx_graph = _not_kept("add_onnx_graph")
-    add_pr_curve = _not_kept("add_pr_curve")
-    add_pr_curve_raw = _not_kept("add_pr_curve_raw")
     add_tensor = _not_kept("add_tensor")
     add_video = _not_kept("add_video")
 
@@ -183,6 +263,60 @@ def _pack_histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> b
     first, end = (used[0], used[-1] + 1) if used.size else (0, 0)
     edges, counts = edges[first : end + 1].tolist(), counts[first:end].tolist()
     return Run._pack_buckets(tag, edges, counts, low, high, finite.sum(), nonfinite)
+
+
+def _pack_raw(tag: str, low: float, high: float, total: float, limits: Any, counts: Any) -> bytes:
+    edges, counts = [float(limit) for limit in limits], [round(float(count)) for count in counts]
+    if len(edges) != len(counts):
+        raise ValueError(f'cannot log "{tag}": give as many bucket_limits as bucket_counts')
+    if not counts or counts[0]:
+        edges.insert(0, min([low, *edges[:1]]))
+    else:  # An empty first bucket only says where the next begins.
+        del counts[0]
+    finite = [edge for edge in (low, high, *edges) if math.isfinite(edge)] or [0]
+    least, most = min(finite), max(finite)
+    edges = [min(max(edge, least), most) for edge in edges]
+    return Run._pack_buckets(tag, edges, counts, low, high, total)
+
+
+def _count_outcomes(labels: Any, predictions: Any, weights: Any, count: int) -> Iterable[Any]:
+    """The columns of a curve, where a prediction is positive from each threshold on."""
+    import numpy
+
+    buckets = numpy.floor(predictions * (count - 1))
+    weights = 1.0 if weights is None else _array(weights)
+
+    def from_each_threshold(shares: Any) -> Any:
+        counts, _ = numpy.histogram(buckets, count, (0, count - 1), weights=shares * weights)
+        return counts[::-1].cumsum()[::-1]
+
+    labels = labels.astype(float)
+    hits, false_alarms = from_each_threshold(labels), from_each_threshold(1 - labels)
+    precision, recall = (hits / numpy.maximum(of, 1e-7) for of in (hits + false_alarms, hits[0]))
+    return hits, false_alarms, false_alarms[0] - false_alarms, hits[0] - hits, precision, recall
+
+
+def _pack_curve(tag: str, columns: Iterable[Any]) -> bytes:
+    outcomes = "true_positives", "false_positives", "true_negatives", "false_negatives"
+    names = "threshold", *outcomes, "precision", "recall"
+    lines = list(zip(*(_array(column).tolist() for column in columns)))
+    last = max(len(lines) - 1, 1)
+    rows = [dict(zip(names, (index / last, *line))) for index, line in enumerate(lines)]
+    return Run._pack_table(tag, rows)
+
+
+def _outline(pixels: Any, boxes: Any) -> Any:
+    """A copy in RGB, with lines of two pixels."""
+    import numpy
+
+    pixels = pixels[..., [0, 0, 0] if pixels.shape[-1] == 1 else [0, 1, 2]]
+    y, x = numpy.ogrid[: pixels.shape[1], : pixels.shape[2]]
+    for left, top, right, bottom in boxes.reshape(-1, 4).round().tolist():
+        depth = numpy.minimum(
+            numpy.minimum(x - left, right - x), numpy.minimum(y - top, bottom - y)
+        )
+        pixels[:, (depth >= 0) & (depth < 2)] = 255, 0, 0
+    return pixels
 
 
 def _pixels(tag: str, image: Any, dataformats: str) -> Any:

@@ -26,8 +26,10 @@ void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_r
         tally_put_label(out, labels, point, put_scalar_label);
         tally_put_f32(out, value.kind == TALLY_INT ? (float)value.as_int : (float)value.as_float);
     }
-    put_scalar_label(out, "epoch");
-    tally_put_f32(out, (float)row->epoch);
+    if (!row->is_aside || row->epoch) { /* A SummaryWriter counts no epochs. */
+        put_scalar_label(out, "epoch");
+        tally_put_f32(out, (float)row->epoch);
+    }
     end_message(out, summary);
     end_event(out, event);
 }

@@ -24,6 +24,9 @@ bool tally_sink_needs_python(const char *name) {
 tally_status tally_sink_named(const char *name, tally_sink *sink, tally_error *error) {
     if (!strcmp(name, "tensorboard"))
         return tally_tensorboard_sink(sink, error);
+    static const char suffixed[] = "tensorboard:suffix=";
+    if (!strncmp(name, suffixed, strlen(suffixed)))
+        return tally_suffixed_tensorboard_sink(name + strlen(suffixed), sink, error);
     if (!strcmp(name, "csv"))
         return tally_csv_sink(sink, error);
     if (!strcmp(name, "jsonl"))

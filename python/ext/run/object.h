@@ -74,7 +74,7 @@ typedef PyObject *ext_run_method(ext_run *, PyObject *);
 ext_run_fast_method ext_run_commit, ext_run_end_epoch, ext_run_update_config;
 ext_run_method ext_run_flush, ext_run_close, ext_run_exit;
 ext_run_method ext_run_save_state, ext_run_load_state, ext_run_tell_evaluation,
-    ext_run_tell_nonfinite, ext_run_add_aside;
+    ext_run_tell_nonfinite, ext_run_add_aside, ext_run_append_aside;
 PyObject *ext_run_rewind(ext_run *run, PyObject *args, PyObject *keywords);
 
 #endif

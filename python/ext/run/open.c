@@ -9,6 +9,9 @@ typedef struct request {
         *timeout, *part;
     int is_record;   /* An adapter opens it, to keep its results. */
     int is_reopened; /* Continuing the folder needs no warning. */
+    /* A SummaryWriter opens it: it is never the current run, and raises BlockingIOError at once if
+     * its log has another writer. */
+    int is_summaries;
 } request;
 
 /* What the options point into. */
@@ -93,6 +96,10 @@ static void refuse(tally_run_options *options) {
     ext_restore_exception(exception);
 }
 
+static bool wait_once_open(void *context) {
+    return ((ext_reducer *)context)->core && ext_keep_waiting(context);
+}
+
 static void open_core(ext_run *run, const request *given, const tally_transport *transport) {
     tally_run_options options = tally_run_defaults();
     options.transport = transport;
@@ -101,7 +108,7 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
     options.on_warning = hooks.on_warning;
     options.before_wait = hooks.before_wait;
     options.after_wait = hooks.after_wait;
-    options.keep_waiting = ext_keep_waiting;
+    options.keep_waiting = given->is_summaries ? wait_once_open : ext_keep_waiting;
     converted kept = {0};
     tally_run *core;
     tally_error error;
@@ -111,14 +118,19 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
     } else if (tally_run_start(&options, given->is_reopened, &core, &error) != TALLY_OK) {
         ext_restore_exception(run->base.interrupt);
         run->base.interrupt = NULL;
-        ext_raise(&error);
+        if (given->is_summaries &&
+            (error.status == TALLY_BUSY || error.status == TALLY_INTERRUPTED))
+            PyErr_Format(PyExc_BlockingIOError, "%s", error.message);
+        else
+            ext_raise(&error);
     } else {
         run->core = core;
         run->base.core = &core->reducer;
         run->base.scopes->core = &core->scope;
         run->has_object_sinks = options.custom_sink_count > 0;
         ext_mark_open(&run->base);
-        ext_make_current((PyObject *)run, given->is_record);
+        if (!given->is_summaries)
+            ext_make_current((PyObject *)run, given->is_record);
     }
     Py_XDECREF(kept.dir);
     ext_sinks_free(&kept.sinks);
@@ -126,14 +138,15 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
 }
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"dir",   "sinks",       "config",       "resume", "backend",
-                            "group", "writer_rank", "sync_every",   "lag",    "timeout",
-                            "part",  "_is_record",  "_is_reopened", NULL};
+    static char *names[] = {"dir",   "sinks",       "config",       "resume",        "backend",
+                            "group", "writer_rank", "sync_every",   "lag",           "timeout",
+                            "part",  "_is_record",  "_is_reopened", "_is_summaries", NULL};
     request given = {0};
-    if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "|O$OOOOOOOOOOpp:Run", names, &given.dir, &given.sinks, &given.config,
-            &given.resume, &given.backend, &given.group, &given.writer_rank, &given.sync_every,
-            &given.lag, &given.timeout, &given.part, &given.is_record, &given.is_reopened) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOOOOppp:Run", names, &given.dir,
+                                     &given.sinks, &given.config, &given.resume, &given.backend,
+                                     &given.group, &given.writer_rank, &given.sync_every,
+                                     &given.lag, &given.timeout, &given.part, &given.is_record,
+                                     &given.is_reopened, &given.is_summaries) ||
         ext_watch_process() < 0)
         return -1;
     if (run->core || run->base.turn) {

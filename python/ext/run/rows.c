@@ -168,6 +168,14 @@ PyObject *ext_run_add_aside(ext_run *run, PyObject *args) {
     return result;
 }
 
+PyObject *ext_run_append_aside(ext_run *run, PyObject *Py_UNUSED(nothing)) {
+    if (ext_take_turn(&run->base, "_append_aside") < 0)
+        return NULL;
+    if (run->base.state == EXT_OPEN)
+        tally_run_append_aside(run->core);
+    return ext_end_turn(&run->base, TALLY_OK, NULL);
+}
+
 PyObject *ext_run_flush(ext_run *run, PyObject *Py_UNUSED(nothing)) {
     tally_error error;
     return begin(run, "flush") ? ext_end_turn(&run->base, tally_flush(run->core, &error), &error)

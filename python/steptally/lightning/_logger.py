@@ -30,6 +30,12 @@ class Experiment(Summaries, Run):
         """The run's folder."""
         return self.log_dir
 
+    def _configure(self, values: Mapping[str, Any]) -> None:
+        if logger := self._logger():
+            logger.log_hyperparams(values)
+        else:
+            self.update_config(values)
+
     def _write_aside(self, step: int, wall_time: float, values: Values, packed: bytes) -> None:
         if logger := self._logger():
             logger._add_aside(step, wall_time, values, packed)

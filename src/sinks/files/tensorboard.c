@@ -22,12 +22,13 @@
 #define PREFIX "events.out.tfevents."
 #define NAME_FORMAT PREFIX "%010llu.steptally.%.8s.%06llu"
 
-enum { NAME_SIZE = 96, VERSION_RECORD_BYTES = 40 };
+enum { MAX_SUFFIX_BYTES = 128, NAME_SIZE = 96 + MAX_SUFFIX_BYTES, VERSION_RECORD_BYTES = 40 };
 
 typedef struct tensorboard_sink {
     tally_output output;
     tally_events_tags tags;
     char name[NAME_SIZE];
+    char suffix[MAX_SUFFIX_BYTES + 1];
     uint64_t config_checksum; /* Of the newest hyperparameters, or 0. */
     bool has_older_files;     /* Earlier files of this run may still hold points. */
 } tensorboard_sink;
@@ -36,6 +37,7 @@ typedef struct tensorboard_sink {
 typedef struct file_name {
     unsigned long long seconds;
     unsigned long long generation; /* From 1. */
+    char suffix[MAX_SUFFIX_BYTES + 1];
 } file_name;
 
 typedef struct folder_contents {
@@ -43,16 +45,27 @@ typedef struct folder_contents {
     bool has_other_runs;
 } folder_contents;
 
+/* A suffix comes with its length, so that a user's copy, such as NAME.bak, is not taken for ours.
+ */
 static void spell(const tensorboard_sink *sink, file_name name, char text[NAME_SIZE]) {
-    snprintf(text, NAME_SIZE, NAME_FORMAT, name.seconds, sink->output.context->run_id,
-             name.generation);
+    int length = snprintf(text, NAME_SIZE, NAME_FORMAT, name.seconds, sink->output.context->run_id,
+                          name.generation);
+    if (*name.suffix)
+        snprintf(text + length, NAME_SIZE - (size_t)length, ".%zu.%s", strlen(name.suffix),
+                 name.suffix);
 }
 
 static bool is_own(const tensorboard_sink *sink, const char *text, file_name *name) {
     if (strncmp(text, PREFIX, strlen(PREFIX)) != 0)
         return false;
-    name->seconds = strtoull(text + strlen(PREFIX), NULL, 10);
-    name->generation = strtoull(strrchr(text, '.') + 1, NULL, 10);
+    char *rest;
+    *name = (file_name){.seconds = strtoull(text + strlen(PREFIX), &rest, 10)};
+    size_t middle = strlen(".steptally.01234567.");
+    if (strlen(rest) < middle)
+        return false;
+    name->generation = strtoull(rest + middle, &rest, 10);
+    if (*rest && (rest = strchr(rest + 1, '.')))
+        snprintf(name->suffix, sizeof name->suffix, "%s", rest + 1);
     char spelled[NAME_SIZE];
     spell(sink, *name, spelled);
     return !strcmp(text, spelled);
@@ -96,9 +109,12 @@ static tally_status start(void *self, const char *note, tally_error *error) {
     TALLY_TRY(list_folder(sink, false, &found, error));
     file_name name = found.newest;
     double now = tally_wall_time();
-    if (!note)
-        name =
-            (file_name){(unsigned long long)fmax(now, (double)name.seconds), name.generation + 1};
+    if (!note) {
+        name.seconds = (unsigned long long)fmax(now, (double)name.seconds);
+        name.generation++;
+        if (*sink->suffix)
+            memcpy(name.suffix, sink->suffix, sizeof name.suffix);
+    }
     spell(sink, name, sink->name);
     sink->has_older_files = name.generation > 1;
     sink->config_checksum = 0;
@@ -179,4 +195,16 @@ tally_status tally_tensorboard_sink(tally_sink *sink, tally_error *error) {
                                .release = release,
                                .attachment_kinds = TALLY_ALL_ATTACHMENTS};
     return tally_output_sink(&format, sizeof(tensorboard_sink), sink, error);
+}
+
+tally_status tally_suffixed_tensorboard_sink(const char *suffix, tally_sink *sink,
+                                             tally_error *error) {
+    if (strlen(suffix) > MAX_SUFFIX_BYTES || strchr(suffix, '/'))
+        return tally_fail(error, TALLY_INVALID,
+                          "an event file's suffix may have up to %d bytes, and no slash; change "
+                          "\"%.200s\"",
+                          MAX_SUFFIX_BYTES, suffix);
+    TALLY_TRY(tally_tensorboard_sink(sink, error));
+    memcpy(((tensorboard_sink *)sink->self)->suffix, suffix, strlen(suffix) + 1);
+    return TALLY_OK;
 }

@@ -308,6 +308,16 @@ def test_a_second_training_follows_the_first_from_step_0(tmp_path):
     assert series(tmp_path, "tokens") == totals
 
 
+def test_a_callback_takes_a_new_folder_once(tmp_path):
+    steptally.Run(tmp_path / "run").close()
+    callback = Callback(tmp_path / "run", resume="new", config={"note": 1})
+    job = Job(tmp_path, callback=callback, max_steps=2)
+    for _ in range(2):
+        job.train()
+        assert (callback.run.dir, callback.run.config["note"]) == (str(tmp_path / "run-2"), 1)
+    assert (tmp_path / "run-2" / "run.tally").read_bytes()[16:48].decode() == callback.run.id
+
+
 def test_evaluation_and_prediction_work_before_and_after_training(tmp_path):
     sink = Recorder()
     job = Job(tmp_path, callback=Callback(tmp_path / "run", sinks=["csv", sink]), max_steps=2)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import steptally
+from support.thread_ranks import run_on_threads
 
 
 def test_a_run_knows_its_folder_after_a_change_of_directory(tmp_path, monkeypatch):
@@ -77,3 +78,19 @@ def test_jobs_that_start_at_once_get_a_folder_each(tmp_path):
 
     with ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(job, range(8))) == ["a", *(f"a-{n}" for n in range(2, 9))]
+
+
+@pytest.mark.filterwarnings("ignore:continuing")
+def test_all_ranks_know_the_same_folder_id_and_config(tmp_path):
+    def play(rank, resume, config):
+        with steptally.Run(tmp_path / "a", resume=resume, config=config, writer_rank=1) as run:
+            return run.dir, run.id, run.config
+
+    first, second, reopened = (
+        run_on_threads(3, play, *arguments)
+        for arguments in [("new", {"a": 1, "b": 1}), ("new", None), (True, {"b": 2})]
+    )
+    assert second == [(str(tmp_path / "a-2"), second[0][1], {})] * 3
+    assert reopened == [(str(tmp_path / "a"), first[0][1], {"a": 1, "b": 2})] * 3
+    with pytest.raises(ValueError, match="a part belongs in its run's folder"):
+        steptally.Run(tmp_path / "a", resume="new", part="eval")

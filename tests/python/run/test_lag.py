@@ -50,6 +50,21 @@ def test_the_longest_lag_works():
         assert (run.step, run.logged_metrics) == (1030, {"x": 5})
 
 
+@pytest.mark.parametrize("settings", [{"lag": 2}, {"sync_every": 4}])
+def test_a_late_result_takes_its_turn_behind_values_on_a_device(tmp_path, settings):
+    with steptally.Run(tmp_path, **settings) as run:
+        for step in range(6):
+            run.log("x", on_device(step))
+            run.commit()
+            if step == 2:
+                run.log("val", on_device(7))
+                run.commit(1, advance=False)
+            assert run.step == step + 1
+    history = steptally.read(tmp_path)
+    assert list(history["x"].steps) == list(history["x"].values) == list(range(6))
+    assert (list(history["val"].steps), list(history["val"].values)) == ([1], [7])
+
+
 def test_ranks_must_agree_on_the_lag():
     def play(rank):
         with pytest.raises(steptally.SyncError, match="sync_every=1, lag=1; give all ranks the"):

@@ -49,6 +49,20 @@ def test_a_run_arrives_with_its_values_steps_times_and_epochs(open_run, stored, 
     assert 0 < remote.info.start_time <= remote.info.end_time
 
 
+def test_a_late_result_arrives_at_its_step_and_costs_no_later_point(
+    open_run, stored, mlflow_server
+):
+    with open_run() as run:
+        for step in range(5):
+            run.log("loss", step)
+            run.commit()
+            if step == 3:
+                run.log("val", 0.5)
+                run.commit(1, advance=False)
+    assert mlflow_server.history(stored(), "loss") == [(step, step) for step in range(5)]
+    assert mlflow_server.history(stored(), "val") == [(1, 0.5)]
+
+
 def test_a_step_logged_as_a_float_metric_is_an_integer_step(open_run, stored, mlflow_server):
     steps = [12, 2**24 + 1, 2**53]
     with open_run() as run:

@@ -191,6 +191,7 @@ def test_a_resume_rolls_the_calls_back(tmp_path, fails, lag):
 def test_the_other_methods_say_once_that_they_keep_nothing(tmp_path, capsys):
     logger = Logger(tmp_path, sinks=())
     kept = "scalar", "scalars", "histogram", "text", "image", "images", "figure"
+    kept += "histogram_raw", "hparams", "image_with_boxes", "pr_curve", "pr_curve_raw"
     others = [name for name in vars(SummaryWriter) if name[:4] == "add_" and name[4:] not in kept]
     with warnings.catch_warnings():
         warnings.simplefilter("error")
