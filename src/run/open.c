@@ -154,6 +154,7 @@ static tally_status share_start(tally_run *run, const tally_run_options *options
     if (options->part)
         tally_make_state_id(run->at.run_id, options->part);
     run->next_step = run->at.counters.step;
+    run->watch.has_step = run->watch.counts = run->next_step != 0;
     TALLY_TRY(take_folder(run, &in, error));
     tally_scope_clear(&run->scope); /* Rates do not count the time that opening took. */
     return tally_run_take_logged_totals(run, &in, error);

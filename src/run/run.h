@@ -41,7 +41,7 @@ typedef struct tally_aside {
 /* The commits since the run was opened, or went back on purpose. */
 typedef struct tally_step_watch {
     bool has_step;
-    bool counts;      /* One has left its step to the run. */
+    bool counts;      /* One has left its step to the run, or an earlier opening may have. */
     int64_t from, to; /* The move of the last that was given a step. */
 } tally_step_watch;
 

@@ -124,6 +124,7 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
         else
             ext_raise(&error);
     } else {
+        core->told_step_back = given->is_record; /* An adapter's steps are its framework's. */
         run->core = core;
         run->base.core = &core->reducer;
         run->base.scopes->core = &core->scope;

@@ -151,6 +151,14 @@ def test_a_run_that_counts_its_steps_says_once_that_a_commit_took_them_back():
             run.commit()
 
 
+@pytest.mark.filterwarnings("ignore:continuing")
+def test_a_reopened_run_says_so_too(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        train(run, 10)
+    with steptally.Run(tmp_path) as run, pytest.warns(steptally.Warning, match="9 to step 3"):
+        run.commit(3)
+
+
 def test_steps_that_go_back_on_purpose_get_no_warning():
     with warnings.catch_warnings(), steptally.Run() as run:
         warnings.simplefilter("error")

@@ -78,8 +78,11 @@ class PythonServerReader:
 
     def series(self):
         self.events.Reload()
-        tags = [tag for tag in self.events.Tags()["tensors"] if not tag.startswith("_hparams_/")]
+        tags = [tag for tag in self.events.Tags()["tensors"] if self._is_scalar(tag)]
         return _without_epoch({tag: self._points(tag) for tag in tags})
+
+    def _is_scalar(self, tag):
+        return self.events.SummaryMetadata(tag).plugin_data.plugin_name == "scalars"
 
     def _points(self, tag):
         points = self.events.Tensors(tag)
