@@ -20,7 +20,7 @@ class Guest(Writer):
             raise Gone("the program's W&B run has ended")
         if self._host is None:
             self._host = _run_of_program()
-        if self._host is None or self._host is not _run_of_program():
+        if self._host is None:
             raise Gone("the program has no W&B run")
         self._begin(self._host, is_guest=True)
 

@@ -14,6 +14,7 @@ from typing import Any
 from steptally._wandb.writer import Gone, Refused, Writer, describe
 
 _LAST_SECONDS = 600  # For uploading, once the job has hung up or died.
+_WAYS_TO_BEGIN = {"WANDB_RESUME", "WANDB_RESUME_FROM", "WANDB_FORK_FROM"}
 _START = f"import sys; sys.path[:] = sys.argv[4:]; import {__name__} as w; w.main(*sys.argv[1:4])"
 
 
@@ -44,8 +45,18 @@ class _Owner(Writer):
         self.is_left = False  # The job has hung up or died.
 
     def _open(
-        self, id: str, entity: str, project: str, name: str, is_guest: bool, is_live: bool
+        self,
+        id: str,
+        entity: str,
+        project: str,
+        name: str,
+        is_new: bool,
+        is_guest: bool,
+        is_live: bool,
     ) -> None:
+        if not is_new:
+            for variable in _WAYS_TO_BEGIN:
+                os.environ.pop(variable, None)
         wandb = _import_sdk()
         settings = {
             "console": "off",
@@ -62,7 +73,7 @@ class _Owner(Writer):
                 entity=entity or None,
                 project=project or None,
                 name=None if is_guest or "WANDB_NAME" in os.environ else name,
-                resume="allow",
+                resume=None if _WAYS_TO_BEGIN & os.environ.keys() else "allow",
                 settings=settings,
             )
         except (wandb.errors.UsageError, wandb.errors.AuthenticationError, ValueError) as error:

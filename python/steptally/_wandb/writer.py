@@ -38,7 +38,7 @@ class Numbered(Stop):
 
 
 class Writer:
-    """A subclass has `_open`, which calls `_begin`."""
+    """A subclass has `_open`, which calls `_begin`. The run may have ended by then."""
 
     def __init__(self) -> None:
         self._run: Any = None
@@ -73,9 +73,6 @@ class Writer:
         self._step, self._epoch = f"{prefix}step", f"{prefix}epoch"
         self._declared: set[str] = set()
         self._settings_of_program = set(run.config.keys()) if is_guest else set()
-        run.define_metric(self._step)
-        if not is_guest:
-            run.define_metric("*", step_metric=self._step)
         self._run = run
 
     def _check(self) -> None:
@@ -83,6 +80,11 @@ class Writer:
 
     def _send(self, config: str | None, skip: int, rows: list[Message]) -> None:
         self._check()
+        if not self._declared:
+            self._run.define_metric(self._step)
+            if not self._is_guest:
+                self._run.define_metric("*", step_metric=self._step)
+            self._declared = {self._step, "_timestamp"}
         if config is not None:
             self._update_config(config)
         for row in rows[skip:]:
@@ -129,7 +131,7 @@ class Writer:
 
     def _write(self, values: Message, commit: bool) -> None:
         if self._is_guest:
-            for key in values.keys() - self._declared - {self._step, "_timestamp"}:
+            for key in values.keys() - self._declared:
                 if "*" not in key:  # The SDK would take it for a pattern.
                     self._run.define_metric(key, step_metric=self._step)
                 self._declared.add(key)

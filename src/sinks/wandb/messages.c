@@ -16,11 +16,18 @@ static void put_text_member(tally_buffer *out, const char *key, const char *text
     put_member(out, key, text, strlen(text));
 }
 
+static void put_flag(tally_buffer *out, const char *key, bool flag) {
+    tally_put_format(out, ",\"%s\":%s", key, flag ? "true" : "false");
+}
+
 void tally_wandb_put_open(tally_buffer *out, const tally_wandb_note *note,
                           const tally_sink_context *context) {
-    tally_put_format(out, "{\"call\":\"open\",\"is_guest\":%s,\"is_live\":%s",
-                     note->owner == TALLY_WANDB_PROGRAMS ? "true" : "false",
-                     context->live ? "true" : "false");
+    bool is_guest = note->owner == TALLY_WANDB_PROGRAMS;
+    bool was_opened = is_guest || note->exit_code != TALLY_WANDB_NOT_ENDED || *note->unconfirmed;
+    tally_put_text(out, "{\"call\":\"open\"");
+    put_flag(out, "is_new", !was_opened && note->owner == TALLY_WANDB_OURS);
+    put_flag(out, "is_guest", is_guest);
+    put_flag(out, "is_live", context->live);
     put_text_member(out, "id", note->address.id);
     put_text_member(out, "entity", note->address.entity);
     put_text_member(out, "project", note->address.project);

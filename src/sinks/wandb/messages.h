@@ -2,7 +2,7 @@
  *
  * A request is a line of JSON, whose "call" is one of
  *
- *     open     "id", "entity", "project", "name", "is_guest", "is_live"
+ *     open     "id", "entity", "project", "name", "is_new", "is_guest", "is_live"
  *     send     "config" or null, "skip",
  *              "rows": [{"step", "epoch", "wall_time", "points", "attachments"}]
  *     finish   "exit_code"

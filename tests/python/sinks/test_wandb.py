@@ -90,8 +90,9 @@ PROGRAM_WITH_RUNS = """
 
     theirs = wandb.init(id="early")
     with steptally.Run("early", sinks=["wandb"]) as run:
-        deliver(run, theirs, loss=0)
         theirs.finish()
+        run.log("loss", 0)
+        run.commit()
         run.log("loss", 1)
 
     deliver(last, wandb.init(id="last"), loss=0)

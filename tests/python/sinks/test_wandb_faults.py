@@ -33,7 +33,7 @@ class errors:
     class AuthenticationError(Exception): pass
 
 def init(id, entity, project, **options):
-    enter("init", id=id, project=project)
+    enter("init", id=id, project=project, resume=options["resume"] or os.environ["WANDB_RESUME"])
     return SimpleNamespace(
         id=id, entity=entity, project=project, offline=False, disabled=False,
         settings=SimpleNamespace(sync_dir=f"folder-{os.getpid()}"),
@@ -181,11 +181,15 @@ def test_the_worker_ends_the_run_of_a_killed_job_whose_fork_lives_on():
     assert calls("finish", "code") == [1]
 
 
-def test_another_project_gets_the_whole_history():
+def test_variables_choose_how_a_run_begins_and_another_project_gets_all_of_it(monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_ID", "given")
+    monkeypatch.setenv("WANDB_RESUME", "never")
     write_run("run", ROWS[:2], sinks=["wandb:one"])
     write_run("run", ROWS[:1], sinks=["wandb:one"])
     call("sync", "run", "--to", "wandb:two")
     assert calls("init", "project") == ["one", "one", "two"]
+    assert calls("init", "id") == ["given"] * 3
+    assert calls("init", "resume") == ["never", "allow", "never"]
     assert calls("log", "step") == [0, 1, 2, 0, 1, 2]
 
 
