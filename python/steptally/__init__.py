@@ -37,14 +37,23 @@ __all__ = [
 # The submodules are imported at first use, which keeps this import quick.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from steptally import accelerate as accelerate
     from steptally import distributed as distributed
     from steptally import ignite as ignite
     from steptally import lightning as lightning
     from steptally import transformers as transformers
+    from steptally import wandb as wandb
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("distributed", "ignite", "lightning", "transformers"):
+        if name not in (
+            "accelerate",
+            "distributed",
+            "ignite",
+            "lightning",
+            "transformers",
+            "wandb",
+        ):
             raise AttributeError(f"module 'steptally' has no attribute {name!r}")
         return __import__(f"steptally.{name}", fromlist=["__name__"])
 

@@ -28,6 +28,14 @@ def watch(at_exit: Callable[[], None], in_fork: Callable[[], None]) -> None:
         _bootstrap = frame
 
 
+def before_exit(hook: Callable[[], None]) -> None:
+    """Once a run has opened: has `hook` called at exit while the runs are still open."""
+    atexit.unregister(hook)
+    atexit.register(hook)
+    if _bootstrap is not None:
+        sys.modules["multiprocessing.util"].Finalize(None, hook, exitpriority=1)
+
+
 def _find_bootstrap() -> FrameType | None:
     process = sys.modules.get("multiprocessing.process")
     if process is None or process.parent_process() is None:

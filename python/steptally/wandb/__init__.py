@@ -1,0 +1,199 @@
+"""`import steptally.wandb as wandb`: W&B's calls, with W&B's meaning, into a run log.
+
+It needs no wandb package, and never communicates. docs/switching.md lists what differs.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+from steptally import _process
+from steptally.wandb import _lacking, _opening
+from steptally.wandb._config import Config, default_settings, settings_of
+from steptally.wandb._folders import generate_id
+from steptally.wandb._lacking import CommError, Error, Lacking, UsageError
+from steptally.wandb._media import Histogram, Image, Table
+from steptally.wandb._metrics import Metric, Metrics, Summary
+from steptally.wandb._run import Run
+
+__all__ = [
+    "CommError",
+    "Config",
+    "Error",
+    "Histogram",
+    "Image",
+    "Run",
+    "Table",
+    "UsageError",
+    "config",
+    "define_metric",
+    "finish",
+    "init",
+    "log",
+    "run",
+    "summary",
+    "unwatch",
+    "watch",
+]
+__version__ = "0.32.0"  # That of the SDK whose meaning this has. Scripts compare it.
+
+
+def _refuse(*arguments: object) -> NoReturn:
+    raise Error("there is no run; call wandb.init() first")
+
+
+_NO_RUN = None, Config((), _refuse), Summary(Metrics(), _refuse)
+
+run: Run | None
+run, config, summary = _NO_RUN
+_open_runs: list[Run] = []
+_exit_code: Any = None  # The latest that sys.exit was given.
+
+
+def init(
+    entity: str | None = None,
+    project: str | None = None,
+    dir: str | os.PathLike[str] | None = None,
+    id: str | None = None,
+    name: str | None = None,
+    notes: str | None = None,
+    tags: Iterable[str] | None = None,
+    config: Any = None,
+    *,
+    config_exclude_keys: Iterable[str] | None = None,
+    config_include_keys: Iterable[str] | None = None,
+    group: str | None = None,
+    job_type: str | None = None,
+    mode: str | None = None,
+    reinit: bool | str | None = None,
+    resume: bool | str | None = None,
+    resume_from: str | None = None,
+    sinks: Any = None,
+    **others: Any,
+) -> Run:
+    """Starts a run in `<dir, or "runs">/<project>/<name>`. `sinks` are those of steptally.Run."""
+    chosen = _opening.choices_of(
+        **{"entity": entity, "project": project, "dir": dir, "id": id, "name": name},
+        **{"notes": notes, "tags": tags, "group": group, "job_type": job_type, "mode": mode},
+        **{"reinit": reinit, "resume": resume, "resume_from": resume_from, "sinks": sinks},
+    )
+    for option, value in others.items():
+        is_meaningless = option in ("allow_val_change", "anonymous", "force")
+        if value and not is_meaningless and not isinstance(value, Lacking):
+            _lacking.tell_lacking(f"init({option}=)")
+    left_out, kept = set(config_exclude_keys or ()), set(config_include_keys or ())
+    settings = default_settings()
+    for key, value in settings_of(config).items():
+        if key not in left_out and (key in kept or not kept):
+            settings[key] = value
+
+    if previous := _previous_run(chosen["reinit"], chosen["resume"]):
+        return previous
+    started = Run(*_opening.open_run(chosen, settings), _forget)
+    _open_runs.append(started)
+    _process.before_exit(_finish_at_exit)
+    _watch_exit_code()
+    if chosen["reinit"] != "create_new":
+        globals().update(run=started, config=started.config, summary=started.summary)
+    return started
+
+
+def _previous_run(reinit: str | None, resume: str | None) -> Run | None:
+    """The open run that `init` returns in place of a new one, once `reinit` has had its way."""
+    ours = [each for each in _open_runs if each._pid == os.getpid() and not each.disabled]
+    if not ours or reinit == "create_new":
+        return None
+    is_in_notebook = "ipykernel" in sys.modules
+    if reinit == "finish_previous" or (reinit != "return_previous" and is_in_notebook):
+        for each in ours:
+            each.finish()
+        return None
+    if resume == "must":
+        raise UsageError(f"cannot resume a run while {ours[-1].name} is open; finish() that first")
+    return ours[-1]
+
+
+def _forget(finished: Run) -> None:
+    global run, config, summary
+    _open_runs.remove(finished)
+    if run is finished:
+        run, config, summary = _NO_RUN
+
+
+@functools.cache
+def _watch_exit_code() -> None:
+    """Python tells no exit hook of the code, so this wraps sys.exit, as W&B does."""
+    leave: Callable[[Any], NoReturn] = sys.exit
+
+    @functools.wraps(leave)
+    def exit(status: Any = None, /) -> NoReturn:
+        global _exit_code
+        if threading.current_thread() is threading.main_thread():
+            _exit_code = status
+        leave(status)
+
+    sys.exit = exit
+
+
+def _finish_at_exit() -> None:
+    failure = _process.uncaught()
+    for each in _open_runs[::-1]:
+        if failure is None:
+            each.finish(_exit_code)
+        else:
+            each._end(failure)
+
+
+def _current() -> Run:
+    return _refuse() if run is None else run
+
+
+def log(data: Mapping[str, Any], step: Any = None, commit: bool | None = None) -> None:
+    """`Run.log` of `wandb.run`."""
+    _current().log(data, step, commit)
+
+
+def define_metric(*arguments: Any, **options: Any) -> Metric:
+    """`Run.define_metric` of `wandb.run`."""
+    return _current().define_metric(*arguments, **options)
+
+
+def watch(*arguments: Any, **options: Any) -> None:
+    """`Run.watch` of `wandb.run`."""
+    _current().watch(*arguments, **options)
+
+
+def unwatch(models: Any = None) -> None:
+    """`Run.unwatch` of `wandb.run`."""
+    _current().unwatch(models)
+
+
+def finish(exit_code: int | None = None, quiet: bool | None = None) -> None:
+    """`Run.finish` of `wandb.run`, if there is one."""
+    if run is not None:
+        run.finish(exit_code)
+
+
+def _say(string: str = "", *arguments: object, **options: object) -> None:
+    print(string, file=sys.stderr)
+
+
+# The other names by which scripts reach these.
+join = finish
+termlog = termwarn = termerror = _say
+errors = SimpleNamespace(Error=Error, UsageError=UsageError, CommError=CommError)
+util = SimpleNamespace(generate_id=generate_id)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "data_types":
+        return sys.modules[__name__]
+    if name not in _lacking.OF_MODULE:
+        raise AttributeError(f"module 'steptally.wandb' has no attribute {name!r}")
+    return Lacking(name)
