@@ -131,6 +131,7 @@ style state_style(tally_run_state state) {
 const char *format_title(const char *format) {
     static const char *const TITLES[][2] = {{"runlog", "run log"},  {"tensorboard", "TensorBoard"},
                                             {"csv", "CSV"},         {"jsonl", "JSONL"},
+                                            {"json", "JSON"},       {"wandb", "W&B"},
                                             {"dvclive", "DVCLive"}, {"mlflow", "MLflow"}};
     for (size_t index = 0; index < COUNT_OF(TITLES); index++)
         if (strcmp(format, TITLES[index][0]) == 0)

@@ -99,7 +99,7 @@ typedef struct tally_note {
 
 typedef struct tally_run_info {
     size_t size;
-    const char *format; /* "runlog", "tensorboard", "csv", "jsonl" or "mlflow". */
+    const char *format; /* "runlog", "tensorboard", "wandb", "csv", "jsonl", "json" or "mlflow". */
     const char *run_id; /* NULL if the format has none. */
     tally_run_state state;
     double start_time;  /* NaN if unknown. */

@@ -20,11 +20,16 @@ void tally_input_free(tally_input *input) {
     tally_buffer_free(&input->window);
 }
 
-static bool is_lfs_pointer(const tally_input *input) {
+tally_status tally_refuse_lfs_pointer(int fd, uint64_t size, const char *path, tally_error *error) {
     static const char start[] = "version https://";
     char text[LFS_POINTER_BYTES] = {0};
-    return input->size < sizeof text && tally_read_at(input->fd, text, input->size, 0) > 0 &&
-           strncmp(text, start, strlen(start)) == 0 && strstr(text, "\noid sha256:");
+    if (size >= sizeof text || tally_read_at(fd, text, size, 0) <= 0 ||
+        strncmp(text, start, strlen(start)) != 0 || !strstr(text, "\noid sha256:"))
+        return TALLY_OK;
+    return tally_fail(error, TALLY_FORMAT,
+                      "%s is only a Git LFS pointer; to fetch the file, install Git LFS and run "
+                      "`git lfs pull` in its repository",
+                      path);
 }
 
 tally_status tally_input_open(tally_input *input, const char *path, tally_findings *findings,
@@ -38,14 +43,9 @@ tally_status tally_input_open(tally_input *input, const char *path, tally_findin
     input->window.length = 0;
     TALLY_TRY(tally_check_within(fd, path, findings->root, error));
     TALLY_TRY(tally_input_measure(input, error));
-    input->is_lfs_pointer = is_lfs_pointer(input);
-    if (input->is_lfs_pointer)
-        return tally_fail(
-            error, TALLY_FORMAT,
-            "%s is only a Git LFS pointer; to fetch the file, install Git LFS and run "
-            "`git lfs pull` in its repository",
-            path);
-    return TALLY_OK;
+    tally_status status = tally_refuse_lfs_pointer(fd, input->size, path, error);
+    input->is_lfs_pointer = status != TALLY_OK;
+    return status;
 }
 
 static uint32_t read_mark(const tally_input *input) {

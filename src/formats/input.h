@@ -40,6 +40,9 @@ tally_status tally_input_measure(tally_input *input, tally_error *error);
 void tally_input_seek(tally_input *input, uint64_t offset);
 tally_status tally_input_refill(tally_input *input, size_t count, tally_error *error);
 
+/* Fails if the open file, of this size, is a pointer that Git LFS has left in its place. */
+tally_status tally_refuse_lfs_pointer(int fd, uint64_t size, const char *path, tally_error *error);
+
 static inline uint64_t tally_input_offset(const tally_input *input) {
     return input->window_offset + input->at;
 }

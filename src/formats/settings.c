@@ -31,10 +31,14 @@ tally_status tally_list_setting(tally_setting_list *list, tally_cursor key, tall
     return copy_repaired(text, TALLY_MAX_CONFIG_BYTES, &setting->text, error);
 }
 
-void tally_setting_list_free(tally_setting_list *list) {
-    for (size_t i = 0; i < list->count; i++) {
-        free((void *)list->settings[i].key);
-        free((void *)list->settings[i].text);
+void tally_truncate_settings(tally_setting_list *list, size_t count) {
+    for (; list->count > count; list->count--) {
+        free((void *)list->settings[list->count - 1].key);
+        free((void *)list->settings[list->count - 1].text);
     }
+}
+
+void tally_setting_list_free(tally_setting_list *list) {
+    tally_truncate_settings(list, 0);
     free(list->settings);
 }

@@ -15,6 +15,7 @@ typedef struct tally_setting_list {
 /* `value` gives the kind and the number. A key that is too long is cut. */
 tally_status tally_list_setting(tally_setting_list *list, tally_cursor key, tally_setting value,
                                 tally_cursor text, tally_error *error);
+void tally_truncate_settings(tally_setting_list *list, size_t count);
 void tally_setting_list_free(tally_setting_list *list);
 
 #endif

@@ -218,6 +218,18 @@ static tally_status choose_only_file(tally_reader *reader, const char *folder, t
                             : refuse_folder(folder, &files, error);
 }
 
+/* The run's folder, if this one holds its copies, as the folder that W&B calls run.dir does. */
+static bool find_owner(const char *folder, char owner[PATH_MAX]) {
+    char *slash = realpath(folder, owner) ? strrchr(owner, '/') : NULL;
+    if (!slash || slash == owner)
+        return false;
+    *slash = 0;
+    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
+        if (is_among(slash + 1, tool->copies) && tool_of(owner) == tool)
+            return true;
+    return false;
+}
+
 /* Sets the format if the folder itself is to be read, and else the path of a file in it. */
 static tally_status choose_in_folder(tally_reader *reader, const char *folder, tally_error *error) {
     bool is_joined = false;
@@ -230,8 +242,10 @@ static tally_status choose_in_folder(tally_reader *reader, const char *folder, t
         return set_path(&reader->path, folder, TALLY_RUN_LOG_NAME, error);
     TALLY_SCOPED(free_logs) folder_logs logs = {folder, reader->findings.root, .wanted = 2};
     TALLY_TRY(find_logs(&logs, error));
+    char owner[PATH_MAX];
     if (!logs.count)
-        return choose_only_file(reader, folder, error);
+        return find_owner(folder, owner) ? choose_in_folder(reader, owner, error)
+                                         : choose_only_file(reader, folder, error);
     const tally_tool *tool = logs.best[0].tool;
     reader->format = tool->has_metric_tables ? &tally_dvclive_format : tool->format;
     TALLY_TRY(set_path(&reader->path, folder, reader->format ? NULL : logs.best[0].path, error));

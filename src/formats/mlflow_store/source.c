@@ -103,6 +103,8 @@ static tally_status refill(metric_file *file, size_t block, const char *root, ta
     int64_t got = fd < 0 ? -1 : tally_read_at(fd, window->data + kept, wanted, file->offset);
     int cause = errno;
     tally_status status = fd < 0 ? TALLY_OK : tally_check_within(fd, file->path, root, error);
+    if (got > 0 && status == TALLY_OK && !file->offset)
+        status = tally_refuse_lfs_pointer(fd, file->size, file->path, error);
     if (fd >= 0)
         close(fd);
     TALLY_TRY(status);

@@ -5,7 +5,9 @@
 enum { BLOCK_BYTES = 32 << 10, HEADER_BYTES = 7, HEAD_BYTES = 7 };
 enum { WHOLE = 1, FIRST = 2, MIDDLE = 3, LAST = 4 };
 
-static const char header[HEADER_BYTES] = ":W&B\xE1\xBE"; /* And the version, 0. */
+/* A version follows it, which is 1 if the history has only typed values. */
+static const char magic[] = ":W&B\xE1\xBE";
+enum { NEWEST_VERSION = 1 };
 
 typedef struct chunk {
     uint64_t offset;
@@ -16,7 +18,7 @@ typedef struct chunk {
 
 bool tally_is_wandb_file(const char *name, const uint8_t *bytes, size_t count) {
     const char *ending = strrchr(name, '.');
-    if (count >= HEADER_BYTES && memcmp(bytes, header, strlen(header)) == 0)
+    if (count >= HEADER_BYTES && memcmp(bytes, magic, strlen(magic)) == 0)
         return true;
     return ending && strcmp(ending, ".wandb") == 0 &&
            (count < HEADER_BYTES || memchr(bytes, 0, count));
@@ -85,8 +87,10 @@ static tally_status next_chunk(tally_wandb_chunks *self, chunk *found, tally_err
         if (tally_input_ready(input) < (room < HEAD_BYTES ? room : HEAD_BYTES))
             return TALLY_OK;
         const uint8_t *head = tally_input_bytes(input);
-        if (!offset && memcmp(head, header, HEADER_BYTES) != 0)
+        if (!offset && memcmp(head, magic, strlen(magic)) != 0)
             lose(self, 0, HEADER_BYTES);
+        else if (!offset)
+            self->version = head[HEADER_BYTES - 1];
         if (!offset || room < HEAD_BYTES) {
             input->at += offset ? room : HEADER_BYTES;
             continue;
@@ -150,6 +154,12 @@ tally_status tally_wandb_next_record(tally_wandb_chunks *chunks, tally_cursor *r
 void tally_wandb_report_chunks(const tally_wandb_chunks *chunks, bool is_live) {
     const tally_input *input = &chunks->input;
     tally_note_damage(input->findings, input->path, chunks->damage, chunks->damaged_bytes);
+    if (chunks->version > NEWEST_VERSION)
+        tally_add_note(
+            input->findings, TALLY_NOTE_SKIPPED,
+            "%s is in version %d of W&B's format, and is read as version %d; what is new "
+            "in it is left out",
+            input->path, chunks->version, NEWEST_VERSION);
     uint64_t end = chunks->is_joining ? chunks->start : tally_input_offset(input);
     if (end < input->size)
         tally_note_cut(input->findings, is_live ? TALLY_NOTE_INFO : TALLY_NOTE_CUT, input->path,

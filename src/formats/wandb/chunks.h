@@ -14,6 +14,7 @@ enum { TALLY_MAX_WANDB_RECORD_BYTES = 32 << 20 };
 /* All zeros is closed. */
 typedef struct tally_wandb_chunks {
     tally_input input;
+    uint8_t version;
     uint64_t skips_to; /* The end of a damaged block, which may not have been written yet. */
 
     /* The record that was given last, or that is being joined. */

@@ -63,10 +63,16 @@ static tally_status list_item(tally_setting_list *list, tally_cursor item, tally
 /* A setting that cannot be read becomes a note. */
 static tally_status take_config(wandb_source *self, tally_cursor config, tally_error *error) {
     TALLY_SCOPED(tally_setting_list_free) tally_setting_list list = {0};
-    for (field each = {0}; next_field(&config, &each);)
-        if (each.key == CONFIG_ITEM &&
-            list_item(&list, each.bytes, &self->config_failure) == TALLY_NO_MEMORY)
+    for (field each = {0}; next_field(&config, &each);) {
+        size_t count = list.count;
+        tally_status status = each.key == CONFIG_ITEM
+                                  ? list_item(&list, each.bytes, &self->config_failure)
+                                  : TALLY_OK;
+        if (status == TALLY_NO_MEMORY)
             return tally_fail_memory(error);
+        if (status != TALLY_OK)
+            tally_truncate_settings(&list, count);
+    }
     if (tally_config_check(list.settings, list.count, &self->config_failure) != TALLY_OK)
         return TALLY_OK;
     return tally_config_merge(&self->grouping.source.findings->config, list.settings, list.count,

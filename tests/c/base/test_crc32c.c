@@ -32,10 +32,26 @@ static void a_checksum_continues_from_any_split_on_either_path(void **state) {
         }
 }
 
+static void the_plain_checksum_is_that_of_its_definition_at_every_length(void **state) {
+    (void)state;
+    assert_int_equal(tally_crc32("123456789", 9), 0xCBF43926);
+    uint8_t bytes[300] = {0};
+    uint64_t seed = 2;
+    uint32_t remainder = UINT32_MAX;
+    for (size_t count = 0; count < sizeof bytes; count++) {
+        assert_int_equal(tally_crc32(bytes, count), (uint32_t)~remainder);
+        bytes[count] = (uint8_t)next_random(&seed);
+        remainder ^= bytes[count];
+        for (int bit = 0; bit < 8; bit++)
+            remainder = remainder >> 1 ^ (remainder & 1 ? 0xEDB88320U : 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(both_paths_give_the_standard_check_values),
         cmocka_unit_test(a_checksum_continues_from_any_split_on_either_path),
+        cmocka_unit_test(the_plain_checksum_is_that_of_its_definition_at_every_length),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

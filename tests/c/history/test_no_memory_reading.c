@@ -9,11 +9,14 @@
 #define SEEDS TESTS_DIR "/fuzz/seeds/"
 
 static const char *const paths[] = {
-    TESTS_DIR "/golden/v1.tally", TESTS_DIR "/golden/v1-nonfinite.tally",
-    SEEDS "runlog/torn.tally",    SEEDS "csv/european.csv",
-    SEEDS "csv/long.tsv",         SEEDS "csv/sparse.csv",
-    SEEDS "jsonl/rows.jsonl",     SEEDS "events/restart",
-    SEEDS "events/tensorflow",    TESTS_DIR "/golden/tensorflow/keras",
+    TESTS_DIR "/golden/v1.tally",   TESTS_DIR "/golden/v1-nonfinite.tally",
+    SEEDS "runlog/torn.tally",      SEEDS "csv/european.csv",
+    SEEDS "csv/long.tsv",           SEEDS "csv/sparse.csv",
+    SEEDS "jsonl/rows.jsonl",       SEEDS "events/restart",
+    SEEDS "events/tensorflow",      TESTS_DIR "/golden/tensorflow/keras",
+    SEEDS "wandb/older.wandb",      SEEDS "wandb/typed.wandb",
+    SEEDS "document/trainer.json",  SEEDS "document/rows.json",
+    SEEDS "document/download.json", SEEDS "document/sacred.json",
 };
 
 static void note_info(tally_reader *reader, outcome *found) {
@@ -178,10 +181,11 @@ static void try_attachments(const char *dir, const void *seed, outcome *found) {
     note_text(found, "%lld bytes\n", (long long)file.st_size);
 }
 
-static void the_attachments_of_event_files_are_all_copied_or_none(void **state) {
+static void the_attachments_of_other_tools_are_all_copied_or_none(void **state) {
     (void)state;
     fail_each_allocation(try_attachments, SEEDS "events/own-attachments", 0, JUST_ONCE);
     fail_each_allocation(try_attachments, SEEDS "events/other-attachments", 0, JUST_ONCE);
+    fail_each_allocation(try_attachments, SEEDS "wandb/older.wandb", 0, JUST_ONCE);
 }
 
 int main(void) {
@@ -189,7 +193,7 @@ int main(void) {
         cmocka_unit_test(every_format_gives_right_rows_or_an_error),
         scratch_test(an_mlflow_store_gives_right_rows_or_an_error),
         cmocka_unit_test(a_conversion_is_whole_or_not_there),
-        cmocka_unit_test(the_attachments_of_event_files_are_all_copied_or_none),
+        cmocka_unit_test(the_attachments_of_other_tools_are_all_copied_or_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

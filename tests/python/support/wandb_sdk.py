@@ -81,7 +81,7 @@ def _values(items):
         place = values
         for parent in parents:
             place = place.setdefault(parent, {})
-        place[name] = json.loads(item["value_json"])
+        place[name] = json.loads(item.get("value_json", "null"))  # It may be only typed.
     return values
 
 
@@ -91,7 +91,7 @@ def _updates(records):
 
 def payloads(data):
     """The records of a file without their framing, as far as they are whole."""
-    assert not data or data.startswith(HEADER)
+    assert not data or data.startswith(HEADER[:-1])  # The version is 1 for typed values alone.
     at, pieces = len(HEADER), []
     while True:
         if -at % BLOCK < CHUNK_HEAD.size:

@@ -1,0 +1,269 @@
+"""Logs that are one JSON document, and pointers that Git LFS left in a log's place."""
+
+import json
+import math
+import subprocess
+from datetime import datetime, timezone
+
+import pytest
+
+import steptally
+from support.paths import ROOT
+from support.program import PROGRAM
+from support.reading import notes, points, read_with_warnings, series_in, spelled
+from support.server import eventually, serving
+
+ROWS = [
+    {"step": 10 * n, "loss": 1 / (n + 3), "val": {"acc": n, "f1": [n, math.nan]}, "say": '"]}\\'}
+    for n in range(40)
+]
+SERIES = {
+    "loss": spelled((row["step"], row["loss"]) for row in ROWS),
+    "val/acc": spelled((10 * n, n) for n in range(40)),
+    "val/f1/0": spelled((10 * n, n) for n in range(40)),
+    "val/f1/1": spelled((10 * n, math.nan) for n in range(40)),
+}
+SACRED = {
+    "loss": {"steps": [0, 5, 10], "timestamps": ["2024-03-01T10:00:00"] * 3, "values": [3, 2, 1]},
+    "step": {"steps": [5], "timestamps": ["2024-03-01T10:00:01"], "values": [0.5]},
+}
+DOCUMENTS = {
+    "rows": (ROWS, SERIES),
+    "trainer": ({"best": {"log_history": 1}, "log_history": ROWS, "max_steps": 9}, SERIES),
+    "sacred": (SACRED, {"loss": spelled([(0, 3), (5, 2), (10, 1)]), "logged/step": [(5, "0.5")]}),
+    "download": ([[1.7e9, 0, 0.5], [1.8e9, 9, "NaN"]], {"Value": [(0, "0.5"), (9, "nan")]}),
+}
+
+
+def read_text(folder, text, encoding="utf-8"):
+    path = folder / "log.json"
+    path.write_bytes(text.encode(encoding))
+    return read_with_warnings(path)[0]
+
+
+# ---- What the tools wrote ----
+
+
+def test_trainers_state_opens_from_its_output_folder_and_from_a_checkpoint(tmp_path):
+    from transformers import Trainer
+
+    from support.trainer import arguments, texts, tiny_gpt2
+
+    changes = {"max_steps": 10, "save_strategy": "steps", "save_steps": 4, "eval_strategy": "steps"}
+    options = arguments(tmp_path, save_only_model=True, **changes)
+    trainer = Trainer(tiny_gpt2(), options, train_dataset=texts(16, 0), eval_dataset=texts(2, 1))
+    trainer.train()
+    output = tmp_path / "checkpoints"
+
+    def expected(last_step, names):
+        rows = [row for row in trainer.state.log_history if row["step"] <= last_step]
+        return {name: [(row["step"], row[name]) for row in rows if name in row] for name in names}
+
+    names = {"loss", "grad_norm", "learning_rate", "eval_loss"}
+    for path, last_step in [(output, 10), (output / "checkpoint-4", 4)]:
+        found = series_in(path)
+        assert {name: found[name] for name in names} == expected(last_step, names)
+    assert steptally.read_all(tmp_path).names == ["checkpoints"]
+
+    trainer.save_state()
+    names = {name for row in trainer.state.log_history for name in row} - {"step", "epoch"}
+    assert series_in(output) == expected(10, names) and "train_runtime" in names
+    assert list(steptally.read(output)["loss"].epochs) == [0, 1, 1, 2, 2]
+
+
+def test_sacreds_metrics_come_in_order_of_step():
+    folder = ROOT / "tests" / "golden" / "sacred"
+    stored = json.loads((folder / "metrics.json").read_text())
+    found = steptally.read(folder)
+    assert points(found) == {
+        name: spelled(zip(lists["steps"], lists["values"])) for name, lists in stored.items()
+    }
+    for name, lists in stored.items():
+        times = [datetime.fromisoformat(each) for each in lists["timestamps"]]
+        seconds = [each.replace(tzinfo=timezone.utc).timestamp() for each in times]
+        assert list(found[name].wall_times) == pytest.approx(seconds, abs=1e-6, rel=0)
+    assert list(found.to_pandas()["step"]) == list(range(6))
+    assert found.config == {"lr": 0.02, "seed": 3}
+
+
+def test_sacreds_long_lists_stay_in_step(tmp_path):
+    steps = {"a": range(30000), "b": range(5, 40000, 3)}
+    lists = {name: {"steps": [*at], "values": [n / 7 for n in at]} for name, at in steps.items()}
+    (tmp_path / "metrics.json").write_text(json.dumps(lists, indent=2))
+    (tmp_path / "run.json").write_text("{}")
+    assert series_in(tmp_path) == {name: [(n, n / 7) for n in at] for name, at in steps.items()}
+    assert len(steptally.read_all(tmp_path).names) == 1
+
+
+def test_tensorboards_download_has_the_series_of_its_event_file(tmp_path):
+    from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
+    from tensorboard.plugins import base_plugin
+    from tensorboard.plugins.scalar.scalars_plugin import ScalarsPlugin
+    from tensorboardX import SummaryWriter
+    from werkzeug.test import Client
+
+    with SummaryWriter(str(tmp_path / "run")) as writer:
+        for step, value in enumerate([0.1, math.nan, -math.inf, 1e-30]):
+            writer.add_scalar("loss", value, 100 * step)
+    runs = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory(str(tmp_path)).Reload()
+    provider = data_provider.MultiplexerDataProvider(runs, str(tmp_path))
+    plugin = ScalarsPlugin(base_plugin.TBContext(data_provider=provider))
+    download = Client(plugin.get_plugin_apps()["/scalars"]).get("/?run=run&tag=loss&format=json")
+    found, original = read_text(tmp_path, download.text), steptally.read(tmp_path / "run")
+    assert points(found) == {"Value": points(original)["loss"]}
+    assert list(found["Value"].wall_times) == list(original["loss"].wall_times)
+
+
+# ---- Layouts, cuts and damage ----
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
+def test_a_document_reads_the_same_in_any_layout_and_encoding(tmp_path, kind):
+    document, expected = DOCUMENTS[kind]
+    pretty = json.dumps(document, indent=2)
+    for text in [pretty, pretty.replace("\n", "\r\n"), json.dumps(document), f"\n{document}\n"]:
+        for encoding in ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]:
+            found = read_text(tmp_path, text, encoding)
+            assert (points(found), found.format) == (expected, "json")
+
+
+def test_a_list_with_a_line_for_each_row_is_still_jsonl(tmp_path):
+    lines = [json.dumps(row) + "," for row in ROWS]
+    found = read_text(tmp_path, "\n".join(["[", *lines[:2], '{"step": 1, "lo', *lines[2:], "]"]))
+    assert (points(found), found.format) == (SERIES, "jsonl")
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
+def test_a_document_cut_anywhere_gives_only_whole_points_and_says_so(tmp_path, kind):
+    document, expected = DOCUMENTS[kind]
+    text = json.dumps(document, indent=1)
+    counts = []
+    for size in range(1, min(len(text) - 1, 330)):
+        try:
+            found = read_text(tmp_path, text[:size])
+        except steptally.Error:
+            assert not any(counts), size
+            continue
+        assert all(got == expected[name][: len(got)] for name, got in points(found).items()), size
+        counts.append(sum(map(len, points(found).values())))
+        assert not counts[-1] or "cut short" in notes(found), size
+    assert counts == sorted(counts) and counts[-1]
+
+
+def test_a_damaged_row_costs_only_itself(tmp_path):
+    text = json.dumps(ROWS, indent=1).replace('"step": 20,', '"step: 20,')
+    found = read_text(tmp_path, text.replace('"step": 50,', '"step": 5?,'))
+    assert points(found)["loss"] == [point for point in SERIES["loss"] if point[0] not in (20, 50)]
+    assert "line 26 and 1 more: left out, being no valid part" in notes(found)
+
+
+def test_lists_that_were_appended_are_all_read(tmp_path):
+    assert points(read_text(tmp_path, json.dumps(ROWS[:9]) + json.dumps(ROWS[9:]))) == SERIES
+
+
+def test_the_page_follows_a_document_that_is_written_anew(tmp_path):
+    path = tmp_path / "run" / "trainer_state.json"
+    path.parent.mkdir()
+    rows = [{"step": n, "loss": n} for n in range(5)]
+    path.write_text(json.dumps({"log_history": rows[:2]}, indent=2))
+    with serving(tmp_path) as served:
+        assert served.points("run", "loss") == [(0, 0), (1, 1)]
+        path.write_text(json.dumps({"log_history": rows}, indent=2))
+        eventually(lambda: served.points("run", "loss"), [(n, n) for n in range(5)])
+
+
+# ---- Size ----
+
+
+def run_in_little_memory(*arguments):
+    """The program's errors, and how many MiB it read. It has 16 MiB for data."""
+    launcher = 'ulimit -d 16384; "$@" >/dev/null; grep rchar /proc/$$/io'
+    result = subprocess.run(
+        ["sh", "-c", launcher, "sh", PROGRAM, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return result.stderr, int(result.stdout.split()[1]) >> 20
+
+
+def write_large(path, start, element, end, mebibytes=24):
+    path.write_text(start + ",".join([element] * ((mebibytes << 20) // len(element))) + end)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("start", "element", "end", "most_read"),
+    [
+        ('{"info": {"year": 2017}, "images": [', '{"id": 1, "name": "a.jpg"}', "]}", 30),
+        ('{\n "images": [', '\n  {\n   "id": 1\n  }', "]}", 5),
+        ("[", '{"instruction": "Say hello.", "output": "Hello."}', "]", 1),
+        ("[", '\n{"instruction": "Say hello.", "output": "Hello."}', "]", 1),
+        ("[", "[0.125, 0.25, 0.5]", "]", 1),
+        ("[[", "0.123456789", "]]", 3),
+        ("[", "0.123456789", "]", 1),
+    ],
+    ids=["object", "pretty object", "texts", "texts by line", "vectors", "one vector", "numbers"],
+)
+def test_a_large_document_that_is_no_log_is_refused_quickly_and_in_little_memory(
+    tmp_path, start, element, end, most_read
+):
+    errors, read = run_in_little_memory(
+        "show", write_large(tmp_path / "a.json", start, element, end)
+    )
+    assert "Trainer's state, Sacred's metrics or TensorBoard's download" in errors
+    assert read <= most_read
+
+
+def test_large_logs_on_one_line_are_read_in_little_memory(tmp_path):
+    number = "0." + "1" * 200
+    rows = write_large(tmp_path / "rows.json", "[", f'{{"step": 1, "loss": {number}}}', "]")
+    steps = json.dumps([1] * ((24 << 20) // len(number)))
+    sacred = write_large(
+        tmp_path / "m.json", f'{{"a": {{"steps": {steps}, "values": [', number, "]}}"
+    )
+    for path in (rows, sacred):
+        errors, read = run_in_little_memory("export", path, "--format", "jsonl")
+        assert not errors and read >= 24
+
+
+def test_one_wide_row_with_a_step_is_still_jsonl(tmp_path):
+    row = {"step": 3, **{f"{n:0200}": n for n in range(6000)}}
+    assert len(read_text(tmp_path, json.dumps(row))) == 6000
+
+
+def test_limits_are_errors(tmp_path):
+    with pytest.raises(steptally.Error, match="line 1: an element of the list is longer than 16"):
+        read_text(tmp_path, json.dumps([*ROWS, {"text": "x" * (16 << 20)}]))
+    with pytest.raises(steptally.Error, match="more than 16384 metrics"):
+        read_text(tmp_path, json.dumps({n: SACRED["step"] for n in range(16385)}))
+    with pytest.raises(steptally.Error, match="is JSON, but no log"):
+        read_text(tmp_path, json.dumps({"a": "x" * (1 << 20), "log_history": ROWS}))
+
+
+# ---- Git LFS ----
+
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'5e' * 32}\nsize 4096\n"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "run.tally",
+        "events.out.tfevents.1700000000.host",
+        "run-abc.wandb",
+        "metrics.csv",
+        "results.csv",
+        "log.txt",
+        "own.jsonl",
+        "checkpoint-5/trainer_state.json",
+        "metrics/loss",
+    ],
+)
+def test_a_git_lfs_pointer_says_how_to_fetch_the_file(tmp_path, name):
+    (tmp_path / "params").mkdir()  # Which makes "metrics" MLflow's.
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(POINTER)
+    for path in (tmp_path, tmp_path / name):
+        with pytest.raises(steptally.Error, match=f"{name} is only a Git LFS .*`git lfs pull`"):
+            steptally.read(path)
