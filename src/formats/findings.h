@@ -28,6 +28,7 @@ typedef struct tally_findings {
 
     /* Points that a format stores one by one share a row only if their times are the same. */
     bool exact_times;
+    bool copies_names;     /* The caller needs a point's name no longer than its row. */
     unsigned listed_kinds; /* Of attachments. */
     tally_progress progress;
 

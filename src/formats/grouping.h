@@ -69,6 +69,23 @@ static inline bool tally_grouping_has_offer(const tally_grouping *grouping) {
     return grouping->offered.used < grouping->offered.count || grouping->offered_attachments.count;
 }
 
+/* For `fetch`: spares the offer of a point that was written alone. False unless it fits. */
+static inline bool tally_grouping_join(tally_grouping *grouping, uint32_t series,
+                                       const tally_value *value) {
+    tally_point_list *group = &grouping->group;
+    if (grouping->closed || tally_grouping_has_offer(grouping) || series == TALLY_EPOCH_SERIES ||
+        grouping->offered.step != group->step ||
+        grouping->offered.superseded != group->superseded || grouping->attachments.count ||
+        grouping->seen_in[series] == grouping->group_number || group->count == group->capacity ||
+        group->count == grouping->time_capacity)
+        return false;
+    grouping->seen_in[series] = grouping->group_number;
+    grouping->times[group->count] = grouping->offered_time;
+    group->points[group->count++] = (tally_point){
+        grouping->source.findings->names.texts[series], series, 0, {value->kind, {value->as_int}}};
+    return true;
+}
+
 tally_status tally_grouping_next(tally_source *source, tally_item *item, tally_error *error);
 void tally_grouping_report(const tally_grouping *grouping);
 

@@ -172,9 +172,9 @@ tally_status tally_history_load(tally_reader *reader, tally_history **history, t
     TALLY_TRY(tally_reader_restart(reader, error));
     if (!(*history = calloc(1, sizeof **history)))
         return tally_fail_memory(error);
-    reader->findings.exact_times = true;
+    reader->findings.exact_times = reader->findings.copies_names = true;
     tally_status status = tally_reader_pass(reader, load, *history, error);
-    reader->findings.exact_times = false;
+    reader->findings.exact_times = reader->findings.copies_names = false;
     if (status != TALLY_OK) {
         tally_history_free(*history);
         *history = NULL;

@@ -17,6 +17,7 @@ typedef struct runlog_source {
     uint64_t progress_due;
 
     tally_numbers numbers; /* Ours, by the log's. */
+    uint32_t same_numbers; /* Those below this are the same. */
     tally_point *points;
     size_t point_capacity;
     tally_row row;
@@ -64,7 +65,7 @@ static tally_status reopen(runlog_source *self, unsigned flags, tally_error *err
     TALLY_TRY(tally_log_reader_confine(log, self->base.findings->root, error));
     self->last_cut = tally_log_reader_last_cut(log);
     self->following = flags & TALLY_READ_FOLLOW;
-    self->numbers.count = 0;
+    self->numbers.count = self->same_numbers = 0;
     self->torn_bytes = self->following ? 0 : tally_log_reader_torn_bytes(log);
     take_identity(self);
     tally_log_summary summary;
@@ -121,8 +122,17 @@ static tally_status adopt_attachments(runlog_source *self, tally_row *row, tally
     return TALLY_OK;
 }
 
+static bool can_lend_points(const runlog_source *self, const tally_row *row) {
+    if (!self->base.findings->copies_names)
+        return false;
+    for (size_t i = 0; i < row->count; i++)
+        if (row->points[i].series >= self->same_numbers)
+            return false;
+    return true;
+}
+
 /* The log's numbers and names last only until it is opened again. */
-static tally_status adopt_row(runlog_source *self, const tally_row *row, tally_error *error) {
+static tally_status adopt_points(runlog_source *self, tally_row *row, tally_error *error) {
     if (!TALLY_RESERVE(self->points, self->point_capacity, row->count))
         return tally_fail_memory(error);
     tally_names *names = &self->base.findings->names;
@@ -133,8 +143,16 @@ static tally_status adopt_row(runlog_source *self, const tally_row *row, tally_e
             return tally_fail_memory(error);
         self->points[i] = (tally_point){names->texts[number], number, point->flags, point->value};
     }
+    while (tally_number_at(&self->numbers, self->same_numbers) == self->same_numbers)
+        self->same_numbers++;
+    row->points = self->points;
+    return TALLY_OK;
+}
+
+static tally_status adopt_row(runlog_source *self, const tally_row *row, tally_error *error) {
     self->row = *row;
-    self->row.points = self->points;
+    if (!can_lend_points(self, row))
+        TALLY_TRY(adopt_points(self, &self->row, error));
     return row->attachment_count ? adopt_attachments(self, &self->row, error) : TALLY_OK;
 }
 

@@ -4,11 +4,32 @@
 #include "formats/events/fields.h"
 #include "formats/settings.h"
 
+static inline bool take_key(tally_cursor *message, uint8_t key) {
+    if (message->at == message->end || *message->at != key)
+        return false;
+    message->at++;
+    return true;
+}
+
+static inline tally_cursor get_sized(tally_cursor *message) {
+    uint64_t count = get_varint(message);
+    const uint8_t *start = message->at;
+    tally_get_bytes(message, count);
+    return (tally_cursor){start, message->at, false};
+}
+
 /* ---- Events ---- */
 
 bool tally_decode_event(const uint8_t *bytes, size_t count, tally_event_message *event) {
     tally_cursor payload = tally_cursor_over(bytes, count);
     *event = (tally_event_message){.summary = tally_cursor_over(NULL, 0)};
+    /* Writers put the fields in order of number, which spares the search for the usual ones. */
+    if (take_key(&payload, EVENT_WALL_TIME))
+        event->wall_time = tally_get_f64(&payload);
+    if (take_key(&payload, EVENT_STEP))
+        event->step = (int64_t)tally_get_varint(&payload);
+    if (take_key(&payload, EVENT_SUMMARY))
+        event->summary = get_sized(&payload);
     for (field each = {0}; next_field(&payload, &each);) {
         if (each.key == EVENT_WALL_TIME)
             event->wall_time = tally_double_of(each.bits);
@@ -117,14 +138,22 @@ static void decode_metadata(tally_cursor metadata, tally_summary_value *value) {
 
 bool tally_decode_value(tally_cursor *summary, tally_summary_value *value) {
     field entry = {0};
-    do {
+    if (take_key(summary, SUMMARY_VALUE))
+        entry = (field){.key = SUMMARY_VALUE, .bytes = get_sized(summary)};
+    while (entry.key != SUMMARY_VALUE)
         if (!next_field(summary, &entry))
             return false;
-    } while (entry.key != SUMMARY_VALUE);
+    if (summary->failed)
+        return false;
     value->start = entry.bytes.at;
-    value->tag = tally_cursor_over(NULL, 0);
+    value->tag =
+        take_key(&entry.bytes, VALUE_TAG) ? get_sized(&entry.bytes) : tally_cursor_over(NULL, 0);
     value->form = TALLY_SUMMARY_OTHER;
     value->plugin = TALLY_PLUGIN_NONE;
+    if (take_key(&entry.bytes, VALUE_SIMPLE)) {
+        value->form = TALLY_SUMMARY_SIMPLE;
+        value->number = tally_float(tally_get_f32(&entry.bytes));
+    }
     for (field each = {0}; next_field(&entry.bytes, &each);) {
         if (each.key == VALUE_TAG ||
             (each.key == VALUE_NODE_NAME && !tally_cursor_left(&value->tag))) {

@@ -125,8 +125,8 @@ static tally_status open_current(events_source *self, tally_error *error) {
 }
 
 /* At the end of the last file, `current` passes it. */
-static tally_status next_event(events_source *self, tally_event_message *event,
-                               tally_error *error) {
+static inline __attribute__((always_inline)) tally_status
+next_event(events_source *self, tally_event_message *event, tally_error *error) {
     while (self->current < self->paths.count) {
         event_file *file = &self->files[self->current];
         if (!self->is_open && file->offset < file->size)
@@ -274,7 +274,7 @@ static tally_status take_other(events_source *self, tally_cursor value, bool sup
 }
 
 static tally_status take_value(events_source *self, const tally_summary_value *value,
-                               const uint8_t *end, bool superseded, tally_error *error) {
+                               const tally_cursor *rest, bool superseded, tally_error *error) {
     tally_findings *findings = self->grouping.source.findings;
     /* As in TensorBoard, only a run's first hyperparameters count. */
     if (value->plugin == TALLY_PLUGIN_HPARAMS)
@@ -290,7 +290,7 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
         tag->plugin = value->plugin;
     if (value->form != TALLY_SUMMARY_SIMPLE &&
         (value->form != TALLY_SUMMARY_TENSOR || tag->plugin != TALLY_PLUGIN_SCALARS))
-        return take_other(self, (tally_cursor){value->start, end, false}, superseded, error);
+        return take_other(self, (tally_cursor){value->start, rest->at, false}, superseded, error);
     if (superseded && !findings->gives_superseded) {
         self->superseded++;
         return TALLY_OK;
@@ -301,6 +301,9 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
     }
     if (superseded && tag->series == TALLY_EPOCH_SERIES)
         return TALLY_OK; /* It would go on into the live rows. */
+    if (!tally_cursor_left(rest) &&
+        tally_grouping_join(&self->grouping, tag->series, &value->number))
+        return TALLY_OK;
     return tally_grouping_offer(&self->grouping, tag->series, value->number)
                ? TALLY_OK
                : tally_fail_memory(error);
@@ -308,8 +311,8 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
 
 static tally_status fetch(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
+    tally_event_message event = {0};
     while (!tally_grouping_has_offer(&self->grouping)) {
-        tally_event_message event = {0};
         TALLY_TRY(next_event(self, &event, error));
         if (self->current == self->paths.count)
             break;
@@ -318,8 +321,9 @@ static tally_status fetch(tally_source *source, tally_error *error) {
         self->grouping.offered_time = event.wall_time;
         mind_restart(self, &event);
         bool superseded = self->grouping.offered.superseded = is_superseded(self, event.step);
-        for (tally_summary_value value; tally_decode_value(&event.summary, &value);)
-            TALLY_TRY(take_value(self, &value, event.summary.at, superseded, error));
+        for (tally_summary_value value;
+             tally_cursor_left(&event.summary) && tally_decode_value(&event.summary, &value);)
+            TALLY_TRY(take_value(self, &value, &event.summary, superseded, error));
         self->files[self->current].malformed += event.summary.failed;
     }
     return TALLY_OK;

@@ -92,6 +92,6 @@ size_t tally_scan_plain(tally_text text, tally_numeral *numeral) {
         numeral->grouped = whole;
     }
     double size = tally_scale_decimal(digits, exponent);
-    numeral->value = tally_float(negative ? -size : size);
+    numeral->value = tally_float(copysign(size, -(int)negative));
     return isnan(size) ? 0 : (size_t)(at - text.at);
 }
