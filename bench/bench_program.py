@@ -66,10 +66,10 @@ def event_file(folder: Path) -> Iterator[Figure]:
             event.summary.value.add(tag=f"train/metric_{tag}", simple_value=math.sin(step + tag))
             records.write(event.SerializeToString())
 
-    (ours,) = best_times(lambda: call("show", folder))
-    (theirs,) = best_times(EventAccumulator(str(folder), {"scalars": 0}).Reload, rounds=1)
+    (ours,) = best_times(lambda: call("show", folder), rounds=15)
+    (theirs,) = best_times(lambda: EventAccumulator(str(folder), {"scalars": 0}).Reload(), rounds=3)
     work = "show, an event file of 200,000 points"
-    yield Figure(work, ours, peer="EventAccumulator", theirs=theirs, times_faster=200)
+    yield Figure(work, ours, peer="EventAccumulator", theirs=theirs, times_faster=300)
     theirs = min(data_server_seconds(folder) for _ in range(5))
     yield Figure(work, ours, peer="TensorBoard's Rust loader", theirs=theirs, times_faster=1)
 

@@ -12,6 +12,9 @@
 
 /* ---- Loading ---- */
 
+/* A row writes to more columns than a processor looks ahead in by itself. */
+enum { PREFETCHED_VALUES = 32 };
+
 static bool reserve_row(tally_history *history) {
     size_t count = history->row_count;
     return (!history->superseded ||
@@ -63,7 +66,9 @@ static bool add_point(tally_held_series *series, const tally_point *point, uint3
         if (point->value.kind != series->kind)
             value.as_float = (double)value.as_int;
     }
-    series->values[series->count++] = value;
+    tally_held_value *place = &series->values[series->count++];
+    __builtin_prefetch(place + PREFETCHED_VALUES, 1);
+    *place = value;
     series->last_row = row;
     return true;
 }

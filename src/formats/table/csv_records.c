@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "formats/csv_writer.h"
+#include "formats/json_scanner.h"
 #include "formats/table/csv_fields.h"
 
 typedef struct csv_records {
@@ -17,6 +18,9 @@ typedef struct csv_records {
     size_t named_width; /* Without the unnamed ones at its end. */
     size_t capacity;
     bool in_taken_line; /* The input stands within a last line that was taken unended. */
+
+    tally_json_scanner scanner;
+    tally_cell *spread; /* The cells of a record that has lists, in place of the fields' own. */
 } csv_records;
 
 /* ---- Headers ---- */
@@ -107,20 +111,65 @@ static tally_status rewind_records(tally_records *records, tally_error *error) {
     return adopt_header(self, error);
 }
 
+/* The list such as [1, 2] that the cell may hold, which Keras puts in quotes of its own. Where
+ * commas are decimal marks, [1,2] is no list. */
+static tally_text list_in(const csv_records *self, tally_text text) {
+    if (text.length > 2 && text.at[0] == '"' && text.at[text.length - 1] == '"')
+        text = (tally_text){text.at + 1, text.length - 2};
+    bool is_list = text.at[0] == '[' && text.at[text.length - 1] == ']' &&
+                   memmem(text.at, text.length, ", ", self->base.favours_comma ? 2 : 1);
+    return is_list ? text : (tally_text){0};
+}
+
+/* Adds a cell for each number in the cell's list, or else the cell itself. */
+static bool spread_cell(csv_records *self, const tally_cell *cell) {
+    tally_records *records = &self->base;
+    tally_json_scanner *scanner = &self->scanner;
+    const char *name = records->columns.texts[cell->column];
+    size_t count = records->count;
+    tally_json_start(scanner, list_in(self, cell->text));
+    if (scanner->rest.length &&
+        tally_json_take_cells(scanner, (tally_text){name, strlen(name)}, records) &&
+        !scanner->rest.length && records->count > count + 1)
+        return true;
+    if (scanner->out_of_memory || !TALLY_RESERVE(records->cells, records->capacity, count + 1))
+        return false;
+    records->cells[count] = *cell;
+    records->count = count + 1;
+    return true;
+}
+
+static tally_status spread_lists(csv_records *self, tally_error *error) {
+    tally_records *records = &self->base;
+    size_t count = records->count;
+    records->cells = self->spread;
+    records->count = 0;
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < count; i++)
+        has_memory = spread_cell(self, &self->fields.cells[i]);
+    self->spread = records->cells;
+    return has_memory ? TALLY_OK : tally_fail_memory(error);
+}
+
 /* The record borrows the fields' cells, closed up over the empty ones. */
-static void take_cells(csv_records *self) {
+static tally_status take_cells(csv_records *self, tally_error *error) {
     tally_records *records = &self->base;
     tally_cell *cells = records->cells = self->fields.cells;
     size_t count = 0;
+    bool has_list = false;
     for (size_t field = 0; field < self->fields.filled_end; field++) {
-        if (!cells[field].text.length)
-            continue;
+        if (!cells[field].is_scanned) {
+            if (!cells[field].text.length)
+                continue;
+            has_list = has_list || list_in(self, cells[field].text).length;
+        }
         if (count < field)
             cells[count] = cells[field];
         cells[count++].column = self->columns[field];
     }
     records->count = count;
     records->line = self->fields.start.number + 1;
+    return has_list ? spread_lists(self, error) : TALLY_OK;
 }
 
 /* Sets the record's line, unless the fields are something else. */
@@ -140,7 +189,7 @@ static tally_status consider_fields(csv_records *self, tally_error *error) {
     } else {
         if (fields->count < self->named_width)
             tally_sight(&faults->underfull, line);
-        take_cells(self);
+        return take_cells(self, error);
     }
     return TALLY_OK;
 }
@@ -214,6 +263,8 @@ static void free_records(tally_records *records) {
     csv_records *self = (csv_records *)records;
     tally_csv_fields_free(&self->fields);
     tally_names_free(&records->columns);
+    tally_json_scanner_free(&self->scanner);
+    free(self->spread);
     free(self->columns);
     free(self);
 }
