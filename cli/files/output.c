@@ -53,15 +53,6 @@ bool is_stream(const char *path) {
            (fstat(STDOUT_FILENO, &standard_output) == 0 && same_file(&file, &standard_output));
 }
 
-static bool is_input(const struct stat *file, const char *input) {
-    struct stat other;
-    char *run_log = formatted("%s/" TALLY_RUN_LOG_NAME, input);
-    bool found = (stat(input, &other) == 0 && same_file(file, &other)) ||
-                 (stat(run_log, &other) == 0 && same_file(file, &other));
-    free(run_log);
-    return found;
-}
-
 void check_output(const char *path, bool force, const strings *inputs) {
     struct stat file;
     if (!path || stat(path, &file) != 0 || is_stream(path))
@@ -69,7 +60,7 @@ void check_output(const char *path, bool force, const strings *inputs) {
     if (S_ISDIR(file.st_mode))
         fail("%s is a folder; name a file to write", path);
     for (size_t index = 0; index < inputs->count; index++)
-        if (is_input(&file, inputs->items[index]))
+        if (tally_is_run_file(inputs->items[index], &file))
             fail("%s is what is being read; name another file to write", path);
     if (!force)
         fail(EXISTS, path);

@@ -11,7 +11,7 @@
 #include "formats/events/showing.h"
 #include "formats/events_writer.h"
 #include "formats/json_writer.h"
-#include "history/reader.h"
+#include "history/folder/source.h"
 
 enum { BLOCK_BYTES = 64 << 10 };
 
@@ -201,13 +201,12 @@ static tally_status export_whole(exporter *self, const char *path, tally_error *
 static tally_status export_to_file(exporter *self, const char *path, bool replace,
                                    tally_error *error) {
     self->target = path;
-    struct stat old, input;
+    struct stat old;
     if (stat(path, &old) != 0)
         return export_whole(self, path, error);
     if (!S_ISREG(old.st_mode))
         return export_in_place(self, error);
-    if (stat(self->reader->path, &input) == 0 && input.st_dev == old.st_dev &&
-        input.st_ino == old.st_ino)
+    if (tally_is_read_at(self->reader->path, &old))
         return tally_fail(error, TALLY_INVALID, "%s is what is being read; export to another path",
                           path);
     if (!replace)

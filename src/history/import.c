@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "history/reader.h"
 #include "runlog/lock.h"
+#include "runlog/parts.h"
 #include "runlog/reader.h"
 #include "runlog/writer.h"
 
@@ -71,12 +72,24 @@ static tally_status write_run(importer *self, tally_error *error) {
 
 /* ---- The folder ---- */
 
+/* They carry the id of the run that is there, and an import gets a new one. */
+static tally_status refuse_parts(const char *dir, tally_error *error) {
+    TALLY_SCOPED(tally_names_free) tally_names parts = {0};
+    if (tally_list_parts(dir, &parts, NULL) == TALLY_NO_MEMORY)
+        return tally_fail_memory(error);
+    return parts.count ? tally_fail(error, TALLY_INVALID,
+                                    "%s holds the part \"%s\" of a run; import into another folder",
+                                    dir, parts.texts[0])
+                       : TALLY_OK;
+}
+
 static tally_status prepare(importer *self, const char *dir, bool replace, tally_error *error) {
     self->warnings = tally_warnings_new();
     self->log = tally_path_join(dir, TALLY_RUN_LOG_NAME);
     self->staging = tally_path_join(dir, ".steptally-import-XXXXXX");
     if (!self->warnings || !self->log || !self->staging)
         return tally_fail_memory(error);
+    TALLY_TRY(refuse_parts(dir, error));
     if (access(self->log, F_OK) == 0) {
         if (!replace)
             return tally_fail(error, TALLY_INVALID, "%s exists", self->log);

@@ -1,5 +1,6 @@
 /* The files of a run's folder, and what they say of the whole, which is mostly the main log's. */
 #include "formats/events/frames.h"
+#include "history/folder/source.h"
 #include "history/folder/state.h"
 #include "runlog/parts.h"
 
@@ -29,6 +30,22 @@ static tally_status meet_file(void *context, const tally_listed *entry, tally_er
 tally_status tally_folder_census(const char *folder, tally_census *found, tally_error *error) {
     tally_status status = tally_visit_folder(folder, is_member_name, meet_file, found, NULL);
     return status == TALLY_NO_MEMORY ? tally_fail_memory(error) : TALLY_OK;
+}
+
+static tally_status refuse_file(void *file, const tally_listed *entry, tally_error *error) {
+    (void)error;
+    const struct stat *sought = file;
+    return entry->file.st_dev == sought->st_dev && entry->file.st_ino == sought->st_ino
+               ? TALLY_INVALID
+               : TALLY_OK;
+}
+
+bool tally_is_read_at(const char *path, const struct stat *file) {
+    tally_listed itself = {0};
+    return stat(path, &itself.file) == 0 &&
+           (refuse_file((void *)file, &itself, NULL) == TALLY_INVALID ||
+            tally_visit_folder(path, is_log_name, refuse_file, (void *)file, NULL) ==
+                TALLY_INVALID);
 }
 
 /* A log of an earlier run, or a copy of the main log, may have a part's name. */

@@ -17,4 +17,7 @@ tally_status tally_watch_folder(tally_reader *reader, const char *folder, tally_
 /* Whether it reads a log of the main one's name, alone or with others. */
 bool tally_reads_main_log(const tally_reader *reader);
 
+/* Whether `file` is the one at `path`, or one of the run logs in that folder. */
+bool tally_is_read_at(const char *path, const struct stat *file);
+
 #endif

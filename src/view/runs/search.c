@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "history/folder/source.h"
 #include "history/reader.h"
 
 typedef struct search {
@@ -66,4 +67,8 @@ char *tally_run_folder(const char *path) {
     if (stat(path, &file) != 0 || S_ISDIR(file.st_mode))
         return strdup(path);
     return slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");
+}
+
+bool tally_is_run_file(const char *path, const struct stat *file) {
+    return tally_is_read_at(path, file);
 }

@@ -2,6 +2,8 @@
 #ifndef TALLY_VIEW_RUNS_SEARCH_H
 #define TALLY_VIEW_RUNS_SEARCH_H
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "base/names.h"
 
@@ -18,5 +20,8 @@ tally_status tally_find_runs(const char *root, tally_names *paths, tally_search_
 /* The folder of a run that is named by its folder or by a file in it, as a new string. NULL if
  * memory is short. */
 char *tally_run_folder(const char *path);
+
+/* Whether to write `file` would destroy the run at `path`. */
+bool tally_is_run_file(const char *path, const struct stat *file);
 
 #endif

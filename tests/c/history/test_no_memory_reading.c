@@ -17,6 +17,7 @@ static const char *const paths[] = {
     SEEDS "wandb/older.wandb",      SEEDS "wandb/typed.wandb",
     SEEDS "document/trainer.json",  SEEDS "document/rows.json",
     SEEDS "document/download.json", SEEDS "document/sacred.json",
+    TESTS_DIR "/golden/dvclive/resumed",
 };
 
 static void note_info(tally_reader *reader, outcome *found) {
