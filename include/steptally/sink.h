@@ -24,7 +24,11 @@ typedef struct tally_sink_context {
     const char *run_id;
     double start_time; /* When the run was first opened. */
     double end_time;   /* When it ended. Set for `finish`. */
-    bool live;         /* False under tally_sync, where no job is running. */
+    bool live;         /* False under tally_sync, and where a part delivers. */
+    /* During `write_row`: the name of the part that wrote the row, or NULL for the main run. Each
+     * has steps, epochs and sequence numbers of its own. A sink that is durable and not local is
+     * saved between the rows of two, so after a failure it gets the same rows in the same order. */
+    const char *part;
 } tally_sink_context;
 
 typedef struct tally_sink {

@@ -18,7 +18,8 @@ static void put_scalar_label(tally_buffer *out, const char *name) {
         out->length -= sizeof(float);
 }
 
-void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_row *row) {
+void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_row *row,
+                          bool with_epoch) {
     size_t event = begin_event(out, row->wall_time, row->step);
     size_t summary = begin_message(out, EVENT_SUMMARY);
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
@@ -26,7 +27,7 @@ void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_r
         tally_put_label(out, labels, point, put_scalar_label);
         tally_put_f32(out, value.kind == TALLY_INT ? (float)value.as_int : (float)value.as_float);
     }
-    if (!row->is_aside || row->epoch) { /* A SummaryWriter counts no epochs. */
+    if (with_epoch && (!row->is_aside || row->epoch)) { /* A SummaryWriter counts no epochs. */
         put_scalar_label(out, "epoch");
         tally_put_f32(out, (float)row->epoch);
     }

@@ -9,8 +9,9 @@
 /* The first record of a file. */
 void tally_events_put_version(tally_buffer *out, double wall_time);
 
-/* One event: the row's points, and its epoch under the tag "epoch", each as a float32. */
-void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_row *row);
+/* One event: the row's points, and perhaps its epoch under the tag "epoch", each as a float32. */
+void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_row *row,
+                          bool with_epoch);
 
 /* The config, for the hyperparameter dashboard. Readers heed only a run's first such record. */
 void tally_events_put_config(tally_buffer *out, const tally_setting *settings, size_t count,

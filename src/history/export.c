@@ -120,7 +120,7 @@ static tally_status put_row(exporter *self, const tally_row *row, tally_error *e
     else if (self->format == JSONL)
         tally_json_put_row(&self->out, &self->labels, row);
     else
-        tally_events_put_row(&self->out, &self->labels, row);
+        tally_events_put_row(&self->out, &self->labels, row, true);
     if (self->format == TENSORBOARD)
         tally_events_put_attachments(&self->out, &self->tags, &self->labels, row);
     if (self->csv.columns.count != width)

@@ -7,19 +7,30 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "runlog/format.h"
 
 /* Creating a name is atomic, also on a network file system, whose locks may not work. */
-static tally_status claim(const char *dir, bool *is_ours, tally_error *error) {
-    TALLY_FREED char *log = tally_path_join(dir, TALLY_RUN_LOG_NAME);
-    if (!log)
+static tally_status create(const char *path, bool *is_ours, tally_error *error) {
+    if (!path)
         return tally_fail_memory(error);
-    int fd = tally_open_file(log, O_WRONLY | O_CREAT | O_EXCL);
+    int fd = tally_open_file(path, O_WRONLY | O_CREAT | O_EXCL);
     *is_ours = fd >= 0;
     if (*is_ours)
         close(fd);
     else if (errno != EEXIST)
-        return tally_fail_errno(error, errno, "cannot open \"%s\" for writing", log);
+        return tally_fail_errno(error, errno, "cannot open \"%s\" for writing", path);
     return TALLY_OK;
+}
+
+static tally_status claim(const char *dir, bool *is_ours, tally_error *error) {
+    TALLY_FREED char *log = tally_path_join(dir, TALLY_RUN_LOG_NAME);
+    TALLY_TRY(create(log, is_ours, error));
+    struct stat file;
+    if (*is_ours || stat(log, &file) != 0 || file.st_size != TALLY_HEADER_BYTES)
+        return TALLY_OK;
+    /* A part has come first, and the folder is still free for its run. */
+    TALLY_FREED char *token = tally_path_join(dir, ".claimed");
+    return create(token, is_ours, error);
 }
 
 tally_status tally_choose_folder(const char *dir, bool must_be_new, tally_buffer *path,

@@ -52,8 +52,8 @@ tally_status tally_recorder_open(tally_recorder *recorder, const tally_caller *c
         tally_make_run_id(start->run_id);
     }
     tally_sink_list sinks = sinks_of(options);
-    TALLY_TRY(tally_sinks_open(&sinks, options->dir, recorder->writer, start, caller->warnings,
-                               &recorder->sinks, error));
+    TALLY_TRY(tally_sinks_open(&sinks, options->dir, options->part, recorder->writer, start,
+                               caller->warnings, &recorder->sinks, error));
     if (!options->dir)
         tally_recorder_add_config(recorder, options->config, options->config_count, 0);
     return TALLY_OK;

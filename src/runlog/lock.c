@@ -70,6 +70,15 @@ static int find_holder(int fd, holder *who) {
     return 1;
 }
 
+bool tally_lock_is_held(const char *path) {
+    int fd = tally_open_file(path, O_RDONLY | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    bool is_held = find_holder(fd, &(holder){0}) == 1;
+    close(fd);
+    return is_held;
+}
+
 bool tally_lock_has_writer(int fd) {
     holder who;
     int held = find_holder(fd, &who);

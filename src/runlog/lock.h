@@ -25,6 +25,8 @@ tally_status tally_lock_try(const char *path, tally_lock **lock, tally_error *er
 /* Takes NULL. Not for a forked child. */
 void tally_lock_release(tally_lock *lock);
 
+/* Whether anybody is known to have the lock of that file, which need not exist. */
+bool tally_lock_is_held(const char *path);
 /* For the run log that is open as `fd`; see tally_log_reader_has_writer. */
 bool tally_lock_has_writer(int fd);
 

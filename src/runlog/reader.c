@@ -293,7 +293,8 @@ bool tally_log_reader_is_current(tally_log_reader *reader) {
     if (reader->replay.end &&
         tally_read_at(reader->scanner.fd, header, sizeof header, 0) == sizeof header &&
         tally_get_header(header, sizeof header, &identity) &&
-        strcmp(identity.run_id, tally_log_reader_run_id(reader)) != 0)
+        (strcmp(identity.run_id, tally_log_reader_run_id(reader)) != 0 ||
+         identity.start_time != tally_log_reader_start_time(reader)))
         return false;
     reader->file = now;
     return true;
@@ -320,6 +321,11 @@ tally_status tally_log_reader_wake(tally_log_reader *reader, tally_error *error)
 tally_status tally_log_reader_confine(const tally_log_reader *reader, const char *root,
                                       tally_error *error) {
     return tally_check_within(reader->scanner.fd, reader->path, root, error);
+}
+
+uint64_t tally_log_reader_file_size(const tally_log_reader *reader) {
+    struct stat file;
+    return fstat(reader->scanner.fd, &file) == 0 ? (uint64_t)file.st_size : UINT64_MAX;
 }
 
 uint64_t tally_log_reader_size(const tally_log_reader *reader) { return reader->replay.end; }

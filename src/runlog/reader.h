@@ -72,6 +72,9 @@ uint64_t tally_log_reader_position(const tally_log_reader *reader);
  * end, as when a power cut has taken the file's tail. */
 bool tally_log_reader_seek(tally_log_reader *reader, uint64_t position);
 
+/* The file's size at this moment, or UINT64_MAX if that is not known. */
+uint64_t tally_log_reader_file_size(const tally_log_reader *reader);
+
 /* Adds TALLY_READ_FOLLOW to its flags. */
 void tally_log_reader_follow(tally_log_reader *reader);
 /* Whether its path still leads to the log that it has read. */

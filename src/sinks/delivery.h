@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "sinks/follower.h"
-#include "sinks/position.h"
+#include "sinks/part_logs.h"
 #include "sinks/queue.h"
 
 typedef struct tally_delivery {
@@ -27,32 +27,47 @@ typedef struct tally_delivery {
     int failures;        /* Since the last delivery that went through. Counted by the follower. */
     double save_seconds; /* How long the last `save` took. */
 
-    tally_log_reader *reader;
-    uint64_t log_inode;    /* When the reader opened. */
-    atomic_bool displaced; /* The folder is another run's by now. */
+    tally_followed_log main; /* For a sink that is not durable, the log of this process. */
+    tally_part_logs parts;
+    tally_followed_log *log; /* The one that is being read. */
+    uint64_t log_inode;      /* When the main log's reader opened. */
+    atomic_bool displaced;   /* The folder is another run's by now. */
     tally_entry entry;
     bool entry_waits; /* The entry is a row that the sink has not taken yet. */
     bool entry_was_offered;
     tally_attachments fetched; /* Those of the entry that the sink takes. */
     unsigned refused_kinds;    /* The user has been told that the sink cannot take these. */
     bool started;
-    bool unsaved;    /* The sink has been given something since `save`. */
-    bool config_due; /* The config may differ from the one with `config_checksum`. */
+    bool unsaved;       /* The sink has been given something since `save`. */
+    bool has_part_rows; /* Those of a part are among that. */
+    bool config_due;    /* The config may differ from the one with `config_checksum`. */
     uint32_t config_checksum;
     bool warned_of_damage;
     int64_t announced_cut; /* The newest that the writer had told of when the reader opened. */
-    int64_t furthest;      /* The highest sequence number that the sink has ever taken. */
+    int64_t furthest;      /* The highest sequence number of the main log that it has ever taken. */
 
-    bool loaded; /* `saved` and `note` have been read from the folder. */
-    tally_position saved;
-    char *note;
-    bool disowned; /* The sink has started over since those two were saved. */
-    tally_position given;
+    bool loaded; /* `saved` has been read from the folder. */
+    tally_saved_position saved;
+    bool disowned;   /* The sink has started over since that was saved. */
+    bool is_waiting; /* The last delivery did not fail, but found the sink in another's hands. */
+
+    /* Where a part stands in for the main run. */
+    _Atomic(tally_lock *) sink_lock; /* NULL while it does not. */
+    tally_outcome main_outcome;
+    double main_end_time;
+    uint64_t bytes_given; /* Of its log, by another process. */
 } tally_delivery;
 
 static inline void tally_delivery_mark_progress(tally_delivery *delivery) {
     atomic_store_explicit(&delivery->progress_time, tally_steady_time(), memory_order_relaxed);
 }
+
+static inline tally_position_key tally_delivery_key(const tally_delivery *delivery) {
+    return (tally_position_key){delivery->run.dir, delivery->run.run_id, delivery->sink.name};
+}
+
+/* Sets `is_waiting`, and gives the status that goes with it. */
+tally_status tally_delivery_wait(tally_delivery *delivery, tally_error *error);
 
 /* Reads a durable sink's position, or saves its first, so that the folder knows of the sink. */
 tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error);

@@ -5,13 +5,14 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "sinks/delivery.h"
+#include "sinks/stand_in.h"
 
 /* In seconds. The writer wakes nobody, which would cost a commit a system call, so followers look
  * for rows at intervals. The first look waits for the rewind that so often follows an opening. */
 #define FIRST_LOOK 0.1
 #define TRANSIENT_INTERVAL 0.2
 #define DURABLE_INTERVAL 1.0
+#define WAITING_INTERVAL 0.05
 #define FIRST_BACK_OFF 0.05
 #define LONGEST_DELAY 30.0
 #define LONGEST_BACK_OFF_AT_CLOSE 2.0
@@ -48,7 +49,10 @@ struct tally_follower {
 
 static void release_sink(tally_delivery *delivery) {
     tally_release_sink(&delivery->sink);
-    tally_log_reader_free(delivery->reader);
+    tally_stand_down(delivery);
+    tally_log_reader_free(delivery->main.reader);
+    free(delivery->main.series.items);
+    tally_part_logs_free(&delivery->parts);
     tally_attachments_free(&delivery->fetched);
 }
 
@@ -59,7 +63,7 @@ static void drop_reference(tally_follower *follower) {
     tally_queue_free(delivery->queue);
     tally_feed_release(delivery->run.feed);
     tally_warnings_release(delivery->run.warnings);
-    free(delivery->note);
+    tally_saved_position_free(&delivery->saved);
     pthread_cond_destroy(&follower->changed);
     pthread_mutex_destroy(&follower->lock);
     free(follower);
@@ -128,6 +132,10 @@ static bool note_failure(tally_follower *follower, const tally_error *error, int
     return !is_last_try;
 }
 
+static bool stands_in(const tally_delivery *delivery) {
+    return delivery->run.part && delivery->sink.durable;
+}
+
 /* With the lock, which it lets go of while it works. */
 static void follow(tally_follower *follower) {
     tally_delivery *delivery = &follower->delivery;
@@ -135,18 +143,26 @@ static void follow(tally_follower *follower) {
     int tries_at_close = 0;
     for (delay next = {FIRST_LOOK, false}; rest(follower, next);) {
         uint64_t asked = follower->asked;
-        bool finishing = follower->finishing;
+        bool finishing = follower->finishing, is_asked = finishing || asked != follower->answered;
         tally_outcome outcome = follower->outcome;
         delivery->context.end_time = follower->end_time;
         delivery->retry_after = 0;
+        delivery->is_waiting = false;
         tally_error error = {TALLY_IO, "it gave no reason"};
 
         pthread_mutex_unlock(&follower->lock);
-        tally_status status = tally_deliver(delivery, finishing ? &outcome : NULL, &error);
+        tally_status status = stands_in(delivery)
+                                  ? tally_stand_in(delivery, is_asked, finishing, &error)
+                                  : tally_deliver(delivery, finishing ? &outcome : NULL, &error);
         pthread_mutex_lock(&follower->lock);
 
-        follower->answered = asked;
         follower->failing = status != TALLY_OK;
+        if (delivery->is_waiting) {
+            follower->last_error = error;
+            next = (delay){WAITING_INTERVAL, true};
+            continue;
+        }
+        follower->answered = asked;
         follower->finished = finishing && status == TALLY_OK;
         tries_at_close += finishing;
         pthread_cond_broadcast(&follower->changed);
@@ -169,7 +185,8 @@ static void follow(tally_follower *follower) {
 static void *run_thread(void *argument) {
     tally_follower *follower = argument;
     /* A failure comes up again at the first delivery. */
-    tally_delivery_load(&follower->delivery, NULL);
+    if (!stands_in(&follower->delivery))
+        tally_delivery_load(&follower->delivery, NULL);
     pthread_mutex_lock(&follower->lock);
     follow(follower);
     pthread_mutex_unlock(&follower->lock);
@@ -193,9 +210,9 @@ static const char *keep_text(char **space, const char *text) {
 }
 
 static tally_follower *allocate(const tally_sink *sink, const tally_followed *run) {
-    size_t text_bytes =
-        strlen(sink->name) + strlen(run->run_id) + (run->dir ? strlen(run->dir) : 0);
-    tally_follower *follower = calloc(1, sizeof *follower + text_bytes + 3);
+    size_t text_bytes = strlen(sink->name) + strlen(run->run_id) +
+                        (run->dir ? strlen(run->dir) : 0) + (run->part ? strlen(run->part) : 0);
+    tally_follower *follower = calloc(1, sizeof *follower + text_bytes + 4);
     if (!follower)
         return NULL;
     tally_delivery *delivery = &follower->delivery;
@@ -205,6 +222,7 @@ static tally_follower *allocate(const tally_sink *sink, const tally_followed *ru
     delivery->run = *run;
     delivery->run.run_id = keep_text(&space, run->run_id);
     delivery->run.dir = run->dir ? keep_text(&space, run->dir) : NULL;
+    delivery->run.part = run->part ? keep_text(&space, run->part) : NULL;
     if (run->feed)
         tally_feed_retain(run->feed);
     tally_warnings_retain(run->warnings);
@@ -212,8 +230,9 @@ static tally_follower *allocate(const tally_sink *sink, const tally_followed *ru
                                              .dir = delivery->run.dir,
                                              .run_id = delivery->run.run_id,
                                              .start_time = run->start_time,
-                                             .live = run->live};
-    delivery->saved = delivery->given = TALLY_FIRST_POSITION;
+                                             .live = run->live && !stands_in(delivery)};
+    delivery->saved.main = delivery->main.given = TALLY_FIRST_POSITION;
+    delivery->log = &delivery->main;
     delivery->furthest = -1;
 
     atomic_init(&follower->references, 1);
@@ -360,6 +379,7 @@ static void end_thread(tally_follower *follower) {
         pthread_join(follower->thread, NULL);
     else
         pthread_detach(follower->thread);
+    tally_stand_down(&follower->delivery); /* For a thread that hangs. */
 }
 
 void tally_follower_free(tally_follower *follower) {

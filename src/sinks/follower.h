@@ -14,7 +14,9 @@ typedef struct tally_followed {
     const char *run_id;
     double start_time;
     bool live;
-    tally_feed *feed;        /* NULL unless this process writes the run log. */
+    const char *part; /* The one that this process writes, or NULL. */
+    double part_start_time;
+    tally_feed *feed;        /* NULL unless this process writes a log. */
     uint64_t opening_offset; /* Where this process's rows start in it. */
     tally_warnings *warnings;
 } tally_followed;

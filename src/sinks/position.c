@@ -9,13 +9,14 @@
 
 #include "base/crc32c.h"
 #include "base/file.h"
-#include "formats/input.h"
 
 #define MAGIC "steptally position 1\n"
 #define SUFFIX ".position"
+#define LOCK_SUFFIX ".lock"
 
 enum {
-    FILE_LIMIT = TALLY_MAX_NOTE_BYTES + 2 * TALLY_MAX_SINK_NAME_BYTES,
+    PARTS_BYTES = 1 << 20,
+    FILE_LIMIT = TALLY_MAX_NOTE_BYTES + 2 * TALLY_MAX_SINK_NAME_BYTES + PARTS_BYTES,
     STEM_BYTES = 16,
     SECTOR_BYTES = 512
 };
@@ -25,16 +26,39 @@ typedef struct record {
     tally_cursor sink;
     bool has_note;
     tally_cursor note;
+    tally_cursor parts;
 } record;
 
+void tally_put_position(tally_buffer *out, const tally_position *position) {
+    tally_put_signed(out, position->sequence);
+    tally_put_varint(out, position->offset);
+    tally_put_signed(out, position->last_cut);
+    tally_put_varint(out, position->finished_at);
+}
+
+tally_position tally_get_position(tally_cursor *in) {
+    tally_position position;
+    position.sequence = tally_get_signed(in);
+    position.offset = tally_get_varint(in);
+    position.last_cut = tally_get_signed(in);
+    position.finished_at = tally_get_varint(in);
+    return position;
+}
+
+void tally_saved_position_free(tally_saved_position *saved) {
+    free(saved->note);
+    tally_buffer_free(&saved->parts);
+    *saved = (tally_saved_position){.main = TALLY_FIRST_POSITION};
+}
+
 /* The name's first letters, for people, and its checksum. The caller frees it. */
-static char *path_of(tally_position_key key) {
+static char *path_of(tally_position_key key, const char *suffix) {
     int stem = 0;
     while (stem < STEM_BYTES && key.sink[stem] > 0 && isalnum((unsigned char)key.sink[stem]))
         stem++;
     char name[64];
-    snprintf(name, sizeof name, TALLY_SINKS_FOLDER "/%.*s-%08x" SUFFIX, stem, key.sink,
-             tally_crc32c(0, key.sink, strlen(key.sink)));
+    snprintf(name, sizeof name, TALLY_SINKS_FOLDER "/%.*s-%08x%s", stem, key.sink,
+             tally_crc32c(0, key.sink, strlen(key.sink)), suffix);
     return tally_path_join(key.dir, name);
 }
 
@@ -51,46 +75,42 @@ static bool decode(const tally_buffer *file, const char *run_id, record *saved) 
     if (!tally_cursor_is(tally_get_sized(&in), run_id))
         return false;
     saved->sink = tally_get_sized(&in);
-    saved->position.sequence = tally_get_signed(&in);
-    saved->position.offset = tally_get_varint(&in);
-    saved->position.last_cut = tally_get_signed(&in);
-    saved->position.finished_at = tally_get_varint(&in);
+    saved->position = tally_get_position(&in);
     saved->has_note = tally_get_u8(&in);
     saved->note = tally_get_sized(&in);
+    saved->parts = in;
     return !in.failed && !memchr(saved->sink.at, 0, tally_cursor_left(&saved->sink));
 }
 
-tally_status tally_position_load(tally_position_key key, tally_position *position, char **note,
-                                 bool *found, tally_error *error) {
-    TALLY_FREED char *path = path_of(key);
+tally_status tally_position_load(tally_position_key key, tally_saved_position *saved, bool *found,
+                                 tally_error *error) {
+    TALLY_FREED char *path = path_of(key, SUFFIX);
     TALLY_SCOPED(tally_buffer_free) tally_buffer file = {0};
-    *position = TALLY_FIRST_POSITION;
-    *note = NULL;
+    tally_saved_position_free(saved);
     TALLY_TRY(path ? tally_read_file(path, FILE_LIMIT, &file, found, error)
                    : tally_fail_memory(error));
-    record saved;
-    *found = decode(&file, key.run_id, &saved) && tally_cursor_is(saved.sink, key.sink);
+    record read;
+    *found = decode(&file, key.run_id, &read) && tally_cursor_is(read.sink, key.sink);
     if (!*found)
         return TALLY_OK;
-    *position = saved.position;
-    if (saved.has_note)
-        *note = strndup((const char *)saved.note.at, tally_cursor_left(&saved.note));
-    return saved.has_note && !*note ? tally_fail_memory(error) : TALLY_OK;
+    saved->main = read.position;
+    if (read.has_note)
+        saved->note = strndup((const char *)read.note.at, tally_cursor_left(&read.note));
+    tally_put_bytes(&saved->parts, read.parts.at, tally_cursor_left(&read.parts));
+    return (read.has_note && !saved->note) || saved->parts.failed ? tally_fail_memory(error)
+                                                                  : TALLY_OK;
 }
 
-static void encode(tally_buffer *out, tally_position_key key, const tally_position *position,
-                   const char *note) {
+static void encode(tally_buffer *out, tally_position_key key, const tally_saved_position *saved) {
     tally_put_text(out, MAGIC);
     tally_put_u64(out, 0);
     size_t head = out->length;
     tally_put_sized(out, key.run_id, strlen(key.run_id));
     tally_put_sized(out, key.sink, strlen(key.sink));
-    tally_put_signed(out, position->sequence);
-    tally_put_varint(out, position->offset);
-    tally_put_signed(out, position->last_cut);
-    tally_put_varint(out, position->finished_at);
-    tally_put_u8(out, note != NULL);
-    tally_put_sized(out, note, note ? strlen(note) : 0);
+    tally_put_position(out, &saved->main);
+    tally_put_u8(out, saved->note != NULL);
+    tally_put_sized(out, saved->note, saved->note ? strlen(saved->note) : 0);
+    tally_put_bytes(out, saved->parts.data, saved->parts.length);
     if (!out->failed) {
         size_t length = out->length - head;
         uint32_t fields[] = {(uint32_t)length, tally_crc32c(0, out->data + head, length)};
@@ -108,27 +128,49 @@ static bool overwrite(const char *path, const tally_buffer *file) {
     return close(fd) == 0 && written;
 }
 
-tally_status tally_position_save(tally_position_key key, const tally_position *position,
-                                 const char *note, bool durable, tally_error *error) {
-    if (note && strlen(note) > TALLY_MAX_NOTE_BYTES)
+static tally_status make_folder(tally_position_key key, tally_error *error) {
+    TALLY_FREED char *folder = tally_path_join(key.dir, TALLY_SINKS_FOLDER);
+    return folder ? tally_make_folders(folder, error) : tally_fail_memory(error);
+}
+
+tally_status tally_position_save(tally_position_key key, const tally_saved_position *saved,
+                                 bool durable, tally_error *error) {
+    if (saved->note && strlen(saved->note) > TALLY_MAX_NOTE_BYTES)
         return tally_fail(error, TALLY_INVALID, "its note is longer than %d bytes",
                           TALLY_MAX_NOTE_BYTES);
     TALLY_SCOPED(tally_buffer_free) tally_buffer file = {0};
-    encode(&file, key, position, note);
-    TALLY_FREED char *path = path_of(key);
+    encode(&file, key, saved);
+    TALLY_FREED char *path = path_of(key, SUFFIX);
     if (!path || file.failed)
         return tally_fail_memory(error);
     if (!durable && overwrite(path, &file))
         return TALLY_OK;
-    TALLY_FREED char *folder = tally_path_join(key.dir, TALLY_SINKS_FOLDER);
-    TALLY_TRY(folder ? tally_make_folders(folder, error) : tally_fail_memory(error));
+    TALLY_TRY(make_folder(key, error));
     tally_status status = tally_replace_file(path, file.data, file.length, durable, error);
     /* A full disk has no room for a second file. */
     return status == TALLY_IO && durable && overwrite(path, &file) ? TALLY_OK : status;
 }
 
+tally_status tally_position_lock(tally_position_key key, tally_lock **lock, tally_error *error) {
+    TALLY_TRY(make_folder(key, error));
+    TALLY_FREED char *path = path_of(key, LOCK_SUFFIX);
+    return path ? tally_lock_try(path, lock, error) : tally_fail_memory(error);
+}
+
+tally_status tally_position_check_free(tally_position_key key, tally_error *error) {
+    TALLY_FREED char *path = path_of(key, LOCK_SUFFIX);
+    if (!path)
+        return tally_fail_memory(error);
+    if (!tally_lock_is_held(path))
+        return TALLY_OK;
+    return tally_fail(error, TALLY_BUSY,
+                      "a part of the run in \"%s\" is delivering to that sink; wait for it to end",
+                      key.dir);
+}
+
 tally_status tally_position_remove(tally_position_key key, tally_error *error) {
-    TALLY_FREED char *path = path_of(key);
+    TALLY_TRY(tally_position_check_free(key, error));
+    TALLY_FREED char *path = path_of(key, SUFFIX);
     if (!path)
         return tally_fail_memory(error);
     if (unlink(path) == 0)

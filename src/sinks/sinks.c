@@ -125,10 +125,22 @@ static tally_status add_all(tally_sinks *sinks, const tally_sink_list *list,
     return TALLY_OK;
 }
 
+static tally_status keep_for_part(tally_sinks *sinks, const tally_followed *run,
+                                  tally_error *error) {
+    sinks->make = tally_sink_named;
+    sinks->run = *run;
+    sinks->run.dir = strdup(run->dir);
+    sinks->run.run_id = strdup(run->run_id);
+    sinks->run.part = strdup(run->part);
+    return sinks->run.dir && sinks->run.run_id && sinks->run.part ? TALLY_OK
+                                                                  : tally_fail_memory(error);
+}
+
 tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followed *run,
                                 tally_sinks **made, tally_error *error) {
     size_t count = list->name_count + list->custom_count, taken = 0;
-    tally_sinks *sinks = calloc(1, sizeof *sinks + count * sizeof(tally_follower *));
+    size_t room = run->part ? TALLY_MAX_SINKS : count;
+    tally_sinks *sinks = calloc(1, sizeof *sinks + room * sizeof(tally_follower *));
     /* The job may change its working directory later. */
     TALLY_FREED char *dir = run->dir && sinks ? realpath(run->dir, NULL) : NULL;
     tally_followed resolved = *run;
@@ -140,6 +152,8 @@ tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followe
         status = tally_fail_errno(error, errno, "cannot find the folder \"%s\"", run->dir);
     else
         status = add_all(sinks, list, &resolved, &taken, error);
+    if (status == TALLY_OK && run->part)
+        status = keep_for_part(sinks, &resolved, error);
     if (status == TALLY_OK) {
         sinks->warnings = run->warnings;
         *made = sinks;
@@ -150,17 +164,34 @@ tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followe
     return status;
 }
 
-tally_status tally_sinks_open(const tally_sink_list *list, const char *dir, tally_writer *writer,
-                              const tally_writer_start *start, tally_warnings *warnings,
-                              tally_sinks **sinks, tally_error *error) {
+static tally_status read_start_time(const char *dir, double *time, tally_error *error) {
+    tally_log_reader *reader;
+    TALLY_TRY(tally_log_reader_open(dir, 0, &reader, error));
+    *time = tally_log_reader_start_time(reader);
+    tally_log_reader_free(reader);
+    return TALLY_OK;
+}
+
+tally_status tally_sinks_open(const tally_sink_list *list, const char *dir, const char *part,
+                              tally_writer *writer, const tally_writer_start *start,
+                              tally_warnings *warnings, tally_sinks **sinks, tally_error *error) {
     tally_followed run = {.dir = dir,
                           .run_id = start->run_id,
                           .start_time = start->start_time,
                           .live = true,
+                          .part = part,
+                          .part_start_time = start->start_time,
                           .feed = writer ? tally_writer_feed(writer) : NULL,
                           .opening_offset = start->position,
                           .warnings = warnings};
-    return tally_sinks_follow(list, &run, sinks, error);
+    tally_status status = part ? read_start_time(dir, &run.start_time, error) : TALLY_OK;
+    if (status != TALLY_OK) {
+        tally_sinks_decline(list);
+        return status;
+    }
+    TALLY_TRY(tally_sinks_follow(list, &run, sinks, error));
+    tally_sinks_follow_saved(*sinks, false);
+    return TALLY_OK;
 }
 
 void tally_sinks_offer_row(tally_sinks *sinks, const tally_row *row) {
@@ -181,20 +212,27 @@ static void wait_for_all(tally_sinks *sinks) {
 }
 
 void tally_sinks_flush(tally_sinks *sinks) {
+    tally_sinks_follow_saved(sinks, false);
     for (size_t index = 0; index < sinks->count; index++)
         tally_follower_ask_flush(sinks->followers[index]);
     wait_for_all(sinks);
 }
 
 void tally_sinks_free(tally_sinks *sinks) {
-    for (size_t index = 0; sinks && index < sinks->count; index++)
+    if (!sinks)
+        return;
+    for (size_t index = 0; index < sinks->count; index++)
         tally_follower_free(sinks->followers[index]);
+    free((char *)sinks->run.dir);
+    free((char *)sinks->run.run_id);
+    free((char *)sinks->run.part);
     free(sinks);
 }
 
 void tally_sinks_close(tally_sinks *sinks, tally_outcome outcome) {
     if (!sinks)
         return;
+    tally_sinks_follow_saved(sinks, true);
     double now = tally_wall_time();
     for (size_t index = 0; index < sinks->count; index++)
         tally_follower_ask_finish(sinks->followers[index], outcome, now);

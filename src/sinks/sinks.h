@@ -21,10 +21,14 @@ tally_status tally_sinks_check(const tally_sink_list *list, const char *dir, tal
 void tally_sinks_decline(const tally_sink_list *list);
 
 /* Takes over the custom sinks, also on failure. `writer` and `dir` are NULL for a run with no
- * folder. The writer's opening config has been appended. */
-tally_status tally_sinks_open(const tally_sink_list *list, const char *dir, tally_writer *writer,
-                              const tally_writer_start *start, tally_warnings *warnings,
-                              tally_sinks **sinks, tally_error *error);
+ * folder. The writer's opening config has been appended. `part` is NULL for the main run. */
+tally_status tally_sinks_open(const tally_sink_list *list, const char *dir, const char *part,
+                              tally_writer *writer, const tally_writer_start *start,
+                              tally_warnings *warnings, tally_sinks **sinks, tally_error *error);
+
+/* In a part: adds the sinks that have a position in the run. A flush and the close do so again,
+ * since the main run may have started later. */
+void tally_sinks_follow_saved(tally_sinks *sinks, bool is_closing);
 
 /* With no run log to follow, rows and settings are handed over in memory. Neither waits. */
 void tally_sinks_offer_row(tally_sinks *sinks, const tally_row *row);
@@ -41,6 +45,9 @@ enum { TALLY_MAX_SINKS = 256 };
 
 struct tally_sinks {
     tally_warnings *warnings; /* Borrowed. */
+    /* For the sinks that a part adds later. The run's texts are its own; in others it is zeros. */
+    tally_followed run;
+    tally_status (*make)(const char *name, tally_sink *sink, tally_error *error);
     size_t count;
     tally_follower *followers[];
 };

@@ -5,32 +5,54 @@
 #include "base/structs.h"
 #include "runlog/lock.h"
 #include "sinks/catalog.h"
-#include "sinks/position.h"
+#include "sinks/part_logs.h"
 #include "sinks/sinks.h"
 
 #define PROGRESS_INTERVAL 0.2
 
+/* From where the reader is, to where the log ended when it opened. */
+static tally_status count_behind(tally_log_reader *reader, const tally_position *position,
+                                 tally_sink_state *state, tally_error *error) {
+    tally_entry entry;
+    for (uint64_t end = tally_log_reader_size(reader); tally_log_reader_position(reader) < end;) {
+        TALLY_TRY(tally_log_reader_next(reader, &entry, error));
+        if (entry.kind == TALLY_ENTRY_NONE)
+            break;
+        state->rows_behind += entry.kind == TALLY_ENTRY_ROW && !entry.superseded &&
+                              entry.row.sequence > position->sequence;
+    }
+    return TALLY_OK;
+}
+
+static tally_status add_parts(tally_position_key key, tally_cursor saved, tally_sink_state *state,
+                              tally_error *error) {
+    TALLY_SCOPED(tally_part_logs_free) tally_part_logs parts = {0};
+    TALLY_TRY(tally_part_logs_open(&parts, key.dir, key.run_id, error));
+    TALLY_TRY(tally_part_logs_seek(&parts, saved, &state->superseded, error));
+    for (size_t index = 0; index < parts.count; index++) {
+        const tally_followed_log *log = &parts.items[index];
+        TALLY_TRY(tally_log_reader_wake(log->reader, error));
+        TALLY_TRY(count_behind(log->reader, &log->given, state, error));
+        tally_log_reader_rest(log->reader);
+    }
+    state->finished &= !state->rows_behind && !state->superseded;
+    return TALLY_OK;
+}
+
 static tally_status find_state(const char *dir, const char *name, tally_log_reader *reader,
                                tally_sink_state *state, tally_error *error) {
-    tally_position position;
-    char *note;
+    TALLY_SCOPED(tally_saved_position_free) tally_saved_position saved = {0};
     bool found;
     tally_position_key key = {dir, tally_log_reader_run_id(reader), name};
-    TALLY_TRY(tally_position_load(key, &position, &note, &found, error));
-    free(note);
+    TALLY_TRY(tally_position_load(key, &saved, &found, error));
     *state = (tally_sink_state){.size = sizeof *state, .name = name};
-    state->finished = position.finished_at == tally_log_reader_size(reader);
+    state->finished = saved.main.finished_at == tally_log_reader_size(reader);
     /* The sink of a live run may have got past where the log ended when the reader opened. */
-    if (position.offset >= tally_log_reader_size(reader) && tally_log_reader_has_writer(reader))
-        return TALLY_OK;
-    TALLY_TRY(tally_position_seek(&position, reader, &state->superseded, error));
-    tally_entry entry;
-    do {
-        TALLY_TRY(tally_log_reader_next(reader, &entry, error));
-        state->rows_behind += entry.kind == TALLY_ENTRY_ROW && !entry.superseded &&
-                              entry.row.sequence > position.sequence;
-    } while (entry.kind != TALLY_ENTRY_NONE);
-    return TALLY_OK;
+    if (saved.main.offset < tally_log_reader_size(reader) || !tally_log_reader_has_writer(reader)) {
+        TALLY_TRY(tally_position_seek(&saved.main, reader, &state->superseded, error));
+        TALLY_TRY(count_behind(reader, &saved.main, state, error));
+    }
+    return add_parts(key, tally_cursor_of(&saved.parts), state, error);
 }
 
 tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *context,

@@ -5,11 +5,12 @@
 #include "base/crc32c.h"
 #include "base/file.h"
 #include "formats/csv_writer.h"
-#include "sinks/position.h"
+#include "sinks/part_logs.h"
 
 static void load_position(const uint8_t *data, size_t size) {
     tally_position_key key = {fuzz_dir(), "run", "csv"};
-    require(tally_position_save(key, &TALLY_FIRST_POSITION, NULL, false, NULL) == TALLY_OK);
+    tally_saved_position saved = {.main = TALLY_FIRST_POSITION};
+    require(tally_position_save(key, &saved, false, NULL) == TALLY_OK);
     tally_buffer file = {0};
     tally_put_text(&file, "steptally position 1\n");
     tally_put_u32(&file, (uint32_t)size);
@@ -20,16 +21,15 @@ static void load_position(const uint8_t *data, size_t size) {
     fuzz_file(name, file.data, file.length);
     tally_buffer_free(&file);
 
-    tally_position position;
-    char *note;
     bool found;
     tally_names sinks = {0};
-    require(tally_position_load(key, &position, &note, &found, NULL) == TALLY_OK);
+    require(tally_position_load(key, &saved, &found, NULL) == TALLY_OK);
     require(tally_position_list(key.dir, key.run_id, &sinks, NULL) == TALLY_OK);
     require(found == (tally_names_find(&sinks, "csv", 3) != TALLY_NO_NAME));
-    require(found || (!note && position.sequence == -1));
+    require(found || (!saved.note && saved.main.sequence == -1));
+    tally_part_bytes_given(tally_cursor_of(&saved.parts), "eval", 0);
     tally_names_free(&sinks);
-    free(note);
+    tally_saved_position_free(&saved);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

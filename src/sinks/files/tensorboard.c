@@ -152,7 +152,9 @@ static tally_status write_config(void *self, const tally_setting *settings, size
 
 static tally_status write_row(void *self, const tally_row *row, tally_error *error) {
     tensorboard_sink *sink = self;
-    tally_events_put_row(&sink->output.pending, &sink->output.labels, row);
+    /* A part's epoch at an earlier step would make the data server drop the run's later ones. */
+    tally_events_put_row(&sink->output.pending, &sink->output.labels, row,
+                         !sink->output.context->part);
     tally_events_put_attachments(&sink->output.pending, &sink->tags, &sink->output.labels, row);
     if (sink->tags.has_clash)
         tally_sink_start_over(sink->output.context);

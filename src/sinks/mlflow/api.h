@@ -14,7 +14,7 @@
 enum {
     TALLY_MLFLOW_ID_SIZE = 257,
     /* The sink's note has the MLflow run's id and three numbers. */
-    TALLY_MLFLOW_NOTE_SIZE = TALLY_MLFLOW_ID_SIZE + 3 * sizeof " -9223372036854775808"
+    TALLY_MLFLOW_NOTE_SIZE = TALLY_MLFLOW_ID_SIZE + 6 * sizeof " -9223372036854775808"
 };
 
 typedef enum tally_mlflow_ability {

@@ -79,7 +79,9 @@ static void put_place(sender *self, const tally_attachment *item, const char *ex
         put_path(out, is_legal ? item->name : spelled);
         tally_put_u8(out, '/');
     }
-    tally_put_format(out, "step-%09" PRId64 "-row-%" PRId64, self->row->step, self->row->sequence);
+    const char *part = self->api->context->part;
+    tally_put_format(out, "step-%09" PRId64 "%s%s-row-%" PRId64, self->row->step, part ? "-" : "",
+                     part ? part : "", self->row->sequence);
     if (is_named)
         tally_put_format(out, "-%03td", item - self->row->attachments);
     tally_put_format(out, ".%s", extension);
@@ -139,9 +141,10 @@ static tally_status send_media(sender *self, const tally_attachment *item, tally
 tally_status tally_mlflow_send_attachments(tally_mlflow_artifacts *artifacts, tally_mlflow_api *api,
                                            const tally_row *row, tally_error *error) {
     sender self = {artifacts, api, row, 0};
-    if (artifacts->sequence != row->sequence)
+    if (artifacts->sequence != row->sequence || artifacts->wall_time != row->wall_time)
         artifacts->settled = 0;
     artifacts->sequence = row->sequence;
+    artifacts->wall_time = row->wall_time;
     /* A model has hundreds of histograms to a row, so they share a file and a request. */
     TALLY_SCOPED(tally_buffer_free) tally_buffer histograms = {0};
     const tally_attachment *last_histogram = NULL;

@@ -12,6 +12,7 @@ typedef struct tally_mlflow_artifacts {
     tally_buffer
         root; /* The run's folder, as part of a URL. Empty if the server does not serve it. */
     int64_t sequence; /* Of the last row that had attachments, */
+    double wall_time; /* which tells it from another part's, */
     size_t settled;   /* and how many of its files are sent or left out. */
     int failures;     /* Of uploads, since one succeeded. */
     unsigned told_kinds;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/number.h"
 #include "base/structs.h"
@@ -16,14 +17,15 @@ enum { BATCH_BYTES = 990000 };
 
 typedef struct mlflow_sink {
     tally_mlflow_api api;
-    tally_mlflow_timeline last;
+    tally_mlflow_timeline last, last_of_parts;
     bool warned_of_config;
     bool is_leaving; /* Until the next start, nothing more is sent. */
     char note[TALLY_MLFLOW_NOTE_SIZE];
 
     tally_mlflow_artifacts artifacts;
     tally_mlflow_keys keys;
-    bool in_doubt; /* The server may have the next points already. */
+    bool in_doubt;       /* The server may have the next points already. */
+    tally_names doubted; /* The logs whose points have been in doubt since the start. */
     tally_mlflow_stored stored;
     size_t max_bytes; /* Of a request. It shrinks if a gateway takes less than MLflow would. */
     size_t count;
@@ -97,7 +99,8 @@ static size_t build_request(mlflow_sink *sink) {
         tally_put_u8(out, '}');
     } while (++count < sink->count && out->length < sink->max_bytes);
     tally_put_u8(out, ']');
-    tally_mlflow_add_mark(&sink->api, &sink->points[count - 1]);
+    if (sink->points->sequence != TALLY_MLFLOW_UNMARKED)
+        tally_mlflow_add_mark(&sink->api, &sink->points[count - 1]);
     return count;
 }
 
@@ -113,7 +116,8 @@ static tally_status send_some(mlflow_sink *sink, tally_error *error) {
         size_t count = build_request(sink);
         tally_status status = tally_mlflow_try(api, NULL, error);
         if (status == TALLY_OK) {
-            api->own_mark_time = sink->points[count - 1].timestamp;
+            if (sink->points->sequence != TALLY_MLFLOW_UNMARKED)
+                api->own_mark_time = sink->points[count - 1].timestamp;
             drop_first(sink, count);
             api->stalled = false;
             tally_mlflow_report_progress(api);
@@ -151,19 +155,28 @@ static tally_status add_point(mlflow_sink *sink, const char *name, tally_mlflow_
 
 /* ---- The sink ---- */
 
+#define TIMELINE " %" PRId64 " %" PRId64 " %" PRId64
+
 static const char *write_note(mlflow_sink *sink) {
-    snprintf(sink->note, sizeof sink->note, "%s %" PRId64 " %" PRId64 " %" PRId64, sink->api.run_id,
-             sink->last.step, sink->last.wall_time, sink->last.timestamp);
+    const tally_mlflow_timeline *last = &sink->last, *parts = &sink->last_of_parts;
+    snprintf(sink->note, sizeof sink->note, "%s" TIMELINE TIMELINE, sink->api.run_id, last->step,
+             last->wall_time, last->timestamp, parts->step, parts->wall_time, parts->timestamp);
     return sink->note;
+}
+
+static void read_timeline(char **at, tally_mlflow_timeline *last) {
+    last->step = strtoll(*at, at, 10);
+    last->wall_time = strtoll(*at, at, 10);
+    last->timestamp = strtoll(*at, at, 10);
 }
 
 static void read_note(mlflow_sink *sink, const char *note) {
     int id_length = (int)strcspn(note, " ");
     snprintf(sink->api.run_id, sizeof sink->api.run_id, "%.*s", id_length, note);
-    char *at = NULL;
-    sink->last.step = strtoll(note + id_length, &at, 10);
-    sink->last.wall_time = strtoll(at, &at, 10);
-    sink->last.timestamp = strtoll(at, &at, 10);
+    char *at = (char *)note + id_length;
+    read_timeline(&at, &sink->last);
+    if (*at) /* The first release wrote only one. */
+        read_timeline(&at, &sink->last_of_parts);
 }
 
 /* Tells the run what a failure means for the next try. */
@@ -207,7 +220,7 @@ static tally_status continue_run(mlflow_sink *sink, tally_reply *run, tally_erro
 
 static tally_status attach(mlflow_sink *sink, const char *note, tally_error *error) {
     tally_mlflow_api *api = &sink->api;
-    sink->last = (tally_mlflow_timeline){.timestamp = -1};
+    sink->last = sink->last_of_parts = (tally_mlflow_timeline){.timestamp = -1};
     sink->is_leaving = false;
     if (note)
         read_note(sink, note);
@@ -219,6 +232,7 @@ static tally_status attach(mlflow_sink *sink, const char *note, tally_error *err
     if (!note)
         TALLY_TRY(tally_sink_keep_note(api->context, write_note(sink), error));
     tally_mlflow_stored_free(&sink->stored);
+    tally_names_free(&sink->doubted);
     sink->in_doubt = true;
     sink->count = 0;
     TALLY_TRY(tally_mlflow_artifacts_locate(&sink->artifacts, api, run, error));
@@ -249,21 +263,36 @@ static tally_status write_config(void *self, const tally_setting *settings, size
     return TALLY_OK;
 }
 
+/* If the position was lost, the server may have the first points of each log. */
+static tally_status doubt_once(mlflow_sink *sink, const char *part, tally_error *error) {
+    size_t known = sink->doubted.count;
+    if (tally_names_add(&sink->doubted, part, strlen(part)) == TALLY_NO_NAME)
+        return tally_fail_memory(error);
+    sink->in_doubt |= sink->doubted.count > known;
+    return TALLY_OK;
+}
+
+/* A batch has the points of one log, since the sink is saved between those of two. */
 static tally_status add_row(mlflow_sink *sink, const tally_row *row, tally_error *error) {
     if (row->attachment_count && !sink->is_leaving)
         TALLY_TRY(tally_mlflow_send_attachments(&sink->artifacts, &sink->api, row, error));
     if (!row->count)
         return TALLY_OK;
-    tally_mlflow_point point = {.step = row->step,
-                                .timestamp = tally_mlflow_next_timestamp(&sink->last, row),
-                                .sequence = row->sequence};
+    const char *part = sink->api.context->part;
+    if (!sink->count)
+        TALLY_TRY(doubt_once(sink, part ? part : TALLY_RUN_LOG_NAME, error));
+    tally_mlflow_point point = {
+        .step = row->step,
+        .timestamp = tally_mlflow_next_timestamp(part ? &sink->last_of_parts : &sink->last, row),
+        .sequence = part ? TALLY_MLFLOW_UNMARKED : row->sequence};
     for (; point.index < row->count; point.index++) {
         const tally_point *source = &row->points[point.index];
         point.value = tally_to_double(source->value);
         TALLY_TRY(add_point(sink, source->name, point, error));
     }
     point.value = (double)row->epoch;
-    TALLY_TRY(add_point(sink, "epoch", point, error));
+    if (!part)
+        TALLY_TRY(add_point(sink, "epoch", point, error));
     /* A batch that ends with a row moves the saved position, so end it if the next may not fit. */
     if (sink->count + row->count >= TALLY_MLFLOW_BATCH_POINTS)
         tally_sink_save_soon(sink->api.context);
@@ -290,6 +319,7 @@ static void release(void *self) {
     mlflow_sink *sink = self;
     tally_buffer_free(&sink->artifacts.root);
     tally_mlflow_keys_free(&sink->keys);
+    tally_names_free(&sink->doubted);
     tally_mlflow_stored_free(&sink->stored);
     if (sink->api.client.release)
         sink->api.client.release(sink->api.client.self);

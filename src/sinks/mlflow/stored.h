@@ -15,12 +15,15 @@
 /* A batch may hold 1000 items, and one is the tag that marks its end. */
 enum { TALLY_MLFLOW_BATCH_POINTS = 999 };
 
+/* The mark is the main log's alone, so a part's points count as later than any. */
+#define TALLY_MLFLOW_UNMARKED INT64_MAX
+
 /* A point as MLflow holds it, and its place in the run log. */
 typedef struct tally_mlflow_point {
     int64_t step;
     int64_t timestamp;
     double value;
-    int64_t sequence; /* Of its row. */
+    int64_t sequence; /* Of its row, or TALLY_MLFLOW_UNMARKED. */
     uint32_t index;   /* Within its row. */
     uint32_t key;     /* Its number in tally_mlflow_keys. */
 } tally_mlflow_point;

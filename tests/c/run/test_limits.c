@@ -95,7 +95,7 @@ static void a_sinks_name_or_note_over_the_limit_is_refused(void **state) {
 
     memset(text, 'x', TALLY_MAX_NOTE_BYTES + 1);
     tally_position_key key = {*state, "run", "sink"};
-    assert_refused(tally_position_save(key, &TALLY_FIRST_POSITION, text, false, &error),
+    assert_refused(tally_position_save(key, &(tally_saved_position){.note = text}, false, &error),
                    "note is longer than");
     free(text);
 }

@@ -1,0 +1,22 @@
+/* A part stands in for the main run, and delivers to a durable sink, while no other process does.
+ *
+ * Whoever has the main log's lock, a job or a sync, has the right to deliver. A part takes the
+ * sink's own lock, and then makes sure that the main log's is free. The other takes the main log's,
+ * and then waits until the sink's is free. So one of them always sees the other, and the part gives
+ * way at its next delivery. */
+#ifndef TALLY_SINKS_STAND_IN_H
+#define TALLY_SINKS_STAND_IN_H
+
+#include "sinks/delivery.h"
+
+/* tally_deliver for a part's durable sink. `is_ending` stands for its outcome, since the sink is
+ * told that of the main run. With `is_asked`, it is waiting until the part's rows are in good
+ * hands.
+ */
+tally_status tally_stand_in(tally_delivery *delivery, bool is_asked, bool is_ending,
+                            tally_error *error);
+
+/* Lets go of the sink, if the part has it. Safe on any thread. */
+void tally_stand_down(tally_delivery *delivery);
+
+#endif
