@@ -64,7 +64,7 @@ static tally_status agree_on_settings(tally_run *run, const tally_run_options *o
     return tally_check_same_text(&run->reducer.gather, "opened the run with", error);
 }
 
-static void announce_resume(tally_run *run, const char *dir) {
+static void announce_resume(tally_run *run, const tally_run_options *options) {
     const tally_counters *counters = &run->at.counters;
     /* A run whose rows are given their epochs, as under Lightning, counts none of its own. */
     char epoch[sizeof ", epoch -9223372036854775808"] = "";
@@ -73,11 +73,16 @@ static void announce_resume(tally_run *run, const char *dir) {
     tally_recorder_tell(&run->recorder, "resume", counters->step, "reopened at step %" PRId64 "%s",
                         counters->step, epoch);
     tally_recorder_append(&run->recorder);
-    if (!run->is_reopened)
+    if (!run->is_reopened && options->part)
+        tally_warn(run->reducer.caller.warnings,
+                   "continuing the part \"%s\" of the run in %.600s at step %" PRId64
+                   "%s; for a new part, use another name",
+                   options->part, options->dir, counters->step, epoch);
+    else if (!run->is_reopened)
         tally_warn(run->reducer.caller.warnings,
                    "continuing the run in %.600s at step %" PRId64
                    "%s; for a new run, use another folder",
-                   dir, counters->step, epoch);
+                   options->dir, counters->step, epoch);
 }
 
 static tally_status open_recorder(tally_run *run, tally_run_options options, tally_buffer *dir,
@@ -120,7 +125,7 @@ static void write_start(tally_run *run, const tally_run_options *options, tally_
     if (!tally_put_outcome(&run->message, status, error))
         return;
     if (start.resumed)
-        announce_resume(run, options->dir);
+        announce_resume(run, options);
     tally_put_state_head(&run->message, &run->at);
     tally_put_buffer(&run->message, &dir);
     put_earlier_settings(run, start.resumed);
