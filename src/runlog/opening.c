@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/run_id.h"
+#include "runlog/joining.h"
 #include "runlog/mount.h"
 #include "runlog/parts.h"
 #include "runlog/writer_state.h"

@@ -7,8 +7,8 @@
 #ifndef TALLY_RUNLOG_PARTS_H
 #define TALLY_RUNLOG_PARTS_H
 
+#include "base/error.h"
 #include "base/names.h"
-#include "base/warnings.h"
 
 enum { TALLY_MAX_PART_BYTES = 64, TALLY_MAX_PARTS = 256 };
 
@@ -21,14 +21,6 @@ char *tally_log_path(const char *dir, const char *part);
 /* Fills `parts` with the names, such as "eval", as tally_names_sort leaves them. It opens no log,
  * so the caller compares their ids. */
 tally_status tally_list_parts(const char *dir, tally_names *parts, tally_error *error);
-
-/* For a part that is about to open in the folder `dir`: the run's id, which it settles if the main
- * run has yet to start. It refuses one part too many. */
-tally_status tally_join_run(const char *dir, const char *part, tally_warnings *warnings,
-                            char run_id[TALLY_RUN_ID_SIZE], tally_error *error);
-
-/* Warns of each part's log in `dir` that is not of this run. */
-void tally_warn_of_strange_parts(const char *dir, const char *run_id, tally_warnings *warnings);
 
 /* Turns the run's id into the one that a part's saved states carry. A state has a place in one
  * log, so to every other log it must be another run's. */

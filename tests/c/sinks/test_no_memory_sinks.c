@@ -108,6 +108,62 @@ static void sync_brings_sinks_up_to_date_or_gives_an_error(void **state) {
     fail_each_allocation(try_sync, NULL, 0, JUST_ONCE);
 }
 
+/* ---- Parts ---- */
+
+static void write_part(const char *dir, const char *part, outcome *found) {
+    tally_run_options options = tally_run_defaults();
+    options.dir = dir;
+    options.part = part;
+    options.context = found;
+    options.on_warning = count_warning;
+    tally_error error;
+    tally_run *run;
+    if (went_well(found, tally_run_open(&options, &run, &error), &error) &&
+        write_rows(run, part, found))
+        went_well(found, tally_close(run, &error), &error);
+    tally_run_free(run);
+}
+
+static size_t count_rows(const char *dir, const char *name) {
+    static outcome rows;
+    rows.length = 0;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", dir, name);
+    note_rows_at(&rows, path);
+    size_t count = 0;
+    for (size_t i = 0; i < rows.length; i++)
+        count += strncmp(rows.text + i, "step ", strlen("step ")) == 0;
+    return count;
+}
+
+/* The first part comes before the run, and the second feeds the sink that the run has had. */
+static void try_parts(const char *dir, const void *argument, outcome *found) {
+    (void)argument;
+    tally_error error;
+    tally_sync_options sync = {.size = sizeof sync,
+                               .sinks = file_sinks + 1,
+                               .sink_count = 1,
+                               .context = found,
+                               .on_warning = count_warning};
+    act_as(0);
+    write_part(dir, "first", found);
+    if (went_well(found, tally_sync(dir, &sync, &error), &error)) {
+        write_part(dir, "second", found);
+        went_well(found, tally_list_sinks(dir, note_sink, found, &error), &error);
+    }
+    end_shortage();
+    size_t logged = count_rows(dir, "run.first.tally") + count_rows(dir, "run.second.tally");
+    if (logged &&
+        (tally_sync(dir, &sync, &error) != TALLY_OK || count_rows(dir, "metrics.jsonl") != logged))
+        note_text(found, WRONG "the file differs from the parts' logs\n");
+}
+
+static void parts_reach_a_sink_after_any_failure(void **state) {
+    (void)state;
+    fail_each_allocation(try_parts, NULL, 0, JUST_ONCE);
+    fail_each_allocation(try_parts, NULL, LIBRARY_THREADS, JUST_ONCE);
+}
+
 /* ---- A sink of the caller's ---- */
 
 static tally_status keep_row(void *found, const tally_row *row, tally_error *error) {
@@ -254,6 +310,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_sink_catches_up_after_any_failure),
         cmocka_unit_test(sync_brings_sinks_up_to_date_or_gives_an_error),
+        cmocka_unit_test(parts_reach_a_sink_after_any_failure),
         cmocka_unit_test(a_sink_of_the_callers_gets_right_rows),
         cmocka_unit_test(mlflow_is_sent_everything_in_the_end),
         cmocka_unit_test(wandb_is_sent_everything_in_the_end),

@@ -200,6 +200,7 @@ def test_going_back_to_any_saved_state_gives_the_rows_of_a_job_that_ran_through(
     settings = {"sync_every": draw.choice([1, 3, None]), "writer_rank": draw.randrange(world_size)}
     settings["lag"] = draw.choice([0, 2])
     metrics, kinds = random_metrics(draw)
+    settings["part"] = "eval" if seed % 3 == 0 else None
 
     before, lost, after = (even_scripts(draw, kinds, world_size) for _ in range(3))
     reopens = draw.random() < 0.7
@@ -222,7 +223,8 @@ def test_going_back_to_any_saved_state_gives_the_rows_of_a_job_that_ran_through(
 
     states = run_on_threads(world_size, play)
     scripts = [[*first, *second, ("close",)] for first, second in zip(before, after)]
-    assert points_in(tmp_path) == in_bits(Job(metrics, scripts, **settings).series)
+    log = tmp_path / "run.eval.tally" if settings.pop("part") else tmp_path
+    assert points_in(log) == in_bits(Job(metrics, scripts, **settings).series)
     assert states == states[:1] * world_size
 
 
