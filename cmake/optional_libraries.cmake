@@ -1,5 +1,5 @@
-# libcurl and jansson. Only their headers are needed here: each is loaded when it is first used, so
-# one build runs on machines with and without them.
+# libcurl, jansson and libyaml. Only their headers are needed here: each is loaded when it is first
+# used, so one build runs on machines with and without them.
 
 add_library(steptally_optional INTERFACE)
 
@@ -19,3 +19,4 @@ endfunction()
 
 find_optional_library(CURL curl/curl.h "the HTTP client for MLflow" libcurl4-openssl-dev)
 find_optional_library(JANSSON jansson.h "the MLflow sink" libjansson-dev)
+find_optional_library(YAML yaml.h "the reader of YAML configs" libyaml-dev)

@@ -20,21 +20,37 @@ const tally_tool tally_tools[] = {
     {"W&B", .logs = {"*.wandb"}, .copies = {"files"}, .links = {"latest-run"}},
     {"Sacred", .logs = {"metrics.json"}, .beside = {"run.json"}, .configs = {"config.json"}},
     {"older W&B", .logs = {"wandb-history.jsonl"}, .configs = {"config.yaml"}},
+    {"LLaMA-Factory", .logs = {"trainer_log.jsonl"}, .configs = {"training_args.yaml"},
+     .steps = {"current_steps?"}},
     {"Ray Tune", .logs = {"result.json", "progress.csv"}, .has_common_name = true,
-     .configs = {"params.json"}, .steps = {"training_iteration"}},
+     .configs = {"params.json"}, .steps = {"training_iteration?"},
+     .marks = {"training_iteration"}, .config_key = "config/"},
     {"Stable-Baselines3", .logs = {"progress.csv", "progress.json"}, .has_common_name = true,
-     .steps = {"time/total_timesteps"}},
+     .steps = {"time/total_timesteps?"}},
+    {"OpenAI Baselines", .steps = {"misc/total_timesteps?"}},
+    {"garage, rlkit", .logs = {"progress.csv"}, .has_common_name = true,
+     .configs = {"variant.json"}, .steps = {"evaluation/iteration?"}},
     {"Spinning Up", .logs = {"progress.txt"}, .has_common_name = true, .configs = {"config.json"}},
     {"Ultralytics", .logs = {"results.csv"}, .has_common_name = true,
      .configs = {"args.yaml", "opt.yaml"}},
     {"timm", .logs = {"summary.csv"}, .has_common_name = true, .configs = {"args.yaml"}},
-    {"Keras", .logs = {"training_log.csv", "training.log", "history.csv", "log.csv"},
-     .has_common_name = true},
-    {"MMEngine", .logs = {"scalars.json"}, .has_common_name = true},
-    {"MMCV", .logs = {"*.log.json"}, .has_common_name = true},
-    {"detectron2", .logs = {"metrics.json"}, .has_common_name = true, .configs = {"config.yaml"}},
-    {"DETR", .logs = {"log.txt"}, .has_common_name = true},
-    {"any other", .steps = {"iteration?", "iter?", "steps?"},
+    {"Keras, fastai", .has_common_name = true,
+     .logs = {"training_log.csv", "training.log", "training.csv", "history.csv", "log.csv"}},
+    {"MMEngine", .logs = {"scalars.json"}, .has_common_name = true,
+     .marks = {"step", "lr", "time", "data_time"}, .training = {"iter", "epoch", "lr", "loss"}},
+    {"MMCV", .logs = {"*.log.json"}, .has_common_name = true,
+     .marks = {"mode", "epoch", "iter"}, .training = {"mode=train"}, .config_line = "env_info"},
+    {"detectron2", .logs = {"metrics.json", "training_metrics.json"}, .has_common_name = true,
+     .configs = {"config.yaml"}},
+    {"DETR, MAE", .logs = {"log.txt"}, .has_common_name = true},
+    {"CatBoost", .logs = {"learn_error.tsv"}},
+    {"fairseq", .counts = {"num_updates?"}},
+    {"any tool",
+     .configs = {"hparams.yaml", "args.yaml", "config.yaml", "config.json", "params.json",
+                 "opt.yaml", ".hydra/config.yaml"},
+     .steps = {"iteration?", "iter?", "steps?"},
+     .counts = {"total_timesteps?", "timesteps?", "total_steps?", "update?", "itr?", "episode?",
+                "batch?", "batch_idx?"},
      .times = {"timestamp?", "datetime?", "time?", "date?"},
      .names = {"tag?", "metric?", "key?", "series?", "name?"}, .values = {"value?"}},
 };
@@ -42,11 +58,28 @@ const tally_tool tally_tools[] = {
 
 const size_t tally_tool_count = sizeof tally_tools / sizeof *tally_tools;
 
+/* A search for runs asks this of every file in a data set, so most names fail by a character. */
 bool tally_fits_log(const char *name, const char *log) {
-    if (*log == '*' || (*name == *log && strchr(log, '*'))) {
-        char first_level[NAME_MAX + 1];
-        snprintf(first_level, sizeof first_level, "%.*s", (int)strcspn(log, "/"), log);
-        return fnmatch(first_level, name, FNM_PERIOD) == 0;
-    }
-    return *name == *log && strcspn(log, "/") == strlen(name) && !strncmp(name, log, strlen(name));
+    if (*log == '*' ? !strchr(name, log[1]) : *name != *log)
+        return false;
+    if (!strchr(log, '/'))
+        return strchr(log, '*') ? fnmatch(log, name, FNM_PERIOD) == 0 : strcmp(name, log) == 0;
+    char first_level[NAME_MAX + 1];
+    snprintf(first_level, sizeof first_level, "%.*s", (int)strcspn(log, "/"), log);
+    return fnmatch(first_level, name, FNM_PERIOD) == 0;
+}
+
+bool tally_is_log_of(const tally_tool *tool, const char *path) {
+    const char *slash = strrchr(path, '/');
+    const char *const *log = tool->logs;
+    while (*log && !tally_fits_log(slash ? slash + 1 : path, *log))
+        log++;
+    return *log;
+}
+
+const tally_tool *tally_tool_with_log(const char *path) {
+    for (size_t i = 0; i < tally_tool_count; i++)
+        if (tally_is_log_of(&tally_tools[i], path))
+            return &tally_tools[i];
+    return NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "formats/source.h"
 
-enum { TALLY_MOST_WORDS = 5 };
+enum { TALLY_MOST_WORDS = 8 };
 
 /* It ends with NULL. */
 typedef const char *tally_words[TALLY_MOST_WORDS + 1];
@@ -25,22 +25,38 @@ typedef struct tally_tool {
     tally_words copies;     /* Subfolders with copies of the run's other logs, which are no runs. */
     tally_words links;      /* Symbolic links to a run, which lie beside it. */
     bool has_metric_tables; /* The log is a subfolder of tables, which are read as one run. */
-    tally_words configs;    /* Paths from the log's folder. The first that exists is read. */
+    tally_words configs;    /* Paths from the log's folder. They come before any tool's. */
 
     /* ---- Its keys, which count in any table: the best first, and in lower case ----
      * One that ends in "?" has other meanings too, so its values must bear it out. */
     tally_words steps;
     tally_words epochs;
+    tally_words counts; /* Series that are the step too, where no other key tells lines apart. */
     tally_words times;
     tally_words names; /* In a table with a line a point: the series' name, and its value. */
     tally_words values;
+
+    /* ---- Its habits, which count in a table with one of its names or with all of its marks ----
+     */
+    tally_words marks;
+    const char *config_key;  /* What the keys of its settings start with, in any line. */
+    const char *config_line; /* A line with this key is all settings. */
+    /* The first of these keys that the table has tells training lines: it is in them, or has the
+     * value after a "=". The other lines are validation. */
+    tally_words training;
 } tally_tool;
 
 /* In order of preference, for a folder with several logs and a table with several such keys. */
 extern const tally_tool tally_tools[];
 extern const size_t tally_tool_count;
 
+/* The last line, which has what many tools share. */
+static inline const tally_tool *tally_any_tool(void) { return &tally_tools[tally_tool_count - 1]; }
+
 /* Whether a name in a folder fits one of a tool's `logs`. */
 bool tally_fits_log(const char *name, const char *log);
+bool tally_is_log_of(const tally_tool *tool, const char *path);
+/* The first that gives its log such a name, or NULL. */
+const tally_tool *tally_tool_with_log(const char *path);
 
 #endif

@@ -33,11 +33,7 @@ static bool holds_any(const char *folder, const tally_words names) {
 }
 
 static bool is_any_tools_log(const char *name) {
-    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
-        for (const char *const *log = tool->logs; *log; log++)
-            if (tally_fits_log(name, *log))
-                return true;
-    return tally_is_part_log_name(name);
+    return tally_tool_with_log(name) || tally_is_part_log_name(name);
 }
 
 typedef struct found_log {
@@ -242,6 +238,7 @@ static tally_status choose_in_folder(tally_reader *reader, const char *folder, t
         return set_path(&reader->path, folder, TALLY_RUN_LOG_NAME, error);
     TALLY_SCOPED(free_logs) folder_logs logs = {folder, reader->findings.root, .wanted = 2};
     TALLY_TRY(find_logs(&logs, error));
+    reader->config_file.tool = logs.count ? logs.best[0].tool : tally_any_tool();
     char owner[PATH_MAX];
     if (!logs.count)
         return find_owner(folder, owner) ? choose_in_folder(reader, owner, error)
@@ -308,6 +305,23 @@ static tally_status choose_by_content(tally_reader *reader, tally_input *input,
     return TALLY_OK;
 }
 
+/* A run log has its own config. A file of any other name than a tool's may lie among strangers. */
+static tally_status locate_config(tally_reader *reader, const char *path, bool is_folder,
+                                  tally_error *error) {
+    tally_config_file *config = &reader->config_file;
+    if (reader->format == &tally_runlog_format)
+        config->tool = NULL;
+    else if (!is_folder)
+        config->tool = tally_tool_with_log(path);
+    if (!config->tool)
+        return TALLY_OK;
+    const char *slash = strrchr(path, '/');
+    config->folder = is_folder ? strdup(path)
+                     : slash   ? strndup(path, (size_t)(slash + 1 - path))
+                               : strdup(".");
+    return config->folder ? TALLY_OK : tally_fail_memory(error);
+}
+
 tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error) {
     struct stat file;
     if (stat(path, &file) != 0)
@@ -321,5 +335,6 @@ tally_status tally_locate_run(tally_reader *reader, const char *path, tally_erro
     TALLY_SCOPED(tally_input_free) tally_input input = {0};
     if (!reader->format)
         TALLY_TRY(choose_by_content(reader, &input, error));
+    TALLY_TRY(locate_config(reader, path, S_ISDIR(file.st_mode), error));
     return S_ISDIR(file.st_mode) ? tally_watch_folder(reader, path, error) : TALLY_OK;
 }

@@ -22,7 +22,8 @@ tally_status tally_reader_open_source(tally_reader *reader, tally_error *error) 
     if (!reader->source)
         return tally_fail_memory(error);
     *reader->source = (tally_source){reader->path, &reader->findings};
-    return reader->format->open(reader->source, error);
+    TALLY_TRY(reader->format->open(reader->source, error));
+    return tally_config_file_apply(&reader->config_file, &reader->findings, error);
 }
 
 tally_status tally_reader_open_as(const tally_format *format, const char *path, const char *root,
@@ -91,6 +92,7 @@ void tally_reader_free(tally_reader *reader) {
     tally_names_free(&reader->findings.names);
     tally_config_free(&reader->findings.config);
     tally_attachments_free(&reader->fetched);
+    tally_config_file_free(&reader->config_file);
     free(reader->path);
     free(reader->passed_over);
     free(reader->folder);
@@ -106,11 +108,13 @@ void tally_reader_on_progress(tally_reader *reader, tally_progress_hook hook, vo
 }
 
 static tally_status gather_notes(tally_reader *reader, tally_error *error) {
+    TALLY_TRY(tally_config_file_apply(&reader->config_file, &reader->findings, error));
     tally_clear_notes(&reader->findings);
     if (reader->passed_over)
         tally_add_note(&reader->findings, TALLY_NOTE_INFO,
                        "%s is not read with its folder; name it to read it", reader->passed_over);
     reader->format->report(reader->source);
+    tally_config_file_report(&reader->config_file, &reader->findings);
     if (reader->left_out)
         tally_add_note(&reader->findings, TALLY_NOTE_DAMAGE,
                        "%s is damaged: left out %" PRIu64 " attachment%s", reader->path,

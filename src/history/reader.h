@@ -2,7 +2,7 @@
 #ifndef TALLY_HISTORY_READER_H
 #define TALLY_HISTORY_READER_H
 
-#include "formats/source.h"
+#include "formats/config/file.h"
 
 typedef enum tally_reader_phase {
     TALLY_READER_FRESH,
@@ -16,6 +16,7 @@ struct tally_reader {
     tally_source *source;
     char *path;        /* Of the file or folder that the source reads. */
     char *passed_over; /* Of another log in the same folder, or NULL. */
+    tally_config_file config_file;
     tally_reader_phase phase;
     bool is_resting;
     bool is_hasty; /* In the first attempt of tally_reader_pass. */
@@ -82,7 +83,8 @@ static inline bool tally_reader_is_beside(const tally_reader *reader) {
  * in hand is lost. */
 void tally_reader_rest(tally_reader *reader);
 
-/* Decides what to read at `path` and how: sets the reader's format and its two paths. */
+/* Decides what to read at `path` and how: sets the reader's format, its two paths, and where
+ * to look for a config. */
 tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error);
 
 typedef enum tally_kinship {

@@ -198,12 +198,14 @@ static tally_status list_hparam(tally_setting_list *list, tally_cursor entry, ta
     return tally_list_setting(list, find_field(entry, HPARAM_KEY).bytes, setting, text, error);
 }
 
-tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings,
+tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings, bool *found,
                                   tally_error *error) {
     tally_cursor session = find_field(content, HPARAMS_SESSION_START).bytes;
     TALLY_SCOPED(tally_setting_list_free) tally_setting_list list = {0};
     for (field each = {0}; next_field(&session, &each);)
         if (each.key == SESSION_START_HPARAM)
             TALLY_TRY(list_hparam(&list, each.bytes, error));
-    return tally_config_merge(&findings->config, list.settings, list.count, error);
+    TALLY_TRY(tally_config_merge(&findings->config, list.settings, list.count, error));
+    *found = list.count;
+    return TALLY_OK;
 }

@@ -44,7 +44,7 @@ typedef struct tally_summary_value {
 bool tally_decode_value(tally_cursor *summary, tally_summary_value *value);
 
 /* Adds the hyperparameters in that plugin's content, if it has any, to the config. */
-tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings,
+tally_status tally_decode_hparams(tally_cursor content, tally_findings *findings, bool *found,
                                   tally_error *error);
 
 #endif

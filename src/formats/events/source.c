@@ -66,6 +66,7 @@ typedef struct events_source {
     uint64_t superseded;
     uint64_t others;
     uint32_t first_other_tag;
+    bool has_hparams;
 } events_source;
 
 /* ---- Files and records ---- */
@@ -278,9 +279,9 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
     tally_findings *findings = self->grouping.source.findings;
     /* As in TensorBoard, only a run's first hyperparameters count. */
     if (value->plugin == TALLY_PLUGIN_HPARAMS)
-        return findings->config.count
-                   ? TALLY_OK
-                   : tally_decode_hparams(value->plugin_content, findings, error);
+        return self->has_hparams ? TALLY_OK
+                                 : tally_decode_hparams(value->plugin_content, findings,
+                                                        &self->has_hparams, error);
     uint32_t number = 0;
     TALLY_TRY(find_tag(self, (const char *)value->tag.at, tally_cursor_left(&value->tag), &number,
                        error));

@@ -16,7 +16,8 @@ bool tally_add_columns(tally_columns *columns, const tally_records *records) {
         columns->all[columns->count] =
             (tally_column){.claim = tally_claim_of((tally_text){name, strlen(name)}),
                            .role = TALLY_ROLE_SERIES,
-                           .series = TALLY_NO_NAME};
+                           .series = TALLY_NO_NAME,
+                           .validation_series = TALLY_NO_NAME};
         if (records->ends_with_series && columns->count + 1 == records->columns.count)
             columns->all[columns->count].claim = (tally_claim){.role = TALLY_ROLE_SERIES};
     }
@@ -55,8 +56,8 @@ static void count_number(tally_column *column, const tally_numeral *numeral) {
         return;
     double number = tally_to_double(tally_numeral_value(numeral, true));
     column->has_fraction = column->has_fraction || number != floor(number);
-    column->falls_back =
-        column->falls_back || (column->numbers > 1 && number <= column->last_number);
+    column->falls += column->numbers > 1 && number <= column->last_number;
+    column->repeats += column->numbers > 1 && number == column->last_number;
     column->last_number = number;
 }
 
@@ -111,6 +112,19 @@ static bool has_doubtful_dates(const tally_column *column) {
     return column->doubtful_date && column->has_day_first == column->has_month_first;
 }
 
+/* Whole numbers, on at least half of the lines. */
+static bool counts_lines(const tally_columns *columns, const tally_column *column) {
+    return !column->has_fraction && 2 * column->numbers >= columns->lines;
+}
+
+/* It rises with each line, but for when the epoch changes. */
+static bool tells_lines_apart(const tally_columns *columns, const tally_column *column) {
+    const tally_column *epoch = tally_column_with(columns, TALLY_ROLE_EPOCH);
+    uint64_t changes = epoch && epoch->numbers ? epoch->numbers - 1 - epoch->repeats : 0;
+    return !column->has_fraction && column->numbers == columns->lines && column->falls <= changes &&
+           column->repeats + 1 < column->numbers;
+}
+
 /* An empty column may yet be filled, if the whole table is empty. */
 static bool can_have(const tally_columns *columns, const tally_column *column, tally_role role) {
     bool numeric = holds_numbers(column) && (column->numbers || !columns->lines);
@@ -123,16 +137,24 @@ static bool can_have(const tally_columns *columns, const tally_column *column, t
     if (column->claim.is_sure || role == TALLY_ROLE_VALUE)
         return numeric;
     if (role == TALLY_ROLE_STEP)
-        return numeric && !column->has_fraction && column->numbers == columns->lines;
+        return numeric && counts_lines(columns, column);
+    if (role == TALLY_ROLE_COUNT)
+        return numeric && tells_lines_apart(columns, column);
     return numeric && column->last_number >= LEAST_TIME;
+}
+
+static bool has_doubtful_gaps(const tally_columns *columns, const tally_column *column) {
+    return !column->claim.is_sure && column->numbers < columns->lines;
 }
 
 static uint32_t choose(const tally_columns *columns, tally_role role) {
     uint32_t best = TALLY_NO_NAME;
-    unsigned best_rank = 0;
+    uint64_t best_rank = 0;
     for (uint32_t i = 0; i < columns->count; i++) {
         const tally_column *column = &columns->all[i];
-        unsigned rank = column->claim.role == role ? column->claim.rank : UINT32_MAX;
+        uint64_t rank = column->claim.role == role ? column->claim.rank : UINT32_MAX;
+        if (role == TALLY_ROLE_STEP && has_doubtful_gaps(columns, column))
+            rank += UINT32_MAX;
         if (can_have(columns, column, role) && (best == TALLY_NO_NAME || rank < best_rank)) {
             best = i;
             best_rank = rank;
@@ -141,12 +163,35 @@ static uint32_t choose(const tally_columns *columns, tally_role role) {
     return best;
 }
 
+/* A step whose name leaves a doubt gives way to an epoch or a count that rises with each line, if
+ * it has gaps or often falls: "steps" may be the length of an episode. */
+static void choose_axis(tally_columns *columns) {
+    uint32_t *chosen = columns->with_role;
+    const tally_column *step = tally_column_with(columns, TALLY_ROLE_STEP),
+                       *epoch = tally_column_with(columns, TALLY_ROLE_EPOCH),
+                       *count = tally_column_with(columns, TALLY_ROLE_COUNT);
+    bool is_long = chosen[TALLY_ROLE_NAME] != TALLY_NO_NAME;
+    bool epoch_counts = epoch && counts_lines(columns, epoch);
+    bool epoch_rises =
+        epoch_counts && epoch->numbers == columns->lines && (!epoch->falls || is_long);
+    bool step_is_poor = step && (has_doubtful_gaps(columns, step) ||
+                                 (!step->claim.is_sure && !is_long && tally_often_falls(step)));
+    if (step_is_poor && (epoch_rises || (count && !count->falls)))
+        chosen[TALLY_ROLE_STEP] = TALLY_NO_NAME;
+    /* An epoch that repeats only now and then, as after a restart, is not to give way. */
+    if (chosen[TALLY_ROLE_STEP] == TALLY_NO_NAME && !epoch_rises &&
+        (!epoch_counts || tally_often_falls(epoch)))
+        chosen[TALLY_ROLE_STEP] = chosen[TALLY_ROLE_COUNT];
+    columns->epoch_is_step = chosen[TALLY_ROLE_STEP] == TALLY_NO_NAME && epoch_counts;
+}
+
 void tally_assign_roles(tally_columns *columns, const tally_records *records) {
     uint32_t *chosen = columns->with_role;
     for (tally_role role = 0; role < TALLY_ROLE_SERIES; role++)
         chosen[role] = choose(columns, role);
     if (chosen[TALLY_ROLE_NAME] == TALLY_NO_NAME || chosen[TALLY_ROLE_VALUE] == TALLY_NO_NAME)
         chosen[TALLY_ROLE_NAME] = chosen[TALLY_ROLE_VALUE] = TALLY_NO_NAME;
+    choose_axis(columns);
     for (uint32_t i = 0; i < columns->count; i++) {
         tally_column *column = &columns->all[i];
         if (holds_numbers(column))
@@ -158,12 +203,7 @@ void tally_assign_roles(tally_columns *columns, const tally_records *records) {
     }
     for (tally_role role = 0; role < TALLY_ROLE_SERIES; role++)
         if (chosen[role] != TALLY_NO_NAME)
-            columns->all[chosen[role]].role = role;
-    if (chosen[TALLY_ROLE_STEP] == TALLY_NO_NAME && chosen[TALLY_ROLE_EPOCH] != TALLY_NO_NAME) {
-        const tally_column *epoch = &columns->all[chosen[TALLY_ROLE_EPOCH]];
-        columns->epoch_is_step = !epoch->has_fraction && epoch->numbers == columns->lines &&
-                                 (!epoch->falls_back || chosen[TALLY_ROLE_NAME] != TALLY_NO_NAME);
-    }
+            columns->all[chosen[role]].role = role == TALLY_ROLE_COUNT ? TALLY_ROLE_SERIES : role;
 }
 
 /* ---- Checking a guess ---- */
@@ -185,6 +225,7 @@ bool tally_columns_agree(const tally_columns *guessed, const tally_columns *whol
             return false;
     }
     return !(guessed->decimals & ~whole->decimals) &&
+           guessed->with_role[TALLY_ROLE_STEP] == whole->with_role[TALLY_ROLE_STEP] &&
            guessed->epoch_is_step == whole->epoch_is_step &&
            guessed->doubtful_dates == whole->doubtful_dates;
 }

@@ -20,11 +20,14 @@ typedef struct tally_column {
     uint64_t doubtful_date; /* The line of the first that reads two ways. */
     /* Kept only for a column with a claim. */
     bool has_fraction;
-    bool falls_back; /* Some number is not above the one before it. */
+    uint64_t falls;   /* Numbers that are not above the one before, */
+    uint64_t repeats; /* and those of them that equal it. */
     double last_number;
 
     /* From reading. */
-    uint32_t series;        /* TALLY_NO_NAME until it has a point. */
+    uint32_t series;     /* TALLY_NO_NAME until it has a point. */
+    bool is_in_training; /* Then its points in validation lines are another series: */
+    uint32_t validation_series;
     tally_sightings strays; /* Cells that were left out. */
     char first_stray[48];
 } tally_column;
@@ -52,6 +55,17 @@ bool tally_columns_agree(const tally_columns *guessed, const tally_columns *whol
                          const tally_records *records);
 /* Takes in the records' new columns, as series. False if memory is short. */
 bool tally_add_columns(tally_columns *columns, const tally_records *records);
+
+/* NULL if none has the role. */
+static inline const tally_column *tally_column_with(const tally_columns *columns, tally_role role) {
+    uint32_t number = columns->with_role[role];
+    return number == TALLY_NO_NAME ? NULL : &columns->all[number];
+}
+
+/* More often than restarts would explain. */
+static inline bool tally_often_falls(const tally_column *column) {
+    return 3 * column->falls > column->numbers;
+}
 
 /* A hyphen or a dash, as people type into a cell that has no value. */
 static inline bool tally_is_dash(tally_text text) {

@@ -56,6 +56,14 @@ struct tally_records {
     size_t capacity;
 };
 
+/* Of the record last read, or NULL. */
+static inline const tally_cell *tally_cell_in(const tally_records *records, uint32_t column) {
+    for (size_t i = 0; column != TALLY_NO_NAME && i < records->count; i++)
+        if (records->cells[i].column == column)
+            return &records->cells[i];
+    return NULL;
+}
+
 /* The first two leave `*records` NULL if the lines are not one JSON document, or not JSONL; the
  * last fails if they are not CSV. The caller frees one that is set, even after a failure. */
 tally_status tally_document_open(tally_lines *lines, tally_records **records, tally_error *error);

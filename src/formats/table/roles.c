@@ -20,7 +20,8 @@ static bool resembles(tally_text name, const char *word) {
 }
 
 static const char *const *keys_for(const tally_tool *tool, tally_role role) {
-    const char *const *keys[] = {tool->steps, tool->epochs, tool->times, tool->names, tool->values};
+    const char *const *keys[] = {tool->steps, tool->epochs, tool->counts,
+                                 tool->times, tool->names,  tool->values};
     return keys[role];
 }
 

@@ -7,11 +7,13 @@
 typedef enum tally_role {
     TALLY_ROLE_STEP,
     TALLY_ROLE_EPOCH,
+    TALLY_ROLE_COUNT, /* It may stand in for the step, and is a series all the same. */
     TALLY_ROLE_TIME,
     TALLY_ROLE_NAME, /* Its text names the series of the line's value. */
     TALLY_ROLE_VALUE,
     TALLY_ROLE_SERIES, /* Also the count of those above, which at most one column has. */
-    TALLY_ROLE_LEFT_OUT
+    TALLY_ROLE_LEFT_OUT,
+    TALLY_ROLE_HABIT /* A setting, or what tells the kinds of line apart: see habits.h. */
 } tally_role;
 
 /* Of several columns that could have a role, the one of the lowest rank gets it. */

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/array.h"
+#include "base/limits.h"
 #include "formats/grouping.h"
 #include "formats/series_names.h"
 #include "formats/table/date.h"
@@ -170,6 +171,20 @@ static tally_status name_series(tally_table *table, tally_text name, uint32_t *s
                       table->records->line, cause.message);
 }
 
+/* A name that training lines have too gets "val/" before it in a validation line. */
+static tally_status find_validation_series(tally_table *table, uint32_t column, uint32_t *series,
+                                           tally_error *error) {
+    sight_line(table, &table->habits.pass.renamed);
+    uint32_t *known = &table->columns.all[column].validation_series;
+    if (*known == TALLY_NO_NAME) {
+        char name[TALLY_MAX_SERIES_BYTES + sizeof "val/"];
+        snprintf(name, sizeof name, "val/%s", table->records->columns.texts[column]);
+        TALLY_TRY(name_series(table, (tally_text){name, strlen(name)}, known, error));
+    }
+    *series = *known;
+    return TALLY_OK;
+}
+
 /* Keras writes NA for the epochs that had no validation, and nan for a NaN. */
 static bool is_keras_gap(const tally_table *table, const tally_cell *cell) {
     const char *column = table->records->columns.texts[cell->column];
@@ -195,7 +210,11 @@ static tally_status take_point(tally_table *table, const tally_cell *cell, const
         sight_line(table, &table->pass.missing_words);
     uint32_t named = TALLY_NO_NAME;
     uint32_t *series = name ? &named : &table->columns.all[cell->column].series;
-    if (*series == TALLY_NO_NAME) {
+    if (table->line_kind == TALLY_LINE_VALIDATION && !name &&
+        table->columns.all[cell->column].is_in_training) {
+        series = &named;
+        TALLY_TRY(find_validation_series(table, cell->column, series, error));
+    } else if (*series == TALLY_NO_NAME) {
         const char *column = table->records->columns.texts[cell->column];
         tally_text text = name ? name->text : (tally_text){column, strlen(column)};
         TALLY_TRY(name_series(table, text, series, error));
@@ -206,11 +225,7 @@ static tally_status take_point(tally_table *table, const tally_cell *cell, const
 /* ---- The row ---- */
 
 static const tally_cell *cell_with_role(const tally_table *table, tally_role role) {
-    uint32_t column = table->columns.with_role[role];
-    for (size_t i = 0; column != TALLY_NO_NAME && i < table->records->count; i++)
-        if (table->records->cells[i].column == column)
-            return &table->records->cells[i];
-    return NULL;
+    return tally_cell_in(table->records, table->columns.with_role[role]);
 }
 
 static tally_status take_cell(tally_table *table, const tally_cell *cell, const tally_cell *name,
@@ -232,11 +247,32 @@ static tally_status take_cell(tally_table *table, const tally_cell *cell, const 
     }
 }
 
+/* Once the row has its epoch. */
+static void settle_step(tally_table *table) {
+    tally_row *row = &table->row;
+    uint64_t line = table->records->line;
+    if (table->columns.epoch_is_step) {
+        row->step = row->epoch;
+        if (!cell_with_role(table, TALLY_ROLE_EPOCH))
+            sight_line(table, &table->pass.stepless);
+    } else if (table->columns.with_role[TALLY_ROLE_STEP] != TALLY_NO_NAME &&
+               table->pass.stepless.last != line) {
+        row->step = tally_step_of_line(&table->habits, &table->columns, table->line_kind, row->step,
+                                       row->epoch, line);
+    }
+}
+
 tally_status tally_table_make_row(tally_table *table, tally_error *error) {
     tally_records *records = table->records;
     tally_row *row = &table->row;
     row->count = 0;
     row->wall_time = NAN;
+    if (!tally_add_columns(&table->columns, records))
+        return tally_fail_memory(error);
+    TALLY_TRY(tally_meet_line(&table->habits, &table->columns, records, table->base.findings,
+                              &table->line_kind, error));
+    if (table->line_kind == TALLY_LINE_SETTINGS)
+        return TALLY_OK;
     if (!tally_scan_record(records)) {
         sight_line(table, &table->pass.wordy);
         return TALLY_OK;
@@ -250,14 +286,12 @@ tally_status tally_table_make_row(tally_table *table, tally_error *error) {
         row->step = table->pass.lines;
     if (!usable)
         return TALLY_OK;
-    if (!tally_add_columns(&table->columns, records) ||
-        !TALLY_RESERVE(table->points, table->point_capacity, records->count))
+    if (!TALLY_RESERVE(table->points, table->point_capacity, records->count))
         return tally_fail_memory(error);
     const tally_cell *name = cell_with_role(table, TALLY_ROLE_NAME);
     for (size_t i = 0; i < records->count; i++)
         TALLY_TRY(take_cell(table, &records->cells[i], name, error));
-    if (table->columns.epoch_is_step)
-        row->step = row->epoch;
+    settle_step(table);
     row->sequence = table->pass.lines++;
     row->points = table->points;
     return TALLY_OK;

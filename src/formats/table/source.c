@@ -39,14 +39,17 @@ static tally_status scan_columns(tally_table *self, tally_error *error) {
     tally_clear_columns(&self->recount);
     TALLY_TRY(rewind_records(self, error));
     size_t cells = 0;
+    bool may_guess = self->base.findings->minds_rollbacks;
     do {
         TALLY_TRY(records->next(records, error));
         if (records->line && tally_scan_record(records) &&
             !tally_count_record(&self->columns, records))
             return tally_fail_memory(error);
         cells += records->count;
-        self->is_guessing = self->base.findings->minds_rollbacks && records->line &&
-                            cells > GUESSING_CELLS && !records->faults.overfull.count;
+        self->is_guessing =
+            may_guess && records->line && cells > GUESSING_CELLS && !records->faults.overfull.count;
+        if (self->is_guessing && tally_tool_with_habits(records, self->base.path))
+            self->is_guessing = may_guess = false;
     } while (records->line && !self->is_guessing);
     TALLY_TRY(conclude(self, &self->columns, error));
     self->guessed_count = self->columns.count;
@@ -62,6 +65,7 @@ static tally_status check_guess(tally_table *self, tally_error *error) {
         return tally_fail_memory(error);
     TALLY_TRY(conclude(self, &self->recount, error));
     if (tally_columns_agree(&self->columns, &self->recount, records) &&
+        !tally_tool_with_habits(records, self->base.path) &&
         (!records->faults.headers.count || self->recount.count == self->guessed_count))
         self->scanned_size = self->lines.input.size;
     else
@@ -75,11 +79,15 @@ static tally_status start(tally_source *source, tally_error *error) {
     double update_time = source->findings->update_time;
     TALLY_TRY(tally_lines_open(&self->lines, self->base.path, source->findings, error));
     if (!self->scanned_size || self->scanned_size != self->lines.input.size ||
-        update_time != source->findings->update_time)
+        update_time != source->findings->update_time) {
         TALLY_TRY(scan_columns(self, error));
+        TALLY_TRY(
+            tally_find_habits(&self->habits, &self->columns, self->records, source->path, error));
+    }
     for (size_t i = 0; i < self->columns.count; i++)
         self->columns.all[i].strays = (tally_sightings){0};
     self->pass = (tally_table_pass){0};
+    self->habits.pass = (tally_habits_pass){0};
     self->row = (tally_row){.size = sizeof self->row};
     return rewind_records(self, error);
 }
@@ -209,6 +217,7 @@ static void report(tally_source *source) {
     table->records->report(table->records);
     report_losses(table);
     report_roles(table);
+    tally_report_habits(&table->habits, source->findings, source->path);
     const tally_table_pass *pass = &table->pass;
     note(table, TALLY_NOTE_INFO, pass->stepless, "no step, so that of the line before is used");
     note(table, TALLY_NOTE_INFO, pass->blanks, "a null, a dash or Keras's NA gives no point");
@@ -294,16 +303,21 @@ static tally_status scan_start(tally_table *self, tally_error *error) {
     return scan_columns(self, error);
 }
 
+/* A data set may have "steps" too, but they do not rise. */
+static bool shows_progress(const tally_columns *columns) {
+    const tally_column *step = tally_column_with(columns, TALLY_ROLE_STEP);
+    return tally_column_with(columns, TALLY_ROLE_EPOCH) ||
+           (step && step->role == TALLY_ROLE_STEP &&
+            (step->claim.is_sure || step->falls - step->repeats <= step->numbers / 4));
+}
+
 tally_status tally_table_has_axis(const char *path, const char *root, bool *has_axis,
                                   tally_error *error) {
     tally_findings findings = {.root = root};
     tally_table table = {.base = {path, &findings}};
     tally_status status = scan_start(&table, NULL);
-    const uint32_t *with_role = table.columns.with_role;
-    *has_axis = status == TALLY_OK &&
-                table.records->faults.unreadable.count <= table.columns.lines &&
-                (with_role[TALLY_ROLE_STEP] != TALLY_NO_NAME ||
-                 with_role[TALLY_ROLE_EPOCH] != TALLY_NO_NAME);
+    *has_axis = status == TALLY_OK && shows_progress(&table.columns) &&
+                table.records->faults.unreadable.count <= table.columns.lines;
     *has_axis |= table.lines.input.is_lfs_pointer; /* So that reading it says what to do. */
     close_source(&table.base);
     return status == TALLY_NO_MEMORY ? tally_fail_memory(error) : TALLY_OK;

@@ -3,7 +3,7 @@
 #define TALLY_FORMATS_TABLE_TABLE_H
 
 #include "formats/source.h"
-#include "formats/table/columns.h"
+#include "formats/table/habits.h"
 
 /* What one pass over the table has met, by line. */
 typedef struct tally_table_pass {
@@ -26,12 +26,14 @@ typedef struct tally_table {
     tally_lines lines;
     tally_records *records;
     tally_columns columns;
+    tally_habits habits;
     uint64_t scanned_size; /* Of the file, when the columns last went by all of it. */
     bool is_guessing;      /* They go by its first lines, */
     tally_columns recount; /* and reading counts them anew. */
     size_t guessed_count;
     tally_table_pass pass;
 
+    tally_line_kind line_kind;
     tally_row row;
     tally_point *points;
     size_t point_capacity;
