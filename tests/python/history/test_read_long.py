@@ -29,7 +29,7 @@ def test_a_cell_that_only_the_last_line_settles_is_no_error(save):
 
 
 def test_a_cell_that_nothing_settles_is_still_an_error(save):
-    with pytest.raises(steptally.FormatError, match='line 2: "1,234" .* is ambiguous'):
+    with pytest.raises(steptally.Error, match='line 2: "1,234" .* is ambiguous'):
         steptally.read(save(table("step;a", "{};1,234".format, f"{ROWS};5")))
 
 
@@ -58,7 +58,7 @@ def test_a_step_key_that_comes_late_is_the_step(save):
 
 def test_too_many_cells_on_the_later_lines_are_an_error(save):
     content = table("step,a", "{},1".format, "\n".join(["1,2,3"] * ROWS))
-    with pytest.raises(steptally.FormatError, match=f"line {ROWS + 2}: more cells"):
+    with pytest.raises(steptally.Error, match=f"line {ROWS + 2}: more cells"):
         steptally.read(save(content))
 
 

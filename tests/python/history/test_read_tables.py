@@ -99,16 +99,6 @@ SAME = {
 }
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content):
-        path = tmp_path / "table"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
-
-
 @pytest.mark.parametrize("variant", SAME)
 def test_a_table_as_people_save_it_reads_as_a_clean_one_without_a_warning(save, variant):
     assert points(steptally.read(save(SAME[variant]))) == EXPECTED
