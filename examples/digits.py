@@ -75,8 +75,10 @@ def show(folder: Path) -> None:
     for command in ["show", folder], ["plot", folder, "train/loss_step", "--log"]:
         print("\n$ steptally", *command, flush=True)
         subprocess.run([programs / "steptally", *command], check=True)
-    print(f"\nThe table:  {folder / 'metrics.csv'}")
-    print(f"The curves: {programs / 'tensorboard'} --logdir {folder.parent}")
+    print(f"\nThe table:   {folder / 'metrics.csv'}")
+    print(f"TensorBoard: {programs / 'tensorboard'} --logdir {folder.parent}")
+    print("\nTo see the run in a browser, enter this and open the address that it prints:")
+    print(f"  {programs / 'steptally'} serve {folder.parent}")
 
 
 def main() -> None:

@@ -29,6 +29,9 @@ def test_the_demo_counts_each_image_once_and_ends_with_its_results(tmp_path):
     assert sink_files.tensorboard_series(folder) == as_float32(series)
     assert "val/accuracy" in output
     assert "tensorboard --logdir runs/digits" in output
+    program_path, *arguments = output.splitlines()[-1].split()
+    assert (tmp_path / program_path).is_file()
+    assert arguments == ["serve", "runs/digits"]
 
 
 def test_the_c_trainer_fits_its_line(tmp_path):
