@@ -11,7 +11,6 @@ typedef struct python_client {
 
 static tally_status open_client(void *self, const char *uri, tally_sink_context *context,
                                 tally_error *error) {
-    (void)context;
     python_client *python = self;
     tally_status status = TALLY_OK;
     PyGILState_STATE gil = PyGILState_Ensure();
@@ -19,9 +18,7 @@ static tally_status open_client(void *self, const char *uri, tally_sink_context 
     if (type)
         python->client = PyObject_CallFunction(type, "N", PyUnicode_DecodeFSDefault(uri));
     if (!python->client)
-        status = !ext_is_interrupted()
-                     ? ext_fail_with_exception(error, TALLY_UNSUPPORTED)
-                     : tally_fail(error, TALLY_INTERRUPTED, "the import of mlflow was interrupted");
+        status = ext_fail_to_open(context, error);
     Py_XDECREF(type);
     PyGILState_Release(gil);
     return status;
@@ -55,19 +52,14 @@ static void release(void *self) {
     free(python);
 }
 
-int ext_mlflow_sink(const char *uri, tally_sink *sink) {
+tally_status ext_mlflow_sink(const char *uri, tally_sink *sink, tally_error *error) {
     python_client *python = calloc(1, sizeof *python);
-    if (!python) {
-        PyErr_NoMemory();
-        return -1;
-    }
+    if (!python)
+        return tally_fail_memory(error);
     tally_mlflow_client client = {sizeof client, python, open_client, call, release};
-    tally_error error;
-    if (tally_mlflow_client_sink(uri, &client, sink, &error) != TALLY_OK) {
-        ext_raise(&error);
-        return -1;
-    }
+    *sink = (tally_sink){0};
+    TALLY_TRY(tally_mlflow_client_sink(uri, &client, sink, error));
     sink->size = sizeof *sink;
     sink->attachment_kinds = TALLY_ALL_ATTACHMENTS; /* This client stores files too. */
-    return 0;
+    return TALLY_OK;
 }

@@ -1,5 +1,6 @@
 #include "sinks.h"
 
+#include "base/error.h"
 #include "sinks/catalog.h"
 
 #if PY_VERSION_HEX < 0x030D0000
@@ -15,6 +16,22 @@ tally_status ext_fail_with_exception(tally_error *error, tally_status status) {
     tally_set_error(error, status, 0, "%s", *message ? message : Py_TYPE(exception)->tp_name);
     Py_DECREF(exception);
     return status;
+}
+
+tally_status ext_fail_to_open(const tally_sink_context *context, tally_error *error) {
+    if (!ext_is_interrupted())
+        return ext_fail_with_exception(error, TALLY_UNSUPPORTED);
+    if (!context->live) /* A part goes on without a sink that it was not given. */
+        ext_put_off_interrupt();
+    return tally_fail(error, TALLY_INTERRUPTED, "the opening of a sink was interrupted");
+}
+
+tally_status ext_sink_named(const char *name, tally_sink *sink, tally_error *error) {
+    if (!tally_sink_needs_python(name))
+        return tally_sink_named(name, sink, error);
+    const char *project = tally_sink_argument(name, "wandb");
+    return project ? ext_wandb_sink(project, sink, error)
+                   : ext_mlflow_sink(tally_sink_argument(name, "mlflow"), sink, error);
 }
 
 static bool has_log_metrics(PyObject *object) {
@@ -34,12 +51,13 @@ static int add_name(ext_sinks *sinks, PyObject *item) {
         sinks->names[sinks->name_count++] = name;
         return 0;
     }
-    tally_sink *sink = sinks->custom[sinks->custom_count];
-    const char *project = tally_sink_argument(name, "wandb");
-    int status = project ? ext_wandb_sink(project, sink)
-                         : ext_mlflow_sink(tally_sink_argument(name, "mlflow"), sink);
-    sinks->custom_count += status == 0;
-    return status;
+    tally_error error;
+    if (ext_sink_named(name, sinks->custom[sinks->custom_count], &error) != TALLY_OK) {
+        ext_raise(&error);
+        return -1;
+    }
+    sinks->custom_count++;
+    return 0;
 }
 
 static int add_sink(ext_sinks *sinks, PyObject *item, int global_rank) {

@@ -28,10 +28,13 @@ int ext_sinks_parse(ext_sinks *sinks, PyObject *argument, int global_rank,
 /* After tally_run_open, or in its place. */
 void ext_sinks_free(ext_sinks *sinks);
 
-/* Each fills `sink`, which holds its references until it is released. 0, or -1 with an exception
- * set. An empty `uri` or `project` leaves the choice to the tool's own variables. */
-int ext_mlflow_sink(const char *uri, tally_sink *sink);
-int ext_wandb_sink(const char *project, tally_sink *sink);
+/* tally_sink_named, also for the sinks that need Python. These three need no GIL. An empty `uri` or
+ * `project` leaves the choice to the tool's own variables. */
+tally_status ext_sink_named(const char *name, tally_sink *sink, tally_error *error);
+tally_status ext_mlflow_sink(const char *uri, tally_sink *sink, tally_error *error);
+tally_status ext_wandb_sink(const char *project, tally_sink *sink, tally_error *error);
+
+/* Fills `sink`, which holds its references until it is released. 0, or -1 with an exception set. */
 int ext_object_sink(PyObject *object, int global_rank, tally_sink *sink);
 
 /* A sink that the run gave up on may outlive the interpreter. */
@@ -39,5 +42,7 @@ bool ext_python_is_gone(void);
 
 /* Turns the exception that is set into `error`, and gives `status`. */
 tally_status ext_fail_with_exception(tally_error *error, tally_status status);
+/* Likewise in a sink's `open`, but an interrupt is still raised. */
+tally_status ext_fail_to_open(const tally_sink_context *context, tally_error *error);
 
 #endif

@@ -18,7 +18,8 @@ static bool put_result(tally_buffer *out, PyObject *bytes) {
     return is_bytes;
 }
 
-static tally_status open_client(void *self, tally_buffer *command, tally_buffer *environment,
+static tally_status open_client(void *self, const tally_sink_context *context,
+                                tally_buffer *command, tally_buffer *environment,
                                 tally_error *error) {
     static ext_function new_guest = {"steptally._wandb", "Guest", NULL};
     static ext_function worker_command = {"steptally._wandb.worker", "command", NULL};
@@ -29,9 +30,7 @@ static tally_status open_client(void *self, tally_buffer *command, tally_buffer 
     python->guest = ext_call(&new_guest, NULL, 0);
     if (!python->guest || !put_result(command, ext_call(&worker_command, NULL, 0)) ||
         !put_result(environment, ext_call(&worker_environment, NULL, 0)))
-        status = !ext_is_interrupted() ? ext_fail_with_exception(error, TALLY_UNSUPPORTED)
-                                       : tally_fail(error, TALLY_INTERRUPTED,
-                                                    "the W&B sink's opening was interrupted");
+        status = ext_fail_to_open(context, error);
     PyGILState_Release(gil);
     return status;
 }
@@ -60,16 +59,10 @@ static void release(void *self) {
     free(python);
 }
 
-int ext_wandb_sink(const char *project, tally_sink *sink) {
+tally_status ext_wandb_sink(const char *project, tally_sink *sink, tally_error *error) {
     python_client *python = calloc(1, sizeof *python);
-    if (!python) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    tally_wandb_client client = {python, open_client, call, release};
-    tally_error error;
-    if (tally_wandb_sink(project, &client, sink, &error) == TALLY_OK)
-        return 0;
-    ext_raise(&error);
-    return -1;
+    if (!python)
+        return tally_fail_memory(error);
+    return tally_wandb_sink(project, &(tally_wandb_client){python, open_client, call, release},
+                            sink, error);
 }

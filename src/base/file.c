@@ -9,6 +9,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 char *tally_path_join(const char *dir, const char *name) {
     size_t length = strlen(dir);
     size_t size = length + strlen(name) + 2;
@@ -81,6 +83,19 @@ FILE *tally_open_stream(const char *path, const char *mode) {
 DIR *tally_open_folder(const char *path) {
     tally_hold_standard_descriptors();
     return opendir(path);
+}
+
+/* A folder's time moves in ticks, so only one that is a while ago vouches for a listing. */
+bool tally_folder_may_have_changed(const char *folder, double *listed) {
+    enum { LONGEST_TICK_SECONDS = 2 };
+    struct stat found;
+    if (stat(folder, &found) != 0)
+        return false;
+    double changed = (double)found.st_ctim.tv_sec + (double)found.st_ctim.tv_nsec * 1e-9;
+    if (*listed && changed == *listed)
+        return false;
+    *listed = changed + LONGEST_TICK_SECONDS < tally_wall_time() ? changed : 0;
+    return true;
 }
 
 int tally_open_file(const char *path, int flags) {

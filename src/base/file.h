@@ -35,6 +35,10 @@ DIR *tally_open_folder(const char *path);
 tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *name),
                                tally_names *names, tally_error *error);
 
+/* Whether to list the folder again, which the caller then does. `*listed` belongs to this call, and
+ * 0 asks for a listing. False if the folder is gone. */
+bool tally_folder_may_have_changed(const char *folder, double *listed);
+
 /* open(2), with mode 0666. Like the next three, it sets errno on failure. */
 int tally_open_file(const char *path, int flags);
 bool tally_write_all(int fd, const void *bytes, size_t count);

@@ -6,23 +6,15 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/run_id.h"
 #include "base/thread.h"
 #include "runlog/format.h"
+#include "runlog/glance.h"
 #include "runlog/lock.h"
 #include "runlog/parts.h"
-#include "runlog/reader.h"
 
 enum { SECONDS_FOR_ID = 120 };
-
-/* It is empty if the log ends within its header. */
-static tally_status read_id(const char *path, char run_id[TALLY_RUN_ID_SIZE], tally_error *error) {
-    tally_log_reader *reader;
-    TALLY_TRY(tally_log_reader_open(path, 0, &reader, error));
-    memcpy(run_id, tally_log_reader_run_id(reader), TALLY_RUN_ID_SIZE);
-    tally_log_reader_free(reader);
-    return TALLY_OK;
-}
 
 static tally_status write_header(const char *path, tally_error *error) {
     tally_identity identity = {.version = TALLY_LOG_VERSION, .start_time = tally_wall_time()};
@@ -46,9 +38,9 @@ static tally_status offer_id(const char *path, tally_error *error) {
     tally_status status = tally_lock_try(path, &lock, error);
     if (status != TALLY_OK && status != TALLY_UNSUPPORTED)
         return status == TALLY_BUSY ? TALLY_OK : status;
-    char run_id[TALLY_RUN_ID_SIZE];
-    status = read_id(path, run_id, error);
-    if (status == TALLY_OK && !*run_id)
+    tally_glance log;
+    status = tally_glance_at(path, &log, error);
+    if (status == TALLY_OK && !*log.run_id)
         status = write_header(path, error);
     tally_lock_release(lock);
     return status;
@@ -73,11 +65,11 @@ tally_status tally_join_run(const char *dir, const char *part, tally_warnings *w
     TALLY_FREED char *path = tally_log_path(dir, NULL);
     if (!path)
         return tally_fail_memory(error);
-    *run_id = 0;
+    tally_glance log = {0};
     if (access(path, F_OK) == 0)
-        TALLY_TRY(read_id(path, run_id, error));
+        TALLY_TRY(tally_glance_at(path, &log, error));
     double deadline = tally_steady_time() + SECONDS_FOR_ID * tally_wait_scale();
-    for (long nanoseconds = 0; !*run_id; nanoseconds = 20000000) {
+    for (long nanoseconds = 0; !*log.run_id; nanoseconds = 20000000) {
         if (tally_steady_time() > deadline)
             return tally_fail(error, TALLY_BUSY,
                               "another process has been starting the run in \"%s\" for two "
@@ -88,8 +80,9 @@ tally_status tally_join_run(const char *dir, const char *part, tally_warnings *w
                               dir);
         nanosleep(&(struct timespec){.tv_nsec = nanoseconds}, NULL);
         TALLY_TRY(offer_id(path, error));
-        TALLY_TRY(read_id(path, run_id, error));
+        TALLY_TRY(tally_glance_at(path, &log, error));
     }
+    memcpy(run_id, log.run_id, sizeof log.run_id);
     return TALLY_OK;
 }
 
@@ -98,8 +91,9 @@ void tally_warn_of_strange_parts(const char *dir, const char *run_id, tally_warn
     (void)tally_list_parts(dir, &parts, NULL);
     for (size_t index = 0; index < parts.count; index++) {
         TALLY_FREED char *path = tally_log_path(dir, parts.texts[index]);
-        char found[TALLY_RUN_ID_SIZE];
-        if (path && read_id(path, found, NULL) == TALLY_OK && *found && strcmp(found, run_id) != 0)
+        tally_glance log;
+        if (path && tally_glance_at(path, &log, NULL) == TALLY_OK && *log.run_id &&
+            strcmp(log.run_id, run_id) != 0)
             tally_warn(warnings,
                        "\"%s\" is a part of an earlier run, so this run leaves it out; move it "
                        "away",

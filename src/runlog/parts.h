@@ -7,6 +7,8 @@
 #ifndef TALLY_RUNLOG_PARTS_H
 #define TALLY_RUNLOG_PARTS_H
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/names.h"
 
@@ -21,6 +23,12 @@ char *tally_log_path(const char *dir, const char *part);
 /* Fills `parts` with the names, such as "eval", as tally_names_sort leaves them. It opens no log,
  * so the caller compares their ids. */
 tally_status tally_list_parts(const char *dir, tally_names *parts, tally_error *error);
+
+/* Whether a log with a part's name is one. A copy of the main log has its start time too. */
+static inline bool tally_is_part_of(const char *main_id, double main_start_time, const char *run_id,
+                                    double start_time) {
+    return strcmp(run_id, main_id) == 0 && start_time != main_start_time;
+}
 
 /* Turns the run's id into the one that a part's saved states carry. A state has a place in one
  * log, so to every other log it must be another run's. */

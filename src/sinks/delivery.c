@@ -141,8 +141,7 @@ static tally_status go_to(tally_delivery *delivery, const tally_saved_position *
 static tally_status start_durable(tally_delivery *delivery, tally_error *error) {
     TALLY_TRY(tally_delivery_load(delivery, error));
     TALLY_TRY(open_reader(delivery, error));
-    TALLY_TRY(
-        tally_part_logs_open(&delivery->parts, delivery->run.dir, delivery->run.run_id, error));
+    TALLY_TRY(tally_part_logs_open(&delivery->parts, &delivery->run, error));
     bool superseded;
     if (!delivery->start_over) {
         TALLY_TRY(go_to(delivery, &delivery->saved, &superseded, error));
@@ -190,6 +189,8 @@ static tally_status mask_config(const tally_delivery *delivery, tally_config *ma
         const tally_config *part = tally_log_reader_config(delivery->parts.items[index].reader);
         TALLY_TRY(tally_config_merge(&whole, part->settings, part->count, error));
     }
+    /* As for readers, the main log's keys come first, and its values win. */
+    TALLY_TRY(tally_config_merge(&whole, main->settings, main->count, error));
     return tally_mask_config(&whole, masked, error);
 }
 
@@ -449,10 +450,9 @@ static tally_status deliver_once(tally_delivery *delivery, const tally_outcome *
 
 tally_status tally_deliver(tally_delivery *delivery, const tally_outcome *outcome,
                            tally_error *error) {
-    const tally_followed *run = &delivery->run;
     if (delivery->sink.durable && delivery->started &&
         (log_was_replaced(delivery) ||
-         tally_part_logs_changed(&delivery->parts, run->dir, run->run_id, outcome != NULL)))
+         tally_part_logs_changed(&delivery->parts, &delivery->run, outcome != NULL)))
         delivery->started = false;
     tally_status status;
     do

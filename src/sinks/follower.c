@@ -145,6 +145,7 @@ static void follow(tally_follower *follower) {
         uint64_t asked = follower->asked;
         bool finishing = follower->finishing, is_asked = finishing || asked != follower->answered;
         tally_outcome outcome = follower->outcome;
+        const tally_outcome *ending = finishing ? &outcome : NULL;
         delivery->context.end_time = follower->end_time;
         delivery->retry_after = 0;
         delivery->is_waiting = false;
@@ -152,8 +153,8 @@ static void follow(tally_follower *follower) {
 
         pthread_mutex_unlock(&follower->lock);
         tally_status status = stands_in(delivery)
-                                  ? tally_stand_in(delivery, is_asked, finishing, &error)
-                                  : tally_deliver(delivery, finishing ? &outcome : NULL, &error);
+                                  ? tally_stand_in(delivery, is_asked, ending, &error)
+                                  : tally_deliver(delivery, ending, &error);
         pthread_mutex_lock(&follower->lock);
 
         follower->failing = status != TALLY_OK;

@@ -3,10 +3,6 @@
 #include <sys/stat.h>
 
 #include "base/array.h"
-#include "base/clock.h"
-
-/* A file system may give two changes the same time if they are no further apart than this. */
-#define SAME_TIME_SECONDS 2.0
 
 void tally_part_logs_free(tally_part_logs *logs) {
     for (size_t index = 0; index < logs->count; index++) {
@@ -23,10 +19,10 @@ void tally_part_logs_free(tally_part_logs *logs) {
 /* ---- Finding them ---- */
 
 /* `*reader` is NULL if the file is no log of this run, or not yet. */
-static tally_status open_part(const char *dir, const char *part, const char *run_id,
+static tally_status open_part(const tally_followed *run, const char *part,
                               tally_log_reader **reader, tally_error *error) {
     *reader = NULL;
-    TALLY_FREED char *path = tally_log_path(dir, part);
+    TALLY_FREED char *path = tally_log_path(run->dir, part);
     if (!path)
         return tally_fail_memory(error);
     struct stat file;
@@ -34,25 +30,27 @@ static tally_status open_part(const char *dir, const char *part, const char *run
         return TALLY_OK;
     tally_status status =
         tally_log_reader_open(path, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED, reader, error);
-    if (status == TALLY_OK && strcmp(tally_log_reader_run_id(*reader), run_id) != 0) {
+    if (status == TALLY_OK &&
+        !tally_is_part_of(run->run_id, run->start_time, tally_log_reader_run_id(*reader),
+                          tally_log_reader_start_time(*reader))) {
         tally_log_reader_free(*reader);
         *reader = NULL;
     }
     return status == TALLY_FORMAT ? TALLY_OK : status;
 }
 
-tally_status tally_part_logs_open(tally_part_logs *logs, const char *dir, const char *run_id,
+tally_status tally_part_logs_open(tally_part_logs *logs, const tally_followed *run,
                                   tally_error *error) {
     tally_part_logs_free(logs);
     TALLY_SCOPED(tally_names_free) tally_names parts = {0};
-    TALLY_TRY(tally_list_parts(dir, &parts, error));
+    TALLY_TRY(tally_list_parts(run->dir, &parts, error));
     if (parts.count && !TALLY_RESERVE(logs->items, logs->capacity, parts.count))
         return tally_fail_memory(error);
     for (size_t index = 0; index < parts.count; index++) {
         const char *part = parts.texts[index];
         tally_followed_log *log = &logs->items[logs->count];
         *log = (tally_followed_log){.given = TALLY_FIRST_POSITION};
-        TALLY_TRY(open_part(dir, part, run_id, &log->reader, error));
+        TALLY_TRY(open_part(run, part, &log->reader, error));
         if (!log->reader)
             continue;
         logs->count++;
@@ -66,34 +64,29 @@ tally_status tally_part_logs_open(tally_part_logs *logs, const char *dir, const 
     return TALLY_OK;
 }
 
-static bool has_new_part(tally_part_logs *logs, const char *dir, const char *run_id, bool surely) {
-    struct stat folder;
-    if (stat(dir, &folder) != 0)
+static bool has_new_part(tally_part_logs *logs, const tally_followed *run, bool surely) {
+    if (surely)
+        logs->folder_time = 0;
+    if (!tally_folder_may_have_changed(run->dir, &logs->folder_time))
         return false;
-    double time = (double)folder.st_mtim.tv_sec + 1e-9 * (double)folder.st_mtim.tv_nsec;
-    if (!surely && time == logs->folder_time)
-        return false;
-    bool is_settled = tally_wall_time() - time > SAME_TIME_SECONDS;
     TALLY_SCOPED(tally_names_free) tally_names parts = {0};
-    if (tally_list_parts(dir, &parts, NULL) != TALLY_OK)
+    if (tally_list_parts(run->dir, &parts, NULL) != TALLY_OK)
         return true;
     for (size_t index = 0; index < parts.count; index++) {
         const char *part = parts.texts[index];
         if (tally_names_find(&logs->names, part, strlen(part)) != TALLY_NO_NAME)
             continue;
         tally_log_reader *reader;
-        bool is_new = open_part(dir, part, run_id, &reader, NULL) != TALLY_OK || reader;
+        bool is_new = open_part(run, part, &reader, NULL) != TALLY_OK || reader;
         tally_log_reader_free(reader);
         if (is_new)
             return true;
-        is_settled = false; /* It may yet get its header. */
+        logs->folder_time = 0; /* It may yet get its header. */
     }
-    logs->folder_time = is_settled ? time : 0;
     return false;
 }
 
-bool tally_part_logs_changed(tally_part_logs *logs, const char *dir, const char *run_id,
-                             bool surely) {
+bool tally_part_logs_changed(tally_part_logs *logs, const tally_followed *run, bool surely) {
     for (size_t index = 0; index < logs->count; index++) {
         tally_log_reader *reader = logs->items[index].reader;
         bool is_current =
@@ -102,7 +95,7 @@ bool tally_part_logs_changed(tally_part_logs *logs, const char *dir, const char 
         if (!is_current)
             return true;
     }
-    return has_new_part(logs, dir, run_id, surely);
+    return has_new_part(logs, run, surely);
 }
 
 /* ---- Their positions ---- */

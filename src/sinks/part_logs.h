@@ -3,6 +3,7 @@
 #define TALLY_SINKS_PART_LOGS_H
 
 #include "runlog/parts.h"
+#include "sinks/follower.h"
 #include "sinks/position.h"
 
 typedef struct tally_followed_log {
@@ -18,7 +19,7 @@ typedef struct tally_part_logs {
     size_t count, capacity;
     tally_names names;  /* Numbered as the items are. */
     const char *turn;   /* Whose rows the sink was last given, or NULL for the main log's. */
-    double folder_time; /* Its time of change when it surely had no other parts, or 0. */
+    double folder_time; /* For tally_folder_may_have_changed. */
 
     tally_names series; /* Of all logs, the main one too. */
     tally_point *points;
@@ -28,12 +29,11 @@ typedef struct tally_part_logs {
 void tally_part_logs_free(tally_part_logs *logs);
 
 /* Opens the run's parts in place of any that it had. */
-tally_status tally_part_logs_open(tally_part_logs *logs, const char *dir, const char *run_id,
+tally_status tally_part_logs_open(tally_part_logs *logs, const tally_followed *run,
                                   tally_error *error);
 /* Whether a part has come, gone or been replaced since. Without `surely` it trusts the folder's
  * time of change, which on a network can be late. */
-bool tally_part_logs_changed(tally_part_logs *logs, const char *dir, const char *run_id,
-                             bool surely);
+bool tally_part_logs_changed(tally_part_logs *logs, const tally_followed *run, bool surely);
 
 /* Their positions, as the end of a position file holds them: nothing if there is no part. */
 void tally_put_part_positions(tally_buffer *out, const tally_part_logs *logs);

@@ -48,3 +48,8 @@ void tally_sinks_follow_saved(tally_sinks *sinks, bool is_closing) {
                                                      : cause.message);
     }
 }
+
+void tally_sinks_make_saved_with(tally_sinks *sinks, tally_sink_maker *make) {
+    sinks->make = make;
+    tally_sinks_follow_saved(sinks, false);
+}

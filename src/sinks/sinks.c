@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/structs.h"
+#include "runlog/glance.h"
 #include "sinks/catalog.h"
 #include "sinks/position.h"
 #include "steptally/mlflow.h"
@@ -164,31 +165,24 @@ tally_status tally_sinks_follow(const tally_sink_list *list, const tally_followe
     return status;
 }
 
-static tally_status read_start_time(const char *dir, double *time, tally_error *error) {
-    tally_log_reader *reader;
-    TALLY_TRY(tally_log_reader_open(dir, 0, &reader, error));
-    *time = tally_log_reader_start_time(reader);
-    tally_log_reader_free(reader);
-    return TALLY_OK;
-}
-
 tally_status tally_sinks_open(const tally_sink_list *list, const char *dir, const char *part,
                               tally_writer *writer, const tally_writer_start *start,
                               tally_warnings *warnings, tally_sinks **sinks, tally_error *error) {
+    tally_glance main = {.start_time = start->start_time};
+    tally_status status = part ? tally_glance_at(dir, &main, error) : TALLY_OK;
+    if (status != TALLY_OK) {
+        tally_sinks_decline(list);
+        return status;
+    }
     tally_followed run = {.dir = dir,
                           .run_id = start->run_id,
-                          .start_time = start->start_time,
+                          .start_time = main.start_time,
                           .live = true,
                           .part = part,
                           .part_start_time = start->start_time,
                           .feed = writer ? tally_writer_feed(writer) : NULL,
                           .opening_offset = start->position,
                           .warnings = warnings};
-    tally_status status = part ? read_start_time(dir, &run.start_time, error) : TALLY_OK;
-    if (status != TALLY_OK) {
-        tally_sinks_decline(list);
-        return status;
-    }
     TALLY_TRY(tally_sinks_follow(list, &run, sinks, error));
     tally_sinks_follow_saved(*sinks, false);
     return TALLY_OK;

@@ -30,6 +30,11 @@ tally_status tally_sinks_open(const tally_sink_list *list, const char *dir, cons
  * since the main run may have started later. */
 void tally_sinks_follow_saved(tally_sinks *sinks, bool is_closing);
 
+/* Fills `sink` as tally_sink_named does. */
+typedef tally_status tally_sink_maker(const char *name, tally_sink *sink, tally_error *error);
+/* For a caller that can make more of those than the library can. It follows them at once. */
+void tally_sinks_make_saved_with(tally_sinks *sinks, tally_sink_maker *make);
+
 /* With no run log to follow, rows and settings are handed over in memory. Neither waits. */
 void tally_sinks_offer_row(tally_sinks *sinks, const tally_row *row);
 void tally_sinks_offer_config(tally_sinks *sinks, const tally_setting *settings, size_t count);
@@ -47,7 +52,7 @@ struct tally_sinks {
     tally_warnings *warnings; /* Borrowed. */
     /* For the sinks that a part adds later. The run's texts are its own; in others it is zeros. */
     tally_followed run;
-    tally_status (*make)(const char *name, tally_sink *sink, tally_error *error);
+    tally_sink_maker *make;
     size_t count;
     tally_follower *followers[];
 };

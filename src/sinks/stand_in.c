@@ -1,5 +1,7 @@
 #include "sinks/stand_in.h"
 
+#include "runlog/glance.h"
+
 void tally_stand_down(tally_delivery *delivery) {
     tally_lock_release(atomic_exchange(&delivery->sink_lock, NULL));
 }
@@ -22,18 +24,14 @@ static tally_status try_to_take(tally_delivery *delivery, const char *main_log,
 }
 
 /* Notes how the main run last ended. */
-static tally_status look_at_main(tally_delivery *delivery, const char *main_log, bool *is_running,
-                                 tally_error *error) {
-    tally_log_reader *reader;
-    TALLY_TRY(tally_log_reader_open(main_log, 0, &reader, error));
-    tally_log_summary summary;
-    tally_status status = tally_log_reader_summary(reader, &summary, error);
-    tally_log_reader_free(reader);
-    TALLY_TRY(status);
-    *is_running = summary.state == TALLY_STATE_RUNNING;
-    if (!*is_running) {
-        delivery->main_outcome = tally_outcome_of(summary.state);
-        delivery->main_end_time = summary.last_time;
+static tally_status look_at_main(tally_delivery *delivery, const char *main_log,
+                                 tally_run_state *state, tally_error *error) {
+    tally_glance main;
+    TALLY_TRY(tally_glance_at(main_log, &main, error));
+    *state = main.state;
+    if (main.state != TALLY_STATE_RUNNING) {
+        delivery->main_outcome = tally_outcome_of(main.state);
+        delivery->main_end_time = main.last_time;
     }
     return TALLY_OK;
 }
@@ -42,8 +40,9 @@ static tally_status look_at_main(tally_delivery *delivery, const char *main_log,
  * look, so the part waits until that has delivered them, or let go. */
 static tally_status leave_to_another(tally_delivery *delivery, const char *main_log, bool is_ending,
                                      tally_error *error) {
-    bool is_running, found;
-    TALLY_TRY(look_at_main(delivery, main_log, &is_running, error));
+    tally_run_state state;
+    TALLY_TRY(look_at_main(delivery, main_log, &state, error));
+    bool is_running = state == TALLY_STATE_RUNNING, found;
     TALLY_SCOPED(tally_saved_position_free) tally_saved_position saved = {0};
     TALLY_TRY(tally_position_load(tally_delivery_key(delivery), &saved, &found, error));
     if (is_running && is_ending && !found)
@@ -61,16 +60,20 @@ static tally_status leave_to_another(tally_delivery *delivery, const char *main_
                : tally_delivery_wait(delivery, error);
 }
 
-static tally_status deliver(tally_delivery *delivery, const char *main_log, bool is_last,
-                            tally_error *error) {
-    bool is_running;
+/* With an `outcome`, which is the part's own, or to give way, it finishes the sink. */
+static tally_status deliver(tally_delivery *delivery, const char *main_log,
+                            const tally_outcome *outcome, bool is_last, tally_error *error) {
+    tally_run_state state = TALLY_STATE_UNKNOWN;
     if (is_last || !delivery->loaded)
-        TALLY_TRY(look_at_main(delivery, main_log, &is_running, error));
-    delivery->context.end_time = delivery->main_end_time;
+        TALLY_TRY(look_at_main(delivery, main_log, &state, error));
+    if (outcome && state == TALLY_STATE_UNKNOWN) /* The run is only its parts so far. */
+        return tally_deliver(delivery, outcome, error);
+    delivery->context.end_time =
+        delivery->main_end_time ? delivery->main_end_time : tally_wall_time();
     return tally_deliver(delivery, is_last ? &delivery->main_outcome : NULL, error);
 }
 
-tally_status tally_stand_in(tally_delivery *delivery, bool is_asked, bool is_ending,
+tally_status tally_stand_in(tally_delivery *delivery, bool is_asked, const tally_outcome *outcome,
                             tally_error *error) {
     TALLY_FREED char *main_log = tally_log_path(delivery->run.dir, NULL);
     if (!main_log)
@@ -78,9 +81,9 @@ tally_status tally_stand_in(tally_delivery *delivery, bool is_asked, bool is_end
     if (!atomic_load(&delivery->sink_lock))
         TALLY_TRY(try_to_take(delivery, main_log, error));
     if (!atomic_load(&delivery->sink_lock))
-        return is_asked ? leave_to_another(delivery, main_log, is_ending, error) : TALLY_OK;
-    bool is_last = is_ending || tally_lock_is_held(main_log);
-    tally_status status = deliver(delivery, main_log, is_last, error);
+        return is_asked ? leave_to_another(delivery, main_log, outcome != NULL, error) : TALLY_OK;
+    bool is_last = outcome || tally_lock_is_held(main_log);
+    tally_status status = deliver(delivery, main_log, outcome, is_last, error);
     if (is_last || status != TALLY_OK)
         tally_stand_down(delivery);
     return status;

@@ -9,11 +9,9 @@
 
 #include "sinks/delivery.h"
 
-/* tally_deliver for a part's durable sink. `is_ending` stands for its outcome, since the sink is
- * told that of the main run. With `is_asked`, it is waiting until the part's rows are in good
- * hands.
- */
-tally_status tally_stand_in(tally_delivery *delivery, bool is_asked, bool is_ending,
+/* tally_deliver for a part's durable sink, which is told the main run's outcome if there is one.
+ * With `is_asked`, it is waiting until the part's rows are in good hands. */
+tally_status tally_stand_in(tally_delivery *delivery, bool is_asked, const tally_outcome *outcome,
                             tally_error *error);
 
 /* Lets go of the sink, if the part has it. Safe on any thread. */

@@ -10,6 +10,12 @@
 
 #define PROGRESS_INTERVAL 0.2
 
+static tally_followed run_of(const char *dir, const tally_log_reader *reader) {
+    return (tally_followed){.dir = dir,
+                            .run_id = tally_log_reader_run_id(reader),
+                            .start_time = tally_log_reader_start_time(reader)};
+}
+
 /* From where the reader is, to where the log ended when it opened. */
 static tally_status count_behind(tally_log_reader *reader, const tally_position *position,
                                  tally_sink_state *state, tally_error *error) {
@@ -24,10 +30,10 @@ static tally_status count_behind(tally_log_reader *reader, const tally_position 
     return TALLY_OK;
 }
 
-static tally_status add_parts(tally_position_key key, tally_cursor saved, tally_sink_state *state,
-                              tally_error *error) {
+static tally_status add_parts(const tally_followed *run, tally_cursor saved,
+                              tally_sink_state *state, tally_error *error) {
     TALLY_SCOPED(tally_part_logs_free) tally_part_logs parts = {0};
-    TALLY_TRY(tally_part_logs_open(&parts, key.dir, key.run_id, error));
+    TALLY_TRY(tally_part_logs_open(&parts, run, error));
     TALLY_TRY(tally_part_logs_seek(&parts, saved, &state->superseded, error));
     for (size_t index = 0; index < parts.count; index++) {
         const tally_followed_log *log = &parts.items[index];
@@ -52,7 +58,8 @@ static tally_status find_state(const char *dir, const char *name, tally_log_read
         TALLY_TRY(tally_position_seek(&saved.main, reader, &state->superseded, error));
         TALLY_TRY(count_behind(reader, &saved.main, state, error));
     }
-    return add_parts(key, tally_cursor_of(&saved.parts), state, error);
+    tally_followed run = run_of(dir, reader);
+    return add_parts(&run, tally_cursor_of(&saved.parts), state, error);
 }
 
 tally_status tally_list_sinks(const char *dir, tally_sink_visitor visit, void *context,
@@ -188,10 +195,8 @@ static tally_status run_job(sync_job *job, tally_error *error) {
     if (!job->options.sink_count && !job->options.custom_sink_count)
         TALLY_TRY(choose_known_sinks(job, error));
 
-    tally_followed run = {.dir = job->dir,
-                          .run_id = tally_log_reader_run_id(job->reader),
-                          .start_time = tally_log_reader_start_time(job->reader),
-                          .warnings = job->warnings};
+    tally_followed run = run_of(job->dir, job->reader);
+    run.warnings = job->warnings;
     tally_sink_list list = job->list;
     job->list.custom_count = 0;
     tally_sinks *sinks;

@@ -121,7 +121,7 @@ static int abandon_on_main_thread(void *run) {
 void ext_run_finalize(PyObject *object) {
     ext_run *run = (ext_run *)object;
     /* The garbage collector may be running on a sink's thread, which closing would wait for. */
-    if (run->base.state == EXT_OPEN && run->has_object_sinks &&
+    if (run->base.state == EXT_OPEN && run->has_python_sinks &&
         run->opener != PyThread_get_thread_ident() &&
         Py_AddPendingCall(abandon_on_main_thread, run) == 0)
         Py_INCREF(run);

@@ -19,8 +19,8 @@ typedef struct ext_run {
     PyObject *views[EXT_VIEW_COUNT];
     PyObject *series_names; /* A list of the views' keys by series number, with None in the gaps. */
 
-    unsigned long opener; /* The thread that opened the run. */
-    bool has_object_sinks;
+    unsigned long opener;  /* The thread that opened the run. */
+    bool has_python_sinks; /* Or may come to have them. */
     PyObject *weak_references;
 } ext_run;
 

@@ -128,7 +128,9 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
         run->core = core;
         run->base.core = &core->reducer;
         run->base.scopes->core = &core->scope;
-        run->has_object_sinks = options.custom_sink_count > 0;
+        run->has_python_sinks = options.custom_sink_count > 0 || options.part;
+        if (options.part && core->recorder.sinks)
+            tally_sinks_make_saved_with(core->recorder.sinks, ext_sink_named);
         ext_mark_open(&run->base);
         if (!given->is_summaries)
             ext_make_current((PyObject *)run, given->is_record);

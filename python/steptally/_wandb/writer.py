@@ -103,7 +103,9 @@ class Writer:
 
     def _log(self, row: Message) -> None:
         """Gives no `step=`, since W&B drops a row whose own step does not rise."""
-        axes = {self._step: row["step"], self._epoch: row["epoch"], "_timestamp": row["wall_time"]}
+        axes = {self._step: row["step"], "_timestamp": row["wall_time"]}
+        if "epoch" in row:
+            axes[self._epoch] = row["epoch"]
         points = {
             _key(name): float(value) if isinstance(value, str) else value
             for name, value in row["points"].items()

@@ -53,11 +53,10 @@ static tally_status leave_out_strangers(tally_run_folder *self, tally_error *err
     const tally_findings *main = tally_folder_member(self, 0);
     for (size_t i = 1; main && *main->run_id && i < self->join.count; i++) {
         const tally_findings *part = tally_folder_member(self, i);
-        if (!part || !*part->run_id)
+        if (!part || !*part->run_id ||
+            tally_is_part_of(main->run_id, main->start_time, part->run_id, part->start_time))
             continue;
         bool has_same_id = strcmp(part->run_id, main->run_id) == 0;
-        if (has_same_id && part->start_time != main->start_time)
-            continue;
         tally_error reason;
         tally_set_error(&reason, TALLY_FORMAT, 0, "%s is left out, being %s",
                         self->join.members[i]->path,

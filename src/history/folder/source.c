@@ -1,7 +1,5 @@
 #include "history/folder/source.h"
 
-#include <math.h>
-
 #include "base/file.h"
 #include "base/run_state.h"
 #include "history/folder/state.h"
@@ -146,22 +144,9 @@ static tally_status widen(tally_reader *reader, tally_error *error) {
                : tally_fail_memory(error);
 }
 
-/* A folder's time moves in ticks, so only one that is a while ago vouches for its listing. */
-static bool is_as_listed(tally_reader *reader) {
-    enum { LONGEST_TICK_SECONDS = 2 };
-    struct stat folder;
-    if (stat(reader->folder, &folder) != 0)
-        return true;
-    double changed = (double)folder.st_ctim.tv_sec + (double)folder.st_ctim.tv_nsec * 1e-9;
-    if (changed == reader->folder_time)
-        return true;
-    reader->folder_time = changed + LONGEST_TICK_SECONDS < tally_wall_time() ? changed : NAN;
-    return false;
-}
-
 static tally_status look_again(tally_reader *reader, tally_error *error) {
     tally_census found = {0};
-    if (!is_as_listed(reader))
+    if (tally_folder_may_have_changed(reader->folder, &reader->folder_time))
         TALLY_TRY(tally_folder_census(reader->folder, &found, error));
     bool is_lone_log = reader->format == &tally_runlog_format;
     if (!(is_lone_log ? needs_joining(found) : found.has_main || found.has_parts))

@@ -86,9 +86,11 @@ static void put_attachment(tally_buffer *out, const tally_attachment *item) {
     tally_put_u8(out, '}');
 }
 
-void tally_wandb_put_row(tally_buffer *rows, const tally_row *row) {
-    tally_put_format(rows, "%s{\"step\":%" PRId64 ",\"epoch\":%" PRId64 ",\"wall_time\":",
-                     rows->length ? "," : "", row->step, row->epoch);
+void tally_wandb_put_row(tally_buffer *rows, const tally_row *row, bool with_epoch) {
+    tally_put_format(rows, "%s{\"step\":%" PRId64, rows->length ? "," : "", row->step);
+    if (with_epoch)
+        tally_put_format(rows, ",\"epoch\":%" PRId64, row->epoch);
+    tally_put_text(rows, ",\"wall_time\":");
     tally_json_put_value(rows, tally_float(row->wall_time));
     tally_put_text(rows, ",\"points\":{");
     for (size_t index = 0; index < row->count; index++) {

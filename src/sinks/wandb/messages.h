@@ -4,7 +4,7 @@
  *
  *     open     "id", "entity", "project", "name", "is_new", "is_guest", "is_live"
  *     send     "config" or null, "skip",
- *              "rows": [{"step", "epoch", "wall_time", "points", "attachments"}]
+ *              "rows": [{"step", perhaps "epoch", "wall_time", "points", "attachments"}]
  *     finish   "exit_code"
  *
  * A config and a table come as a string of JSON: a C program may have given any text as JSON, which
@@ -38,7 +38,7 @@ typedef struct tally_wandb_reply {
 void tally_wandb_put_open(tally_buffer *out, const tally_wandb_note *note,
                           const tally_sink_context *context);
 /* Adds to the `rows` of a request to send. */
-void tally_wandb_put_row(tally_buffer *rows, const tally_row *row);
+void tally_wandb_put_row(tally_buffer *rows, const tally_row *row, bool with_epoch);
 /* `config` may be NULL. The first `skip` rows are not to be logged. */
 void tally_wandb_put_send(tally_buffer *out, const tally_buffer *config, const tally_buffer *rows,
                           size_t skip);

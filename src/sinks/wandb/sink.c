@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "base/crc32c.h"
 #include "formats/json_writer.h"
-#include "runlog/reader.h"
+#include "runlog/glance.h"
 #include "sinks/wandb/messages.h"
 #include "sinks/wandb/worker.h"
 
@@ -26,10 +26,9 @@ typedef struct wandb_sink {
     char project[TALLY_WANDB_NAME_SIZE]; /* From the sink's name, or "". */
 
     tally_wandb_note note;
-    bool has_note;   /* From now on `note` is at least as new as the saved one. */
     link_kind link;  /* Who has the note's W&B run open. */
     bool is_online;  /* Of that run. */
-    bool is_leaving; /* For another W&B run. Until the next start, nothing more is sent. */
+    bool is_leaving; /* For another W&B run. Nothing is sent until its note is saved. */
 
     tally_buffer config; /* As JSON; empty if the run has none. */
     uint32_t config_checksum;
@@ -189,9 +188,28 @@ static tally_status open_sink(void *self, tally_sink_context *context, tally_err
     wandb_sink *sink = self;
     tally_wandb_worker *worker = &sink->worker;
     sink->context = context;
-    TALLY_TRY(sink->client.open(sink->client.self, &worker->command, &worker->environment, error));
+    TALLY_TRY(sink->client.open(sink->client.self, context, &worker->command, &worker->environment,
+                                error));
     return worker->command.failed || worker->environment.failed ? tally_fail_memory(error)
                                                                 : TALLY_OK;
+}
+
+/* While a part stood down, another process may have taken the sink to another W&B run. */
+static void continue_from(wandb_sink *sink, const char *text) {
+    tally_wandb_note saved;
+    tally_wandb_note_read(&saved, text);
+    if (sink->link && strcmp(saved.address.id, sink->note.address.id) == 0 &&
+        strcmp(saved.named_project, sink->note.named_project) == 0)
+        return; /* Ours is as new, or newer. */
+    unlink_run(sink);
+    sink->note = saved;
+    bool has_moved = *sink->project && saved.owner != TALLY_WANDB_PROGRAMS &&
+                     strcmp(sink->project, saved.address.project) != 0 &&
+                     strcmp(sink->project, saved.named_project) != 0;
+    if (has_moved) {
+        choose_new_run(sink, TALLY_WANDB_OURS);
+        start_over(sink);
+    }
 }
 
 static tally_status start(void *self, const char *note, tally_error *error) {
@@ -199,19 +217,19 @@ static tally_status start(void *self, const char *note, tally_error *error) {
     tally_buffer_clear(&sink->rows);
     sink->mark_count = sink->taken;
     sink->sent_rows = 0;
-    sink->is_saved = sink->is_leaving = false;
-    if (!sink->has_note && note)
-        tally_wandb_note_read(&sink->note, note);
-    bool has_moved = note && *sink->project && sink->note.owner != TALLY_WANDB_PROGRAMS &&
-                     strcmp(sink->project, sink->note.address.project) != 0 &&
-                     strcmp(sink->project, sink->note.named_project) != 0;
-    if (!sink->has_note && (!note || has_moved)) {
-        choose_new_run(sink, TALLY_WANDB_OURS);
-        if (note)
+    sink->is_saved = false;
+    if (note) {
+        if (sink->is_leaving) /* The new note could not be saved. */
             start_over(sink);
+        else
+            continue_from(sink, note);
+        return TALLY_OK;
     }
-    sink->has_note = true;
-    return note ? TALLY_OK : keep_note(sink, error);
+    if (!sink->is_leaving && !sink->link)
+        choose_new_run(sink, TALLY_WANDB_OURS);
+    TALLY_TRY(keep_note(sink, error));
+    sink->is_leaving = false;
+    return TALLY_OK;
 }
 
 static tally_status write_config(void *self, const tally_setting *settings, size_t count,
@@ -238,7 +256,7 @@ static tally_status write_row(void *self, const tally_row *row, tally_error *err
     sink->is_saved = false;
     if (was_taken(sink, row))
         return TALLY_OK;
-    tally_wandb_put_row(&sink->rows, row);
+    tally_wandb_put_row(&sink->rows, row, !sink->context->part);
     if (sink->rows.failed || !TALLY_RESERVE(sink->marks, sink->mark_capacity, sink->mark_count + 1))
         return tally_fail_memory(error);
     sink->marks[sink->mark_count++] = (row_mark){row->sequence, row->wall_time};
@@ -298,13 +316,10 @@ static tally_status find_exit_code(const tally_sink_context *context, tally_outc
     *exit_code = outcome == TALLY_FAILED;
     if (outcome != TALLY_EXITED || context->live)
         return TALLY_OK;
-    tally_log_reader *reader;
-    tally_log_summary summary;
-    TALLY_TRY(tally_log_reader_open(context->dir, 0, &reader, error));
-    tally_status status = tally_log_reader_summary(reader, &summary, error);
-    tally_log_reader_free(reader);
-    *exit_code = status == TALLY_OK && summary.state != TALLY_STATE_EXITED;
-    return status;
+    tally_glance run;
+    TALLY_TRY(tally_glance_at(context->dir, &run, error));
+    *exit_code = run.state == TALLY_STATE_KILLED;
+    return TALLY_OK;
 }
 
 static tally_status finish(void *self, tally_outcome outcome, tally_error *error) {

@@ -3,7 +3,7 @@
  * Importing the SDK and starting a run hook stdout, sys.exit and the interpreter's exit, where the
  * SDK waits for its server without limit. So the sink's own W&B run lives in a worker process,
  * which can hang or die alone. Only a run that the program has started is written to from within
- * the job. Both answer the requests of messages.h, in python/steptally/_wandb.py. */
+ * the job. Both answer the requests of messages.h, in python/steptally/_wandb. */
 #ifndef TALLY_SINKS_WANDB_SINK_H
 #define TALLY_SINKS_WANDB_SINK_H
 
@@ -14,8 +14,8 @@ typedef struct tally_wandb_client {
     void *self; /* Passed to the functions below. */
     /* As in tally_sink. It adds the worker's command and its environment, each word or NAME=VALUE
      * with a NUL after it. */
-    tally_status (*open)(void *self, tally_buffer *command, tally_buffer *environment,
-                         tally_error *error);
+    tally_status (*open)(void *self, const tally_sink_context *context, tally_buffer *command,
+                         tally_buffer *environment, tally_error *error);
     /* On the sink's thread: adds the reply of the program's own W&B run. */
     tally_status (*call)(void *self, const tally_buffer *request, tally_buffer *reply,
                          tally_error *error);

@@ -255,8 +255,10 @@ static void mlflow_is_sent_everything_in_the_end(void **state) {
 /* ---- W&B ---- */
 
 /* The worker keeps the requests in a file, and has a reply that suits them all. */
-static tally_status name_worker(void *path, tally_buffer *command, tally_buffer *environment,
+static tally_status name_worker(void *path, const tally_sink_context *context,
+                                tally_buffer *command, tally_buffer *environment,
                                 tally_error *error) {
+    (void)context;
     (void)error;
     static const char words[] =
         "/bin/sh\0-c\0while read -r line; do printf %s \"$line\" >> \"$0\"; "

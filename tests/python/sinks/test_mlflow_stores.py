@@ -141,6 +141,12 @@ def test_media_become_the_stores_artifacts(store, mlflow_experiment, tmp_path):
     assert table.read_text() == '{"columns":["a"],"data":[[1]]}'
 
 
+def test_a_part_reaches_the_store_without_naming_it(job, store, mlflow_experiment, tmp_path):
+    job({"loss": 0.5})
+    write_run(tmp_path / "run", [{"acc": 0.75}], part="eval")
+    assert store.history(store.only_run(mlflow_experiment), "acc") == [(0, 0.75)]
+
+
 def test_a_file_store_that_mlflow_refuses_is_one_warning(job, mlflow_experiment, tmp_path):
     with pytest.warns(steptally.Warning, match="MLFLOW_ALLOW_FILE_STORE") as caught:
         job({"loss": 1.0}, sink=f"mlflow:{tmp_path}/refused")

@@ -1,6 +1,7 @@
 """The sinks see a run and its parts as one run, with each point once."""
 
 import random
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -159,6 +160,28 @@ def test_a_part_that_is_removed_or_made_anew_takes_its_rows_out_of_the_files(tmp
         (tmp_path / "run.notes.tally").write_text("This is no run log. " * 10)
         (tmp_path / "run.folder.tally").mkdir()
     assert_files_hold(tmp_path, {"loss": points([0])})
+
+
+def test_a_copy_of_the_main_log_is_no_part(tmp_path):
+    with steptally.Run(tmp_path, sinks=FILES) as run:
+        write(run, "loss", [0, 1])
+        run.flush()
+        shutil.copy(tmp_path / "run.tally", tmp_path / "run.backup.tally")
+        write(run, "loss", [2])
+    assert not sink_problems(tmp_path)
+    program.call("sync", tmp_path)
+    assert_files_hold(tmp_path, {"loss": points(range(3))})
+
+
+def test_the_main_runs_settings_win_as_they_do_for_readers(tmp_path):
+    steptally.Run(tmp_path, config={"batch": 8}).close()
+    with steptally.Run(tmp_path, part="eval", sinks=FILES, config={"batch": 64, "k": 5}) as part:
+        write(part, "acc", [0])
+    events = ScriptReader(tmp_path).events.Reload()
+    content = events.PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
+    shown = metadata.parse_session_start_info_plugin_data(content).hparams
+    assert {key: value.number_value for key, value in shown.items()} == {"batch": 8, "k": 5}
+    assert steptally.read(tmp_path).config == {"batch": 8, "k": 5}
 
 
 def test_an_object_gets_the_rows_of_its_own_process(tmp_path):

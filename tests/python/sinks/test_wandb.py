@@ -54,6 +54,16 @@ FIRST_JOB = """
             raise KeyError
     except KeyError:
         pass
+
+    with steptally.Run("parted", sinks=["wandb"]) as run:
+        run.log_dict({"loss": 1, "epoch": 3})
+        run.commit(9)
+        with steptally.Run("parted", part="eval") as part:
+            part.log("acc", 0.5)
+            part.commit(4)
+    with steptally.Run("parted", part="test") as part:
+        part.log("acc", 0.75)
+        part.commit(9)
 """
 
 # The second and third run's W&B runs end before they do: by hand, and by the SDK's exit hook.
@@ -198,6 +208,12 @@ def test_a_reopened_run_continues_and_a_rollback_repeats_steps(jobs):
     assert (second.info["project"], second.config["lr"]) == ("digits", 0.2)
     assert second.info["resume"]
     assert (first.exit_code, second.exit_code) == (0, 1)
+
+
+def test_parts_arrive_during_and_after_the_run_and_add_no_epoch(jobs):
+    files = jobs.of("parted")
+    assert pairs(files, "step", "acc") == [(4, 0.5), (9, 0.75)]
+    assert pairs(files, "step", "epoch") == [(9, 3)]
 
 
 def test_more_than_512_buckets_are_joined(jobs):

@@ -193,6 +193,39 @@ def test_variables_choose_how_a_run_begins_and_another_project_gets_all_of_it(mo
     assert calls("log", "step") == [0, 1, 2, 0, 1, 2]
 
 
+@pytest.mark.parametrize("name", [(), "wandb"])
+def test_a_part_sends_its_rows_to_a_run_that_has_ended(name):
+    write_run("run", ROWS[:2], sinks=["wandb:digits"])
+    inject("log-1", "raise RuntimeError('busy')")
+    with pytest.warns(steptally.Warning, match="busy") as caught:
+        write_run("run", ROWS[:3], part="eval", sinks=name)
+    assert len(caught) == 1 and calls("log", "step") == [0, 1, 0, 1, 2]
+    assert calls("init", "project") == ["digits"] * 2 and len(set(calls("init", "id"))) == 1
+    assert calls("finish", "code") == [0, 0]
+    assert call("sync", "run").stdout == "wandb is up to date\n"
+
+
+@pytest.mark.filterwarnings("ignore:continuing the")
+def test_a_part_follows_the_run_to_another_project():
+    write_run("run", ROWS[:1], sinks=["wandb:one"])
+    with steptally.Run("run", part="eval", sinks="wandb") as part:
+        part.log("acc", 1)
+        part.commit(7)
+        wait_until(lambda: 7 in calls("log", "step"))
+        steptally.Run("run", sinks="wandb:two").close()
+        part.log("acc", 1)
+        part.commit(8)
+    assert calls("init", "project") == ["one", "one", "two", "two"]
+    assert sorted(calls("log", "step")) == [0, 0, 7, 7, 8]
+
+
+def test_a_run_that_has_only_a_part_ends_as_that_does():
+    write_run("run", ROWS, part="eval", sinks="wandb")
+    with pytest.raises(KeyError), steptally.Run("run", part="test"):
+        raise KeyError
+    assert calls("finish", "code") == [0, 1]
+
+
 @pytest.mark.parametrize("project", ["team/digits", "é" * 129])
 def test_a_project_that_wandb_cannot_have_is_refused_at_once(project):
     with pytest.raises(ValueError, match="at most 128 characters"):
