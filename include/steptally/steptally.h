@@ -63,7 +63,10 @@ typedef struct tally_run_options {
 
     /* Up to TALLY_MAX_LAG. A commit does not wait for its own exchange: after commit k, every rank
      * has exactly the results that it would have had after commit k - lag. The rows stay the same.
-     * Every other collective call catches up, and so does a commit that gives TALLY_NONFINITE. */
+     * Every other collective call catches up, and so does a commit that gives TALLY_NONFINITE,
+     * whose later rows give no second one. A failed exchange is told when its results are due.
+     * With sync_every, the results of each exchange come `lag` commits after it began. If only some
+     * ranks give a commit its step, the others' counters follow when they catch up. */
     int64_t lag;
 
     /* If not NULL, a name such as "eval": this writes beside the run in `dir`, which may be live,
@@ -104,7 +107,21 @@ TALLY_API tally_status tally_update_config(tally_run *run, const tally_setting *
 
 /* ---- Metrics ---- */
 
-/* Bits: a metric with several has the series "name/mean", "name/max" and so on. */
+/* Bits: a metric with several has the series "name/mean", "name/max" and so on.
+ *
+ * A total is written whenever its window had a value, and takes no `across`. A rate's window opens
+ * at the last commit or end of an epoch (for an epoch window, the latter), or when the run was
+ * opened. The host runs ahead of a GPU, so with sync_every above 1 a step rate covers the time
+ * between exchanges, and is written on the last of their rows. A lag leaves each window between its
+ * own commits.
+ *
+ * A quantile's place among the values is computed exactly from the digits of its name, and is at
+ * least the first. Infinities count, and ints give an int. Past 4,096 values it is rounded to 8
+ * bits, with ties to even, and kept within the least and the greatest.
+ *
+ * A histogram's outer edges are its min and max. The others are the multiples of a power of two,
+ * and empty buckets in a row are joined. Past 4,096 values, each edge moves by up to 0.4% to where
+ * rounding to 8 bits changes. */
 typedef enum tally_reducer {
     TALLY_MEAN = 1,
     TALLY_SUM = 2,
@@ -121,7 +138,8 @@ typedef enum tally_reducer {
     TALLY_HISTOGRAM = 1024 /* Its result is an attachment of the row, and no series of numbers. */
 } tally_reducer;
 
-/* For `across`: series that tell the ranks apart, from the ranks that have a result. */
+/* For `across`: series that tell the ranks apart, from the ranks that have a result. A
+ * reducer's name comes first and a window's last, as in "name/sum/max_epoch". */
 typedef enum tally_across {
     /* "name/min", "name/mean", "name/max", "name/min_rank" and "name/max_rank". The lowest rank
      * wins a tie, and a NaN is both the least and the greatest. */
@@ -219,7 +237,11 @@ TALLY_API tally_status tally_log_vector(tally_metric *const *metrics, const tall
 typedef tally_status (*tally_derivation)(void *context, const tally_value *sources, size_t count,
                                          tally_value *result, tally_error *error);
 
-/* Gives each row that has all of `sources` the series `name`. `context` must outlive the run. */
+/* Gives each row that has all of `sources` the series `name`. `context` must outlive the run.
+ *
+ * A source is the name of a series, such as "name/mean", and sources that are _step/_epoch pairs
+ * give such a pair. The result is on the progress bar if all sources are. A cycle, or a name that
+ * is also logged, is refused. Closing warns if no row had all of the sources. */
 TALLY_API tally_status tally_derive(tally_run *run, const char *name, tally_derivation function,
                                     void *context, const char *const *sources, size_t count,
                                     tally_error *error);
@@ -238,7 +260,8 @@ static inline tally_metric_options tally_timer_defaults(void) {
 /* Seconds on a clock that never jumps. */
 TALLY_API double tally_now(void);
 
-/* Logs the seconds since `started`, which tally_now gave. */
+/* Logs the seconds since `started`, which tally_now gave. For a device's work, give the seconds
+ * between two of its events to tally_log. */
 TALLY_API tally_status tally_log_time(tally_metric *timer, double started, tally_error *error);
 
 /* Logs the use of CPUs, memory, disks, the network and this process's GPUs, under "system/" and
@@ -249,7 +272,11 @@ TALLY_API tally_status tally_log_system(tally_run *run, const char *disk, tally_
 /* ---- Text, tables and images ---- */
 
 /* Each belongs to the next commit's row, and any rank may log one. What is given is copied, with
- * U+FFFD for each byte of a text that is not UTF-8. One that is too large is TALLY_INVALID. */
+ * U+FFFD for each byte of a text that is not UTF-8. One that is too large is TALLY_INVALID.
+ *
+ * If the epoch ends first and no step window is open, they go into the epoch's row. A saved state
+ * holds those that wait for a commit, so tally_flush sends them to all ranks, even the writer's;
+ * commit first to spare that. */
 
 TALLY_API tally_status tally_log_text(tally_run *run, const char *name, const char *text,
                                       size_t length, tally_error *error);
@@ -293,7 +320,11 @@ typedef enum tally_gpu_memory {
 
 /* Logs the MiB in use, by any process, on each NVIDIA card where this process has a context. It
  * makes no context and waits for no kernel. With no such card, or one that cannot be read, it warns
- * once, logs the rest and succeeds. */
+ * once, logs the rest and succeeds.
+ *
+ * A card's series has the greatest reading in the window. It loads libcuda.so.1 and NVML at its
+ * first call, and before driver 510 the figure includes what the driver reserves. Cards and MIG
+ * slices are matched by UUID, so CUDA_VISIBLE_DEVICES and CUDA's ordering do not confuse them. */
 TALLY_API tally_status tally_log_gpu_memory(tally_run *run, tally_gpu_memory mode,
                                             tally_error *error);
 
@@ -312,7 +343,12 @@ TALLY_API tally_status tally_read_gpu_memory(tally_run *run, tally_gpu_memory mo
 /* ---- Rows ---- */
 
 /* Collective. Closes the step windows into a row. With a NULL `step`, the row is at the last value
- * logged as "step", else at tally_run_step. */
+ * logged as "step", else at tally_run_step.
+ *
+ * A logged step must be a whole number, and a logged epoch is rounded down. Logging a step writes
+ * no row, so there is a warning once a window holds more than 1,000 different steps, or ten when
+ * the epoch or the run ends with no commit at all. A run that counts its own steps, or was
+ * reopened, warns once when a commit takes its step back. */
 TALLY_API tally_status tally_commit(tally_run *run, const int64_t *step, tally_error *error);
 
 /* tally_commit, for a caller that replays a commit that it held back since `wall_time`. */
@@ -321,7 +357,10 @@ TALLY_API tally_status tally_commit_at(tally_run *run, const int64_t *step, doub
 
 /* Collective. tally_commit, for a late result: the row moves no counter and no rate's clock. With a
  * NULL `step` and none logged, it is at the step of the last commit. Like tally_flush, it waits for
- * the other ranks' commits so far; if one of those gives TALLY_NONFINITE, the windows stay open. */
+ * the other ranks' commits so far; if one of those gives TALLY_NONFINITE, the windows stay open.
+ *
+ * Its epoch is the current one, unless one was logged. A rewind goes by the row's step, and loading
+ * a state supersedes it if it was written after that state. */
 TALLY_API tally_status tally_commit_aside(tally_run *run, const int64_t *step, tally_error *error);
 
 /* Collective. Commits any open step windows, writes the epoch row and starts the next epoch. */

@@ -3,6 +3,12 @@
 A call becomes an operator that the compiler may neither drop nor reorder. It finds the current run
 each time that the graph runs, so the graph depends on no run. Its numbers travel as tensors, and
 all else as text, which is why a cached graph means the same in another process.
+
+Names and options are constants of the graph. A Python number that changes from call to call is
+compiled a second time, as torch does for any argument, and then no more.
+
+`steptally.current()`, a run's own methods, `enable_graph=True`, and any call on an old torch such
+as 2.1 break the graph. They still log every time, but `fullgraph=True` refuses them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Finds the leaves of a config, whatever objects it is made of."""
+"""Finds the leaves of a config, whatever objects it is made of.
+
+A numpy scalar, or a 0-d array or tensor, is its `item()`. A set is sorted, and within a list NaN
+and infinities are strings.
+"""
 
 from __future__ import annotations
 

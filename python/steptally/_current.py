@@ -1,4 +1,8 @@
-"""`steptally.log`, `log_dict` and `log_samples`, which go to the current run."""
+"""`steptally.log`, `log_dict` and `log_samples`, which go to the current run.
+
+While Lightning or Trainer is at work, that is `engine.run` or `callback.run`. With Lightning's
+logger but no engine, it is `logger.experiment` on rank 0, and the other ranks have none.
+"""
 
 from steptally._core import Run, _forwarders
 

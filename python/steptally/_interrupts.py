@@ -1,6 +1,10 @@
 """A signal handler's exception can come out of any line, and is never ours to drop or reword.
 
 So an `except` that does either starts with `pass_on_interrupt`, and `suppress` is this one.
+
+If it arrives in a derive function, that function is called once more and the row is finished first.
+If it arrives while a commit with a lag waits for its device, the commit counts, and the next call
+takes what is due.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""How the extension hears that this process forks or ends, and whether an exception ended it."""
+"""How the extension hears that this process forks or ends, and whether an exception ended it.
+
+An exception that ends a script or a `multiprocessing` child marks its open runs failed, with a
+warning. In such a child, so does `sys.exit(1)`. An error at an interactive prompt does not count.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Run.progress: a bar on a terminal, and plain lines in a log file."""
+"""Run.progress: a bar on a terminal, and plain lines in a log file.
+
+A terminal without tqdm, or with TERM=dumb, gets a line every 2 s, and a file or a pipe every 30 s.
+Both get one at the end. Control characters in a name are spelled out, and a stream that is closed
+or full does not end the loop.
+"""
 
 from __future__ import annotations
 

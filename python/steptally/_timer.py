@@ -1,4 +1,12 @@
-"""The parts of a timer that call Python: decorating a function, and the events of a device."""
+"""The parts of a timer that call Python: decorating a function, and the events of a device.
+
+A block counts in the window that is open at its end, also if it raises. A thread's time in a
+section counts once, even if it enters that section again, by recursion or in another coroutine.
+Different threads' times add up.
+
+A decorated `async` function is timed until it returns, and a generator cannot be decorated. A timer
+belongs to its run, so a decorated function raises steptally.Error once that is closed.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,11 @@
 """Counts a tensor's floats on its device, into the table that src/reduce/counts.h specifies.
 
 Every size is known beforehand, so nothing here waits for the device.
+
+For float32 and narrower, 6 kB go to the host for a histogram and 570 kB for quantiles; for float64,
+21 kB and 4.4 MB. `log_samples` copies the values instead if they are smaller than that, if there
+are 4,096 or fewer, or with `weights`, `ids`, `nonfinite="skip"`, `last` or `std`. It always copies
+ints and JAX arrays.
 """
 
 from __future__ import annotations

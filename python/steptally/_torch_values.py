@@ -1,4 +1,8 @@
-"""Torch tensors as values: which can be read, and how those on a device wait for an exchange."""
+"""Torch tensors as values: which can be read, and how those on a device wait for an exchange.
+
+Meta and fake tensors have no value, and are refused. A replicated DTensor gives this rank's copy.
+Inside torch.func.grad, jvp and functionalize, tensors are logged as usual.
+"""
 
 from __future__ import annotations
 

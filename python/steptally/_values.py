@@ -1,6 +1,28 @@
 """Values that the extension cannot read by itself, and their way from a device to the host.
 
 A refusal's message is only the reason: the extension puts the metric's name in front of it.
+
+What a value on a device costs:
+
+- `log` makes one copy there, and `log_samples` and `log_vector` one of each vector. `log_dict`
+  makes one fused copy for all values and the weight, or one for each dtype and device if they
+  differ. JAX's donation of an array does not reach a copy.
+- From 65,536 samples on, a GPU reduces them itself, exactly, and a few kilobytes at most go to the
+  host for each 2 million. All samples go to the host with `ids`, with weights on another device,
+  from JAX, XLA and MPS, and when an exact product would not fit a double, as for the `std` of
+  float64.
+- The stream that was current at the call sends its copies to the host in one piece, and an exchange
+  waits for that stream alone. Ctrl-C ends the wait, and so does the run's `timeout`. On MPS and XLA
+  the wait is torch's own, which nothing ends.
+- Values wait in at most 64 MiB, which is about 60,000 scalars or 8 million samples.
+- When a run of several ranks fails, values that are still on a device are dropped with a warning,
+  because the device may be stuck in a collective.
+- On XLA, and before torch 2.10, a call goes through Python and takes some microseconds more, and
+  `log_dict` copies each value by itself. JAX compiles a small program the first time that it copies
+  a new shape, dtype or number of values.
+
+The values, weights and ids of `log_samples` pair up in row-major order. So those that are not flat
+must have one shape, dimensions of length 1 aside, and a transposed mask is refused.
 """
 
 from __future__ import annotations

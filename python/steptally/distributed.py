@@ -2,6 +2,32 @@
 
 All ranks of the group make the same calls in the same order. Calls that disagree raise SyncError on
 every rank. No input is changed, and no result carries a gradient.
+
+`all_reduce` of a number gives a Python number, and of an array a new one of the same library, dtype
+and device.
+
+- `op` is sum, mean, min, max, product, and or or, in either letter case. The last two are bitwise,
+  and take bools and ints. On an array of bools, sum is `or` and product is `and`.
+- For numbers, sum, mean, min and max are exact and rounded once. A NaN shows under min and max.
+- `weight` goes with mean. Weight 0 leaves a rank out, and if all have it the result is NaN. The
+  mean of an integer array has its library's default float dtype.
+- An array of up to 2 KiB is reduced in double precision. A larger one goes through the engine's own
+  collective, on its own device, with 16-bit floats summed as float32. What the engine cannot take,
+  such as int16 or a NaN under max, goes through the host.
+
+`all_gather` joins arrays along dimension 0, whose length may differ by rank; 0-d ones give the
+shape (world,). Anything else comes as a list, each item as its rank gave it.
+
+In `broadcast`, ranks other than `src` may pass anything. An array arrives on the receiver's own
+device of that type.
+
+After a SyncError for shapes, dtypes, ops or calls that disagree, later calls still work. A bad
+argument raises TypeError or ValueError on its own rank, and SyncError on the others. A rank in
+`commit` while another is in a collective is seen only at the timeout, because a run has a
+connection of its own.
+
+The functions connect at a group's first call. Threads that call collectives at the same time each
+need a Connection, from `connect`.
 """
 
 from __future__ import annotations

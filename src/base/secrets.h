@@ -1,5 +1,8 @@
 /* Which parts of a config are secrets, and the config without them, for wherever it leaves the run
- * log. When memory is short, a buffer fails. */
+ * log. When memory is short, a buffer fails.
+ *
+ * They are masked at any depth, and in the messages of config events too. A comparison of runs
+ * still shows that two secrets differ. */
 #ifndef TALLY_BASE_SECRETS_H
 #define TALLY_BASE_SECRETS_H
 

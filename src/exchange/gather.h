@@ -1,5 +1,8 @@
 /* Gathers one frame of any length from every rank: with one all-gather, or in a large job along a
- * tree, on which the frames of neighbouring ranks become one. */
+ * tree, on which the frames of neighbouring ranks become one.
+ *
+ * A metric takes at most 32 bytes from each rank. New names, or a frame longer than the recent
+ * ones, cost a second pass. */
 #ifndef TALLY_EXCHANGE_GATHER_H
 #define TALLY_EXCHANGE_GATHER_H
 

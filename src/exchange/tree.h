@@ -2,7 +2,14 @@
  *
  * At each level a rank swaps with its counterpart in the neighbouring span of as many ranks, and
  * both merge the two frames, lower ranks first (recursive doubling). Where the world size is no
- * power of two, some of the first ranks pair up: the even one walks the tree for both. */
+ * power of two, some of the first ranks pair up: the even one walks the tree for both.
+ *
+ * A rank connects only to the ranks that it swaps with, also to open, flush, load and rewind, and
+ * all levels share one timeout. A swap starts only inside a call of the run, so a lag hides about
+ * one level for each commit in between, and the commit that needs the results makes the rest.
+ *
+ * The world size from which it is used is where it took less processor time than the all-gather on
+ * gloo, on one host. A real network may move that. */
 #ifndef TALLY_EXCHANGE_TREE_H
 #define TALLY_EXCHANGE_TREE_H
 

@@ -1,4 +1,21 @@
-/* The machine and this rank's GPUs, as named readings that are renewed only so often. */
+/* The machine and this rank's GPUs, as named readings that are renewed only so often.
+ *
+ * The machine is read at most ten times a second and the GPUs once a second, and the latest
+ * readings are logged in between. Shares of time and rates start with the second look.
+ *
+ * Limits are those of control groups, version 1 or 2. The group with the tightest limit counts,
+ * even if it is above the process's own, as a Slurm job is above its tasks.
+ *
+ * - cpu_percent is of the job's cpuset, or of its quota if that is less. A burst can pass 100% of a
+ *   quota. cpu_throttled_percent is a share of the quota's periods.
+ * - With a limit, memory is the job's use without inactive file cache. Otherwise it is the
+ *   machine's memory that is not available. A process's memory is what is resident.
+ * - Disk traffic is the job's if it has a limit and the kernel counts for it, or else the
+ *   machine's. Network traffic is that of the interfaces that the process sees.
+ *
+ * The spread is over machines, cards or processes, whichever the reading is about. Ranks in a row
+ * that share one count once, under the lowest of their numbers. If ranks are dealt to nodes in turn
+ * instead, a node with more ranks weighs more in the mean. */
 #ifndef TALLY_SYSTEM_MONITOR_H
 #define TALLY_SYSTEM_MONITOR_H
 

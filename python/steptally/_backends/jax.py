@@ -3,6 +3,10 @@
 Blocks go through the runtime's key-value service, by way of the group's first rank. Unlike a
 collective on the devices, that needs no compiling, does not queue behind the training step, works
 for any group, and can be timed out. Large JAX arrays stay on their devices.
+
+JAX itself ends the job when a process misses its heartbeats. With jax_enable_recoverability the
+service outlives it: when the new process connects, the others' channels fail, and those that they
+open next include it.
 """
 
 from __future__ import annotations

@@ -2,6 +2,18 @@
 
 A swap goes over a gloo group of just the two ranks. gloo's send and receive cannot be asked whether
 they are done, nor be waited for in slices, and a group of all ranks connects every pair of them.
+
+Where gloo cannot connect, or the job is on neither gloo nor NCCL, the job's back end is used. A
+gloo job, or a subgroup given as a ProcessGroup, then shares its group with the channel, and all
+ranks must order our calls and their own alike. There is then no tree, and no overlap with training.
+
+A subgroup needs no call from the ranks outside it, also when init_process_group was given a
+device_id. On the tree, the first collective of a large array makes a gloo group of all ranks, which
+connects every pair of them unless TORCH_GLOO_LAZY_INIT=1 is set.
+
+`timeout` counts only the time that a call waits. But where gloo groups lack `set_timeout`, with a
+lag it must also exceed the longest pause between commits. Ctrl-C waits for gloo's attempt to
+connect.
 """
 
 from __future__ import annotations

@@ -5,6 +5,12 @@ say who is missing.
 
 torchrun's store outlives a restart, with the votes of ranks that are dead. Its nodes count restarts
 each for itself, so no variable can name the attempt, and the meeting itself must tell who is alive.
+
+So a new rank closes the meeting in which its predecessor died, and all ranks answer a roll call
+before they connect. torch's own groups can still trip over the last attempt's keys.
+
+The static rendezvous restarts only the node on which a rank died. Ranks of other nodes that wait
+here follow when their timeout ends; the c10d rendezvous restarts them at once.
 """
 
 from __future__ import annotations

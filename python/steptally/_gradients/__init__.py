@@ -3,6 +3,17 @@
 Each rank logs the norms of the parts of the gradients that it holds. The parts of one copy of the
 model, at one call, share an id. The commit's exchange then joins the parts of each id into the norm
 of the whole, and takes the mean over the ids: over the calls, and over the copies.
+
+- `p` is any number above 0, or infinity. 1, 2 and infinity use torch's fused norms, and the others
+  are scaled so that no power overflows.
+- A parameter without a gradient has no series, and tied ones have one, which counts once. No
+  gradient at all, as after `zero_grad`, gives one warning, unless the module is frozen or sharded.
+- A sparse, float16 or bfloat16 gradient gives the dense one's norm, computed in float32 at least.
+- FullyShardedDataParallel gives the original parameters' names. It takes the wrapper, and a module
+  inside it is refused.
+- A Partial DTensor, or FullyShardedDataParallel inside `no_sync`, gives one warning, and neither
+  that norm nor the total, which would need a collective.
+- Names lose the prefixes of DDP, FSDP, torch.compile, checkpoint wrappers and Fabric.
 """
 
 from __future__ import annotations

@@ -2,6 +2,10 @@
 
 Each rank logs the parts that it holds, with the number of its copy of the model. The commit's
 exchange joins the parts of each name, and of several copies keeps the lowest.
+
+Several calls in one window are pooled. A complex tensor gives its real and imaginary parts
+together. DeepSpeed's ZeRO keeps gradients out of reach, and its stage 3 parameters too; those get
+one warning.
 """
 
 from __future__ import annotations

@@ -1,7 +1,11 @@
 /* A stretch is found by a cumulative sum (Page's CUSUM). A step at which its rank is clearly the
  * slowest adds 1, and any other step takes off more. Where two ranks are slow in turn by chance,
  * the odds of reaching a score fall by half with each point, so the bar rises with the logarithm of
- * the run's length. */
+ * the run's length.
+ *
+ * It judges each metric under "time/" that has a spread, or a series for each rank. The worst
+ * stretch of each rank in each section is reported if its score reaches 12 + 2 ln(the run's logged
+ * steps): 19 for 30 steps, and 35 for 100,000. */
 #include "view/check/stragglers.h"
 
 #include <math.h>

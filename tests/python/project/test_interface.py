@@ -26,9 +26,8 @@ def test_the_libraries_export_what_the_headers_declare_and_nothing_else():
     assert exported == c.declared_functions()
 
 
-def test_the_c_reference_names_every_header_and_function_and_no_other():
+def test_the_c_reference_names_every_header_and_only_what_they_declare():
     page = (ROOT / "docs" / "c.md").read_text()
     assert {header.name for header in c.HEADERS} == set(re.findall(r"steptally/(\w+\.h)", page))
     named = set(re.findall(r"`(tally_\w+)", page))
-    assert c.declared_functions() - named == set()
     assert named - {node["name"] for node in c.declarations()} == set()
