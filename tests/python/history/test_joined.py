@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,7 @@ def listed(folder):
 
 
 def problems(folder, status=0):
-    (run,) = json.loads(call("check", folder, "--json", status=status).stdout)
+    run = call_json("check", folder, status=status)
     return [(each["kind"], each["step"]) for each in run["problems"]]
 
 
@@ -134,7 +135,7 @@ def test_a_parts_events_and_attachments_are_read_exported_and_imported(tmp_path)
     part = folder / "run.eval.tally"
     for command in (("export", "--format", "csv"), ("report",)):
         assert "is what is being read" in refusal(*command, folder, "-o", part, "--force")
-    assert 'the part "eval"' in refusal("import", folder, folder, "--force")
+    assert 'the part "eval"' in refusal("import", tmp_path / "exported", folder, "--force")
 
 
 def test_a_part_that_is_damaged_or_none_of_the_runs_is_only_a_note(tmp_path):
@@ -186,15 +187,15 @@ def test_check_judges_each_log_by_itself_and_no_late_result_by_its_neighbours(tm
 
 def test_the_wait_for_a_part_is_no_stall(tmp_path):
     write_log(tmp_path, [(0, 1.0)])
-    call("import", tmp_path / "run.tally", tmp_path / "unused")  # Some time passes.
+    time.sleep(0.01)
     write_log(tmp_path, [(1, 1.0)], part="eval")
-    assert call_json("check", tmp_path, "--stall", "0.0001")[0]["problems"] == []
+    assert call_json("check", tmp_path, "--stall", "0.001")["problems"] == []
 
 
 def test_tail_takes_up_a_new_part_and_follows_it_past_the_main_runs_end(tmp_path):
     def next_row():
         row = json.loads(tail.stdout.readline())
-        return row["step"], row.get("loss"), row.get("acc")
+        return row["step"], row["values"].get("loss"), row["values"].get("acc")
 
     run = steptally.Run(tmp_path)
     write(run, [(0, 3.0), (1, 2.0)])
@@ -250,8 +251,8 @@ def test_the_page_follows_what_appears_grows_rewinds_and_goes(tmp_path):
             shown = server.runs()["run"]
             assert (shown["status"], shown["step"]) == ("finished", 19_999)
             for index, text in enumerate(["main", "part"]):
-                answer = server.ask("attachment", run=shown["id"], name="remark", index=index)
-                assert answer["text"] == text
+                answer = server.ask("contents", run=shown["id"], name="remark", items=index)
+                assert [item["text"] for item in answer["items"]] == [text]
             part.rewind(9)
             part.flush()
             expect("acc", [(5, 0.25)])
@@ -348,7 +349,7 @@ def test_dvclive_reads_as_its_own_reader_does(name):
         assert list(history["train/loss"].epochs) == [int(x["epoch"]) for x in tables["epoch"]]
         assert history.config == {"lr": 0.001, "model": {"layers": 3, "kind": "mlp"}, "bias": True}
         assert len(call("tail", DVCLIVE / name, "--json").stdout.splitlines()) == 6
-        assert not history.events
+        assert [event["kind"] for event in history.events] == ["info"]  # Where the config is from.
     else:
         times = [int(line["timestamp"]) / 1000 for line in tables["timed"]]
         assert list(history["timed"].wall_times) == times
