@@ -1,4 +1,12 @@
-/* The steptally program: finds the command and runs it. */
+/* The steptally program: finds the command and runs it.
+ *
+ * In every command, options may stand before or after the operands, "--" ends them, and a long one
+ * cannot be abbreviated. In a glob, "*" also matches "/", and a name that matches nothing is an
+ * error. Errors and notes on damage go to standard error, and after a note the command goes on with
+ * what can be read. A closed pipe ends it quietly, by SIGPIPE.
+ *
+ * show, tail, check and export stream the run, so their memory grows with the series and not with
+ * the points. plot keeps the points that it draws, and past 32 MB moves them to a nameless file. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>

@@ -1,5 +1,8 @@
 /* A line chart: filled from the view's curves, then drawn in the terminal or as SVG. Also
- * sparklines. */
+ * sparklines.
+ *
+ * A character of a sparkline is the mean of a stretch of points, or its extreme where that is a
+ * spike. */
 #ifndef CLI_CHART_CHART_H
 #define CLI_CHART_CHART_H
 

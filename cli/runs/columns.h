@@ -1,4 +1,6 @@
-/* The results and settings that a user asks for: NAME, min:NAME, max:NAME and KEY, as globs. */
+/* The results and settings that a user asks for: NAME, min:NAME, max:NAME and KEY, as globs.
+ *
+ * A series that is really named min:NAME or max:NAME stands for itself. */
 #ifndef CLI_RUNS_COLUMNS_H
 #define CLI_RUNS_COLUMNS_H
 

@@ -1,4 +1,6 @@
-/* The first point at which two runs differ. */
+/* The first point at which two runs differ.
+ *
+ * Steps and values count; config, epochs and times do not. A NaN equals a NaN, and 3 equals 3.0. */
 #ifndef CLI_RUNS_DIFFERENCE_H
 #define CLI_RUNS_DIFFERENCE_H
 

@@ -1,4 +1,7 @@
-/* Drawing histograms over the steps: each is a chart whose shades say where the values lay. */
+/* Drawing histograms over the steps: each is a chart whose shades say where the values lay.
+ *
+ * The shade is deepest where most of them lay, even one value leaves a trace, and a line shows the
+ * mean. --smooth, --against, --mean-over and --parents do not apply. */
 #ifndef CLI_RUNS_HISTOGRAMS_H
 #define CLI_RUNS_HISTOGRAMS_H
 

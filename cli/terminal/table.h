@@ -1,4 +1,6 @@
-/* A table that fits the terminal. Add the columns, then the cells line by line. */
+/* A table that fits the terminal. Add the columns, then the cells line by line.
+ *
+ * Lesser columns go and long names lose their middle, but a number is never cut. */
 #ifndef CLI_TERMINAL_TABLE_H
 #define CLI_TERMINAL_TABLE_H
 

@@ -1,4 +1,8 @@
-/* Printing to standard output for people: colour, the terminal's size, and text cut to fit. */
+/* Printing to standard output for people: colour, the terminal's size, and text cut to fit.
+ *
+ * Colour is only for a terminal, and never with NO_COLOR set or TERM=dumb. The output is always
+ * UTF-8, and a control character from a run is spelled out. The width is the terminal's, or
+ * COLUMNS; in a file or a pipe nothing is cut. */
 #ifndef CLI_TERMINAL_TERMINAL_H
 #define CLI_TERMINAL_TERMINAL_H
 

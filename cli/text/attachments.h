@@ -1,4 +1,8 @@
-/* A histogram, a text, a table or an image in brief. Of a large one, only the size is told. */
+/* A histogram, a text, a table or an image in brief. Of a large one, only the size is told.
+ *
+ * Large is over 256 KiB, and a text is cut after 160 characters. In JSON an item has step, rank,
+ * bytes and, if it was read: for a histogram count, nonfinite, min, max and sum; for a text, text,
+ * whole; for a table columns and row_count; for an image type, width, height and caption. */
 #ifndef CLI_TEXT_ATTACHMENTS_H
 #define CLI_TEXT_ATTACHMENTS_H
 

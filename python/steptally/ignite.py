@@ -33,6 +33,9 @@ class Logger(BaseLogger):
     """Writes a row for each call of a handler, with the mean of each value over the ranks.
 
     The arguments are those of `steptally.Run`, and the run itself is the attribute `run`.
+
+    A row is at the event's count, or at what `global_step_transform` gives. Its epoch is that of
+    the furthest engine that the logger is attached to, counted from 0.
     """
 
     def __init__(

@@ -5,7 +5,12 @@
  *    "settings", "groups": [[name, curves]],
  *    "attachments": [{"run", "name", "kind", "count", "contents": [for each one that is kept]}]}
  *
- * A member that is named after an answer holds that answer. */
+ * A member that is named after an answer holds that answer.
+ *
+ * Curves get 10 MB, shared equally by the runs, and are thinned to between 4,096 and 16 columns of
+ * about five digits. So more than about 7,000 long curves make a larger file. Attachments get 10 MB
+ * more, and 129 of each name in a run: the last, then the first, then others spread evenly. The
+ * means of groups cannot be smoothed in a report. */
 #ifndef TALLY_VIEW_REPORT_H
 #define TALLY_VIEW_REPORT_H
 

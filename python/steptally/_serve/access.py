@@ -1,4 +1,9 @@
-"""Who is answered: whoever has the token, and calls the server by one of its names."""
+"""Who is answered: whoever has the token, and calls the server by one of its names.
+
+Those are localhost, a loopback address and the allowed names. If it listens on an address that is
+not loopback, any IP address and the machine's name pass too. No address names a file, and a linked
+file is not read.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,29 @@
 Lightning saves a checkpoint before the windows of its step and its epoch have closed, and on
 resuming it may pass over those closings. The engine then makes them up, and the loggers get the
 rows unless the first attempt gave them.
+
+Without our logger the engine cannot know what that attempt gave, and gives the rows only for a
+checkpoint that was saved after an exception.
+
+The state is under the key "steptally", and a trainer without the engine loads such a checkpoint
+too, superseding nothing. It lacks a rate's open window and an evaluation's windows. On another
+number of ranks, the open windows of unsynced values are dropped with a warning. The row of
+`Engine.run`'s last window comes after the last epoch's checkpoint, so a resume that trains further
+supersedes it; after a checkpoint that was saved once the fit had ended, it stays.
+
+Some checkpoints hold no place in this run log. Loading one again supersedes all that was written
+since its first load. That first load supersedes nothing if it was saved with the engine under
+another version of our logger. If it was saved without the engine or without our logger, it
+supersedes by step alone: the rows from the step at which training goes on. So if the version has
+rows that count their steps in another way, such as a validation's `on_step` values, resume into a
+new version.
+
+The course of training after a resume is Lightning's. It passes over a validation that was due or
+under way, and counts a validation's `on_step` values from 0 again. It passes over the whole epoch
+if the checkpoint was saved in `on_train_epoch_start`. With `max_steps` and no validation, it
+resumes a checkpoint from an epoch's end by training one more batch in that epoch, which joins the
+epoch's results and moves their row one step on. To avoid that, limit the fit with `max_epochs`
+alone, or save with `every_n_train_steps`.
 """
 
 from __future__ import annotations

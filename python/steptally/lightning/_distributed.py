@@ -2,6 +2,11 @@
 
 In training they follow one plan. In evaluation, the ranks that have a shared step value exchange,
 and the others answer when they come to an exchange of their own.
+
+With a sharded model, all exchange at every evaluation batch. They also exchange before a validation
+in `fit`, if there are shared step values that no one has read; around the `on_*_epoch_end` hooks;
+and at the end of a fit. The gloo group is the engine's own, whatever a value's `sync_dist_group`,
+and has the strategy's timeout.
 """
 
 from __future__ import annotations

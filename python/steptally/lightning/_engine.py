@@ -27,6 +27,23 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     logged steps. With `unpadded_evaluation`, several ranks count each evaluation sample once.
     With `lag`, loggers get a step's row that many batches later, and it waits for no device.
     `run` has the logging calls of a `steptally.Run`.
+
+    Beside those of docs/lightning.md, it differs from stock Lightning in these ways:
+
+    - Tensors in the dictionaries keep stock's dtype, but a `step` or `epoch` above 2**24 is
+      float64. `enable_graph=True` keeps no graph, because Lightning 2.6 detaches every value too.
+    - A `prog_bar` value on a device is waited for only when it is read. Epoch values on a device
+      are read once, when the result is first needed or when 64 MiB of them wait.
+    - An integer tensor is taken exactly, with no warning. A bad `batch_size` on a device gives a
+      warning, and its value is left out.
+    - A name may have other options in a later `fit`, `validate` or `test`.
+    - The step values of a batch that `on_train_batch_start` skips are in the dictionaries.
+    - On several ranks the engine comes first in `trainer.callbacks`, and a torchmetrics object is
+      computed before the `on_*_epoch_end` hooks.
+
+    The means of `average_steps` are weighted by batch size, and count micro-batches and the batches
+    of the previous epoch. Another `reduce_fx` applies to those batches instead. Callbacks and the
+    progress bar still see the latest batch, and torchmetrics objects are not averaged.
     """
 
     lag = 0  # For an engine that an older release has pickled.

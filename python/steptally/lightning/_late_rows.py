@@ -1,4 +1,11 @@
-"""The rows of logged steps that wait for their device, while training goes on."""
+"""The rows of logged steps that wait for their device, while training goes on.
+
+After an exception on several ranks, a device may be stuck in a collective. With or without a lag,
+each wait for it then ends after 10 seconds, and what it has not finished is dropped with a warning.
+
+A callback that calls a logger itself, such as LearningRateMonitor, makes our logger catch up first.
+Other loggers get that call before the late rows.
+"""
 
 from __future__ import annotations
 

@@ -47,6 +47,16 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     """Keeps a run in `save_dir/name/version_N`, and feeds `sinks` from it.
 
     With no `version` it takes the next free number. A version that exists is continued.
+
+    Logging after `finalize` reopens the run, and an exception marks it failed. `step`, `epoch` and
+    `wall_time` are fields of a row, and never series. With the engine, an `evaluation` event comes
+    before the first row of a `validate` or a `test`, so that `steptally check` does not take an
+    earlier checkpoint's results for steps that go back.
+
+    A SummaryWriter method of `experiment` writes a late result, at step 0 if it is given none. It
+    moves no counter, closes no window and pools nothing over ranks, and a resume supersedes its row
+    as it does the others. It waits for its tensor's device, and for the rows that a lag holds.
+    `add_hparams` always adds to this run.
     """
 
     _attachments = b""  # From the engine, for the next row.

@@ -2,6 +2,17 @@
 
 Lightning counts the batches with them, so all ranks agree on whether to evaluate and on the limits.
 They are taken out only while the loop runs. A rank then finds that its dataloader ends early.
+
+This applies to every dataloader to which Lightning adds its sampler, also around a user's own.
+DDP's buffers are broadcast once, before the first batch. With fewer samples than ranks, some rank
+has no batch, but still runs the other hooks. It gets rank 0's values for the unsynced names that it
+lacks, so that ModelCheckpoint and EarlyStopping work, and its `validate` and `test` return rank 0's
+list.
+
+The repeats stay for a sharded model, whose every forward pass needs all ranks; a torchmetrics
+object with `dist_sync_on_step`, or one that gathers a list item by item and so hangs if the ranks'
+lists differ in length; a CombinedLoader that pairs batches; and a DistributedSampler of the user's
+own.
 """
 
 from __future__ import annotations

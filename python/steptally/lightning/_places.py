@@ -3,6 +3,10 @@
 Lightning saves a checkpoint before it logs the step or the epoch that the checkpoint completes,
 and never logs those again on resuming. So the place that a checkpoint holds is too early, and a
 file beside the run log records those that the log reached before training went on.
+
+If that file, checkpoint_places.jsonl, cannot be written, the logger warns once, and tries again at
+its next write there and at the end of the fit. Should the job end before one succeeds, resuming
+from a checkpoint of that time loses the rows of the step and the epoch that it completes.
 """
 
 from __future__ import annotations

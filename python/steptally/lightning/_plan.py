@@ -3,6 +3,16 @@
 A rank that waits alone would stall the others' next backward pass, so all follow one plan. They
 exchange in the first step, at logged steps and at an epoch's end; and at every batch, once that has
 shown them a shared step value and someone who may read it.
+
+Someone may read it if it has `prog_bar=True`, a callback or the module has code in a batch's hooks,
+a checkpoint or a plateau scheduler works by steps, or some rank has read a dictionary during the
+batches. That exchange comes before the `on_train_batch_end` hooks, and one follows them if a shared
+step value has come from them.
+
+So a shared step metric that first appears between logged steps waits for the next one, and so does
+one that only `training_step` reads, if it first reads there. If the ranks exchange before the hooks
+of every batch, and the very first call of `Engine.run` comes in such a hook of a later logged step,
+that value counts in the next window.
 """
 
 from __future__ import annotations

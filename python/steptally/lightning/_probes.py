@@ -1,4 +1,9 @@
-"""Gradient norms and GPU memory, at logged steps."""
+"""Gradient norms and GPU memory, at logged steps.
+
+Under float16 the norms are those of the unscaled gradients, also with a fused optimizer, which
+unscales for itself. With a gradient scaler and several optimizers, each optimizer's step measures
+only its own parameters, because the others may or may not carry the scale.
+"""
 
 from __future__ import annotations
 

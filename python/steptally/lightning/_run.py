@@ -1,4 +1,18 @@
-"""`Engine.run`: the logging calls of a run, inside the loops that Lightning owns."""
+"""`Engine.run`: the logging calls of a run, inside the loops that Lightning owns.
+
+A training window ends at the next logged step, after its `on_train_batch_end` hooks, even if an
+epoch ends first. The last ends with the fit and is logged at the last step, as a second point if
+that step was logged. An epoch window ends before EarlyStopping and ModelCheckpoint read. An
+evaluation's ends after its `on_*_epoch_end` hooks, over all of its dataloaders, and totals and
+rates start anew in each.
+
+A value that is logged when no window is open, as in `predict`, is dropped with a warning, and so
+are `step`, `epoch` and `wall_time`, which Lightning gives. A source of `derive` may be a name of
+`self.log`. Media go to our logger with the next logged step, or with the evaluation's results.
+
+A total, a rate, a histogram, and a step's std or quantile of `self.log` have these windows too, and
+take no `sync_dist_group`. A std is weighted by batch size.
+"""
 
 from __future__ import annotations
 

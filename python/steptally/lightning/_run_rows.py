@@ -1,4 +1,11 @@
-"""The results of `Engine.run`, on their way to the dictionaries and the loggers."""
+"""The results of `Engine.run`, on their way to the dictionaries and the loggers.
+
+In the dictionaries they are float64 tensors on the CPU, and `validate` and `test` return them too.
+
+A NaN or an infinity gives a warning when its window ends, and an event in our logger's run log.
+That holds with `logger=False` and `nonfinite="skip"` too, but the sanity check gives no event. A
+value of `self.log` gives them only if it reaches that logger.
+"""
 
 from __future__ import annotations
 

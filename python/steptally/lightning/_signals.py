@@ -2,6 +2,11 @@
 
 Such a handler finalizes the loggers, saves a checkpoint or makes a collective. So it must not run
 inside a call of ours, and several ranks must all run it at the same point.
+
+Until training or an evaluation has begun, it runs at once. In training, the ranks agree before the
+next batch, with an all-reduce that takes the place of Lightning's own broadcast there. A Lightning
+without that broadcast, such as 2.5.0, leaves each rank to run it after its own batch. In an
+evaluation they run it at the next exchange, which a rank with a signal starts after its batch.
 """
 
 from __future__ import annotations

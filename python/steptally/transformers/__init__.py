@@ -53,6 +53,25 @@ class Callback(TrainerCallback):
     """Records Trainer's logs in `dir`, and adds to them what is logged to `run`.
 
     The arguments are those of `steptally.Run`. `config` is added to the training arguments.
+
+    The run is closed when `train`, or an `evaluate` or `predict` outside it, returns, and the next
+    call reopens it. An exception in training loses only the open windows. The run is marked failed
+    if the exception ends the process, or when an evaluation or a new callback next uses the folder.
+
+    On resuming:
+
+    - An evaluation that `eval_on_start` repeats is not recorded again.
+    - A checkpoint made without the callback supersedes the rows after its step. Totals start from
+      0.
+    - Callbacks are not told of a checkpoint of `enable_jit_checkpoint`, so totals and windows
+      continue from the last log, evaluation or checkpoint before it, with a warning.
+    - With `restore_callback_states_from_checkpoint`, Trainer says that it ignores "steptally". The
+      state is restored all the same.
+
+    Each series has at most one `nonfinite` event, even with `nonfinite="skip"` or `logger=False`.
+    Its step is that of the log or evaluation that ends the window, so `logging_steps=1` gives the
+    exact one. Its rank is the lowest that had such a value; on several ranks there is none for a
+    value that belongs to them all, such as `grad_norm`, or that came from a checkpoint.
     """
 
     def __init__(

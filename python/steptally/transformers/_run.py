@@ -1,4 +1,10 @@
-"""`Callback.run`: the logging calls of a run, inside a loop that Trainer owns."""
+"""`Callback.run`: the logging calls of a run, inside a loop that Trainer owns.
+
+Trainer gives each row its `step`, `epoch` and `wall_time`, so the user's are ignored, with a
+warning. Media go with Trainer's next log, and an evaluation's names get its prefix. The rate of an
+evaluation outside `train` has no true start, so its clock starts after the first batch; Trainer's
+`eval_samples_per_second` is better there.
+"""
 
 from __future__ import annotations
 

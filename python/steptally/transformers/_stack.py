@@ -1,4 +1,14 @@
-"""What Trainer does not show its callbacks, read from the calls that are under way."""
+"""What Trainer does not show its callbacks, read from the calls that are under way.
+
+The callback moves itself to the end of Trainer's list, and puts a helper at the front. Each batch's
+loss stays on its device until Trainer logs, evaluates or saves, when it waits in any case. If a
+subclass replaces a loop and does not call Trainer's, the losses that it filters out may go unseen.
+
+What a subclass logs before or after `super().evaluation_loop(...)` belongs to that evaluation, even
+if it has no batches, and so does what an evaluator of sentence-transformers logs. An `evaluate` or
+`predict` within an evaluation's loop has windows of its own, one level deep. A subclass may log an
+evaluation's metrics on the first rank alone.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,12 @@
 /* Making a REST call, and judging how it went.
  *
  * Throughout this folder, TALLY_INVALID is a failure that trying again cannot cure. After any other
- * the run starts the sink again, with back-off. */
+ * the run starts the sink again, with back-off.
+ *
+ * No connection, a timeout, 408, 409, 429 and 5xx get four quick tries, and then tries up to 30 s
+ * apart. With libcurl 7.66 or later, Retry-After is honoured. After a 413, batches get smaller. A
+ * refused param costs only a warning, and if the server no longer has the run, the whole history
+ * goes to a new one. */
 #ifndef TALLY_SINKS_MLFLOW_API_H
 #define TALLY_SINKS_MLFLOW_API_H
 

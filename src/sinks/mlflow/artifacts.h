@@ -1,6 +1,13 @@
 /* Attachments as files among the MLflow run's artifacts, where the tracking server serves those.
  *
- * A file's path follows from its row alone, so a second try only replaces the first. */
+ * A file's path follows from its row alone, so a second try only replaces the first.
+ *
+ * It has the step, the row and the place in the row, as in
+ * images/NAME/step-000000007-row-7-000.png. A caption is a .txt beside its image, a table is JSON
+ * for pandas.read_json(orient="split"), and a row's histograms are one JSON list.
+ *
+ * A file that the server refuses, or fails to store in three rounds of tries while it answers other
+ * calls, is left out for good, with a warning. */
 #ifndef TALLY_SINKS_MLFLOW_ARTIFACTS_H
 #define TALLY_SINKS_MLFLOW_ARTIFACTS_H
 

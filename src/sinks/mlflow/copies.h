@@ -3,7 +3,13 @@
  *
  * The mark on the server tells which: it has the last row delivered, and the folder of the job that
  * wrote that row. A folder yields if that row is not its own, or if it has gone its own way while
- * the marked folder still holds the run. A folder that was moved does neither. */
+ * the marked folder still holds the run. A folder that was moved does neither.
+ *
+ * So a backup with no rows of its own, given to a sync, keeps the run. If MLFLOW_RUN_ID names the
+ * original's run, a copy adds to that. Two copies that cannot see each other share one run if the
+ * copy delivers its first rows while the original's job is open and has delivered nothing since the
+ * copying, or if both deliver their first at the same instant. One of them leaves at its next
+ * opening. */
 #ifndef TALLY_SINKS_MLFLOW_COPIES_H
 #define TALLY_SINKS_MLFLOW_COPIES_H
 

@@ -1,5 +1,19 @@
 /* What the tracking URI and MLflow's environment variables say. They are copied when the sink is
- * made, because its thread must not read an environment that the job may be changing. */
+ * made, because its thread must not read an environment that the job may be changing.
+ *
+ * Each name starts with MLFLOW_:
+ *
+ * - EXPERIMENT_NAME, which is created if missing and is "Default" if unset; EXPERIMENT_ID, which
+ *   must exist and agree with the name; RUN_ID; WORKSPACE.
+ * - TRACKING_USERNAME and TRACKING_PASSWORD, also from ~/.mlflow/credentials. Those in the URI win.
+ *   TRACKING_TOKEN counts if there is no password. They become "***" if a server repeats them.
+ * - TRACKING_SERVER_CERT_PATH, else REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE without the prefix;
+ *   TRACKING_CLIENT_CERT_PATH, a PEM file with the certificate and its key; TRACKING_INSECURE_TLS.
+ * - HTTP_REQUEST_TIMEOUT, 120 s if unset; HTTP_RESPECT_RETRY_AFTER_HEADER and ALLOW_HTTP_REDIRECTS,
+ *   which "false" turns off.
+ *
+ * A redirect is followed only within the same server, or to that host's HTTPS. libcurl honours
+ * http_proxy, https_proxy and no_proxy. */
 #ifndef TALLY_SINKS_MLFLOW_SETTINGS_H
 #define TALLY_SINKS_MLFLOW_SETTINGS_H
 

@@ -1,4 +1,11 @@
-/* Which keys MLflow accepts, and how a name that it would refuse is spelled. */
+/* Which keys MLflow accepts, and how a name that it would refuse is spelled.
+ *
+ * Legal are ASCII letters and digits, "_-.:/", space, and the letters of the common scripts, up to
+ * 250 characters (243 for a param) and 255 bytes between slashes. No level may be empty, "." or
+ * "..".
+ *
+ * MLflow up to 2.15, and any on Windows, refuses a colon. At the first name that has one, the sink
+ * tries a tag with a colon on the server. A key that an MLflow run already has never changes. */
 #ifndef TALLY_SINKS_MLFLOW_SPELLING_H
 #define TALLY_SINKS_MLFLOW_SPELLING_H
 

@@ -6,7 +6,11 @@
  *
  *   1. the mark, a tag that each batch sets to its last point, and that is stored after the points;
  *   2. each key's latest point: anything later than that is missing;
- *   3. a key's history, needed only if a batch was stored in part or steps went back. */
+ *   3. a key's history, needed only if a batch was stored in part or steps went back.
+ *
+ * A request is still sent twice if the server is at work on it when asked, or if it takes effect in
+ * spite of a 429 or a second 503 in a row. A repeated creation then leaves an empty run. The same
+ * goes for the retries that MLflow's Python client makes by itself. */
 #ifndef TALLY_SINKS_MLFLOW_STORED_H
 #define TALLY_SINKS_MLFLOW_STORED_H
 

@@ -1,4 +1,8 @@
-/* Some runs, kept up to date. Any thread may look at them, and several may at once. */
+/* Some runs, kept up to date. Any thread may look at them, and several may at once.
+ *
+ * New runs and points are looked for several times a second, and a search that takes long is
+ * repeated less often. A run that cannot be read is listed with the reason, and tried again when it
+ * changes. A point takes 4 or 8 bytes, and each series of each run about 300 more. */
 #ifndef TALLY_VIEW_BOARD_BOARD_H
 #define TALLY_VIEW_BOARD_BOARD_H
 

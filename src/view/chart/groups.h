@@ -1,4 +1,6 @@
-/* Runs whose configs differ only in one setting, such as the seed, and their mean with a band. */
+/* Runs whose configs differ only in one setting, such as the seed, and their mean with a band.
+ *
+ * Between its own points, a run counts along the straight line. */
 #ifndef TALLY_VIEW_CHART_GROUPS_H
 #define TALLY_VIEW_CHART_GROUPS_H
 

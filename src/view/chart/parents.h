@@ -1,4 +1,6 @@
-/* The runs that a run came from, by loading their states. */
+/* The runs that a run came from, by loading their states.
+ *
+ * A parent is looked for beside its child, and counts up to the step at which it was left. */
 #ifndef TALLY_VIEW_CHART_PARENTS_H
 #define TALLY_VIEW_CHART_PARENTS_H
 
