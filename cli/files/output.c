@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "messages/progress.h"
+#include "view/runs/search.h"
 
 #define EXISTS "%s exists; add --force to replace it"
 

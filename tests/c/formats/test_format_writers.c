@@ -28,8 +28,8 @@ static void a_csv_line_has_a_cell_for_every_column(void **state) {
     assert_true(tally_names_add(&table.columns, "early", 5) != TALLY_NO_NAME);
     const tally_point points[] = {{"a,b", 7, 0, tally_float(0.5)}, {"early", 2, 0, tally_int(-3)}};
     tally_buffer out = {0};
-    tally_csv_put_row(&out, &table, &(tally_row){0, 0, 4, 1, 2.5, 2, points, 0, NULL});
-    tally_csv_put_row(&out, &table, &(tally_row){0, 1, 5, 1, 3.0, 1, points, 0, NULL});
+    tally_csv_put_row(&out, &table, &(tally_row){0, 0, 4, 1, 2.5, 2, points, 0, NULL, false});
+    tally_csv_put_row(&out, &table, &(tally_row){0, 1, 5, 1, 3.0, 1, points, 0, NULL, false});
     tally_csv_put_header(&out, &table);
     assert_holds(&out, "4,1,2.5,-3,0.5\r\n5,1,3.0,,0.5\r\nstep,epoch,wall_time,early,\"a,b\"\r\n");
     tally_csv_writer_free(&table);

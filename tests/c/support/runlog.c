@@ -19,7 +19,7 @@ static size_t fill_sample(int64_t step, tally_point *points) {
 open_log open_sample_log(const char *dir) {
     tally_error error;
     open_log log = {.warnings = tally_warnings_new()};
-    assert_ok(tally_writer_open(dir, true, log.warnings, &log.writer, &log.start, &error));
+    assert_ok(tally_writer_open(dir, NULL, true, log.warnings, &log.writer, &log.start, &error));
     log.sequence = log.start.sequence;
     return log;
 }
@@ -28,7 +28,7 @@ int64_t append_sample_row(open_log *log, int64_t step) {
     tally_point points[4];
     size_t count = fill_sample(step, points);
     tally_row row = {sizeof row, log->sequence, step, step / 10, 1e9 + (double)step,
-                     count,      points,        0,    NULL};
+                     count,      points,        0,    NULL,      false};
     tally_writer_add_row(log->writer, &row);
     tally_writer_append(log->writer);
     return log->sequence++;
