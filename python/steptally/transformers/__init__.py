@@ -52,7 +52,9 @@ def _saved(state: TrainerState) -> dict[str, Any]:
 class Callback(TrainerCallback):
     """Records Trainer's logs in `dir`, and adds to them what is logged to `run`.
 
-    The arguments are those of `steptally.Run`. `config` is added to the training arguments.
+    The arguments are those of `steptally.Run`. `config` is added to the training arguments, and
+    unlike them keeps its secrets in the run log. What Trainer logs that is not a number is left
+    out, with one warning.
 
     The run is closed when `train`, or an `evaluate` or `predict` outside it, returns, and the next
     call reopens it. An exception in training loses only the open windows. The run is marked failed
