@@ -37,9 +37,8 @@ tally_status tally_recorder_open(tally_recorder *recorder, const tally_caller *c
     *start = (tally_writer_start){.start_time = tally_wall_time()};
     if (options->dir) {
         tally_before_wait(caller);
-        tally_status status =
-            tally_writer_open_part(options->dir, options->part, options->resume, caller->warnings,
-                                   &recorder->writer, start, error);
+        tally_status status = tally_writer_open(options->dir, options->part, options->resume,
+                                                caller->warnings, &recorder->writer, start, error);
         tally_after_wait(caller);
         if (status != TALLY_OK) {
             tally_recorder_decline(options);

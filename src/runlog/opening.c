@@ -178,15 +178,9 @@ static tally_status open_writer(request *asked, tally_warnings *warnings, tally_
     return status;
 }
 
-tally_status tally_writer_open(const char *dir, bool resume, tally_warnings *warnings,
-                               tally_writer **writer, tally_writer_start *start,
-                               tally_error *error) {
-    return tally_writer_open_part(dir, NULL, resume, warnings, writer, start, error);
-}
-
-tally_status tally_writer_open_part(const char *dir, const char *part, bool resume,
-                                    tally_warnings *warnings, tally_writer **writer,
-                                    tally_writer_start *start, tally_error *error) {
+tally_status tally_writer_open(const char *dir, const char *part, bool resume,
+                               tally_warnings *warnings, tally_writer **writer,
+                               tally_writer_start *start, tally_error *error) {
     request asked = {.dir = dir, .resume = resume, .time = tally_wall_time(), .part = part};
     return open_writer(&asked, warnings, writer, start, error);
 }

@@ -27,15 +27,11 @@ typedef struct tally_writer_start {
     uint64_t position; /* Of this opening in the file, for tally_log_reader_seek. */
 } tally_writer_start;
 
-/* Makes `dir` if need be, takes the lock, and continues the run there or starts one. */
-tally_status tally_writer_open(const char *dir, bool resume, tally_warnings *warnings,
-                               tally_writer **writer, tally_writer_start *start,
-                               tally_error *error);
-
-/* Likewise for a part of the run, as in parts.h, or with NULL for the main log. */
-tally_status tally_writer_open_part(const char *dir, const char *part, bool resume,
-                                    tally_warnings *warnings, tally_writer **writer,
-                                    tally_writer_start *start, tally_error *error);
+/* Makes `dir` if need be, takes the lock, and continues the log there or starts one. `part` is as
+ * in parts.h, or NULL for the main log. */
+tally_status tally_writer_open(const char *dir, const char *part, bool resume,
+                               tally_warnings *warnings, tally_writer **writer,
+                               tally_writer_start *start, tally_error *error);
 
 /* These four gather records for the next tally_writer_append. */
 void tally_writer_add_row(tally_writer *writer, const tally_row *row);

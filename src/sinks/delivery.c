@@ -1,22 +1,9 @@
 #include "sinks/delivery.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
 #include "base/crc32c.h"
 #include "base/secrets.h"
 #include "formats/json_writer.h"
-
-static tally_delivery *delivery_of(tally_sink_context *context) {
-    return (tally_delivery *)context;
-}
-
-static tally_status check_wanted(const tally_delivery *delivery, tally_error *error) {
-    return tally_sink_is_abandoned(&delivery->context)
-               ? tally_fail(error, TALLY_CLOSED, "the run has stopped waiting for it")
-               : TALLY_OK;
-}
+#include "sinks/starting.h"
 
 /* ---- The saved position ---- */
 
@@ -24,7 +11,7 @@ static tally_status check_wanted(const tally_delivery *delivery, tally_error *er
 static tally_status store(tally_delivery *delivery, tally_position main, tally_cursor parts,
                           const char *note, tally_error *error) {
     /* The folder may have a new writer by now. */
-    TALLY_TRY(check_wanted(delivery, error));
+    TALLY_TRY(tally_delivery_check_wanted(delivery, error));
     TALLY_SCOPED(tally_saved_position_free)
     tally_saved_position next = {.main = main, .note = note ? strdup(note) : NULL};
     tally_put_bytes(&next.parts, parts.at, tally_cursor_left(&parts));
@@ -51,6 +38,14 @@ static tally_status store_first(tally_delivery *delivery, const char *note, tall
     return store(delivery, TALLY_FIRST_POSITION, (tally_cursor){0}, note, error);
 }
 
+tally_status tally_delivery_keep_note(tally_delivery *delivery, const char *note,
+                                      tally_error *error) {
+    const tally_saved_position *saved = &delivery->saved;
+    return delivery->disowned
+               ? store_first(delivery, note, error)
+               : store(delivery, saved->main, tally_cursor_of(&saved->parts), note, error);
+}
+
 tally_status tally_delivery_wait(tally_delivery *delivery, tally_error *error) {
     delivery->is_waiting = true;
     return tally_fail(error, TALLY_BUSY, "another process is delivering to it");
@@ -69,110 +64,6 @@ tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error) {
         TALLY_TRY(store_first(delivery, NULL, error));
     delivery->loaded = true;
     return TALLY_OK;
-}
-
-/* ---- Starting ---- */
-
-/* That of the file which has the run log's name now, or 0 if there is none. */
-static uint64_t log_inode(const tally_delivery *delivery) {
-    char path[PATH_MAX];
-    struct stat file;
-    int length = snprintf(path, sizeof path, "%s/" TALLY_RUN_LOG_NAME, delivery->run.dir);
-    return length < (int)sizeof path && stat(path, &file) == 0 ? file.st_ino : 0;
-}
-
-static bool log_was_replaced(const tally_delivery *delivery) {
-    uint64_t inode = delivery->main.reader ? log_inode(delivery) : 0;
-    return inode && inode != delivery->log_inode;
-}
-
-/* A folder may be removed or renamed under a job, and a new job started in its place. */
-static tally_status check_run_id(tally_delivery *delivery, tally_error *error) {
-    const char *found = tally_log_reader_run_id(delivery->main.reader);
-    if (!*found || strcmp(found, delivery->run.run_id) == 0)
-        return TALLY_OK;
-    delivery->given_up = true;
-    atomic_store(&delivery->displaced, true);
-    return tally_fail(error, TALLY_IO, "\"%s\" now holds another run", delivery->run.dir);
-}
-
-/* Of the main log, or for a sink that is not durable, of this process's. */
-static tally_status open_reader(tally_delivery *delivery, tally_error *error) {
-    tally_followed_log *log = delivery->log = &delivery->main;
-    tally_log_reader_free(log->reader);
-    log->reader = NULL;
-    log->series.count = 0;
-    log->part = delivery->sink.durable ? NULL : delivery->run.part;
-    delivery->entry_waits = false;
-    delivery->announced_cut = delivery->run.feed ? delivery->run.feed->last_cut : -1;
-    delivery->log_inode = log_inode(delivery);
-    TALLY_FREED char *path = tally_log_path(delivery->run.dir, log->part);
-    if (!path)
-        return tally_fail_memory(error);
-    TALLY_TRY(tally_log_reader_open(path, TALLY_READ_FOLLOW | TALLY_READ_SUPERSEDED, &log->reader,
-                                    error));
-    tally_log_reader_list(log->reader, TALLY_ALL_ATTACHMENTS);
-    return check_run_id(delivery, error);
-}
-
-static tally_status call_start(tally_delivery *delivery, const char *note, tally_error *error) {
-    TALLY_TRY(check_wanted(delivery, error));
-    if (!delivery->sink.start)
-        return TALLY_OK;
-    /* A copy, since the sink may keep another note while it still reads this one. */
-    char *copy = note ? strdup(note) : NULL;
-    tally_status status = note && !copy ? tally_fail_memory(error)
-                                        : delivery->sink.start(delivery->sink.self, copy, error);
-    free(copy);
-    return status;
-}
-
-static tally_status go_to(tally_delivery *delivery, const tally_saved_position *saved,
-                          bool *superseded, tally_error *error) {
-    tally_followed_log *log = &delivery->main;
-    TALLY_TRY(tally_position_seek(&saved->main, log->reader, superseded, error));
-    log->given = saved->main;
-    log->given.last_cut = tally_log_reader_last_cut(log->reader);
-    log->given.finished_at = 0;
-    return tally_part_logs_seek(&delivery->parts, tally_cursor_of(&saved->parts), superseded,
-                                error);
-}
-
-static tally_status start_durable(tally_delivery *delivery, tally_error *error) {
-    TALLY_TRY(tally_delivery_load(delivery, error));
-    TALLY_TRY(open_reader(delivery, error));
-    TALLY_TRY(tally_part_logs_open(&delivery->parts, &delivery->run, error));
-    bool superseded;
-    if (!delivery->start_over) {
-        TALLY_TRY(go_to(delivery, &delivery->saved, &superseded, error));
-        delivery->disowned = false;
-        TALLY_TRY(call_start(delivery, delivery->saved.note, error));
-        if (superseded && delivery->sink.supersede && !delivery->start_over)
-            TALLY_TRY(delivery->sink.supersede(delivery->sink.self, error));
-    }
-    if (delivery->start_over) {
-        tally_saved_position first = {.main = TALLY_FIRST_POSITION};
-        TALLY_TRY(go_to(delivery, &first, &superseded, error));
-        delivery->disowned = true;
-        TALLY_TRY(call_start(delivery, NULL, error));
-        delivery->start_over = false;
-    }
-    delivery->config_checksum = 0;
-    delivery->has_part_rows = false;
-    delivery->config_due = delivery->unsaved = true;
-    return TALLY_OK;
-}
-
-static tally_status start_transient(tally_delivery *delivery, tally_error *error) {
-    if (!delivery->queue && !delivery->main.reader) {
-        TALLY_TRY(open_reader(delivery, error));
-        tally_log_reader *reader = delivery->main.reader;
-        /* While the disk is full, the opening is not in the file yet. */
-        if (!tally_log_reader_seek(reader, delivery->run.opening_offset))
-            tally_log_reader_seek(reader, tally_log_reader_size(reader));
-        delivery->config_due = true;
-    }
-    return call_start(delivery, delivery->saved.note, error);
 }
 
 /* ---- Giving ---- */
@@ -207,7 +98,7 @@ static tally_status give_config(tally_delivery *delivery, tally_error *error) {
         return tally_fail_memory(error);
     uint32_t checksum = tally_crc32c(0, text.data, text.length);
     if (config->count && checksum != delivery->config_checksum) {
-        TALLY_TRY(check_wanted(delivery, error));
+        TALLY_TRY(tally_delivery_check_wanted(delivery, error));
         TALLY_TRY(delivery->sink.write_config(delivery->sink.self, config->settings, config->count,
                                               error));
         delivery->config_checksum = checksum;
@@ -220,7 +111,7 @@ static tally_status give_config(tally_delivery *delivery, tally_error *error) {
 static tally_status save(tally_delivery *delivery, tally_error *error) {
     if (!delivery->unsaved || delivery->start_over)
         return TALLY_OK;
-    TALLY_TRY(check_wanted(delivery, error));
+    TALLY_TRY(tally_delivery_check_wanted(delivery, error));
     double began = tally_steady_time();
     const char *note = NULL;
     if (delivery->sink.save)
@@ -313,7 +204,7 @@ static tally_status give_row(tally_delivery *delivery, tally_error *error) {
     TALLY_TRY(take_turn(delivery, error));
     if (delivery->start_over)
         return TALLY_OK;
-    TALLY_TRY(check_wanted(delivery, error));
+    TALLY_TRY(tally_delivery_check_wanted(delivery, error));
     bool was_refused = delivery->entry_was_offered;
     delivery->entry_was_offered = true;
     TALLY_TRY(write_row(delivery, error));
@@ -421,7 +312,7 @@ static tally_status give_backlog(tally_delivery *delivery, tally_error *error) {
 }
 
 static tally_status finish(tally_delivery *delivery, tally_outcome outcome, tally_error *error) {
-    TALLY_TRY(check_wanted(delivery, error));
+    TALLY_TRY(tally_delivery_check_wanted(delivery, error));
     if (delivery->sink.finish)
         TALLY_TRY(delivery->sink.finish(delivery->sink.self, outcome, error));
     if (delivery->start_over || !delivery->sink.durable)
@@ -433,8 +324,7 @@ static tally_status finish(tally_delivery *delivery, tally_outcome outcome, tall
 static tally_status deliver_once(tally_delivery *delivery, const tally_outcome *outcome,
                                  tally_error *error) {
     if (!delivery->started)
-        TALLY_TRY(delivery->sink.durable ? start_durable(delivery, error)
-                                         : start_transient(delivery, error));
+        TALLY_TRY(tally_delivery_start(delivery, error));
     TALLY_TRY(give_backlog(delivery, error));
     if (!delivery->start_over)
         TALLY_TRY(give_config(delivery, error));
@@ -450,9 +340,7 @@ static tally_status deliver_once(tally_delivery *delivery, const tally_outcome *
 
 tally_status tally_deliver(tally_delivery *delivery, const tally_outcome *outcome,
                            tally_error *error) {
-    if (delivery->sink.durable && delivery->started &&
-        (log_was_replaced(delivery) ||
-         tally_part_logs_changed(&delivery->parts, &delivery->run, outcome != NULL)))
+    if (delivery->started && tally_delivery_is_outdated(delivery, outcome != NULL))
         delivery->started = false;
     tally_status status;
     do
@@ -461,43 +349,4 @@ tally_status tally_deliver(tally_delivery *delivery, const tally_outcome *outcom
     if (status != TALLY_OK)
         delivery->started = delivery->start_over = delivery->save_soon = false;
     return status;
-}
-
-/* ---- What a sink may ask for ---- */
-
-void tally_sink_warn(tally_sink_context *context, const char *message) {
-    tally_warn(delivery_of(context)->run.warnings, "%s", message);
-}
-
-void tally_sink_retry_after(tally_sink_context *context, double seconds) {
-    delivery_of(context)->retry_after = seconds;
-}
-
-void tally_sink_give_up(tally_sink_context *context) { delivery_of(context)->given_up = true; }
-
-void tally_sink_save_soon(tally_sink_context *context) { delivery_of(context)->save_soon = true; }
-
-tally_status tally_sink_keep_note(tally_sink_context *context, const char *note,
-                                  tally_error *error) {
-    tally_delivery *delivery = delivery_of(context);
-    const tally_saved_position *saved = &delivery->saved;
-    return delivery->disowned
-               ? store_first(delivery, note, error)
-               : store(delivery, saved->main, tally_cursor_of(&saved->parts), note, error);
-}
-
-void tally_sink_start_over(tally_sink_context *context) {
-    delivery_of(context)->start_over = delivery_of(context)->sink.durable;
-}
-
-void tally_sink_report_progress(tally_sink_context *context) {
-    tally_delivery *delivery = delivery_of(context);
-    tally_delivery_mark_progress(delivery);
-    /* A durable sink may have to do the same work again, so only a save ends its back-off. */
-    if (!delivery->sink.durable)
-        delivery->failures = 0;
-}
-
-bool tally_sink_is_abandoned(const tally_sink_context *context) {
-    return atomic_load(&((const tally_delivery *)context)->abandoned);
 }

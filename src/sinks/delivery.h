@@ -66,6 +66,17 @@ static inline tally_position_key tally_delivery_key(const tally_delivery *delive
     return (tally_position_key){delivery->run.dir, delivery->run.run_id, delivery->sink.name};
 }
 
+static inline tally_status tally_delivery_check_wanted(const tally_delivery *delivery,
+                                                       tally_error *error) {
+    return tally_sink_is_abandoned(&delivery->context)
+               ? tally_fail(error, TALLY_CLOSED, "the run has stopped waiting for it")
+               : TALLY_OK;
+}
+
+/* As tally_sink_keep_note. */
+tally_status tally_delivery_keep_note(tally_delivery *delivery, const char *note,
+                                      tally_error *error);
+
 /* Sets `is_waiting`, and gives the status that goes with it. */
 tally_status tally_delivery_wait(tally_delivery *delivery, tally_error *error);
 

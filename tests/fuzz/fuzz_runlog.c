@@ -96,7 +96,7 @@ static void continue_log(void) {
     tally_warnings *warnings = tally_warnings_new();
     tally_writer *writer;
     tally_writer_start start;
-    if (tally_writer_open(fuzz_dir(), true, warnings, &writer, &start, NULL) == TALLY_OK) {
+    if (tally_writer_open(fuzz_dir(), NULL, true, warnings, &writer, &start, NULL) == TALLY_OK) {
         int64_t epoch;
         require(tally_writer_rewind(writer, start.sequence, 2, &epoch, NULL) == TALLY_OK);
         tally_point point = {"added", 0, 0, tally_int(1)};

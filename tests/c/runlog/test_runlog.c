@@ -169,8 +169,9 @@ static void without_resume_an_existing_run_is_refused_untouched(void **state) {
     tally_buffer before = load_log_bytes(*state);
     tally_error error;
     tally_warnings *warnings = tally_warnings_new();
-    assert_int_equal(tally_writer_open(*state, false, warnings, &log.writer, &log.start, &error),
-                     TALLY_IO);
+    assert_int_equal(
+        tally_writer_open(*state, NULL, false, warnings, &log.writer, &log.start, &error),
+        TALLY_IO);
     assert_contains(error.message, "already holds a run");
     tally_buffer after = load_log_bytes(*state);
     assert_int_equal(after.length, before.length);

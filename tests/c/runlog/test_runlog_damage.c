@@ -240,8 +240,9 @@ static void assert_refused_untouched(const char *dir, const tally_buffer *bytes,
     assert_int_equal(tally_log_reader_open(dir, 0, &reader, &error), TALLY_FORMAT);
     assert_contains(error.message, why);
     open_log log = {.warnings = tally_warnings_new()};
-    assert_int_equal(tally_writer_open(dir, true, log.warnings, &log.writer, &log.start, &error),
-                     TALLY_FORMAT);
+    assert_int_equal(
+        tally_writer_open(dir, NULL, true, log.warnings, &log.writer, &log.start, &error),
+        TALLY_FORMAT);
     assert_contains(error.message, why);
     drop_sample_log(&log);
     tally_buffer after = load_log_bytes(dir);

@@ -1,4 +1,5 @@
 /* A part also feeds the sinks that the run has a position for, without being given them. */
+#include "runlog/parts.h"
 #include "sinks/position.h"
 #include "sinks/sinks.h"
 
@@ -24,7 +25,7 @@ static tally_status follow(tally_sinks *sinks, const char *name, tally_error *er
 
 /* A main run that is live takes care of all its sinks. */
 static bool has_main_run(const tally_sinks *sinks) {
-    TALLY_FREED char *path = tally_path_join(sinks->run.dir, TALLY_RUN_LOG_NAME);
+    TALLY_FREED char *path = tally_log_path(sinks->run.dir, NULL);
     return path && tally_lock_is_held(path);
 }
 
