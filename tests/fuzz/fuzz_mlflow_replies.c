@@ -71,7 +71,7 @@ static void deliver(const tally_sink *sink) {
         sink->write_config(sink->self, config, 2, &error) != TALLY_OK)
         return;
     for (int64_t step = 0; step < 2; step++) {
-        tally_row row = {sizeof row, step, step, 0, 1, 3, points, 0, NULL};
+        tally_row row = {sizeof row, step, step, 0, 1, 3, points, 0, NULL, false};
         if (sink->write_row(sink->self, &row, &error) != TALLY_OK)
             return;
     }
@@ -82,7 +82,7 @@ static void deliver(const tally_sink *sink) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     script replies = {(const char *)data, (const char *)data + size};
     tally_mlflow_client client = {sizeof client, &replies, open_client, answer, NULL};
-    tally_sink_context context = {sizeof context, "/runs/a", "id", 0, 0, true};
+    tally_sink_context context = {sizeof context, "/runs/a", "id", 0, 0, true, NULL};
     tally_sink sink;
     require(tally_mlflow_client_sink("store://user:secret@db", &client, &sink, NULL) == TALLY_OK);
     require(sink.open(sink.self, &context, NULL) == TALLY_OK);

@@ -100,7 +100,7 @@ static void continue_log(void) {
         int64_t epoch;
         require(tally_writer_rewind(writer, start.sequence, 2, &epoch, NULL) == TALLY_OK);
         tally_point point = {"added", 0, 0, tally_int(1)};
-        tally_row row = {sizeof row, start.sequence + 1, 12345, 0, 0, 1, &point, 0, NULL};
+        tally_row row = {sizeof row, start.sequence + 1, 12345, 0, 0, 1, &point, 0, NULL, false};
         tally_writer_add_row(writer, &row);
         tally_writer_end(writer, &start.counters, TALLY_FINISHED);
         tally_writer_free(writer);

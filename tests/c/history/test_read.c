@@ -134,7 +134,7 @@ static tally_buffer event_of(int64_t step, const char *name, double wall_time) {
     tally_buffer out = {0};
     tally_labels labels = {0};
     tally_point point = {name, 0, 0, tally_int(step)};
-    tally_row row = {sizeof row, 0, step, 0, wall_time, 1, &point, 0, NULL};
+    tally_row row = {sizeof row, 0, step, 0, wall_time, 1, &point, 0, NULL, false};
     tally_events_put_row(&out, &labels, &row, true);
     tally_labels_free(&labels);
     return out;

@@ -113,7 +113,8 @@ static double bytes_a_point(const char *dir, bool narrow) {
             double value = 1 / (i + k + 0.3);
             points[k] = (tally_point){names[k], k, 0, tally_float(narrow ? (float)value : value)};
         }
-        tally_row row = {sizeof row, log.sequence++, 5000000 + i, 30, 1e9, WIDTH, points, 0, NULL};
+        tally_row row = {sizeof row, log.sequence++, 5000000 + i, 30,   1e9,
+                         WIDTH,      points,         0,           NULL, false};
         tally_writer_add_row(log.writer, &row);
         tally_writer_append(log.writer);
     }
@@ -356,7 +357,7 @@ static tally_run_state state_of(const char *dir) {
     assert_int_equal(summary.last_step, 2999);
     assert_int_equal(summary.last_epoch, 299);
     assert_sample_row(&(tally_row){sizeof(tally_row), 0, 2999, 299, 1e9 + 2999, summary.count,
-                                   summary.points, 0, NULL});
+                                   summary.points, 0, NULL, false});
     tally_log_reader_free(reader);
     return summary.state;
 }
@@ -410,7 +411,7 @@ static void a_hundred_thousand_names_survive_reopening(void **state) {
     for (int opening = 0; opening < 2; opening++) {
         open_log log = open_sample_log(*state);
         tally_writer_add_row(log.writer, &(tally_row){sizeof(tally_row), log.sequence, 0, 0, 0,
-                                                      COUNT, points, 0, NULL});
+                                                      COUNT, points, 0, NULL, false});
         end_sample_log(&log, TALLY_FINISHED);
     }
     tally_log_reader *reader = open_reader(*state, 0);

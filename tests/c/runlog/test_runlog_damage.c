@@ -200,8 +200,8 @@ static void points_whose_name_is_lost_are_reported_and_never_take_another(void *
     store_log_bytes(*state, bytes.data, bytes.length);
     open_log log = open_sample_log(*state);
     tally_point point = {"new", 0, 0, tally_int(1)};
-    tally_writer_add_row(
-        log.writer, &(tally_row){sizeof(tally_row), log.sequence, 9, 0, 0, 1, &point, 0, NULL});
+    tally_writer_add_row(log.writer, &(tally_row){sizeof(tally_row), log.sequence, 9, 0, 0, 1,
+                                                  &point, 0, NULL, false});
     end_sample_log(&log, TALLY_FINISHED);
 
     tally_log_reader *reader;
