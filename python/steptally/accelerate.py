@@ -11,25 +11,25 @@ from typing import Any
 from accelerate.tracking import GeneralTracker, on_main_process
 
 from steptally._core import Run
-from steptally.wandb import _folders, _rows
+from steptally.wandb import _folders, _opening, _rows
 from steptally.wandb._media import Image, Table
 
 __all__ = ["Tracker"]
 
 
-def _project_name() -> str:
+def _project_name() -> str | None:
     """Accelerate gives it only to the trackers that it makes itself, so look at its call."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_name != "init_trackers":
         frame = frame.f_back
-    return str(frame and frame.f_locals.get("project_name") or "run")
+    return str((frame and frame.f_locals.get("project_name")) or "") or None
 
 
 class Tracker(GeneralTracker):  # type: ignore[misc]
     """Writes a run in `dir/name`. Without a `name` it takes that of `init_trackers`.
 
     `options` are those of steptally.Run, but for the ones about ranks. `resume` is "new" unless it
-    is given.
+    or `part` is given.
     """
 
     name = "steptally"
@@ -44,7 +44,8 @@ class Tracker(GeneralTracker):  # type: ignore[misc]
                 "the ranks' values with a steptally.Run() of their own"
             )
         super().__init__()
-        self._dir, self._name, self._options = dir, name, {"resume": "new", **options}
+        self._dir, self._name = dir, name
+        self._options = options if options.get("part") else {"resume": "new", **options}
         self._run: Run | None = None
         self._epoch: int | None = None
 
@@ -55,8 +56,11 @@ class Tracker(GeneralTracker):  # type: ignore[misc]
 
     def _open_run(self) -> Run:
         if self._run is None:  # Older releases of Accelerate call no `start`.
-            name = self._name or _folders.folder_name(_project_name())
-            self._run = Run(os.path.join(self._dir, name), backend="serial", **self._options)
+            project = _project_name()
+            name = self._name or _folders.folder_name(project or "run")
+            options = {**self._options}
+            options["sinks"] = _opening.sinks_of(options.get("sinks"), project)
+            self._run = Run(os.path.join(self._dir, name), backend="serial", **options)
         return self._run
 
     @on_main_process  # type: ignore[untyped-decorator]

@@ -126,8 +126,8 @@ static tally_status refuse(const char *dir, const char *part, tally_lock_purpose
                           "first, or use another folder",
                           dir);
     return tally_fail(error, TALLY_BUSY,
-                      "the run in \"%s\" has another writer, process %ld; stop that job, or use "
-                      "another folder",
+                      "the run in \"%s\" has another writer, process %ld; stop that job, use "
+                      "another folder, or write beside it as a part",
                       dir, other.process);
 }
 

@@ -9,8 +9,10 @@ import signal
 import socket
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
+from steptally._wandb.media import Message
 from steptally._wandb.writer import Gone, Refused, Writer, describe
 
 _LAST_SECONDS = 600  # For uploading, once the job has hung up or died.
@@ -49,11 +51,14 @@ class _Owner(Writer):
         id: str,
         entity: str,
         project: str,
-        name: str,
+        dir: str,
+        config: str,
         is_new: bool,
         is_guest: bool,
         is_live: bool,
     ) -> None:
+        from steptally._wandb.dropin import DropIn  # The job imports this module too.
+
         if not is_new:
             for variable in _WAYS_TO_BEGIN:
                 os.environ.pop(variable, None)
@@ -67,12 +72,21 @@ class _Owner(Writer):
         }
         if is_guest or not is_live:  # This process would be taken for the job.
             settings.update(x_disable_stats=True, x_disable_meta=True, x_save_requirements=False)
+        self._dropin = dropin = DropIn(Path(dir), None if is_guest else config)
+        is_named = is_guest or ("WANDB_NAME" in os.environ and not dropin.id)
+        labels = {"name": None if is_named else Path(dir).name, **dropin.labels}
+        team = labels.pop("entity", None)
+        if is_new and dropin.id:
+            id, project = dropin.id, project or dropin.project
+            # An argument beats the job's variable, and one for `steptally sync` can correct both.
+            if team and (is_live or "WANDB_ENTITY" not in os.environ):
+                entity = team
         try:
             run = wandb.init(
                 id=id,
                 entity=entity or None,
                 project=project or None,
-                name=None if is_guest or "WANDB_NAME" in os.environ else name,
+                **labels,
                 resume=None if _WAYS_TO_BEGIN & os.environ.keys() else "allow",
                 settings=settings,
             )
@@ -85,6 +99,14 @@ class _Owner(Writer):
     def _check(self) -> None:
         if self.is_left:  # No position is saved for these rows, so they will be sent again.
             raise Gone
+
+    def _configure(self, config: str) -> None:
+        super()._configure(config)
+        self._dropin.relabel(self._run, config)
+
+    def _write(self, values: Message, commit: bool) -> None:
+        super()._write(values, commit)
+        self._dropin.summarise(self._run, values)
 
     def _finish(self, exit_code: int) -> None:
         run, self._run = self._run, None

@@ -86,20 +86,20 @@ class Writer:
                 self._run.define_metric("*", step_metric=self._step)
             self._declared = {self._step, "_timestamp"}
         if config is not None:
-            self._update_config(config)
+            try:
+                self._configure(config)
+            except Exception as error:
+                self._leave_out("the config", "the config", error)
         for row in rows[skip:]:
             self._check()
             self._log(row)
             self._taken += 1
         self._run.status()  # A round trip, after which the SDK's service has all of it.
 
-    def _update_config(self, config: str) -> None:
-        try:
-            settings = json.loads(config)
-            ours = {key: settings[key] for key in settings if key not in self._settings_of_program}
-            self._run.config.update(ours, allow_val_change=True)
-        except Exception as error:
-            self._leave_out("the config", "the config", error)
+    def _configure(self, config: str) -> None:
+        settings = json.loads(config)
+        ours = {key: settings[key] for key in settings if key not in self._settings_of_program}
+        self._run.config.update(ours, allow_val_change=True)
 
     def _log(self, row: Message) -> None:
         """Gives no `step=`, since W&B drops a row whose own step does not rise."""

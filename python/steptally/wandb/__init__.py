@@ -79,9 +79,20 @@ def init(
 ) -> Run:
     """Starts a run in `<dir, or "runs">/<project>/<name>`. `sinks` are those of steptally.Run."""
     chosen = _opening.choices_of(
-        **{"entity": entity, "project": project, "dir": dir, "id": id, "name": name},
-        **{"notes": notes, "tags": tags, "group": group, "job_type": job_type, "mode": mode},
-        **{"reinit": reinit, "resume": resume, "resume_from": resume_from, "sinks": sinks},
+        entity=entity,
+        project=project,
+        dir=dir,
+        id=id,
+        name=name,
+        notes=notes,
+        tags=tags,
+        group=group,
+        job_type=job_type,
+        mode=mode,
+        reinit=reinit,
+        resume=resume,
+        resume_from=resume_from,
+        sinks=sinks,
     )
     for option, value in others.items():
         is_meaningless = option in ("allow_val_change", "anonymous", "force")
@@ -187,8 +198,15 @@ def _say(string: str = "", *arguments: object, **options: object) -> None:
 # The other names by which scripts reach these.
 join = finish
 termlog = termwarn = termerror = _say
-errors = SimpleNamespace(Error=Error, UsageError=UsageError, CommError=CommError)
-util = SimpleNamespace(generate_id=generate_id)
+errors = SimpleNamespace(
+    Error=Error,
+    UsageError=UsageError,
+    CommError=CommError,
+    AuthenticationError=CommError,
+    UnsupportedError=UsageError,
+)
+util = Lacking("util", generate_id=generate_id)
+sdk = wandb_sdk = wandb_run = Lacking("sdk", generate_id=generate_id, Run=Run, Config=Config)
 
 
 def __getattr__(name: str) -> Any:

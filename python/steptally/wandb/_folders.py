@@ -32,6 +32,10 @@ def _id_in(file: Path) -> str | None:
     return None
 
 
+def id_of(folder: Path) -> str | None:
+    return _id_in(folder / _ID)
+
+
 def find(project: Path, id: str) -> Path | None:
     """The folder that was last given this id."""
     files = [file for file in project.glob(f"*/{_ID}") if _id_in(file) == id]

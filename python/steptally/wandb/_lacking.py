@@ -38,19 +38,20 @@ class Lacking:
     """A feature's name. Calling it, or anything under it, says once that it does nothing.
 
     What it returns takes whatever a script does next with an artifact, a chart or an API.
+    `present` are the names, at any depth under it, that do work.
     """
 
-    def __init__(self, feature: str) -> None:
-        self._feature = feature
+    def __init__(self, feature: str, **present: object) -> None:
+        self._feature, self._present = feature, present
 
     def __call__(self, *arguments: Any, **options: Any) -> Lacking:
         tell_lacking(self._feature)
         return self
 
-    def __getattr__(self, name: str) -> Lacking:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # Libraries probe for such names.
             raise AttributeError(name)
-        return self
+        return self._present.get(name, self)
 
     def _itself(self, *arguments: object) -> Lacking:
         return self
@@ -100,8 +101,8 @@ OF_MODULE = frozenset(
     f"""{_OF_BOTH}
     AlertLevel Api Artifact ArtifactTTL Audio Classes EvalTable Graph Html JoinedTable Molecule
     Object3D Plotly Settings Video agent api apis attach box3d catboost controller ensure_configured
-    env gym helper integration jupyter keras lightgbm login plot plot_table profiler require sacred
-    sagemaker_auth sdk setup sklearn sweep teardown tensorboard tensorflow termsetup visualize
-    wandb_run wandb_sdk xgboost
+    env gym helper integration jupyter keras lightgbm login patched plot plot_table profiler require
+    sacred sagemaker_auth setup sklearn sweep teardown tensorboard tensorflow termsetup visualize
+    xgboost
     """.split()
 )

@@ -1,4 +1,4 @@
-"""W&B's Table, Image and Histogram. Each takes its copy when W&B does, and is written with its row."""
+"""W&B's Table, Image and Histogram. Each copies when W&B does, and is written with its row."""
 
 from __future__ import annotations
 
@@ -76,8 +76,8 @@ class Histogram:
     def _write(self, run: Run, name: str) -> None:
         if any(count % 1 for count in self.histogram):
             raise ValueError(f'cannot log "{name}": the counts of a histogram are whole numbers')
-        counts = map(int, self.histogram)
-        run._log_buckets(name, self.bins, counts, *self._extremes, self._sum, self._nonfinite)
+        counts, (least, most) = map(int, self.histogram), self._extremes
+        run._log_buckets(name, self.bins, counts, least, most, self._sum, self._nonfinite)
 
 
 class Table:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from steptally._core import History
 from steptally.wandb._lacking import Error, tell_once
-from steptally.wandb._rows import NUMBERS, Row, row_of, series_name, whole
+from steptally.wandb._rows import NUMBERS, Row, key_of, row_of, series_name, whole
 
 SUMMARY = "summary/"  # The run keeps a summary's own values as series under this.
 
@@ -180,13 +180,14 @@ class Summary(MutableMapping[str, Any]):
     __delattr__ = __delitem__
 
     def __iter__(self) -> Iterator[str]:
-        return (name[len(self._prefix) :] for name in self._under(self._prefix))
+        return iter(self._as_dict())
 
     def __len__(self) -> int:
         return len(self._under(self._prefix))
 
     def _as_dict(self) -> Row:
-        return {name[len(self._prefix) :]: each for name, each in self._under(self._prefix).items()}
+        entries = self._under(self._prefix).items()
+        return {key_of(name[len(self._prefix) :]): each for name, each in entries}
 
     def __repr__(self) -> str:
         return repr(self._as_dict())

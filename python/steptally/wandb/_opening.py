@@ -20,6 +20,7 @@ _CHOICES = {
     "resume": ("allow", "must", "never", "auto"),
     "reinit": ("default", "return_previous", "finish_previous", "create_new"),
 }
+_OFFLINE = ("offline", "dryrun")
 _AS_TRUE_AND_FALSE = {"resume": ("auto", None), "reinit": ("finish_previous", "return_previous")}
 
 
@@ -47,9 +48,19 @@ class Opened(NamedTuple):
     history: _core.History | None = None  # Of a run that is resumed.
 
 
-def _sinks(chosen: Any, project: str | None) -> list[Any]:
+def sinks_of(chosen: Any, project: str | None) -> list[Any]:
+    """As a list, in which a bare "wandb" has the project."""
     sinks = chosen if isinstance(chosen, (list, tuple)) else [] if chosen is None else [chosen]
     return [f"wandb:{project}" if sink == "wandb" and project else sink for sink in sinks]
+
+
+def _without_upload(sinks: list[Any]) -> list[Any]:
+    """For `mode="offline"`, of which the sink's SDK knows only by the variable."""
+    kept = [each for each in sinks if not isinstance(each, str) or each.split(":")[0] != "wandb"]
+    if len(kept) == len(sinks) or os.environ.get("WANDB_MODE") in _OFFLINE:
+        return sinks
+    tell("the run is offline, so W&B gets nothing until `steptally sync DIR --to wandb`")
+    return kept
 
 
 def _rewind_point(resume_from: str) -> tuple[str, int]:
@@ -80,9 +91,10 @@ def open_run(chosen: dict[str, Any], settings: dict[str, Any]) -> Opened:
     kept = {key: value for key, value in labels.items() if key != "name" or folder.name != name}
     own = settings.get(LABELS)
     kept = {**kept, **own} if kept and isinstance(own, Mapping) else kept
+    sinks = sinks_of(chosen["sinks"], chosen["project"])
     options = {
         "config": {**settings, LABELS: kept} if kept else settings,
-        "sinks": _sinks(chosen["sinks"], chosen["project"]),
+        "sinks": _without_upload(sinks) if chosen["mode"] in _OFFLINE else sinks,
         "backend": "serial",
     }
     earlier = _folders.find(project, identity.id) if id is not None and resume else None
@@ -110,7 +122,8 @@ def open_run(chosen: dict[str, Any], settings: dict[str, Any]) -> Opened:
 def _reopen(
     folder: Path, options: Any, identity: Identity, settings: dict[str, Any], last_step: int | None
 ) -> Opened:
-    tally = _core.Run(folder, **options, **{"_is_reopened": True})
+    options = {**options, "_is_reopened": True}
+    tally = _core.Run(folder, **options)
     if last_step is not None:
         tally.rewind(last_step + 1)
     history = _core.read(folder)

@@ -30,6 +30,12 @@ def series_name(key: str) -> str:
     return _RENAMED.get(key, key)
 
 
+def key_of(name: str) -> str:
+    """The other way round."""
+    key = name.removeprefix("logged/")
+    return key if key in _RENAMED else name
+
+
 def whole(value: Any) -> int | None:
     """The int64 that a value of a row equals, if there is one."""
     is_whole = type(value) in NUMBERS and -(2**63) <= value < 2**63 and value == int(value)

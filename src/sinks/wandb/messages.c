@@ -21,7 +21,7 @@ static void put_flag(tally_buffer *out, const char *key, bool flag) {
 }
 
 void tally_wandb_put_open(tally_buffer *out, const tally_wandb_note *note,
-                          const tally_sink_context *context) {
+                          const tally_sink_context *context, const tally_buffer *config) {
     bool is_guest = note->owner == TALLY_WANDB_PROGRAMS;
     bool was_opened = is_guest || note->exit_code != TALLY_WANDB_NOT_ENDED || *note->unconfirmed;
     tally_put_text(out, "{\"call\":\"open\"");
@@ -31,7 +31,8 @@ void tally_wandb_put_open(tally_buffer *out, const tally_wandb_note *note,
     put_text_member(out, "id", note->address.id);
     put_text_member(out, "entity", note->address.entity);
     put_text_member(out, "project", note->address.project);
-    put_text_member(out, "name", strrchr(context->dir, '/') + 1);
+    put_text_member(out, "dir", context->dir);
+    put_member(out, "config", config->length ? (const char *)config->data : "", config->length);
     tally_put_text(out, "}\n");
 }
 
@@ -116,7 +117,7 @@ void tally_wandb_put_send(tally_buffer *out, const tally_buffer *config, const t
                           size_t skip) {
     tally_put_format(out, "{\"call\":\"send\",\"skip\":%zu", skip);
     if (config)
-        put_member(out, "config", config->data, config->length);
+        put_member(out, "config", config->length ? (const char *)config->data : "", config->length);
     else
         tally_put_text(out, ",\"config\":null");
     tally_put_text(out, ",\"rows\":[");

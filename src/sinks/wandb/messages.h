@@ -2,7 +2,7 @@
  *
  * A request is a line of JSON, whose "call" is one of
  *
- *     open     "id", "entity", "project", "name", "is_new", "is_guest", "is_live"
+ *     open     "id", "entity", "project", "dir", "config" or "", "is_new", "is_guest", "is_live"
  *     send     "config" or null, "skip",
  *              "rows": [{"step", perhaps "epoch", "wall_time", "points", "attachments"}]
  *     finish   "exit_code"
@@ -36,7 +36,7 @@ typedef struct tally_wandb_reply {
 } tally_wandb_reply;
 
 void tally_wandb_put_open(tally_buffer *out, const tally_wandb_note *note,
-                          const tally_sink_context *context);
+                          const tally_sink_context *context, const tally_buffer *config);
 /* Adds to the `rows` of a request to send. */
 void tally_wandb_put_row(tally_buffer *rows, const tally_row *row, bool with_epoch);
 /* `config` may be NULL. The first `skip` rows are not to be logged. */

@@ -134,7 +134,7 @@ static void step_aside(wandb_sink *sink) {
 }
 
 static tally_status join_program(wandb_sink *sink, tally_error *error) {
-    tally_wandb_put_open(&sink->request, &sink->note, sink->context);
+    tally_wandb_put_open(&sink->request, &sink->note, sink->context, &sink->config);
     TALLY_TRY(call(sink, TO_PROGRAM, error));
     if (sink->reply.result == TALLY_WANDB_GONE)
         return TALLY_OK;
@@ -150,7 +150,7 @@ static tally_status join_program(wandb_sink *sink, tally_error *error) {
 
 static tally_status open_in_worker(wandb_sink *sink, tally_error *error) {
     tally_wandb_note *note = &sink->note;
-    tally_wandb_put_open(&sink->request, note, sink->context);
+    tally_wandb_put_open(&sink->request, note, sink->context, &sink->config);
     TALLY_TRY(call(sink, TO_WORKER, error));
     TALLY_TRY(judge_reply(sink, error));
     sink->link = TO_WORKER;

@@ -116,3 +116,33 @@ def test_the_manuals_recipe_pools_two_ranks():
         "loss": [(step, (1 * 10 + 2 * 20) / 30) for step in range(3)],
         "tokens": [(step, 30 * (step + 1)) for step in range(3)],
     }
+
+
+def test_wandb_gets_the_project_of_init_trackers():
+    def job():
+        from accelerate import Accelerator
+
+        given = []
+        run = steptally.accelerate.Run
+        steptally.accelerate.Run = lambda dir, sinks, **_: given.extend(sinks) or run(dir)
+        ours = steptally.accelerate.Tracker("runs", "mine", sinks=["csv", "wandb"])
+        accelerator = Accelerator(log_with=ours, cpu=True)
+        accelerator.init_trackers("digits")
+        accelerator.end_training()
+        return given
+
+    assert alone(job) == ["csv", "wandb:digits"]
+
+
+def test_a_tracker_can_be_a_part():
+    def job():
+        from accelerate import Accelerator
+
+        for part in None, "eval":
+            accelerator = Accelerator(log_with=steptally.accelerate.Tracker(part=part), cpu=True)
+            accelerator.init_trackers("digits")
+            accelerator.log({part or "train": 1}, step=3)
+            accelerator.end_training()
+
+    alone(job)
+    assert series_in("runs/digits") == {"train": [(3, 1)], "eval": [(3, 1)]}

@@ -146,7 +146,7 @@ def test_an_id_resumes_its_run_wherever_it_was_moved():
     with wandb.init(id=first.id, resume="must", config={"more": 1}) as run:
         assert (run.resumed, run.step, run.dir, run.tags) == (True, 2, str(moved), ("t",))
         assert dict(run.config) == {"lr": 0.1, "opt": {"b": 2}, "more": 1}
-        assert dict(run.summary) == {"loss": 3.0, "logged/epoch": 4, "best": 7}
+        assert dict(run.summary) == {"loss": 3.0, "epoch": 4, "best": 7}
         run.define_metric("loss", summary="min")
         run.log({"loss": 2.0})
         assert run.summary["loss"]["min"] == 1.0
@@ -451,3 +451,27 @@ def test_it_never_communicates_on_two_ranks():
     [histogram] = steptally.read(main).histograms["gradients/weight"]
     assert histogram["sum"] == (1 + 3) / 2
     assert [series_in(first), series_in(second)] == [{"rank": [(0, 0)]}, {"rank": [(0, 1)]}]
+
+
+def test_an_offline_run_sends_nothing_to_wandb(monkeypatch, told):
+    monkeypatch.setattr(sys, "executable", "/bin/false")  # So no SDK can start.
+    run = finished({"x": 1}, project="p", mode="offline", sinks=["wandb", "csv"])
+    assert [name for name in os.listdir(f"{run.dir}/.sinks") if "wandb" in name] == []
+    assert Path(run.dir, "metrics.csv").exists()
+    [message] = told()
+    assert "sync DIR --to wandb" in message
+
+
+def test_the_summary_lists_a_rows_fields_by_the_scripts_names():
+    run = finished({"epoch": 2, "step": 7, "logged/x": 1})
+    assert dict(run.summary) == {"epoch": 2, "step": 7, "logged/x": 1, "_step": 0}
+
+
+def test_the_long_ways_to_an_id_and_to_the_runs_class_work(told):
+    id = wandb.sdk.lib.runid.generate_id()
+    finished({"x": 1}, id=id)
+    run = wandb.init(id=id, resume="must")
+    assert isinstance(run, wandb.sdk.wandb_run.Run) and run.resumed and not told()
+    assert issubclass(wandb.errors.AuthenticationError, wandb.errors.CommError)
+    wandb.util.get_module("pandas")
+    assert "has no util" in told()[0]

@@ -180,4 +180,4 @@ def test_every_public_name_of_the_sdk_is_there(folders):
 
     with wandb.init(mode="disabled") as run:
         assert lacks(run, "run.json") == []
-    assert lacks(wandb, "module.json") == ["annotations"]
+    assert lacks(wandb, "module.json") == []

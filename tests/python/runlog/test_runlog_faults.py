@@ -257,7 +257,7 @@ def test_a_second_writer_is_refused_until_the_first_dies_though_its_worker_lives
     with job(tmp_path, script) as process:
         while "the worker is up" not in (line := process.stdout.readline()):
             assert line
-        with pytest.raises(steptally.Error, match=f"another writer, process {process.pid};"):
+        with pytest.raises(steptally.Error, match=f"writer, process {process.pid};.* a part"):
             steptally.Run(tmp_path)
         process.kill()
         process.wait()
