@@ -14,7 +14,7 @@ from support.paths import NATIVE, ROOT
 from support.windows import Windows
 
 pytestmark = pytest.mark.timeout(1200)
-LIBRARIES = ["libcmocka0", "libcmocka-dev", "libjansson4"]
+LIBRARIES = ["libcmocka0", "libcmocka-dev", "libjansson4", "libyaml-0-2"]
 
 
 def unpack_arm64_packages(folder):

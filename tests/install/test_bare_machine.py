@@ -23,7 +23,7 @@ def machine(tmp_path_factory):
         tmp_path_factory.mktemp("sdist"),
         packages.base_environment("oldest"),
     )
-    for absent in ("curl.h", "jansson.h", "mpi.h", "pkg-config", "cc1plus", "make"):
+    for absent in ("curl.h", "jansson.h", "yaml.h", "mpi.h", "pkg-config", "cc1plus", "make"):
         assert not machine.has(absent)
     return machine
 
@@ -103,8 +103,16 @@ def test_mlflow_names_the_packages_to_build_with(python, uri, missing):
     assert re.search(f"install .*{missing}", python("-c", code, status=1))
 
 
+def test_a_yaml_config_names_the_package_to_build_with(machine, python):
+    (machine.folder / "other").mkdir()
+    (machine.folder / "other/metrics.csv").write_text("step,loss\n0,1.5\n")
+    (machine.folder / "other/hparams.yaml").write_text("lr: 0.25\n")
+    output = python("-c", "import steptally; assert list(steptally.read('other')) == ['loss']")
+    assert "install the package libyaml-dev" in output
+
+
 def test_configuring_names_each_missing_package(parent_project):
-    for package in ("libcurl4-openssl-dev", "libjansson-dev", "libopenmpi-dev"):
+    for package in ("libcurl4-openssl-dev", "libjansson-dev", "libyaml-dev", "libopenmpi-dev"):
         assert f"(install {package})" in parent_project
 
 

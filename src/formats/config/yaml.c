@@ -111,6 +111,11 @@ static void put_string(tally_buffer *out, const void *text, size_t length) {
     tally_put_u8(out, '"');
 }
 
+static bool is_whole(const char *text) {
+    text += *text == '-' || *text == '+';
+    return *text && !text[strspn(text, "0123456789")] && (*text != '0' || !text[1]);
+}
+
 static void put_scalar(converter *self) {
     const yaml_char_t *tag = self->event.data.scalar.tag;
     const char *text = (const char *)self->event.data.scalar.value;
@@ -126,6 +131,8 @@ static void put_scalar(converter *self) {
         tally_yaml_put_plain(self->out, text);
     else
         put_string(self->out, text, length);
+    if (tag_after(tag, "float") && is_whole(text))
+        tally_put_text(self->out, ".0");
 }
 
 static tally_status put_alias(converter *self) {

@@ -18,6 +18,10 @@ static const char *const paths[] = {
     SEEDS "document/trainer.json",  SEEDS "document/rows.json",
     SEEDS "document/download.json", SEEDS "document/sacred.json",
     TESTS_DIR "/golden/dvclive/resumed",
+    SEEDS "jsonl/mmcv.log.json",
+    TESTS_DIR "/golden/tools/lightning",
+    TESTS_DIR "/golden/tools/mmengine_by_epoch",
+    TESTS_DIR "/golden/tools/ray_tune",
 };
 
 static void note_info(tally_reader *reader, outcome *found) {
@@ -25,7 +29,8 @@ static void note_info(tally_reader *reader, outcome *found) {
     tally_reader_info(reader, &info);
     note_text(found, "%s: %zu names, %zu notes\n", info.format, info.name_count, info.note_count);
     for (size_t i = 0; i < info.config_count; i++)
-        note_text(found, "%s is of kind %d\n", info.config[i].key, info.config[i].kind);
+        note_text(found, "%s is of kind %d: %s\n", info.config[i].key, info.config[i].kind,
+                  info.config[i].text ? info.config[i].text : "");
 }
 
 static bool read_rows(tally_reader *reader, outcome *found) {
@@ -133,6 +138,14 @@ static void an_mlflow_store_gives_right_rows_or_an_error(void **state) {
     fail_each_allocation(try_reading, *state, 0, JUST_ONCE);
 }
 
+static void a_config_with_aliases_is_whole_or_an_error(void **state) {
+    make(*state, "results.csv", "epoch,loss\n0,1.5\n");
+    make(*state, "args.yaml", "a: &a {lr: 1_0, [k]: x}\nb: {<<: *a, c: [*a]}\n");
+    fail_each_allocation(try_reading, *state, 0, JUST_ONCE);
+    make(*state, "args.yaml", "a: [1\n");
+    fail_each_allocation(try_reading, *state, 0, JUST_ONCE);
+}
+
 /* A NULL format imports. What fails leaves nothing to read. */
 static void try_converting(const char *dir, const void *format, outcome *found) {
     tally_error error;
@@ -193,6 +206,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_gives_right_rows_or_an_error),
         scratch_test(an_mlflow_store_gives_right_rows_or_an_error),
+        scratch_test(a_config_with_aliases_is_whole_or_an_error),
         cmocka_unit_test(a_conversion_is_whole_or_not_there),
         cmocka_unit_test(the_attachments_of_other_tools_are_all_copied_or_none),
     };
