@@ -36,13 +36,14 @@ typedef struct tally_tool {
     tally_words names; /* In a table with a line a point: the series' name, and its value. */
     tally_words values;
 
-    /* ---- Its habits, which count in a table with one of its names or with all of its marks ----
-     */
+    /* ---- Its habits ----
+     * They count in a table with all of these keys, or with the first and the name of its log. */
     tally_words marks;
+    bool writes_only_jsonl;
     const char *config_key;  /* What the keys of its settings start with, in any line. */
     const char *config_line; /* A line with this key is all settings. */
-    /* The first of these keys that the table has tells training lines: it is in them, or has the
-     * value after a "=". The other lines are validation. */
+    /* A training line has one of these keys, with the value after any "=". Others are validation.
+     */
     tally_words training;
 } tally_tool;
 

@@ -8,16 +8,22 @@ static uint32_t column_named(const tally_records *records, const char *key) {
 
 /* ---- Kinds of line ---- */
 
+/* Whether the record in hand has the key, and any value that follows a "=" in it. */
+static bool has_key(const tally_records *records, const char *key) {
+    const tally_cell *cell = tally_cell_in(records, column_named(records, key));
+    const char *value = strchr(key, '=');
+    return cell && (!value || tally_text_is(cell->text, value + 1));
+}
+
 static tally_line_kind kind_of(const tally_habits *habits, const tally_records *records) {
-    const char *key = habits->tool ? habits->tool->config_line : NULL;
-    if (key && tally_cell_in(records, column_named(records, key)))
+    if (habits->tool && habits->tool->config_line && has_key(records, habits->tool->config_line))
         return TALLY_LINE_SETTINGS;
-    if (habits->training_column == TALLY_NO_NAME)
+    if (!habits->tool || !habits->has_validation)
         return TALLY_LINE_TRAINING;
-    const tally_cell *cell = tally_cell_in(records, habits->training_column);
-    return cell && (!habits->training_value || tally_text_is(cell->text, habits->training_value))
-               ? TALLY_LINE_TRAINING
-               : TALLY_LINE_VALIDATION;
+    const char *const *key = habits->tool->training;
+    while (*key && !has_key(records, *key))
+        key++;
+    return *key ? TALLY_LINE_TRAINING : TALLY_LINE_VALIDATION;
 }
 
 static void mark_trained(tally_columns *columns, const tally_records *records) {
@@ -28,40 +34,50 @@ static void mark_trained(tally_columns *columns, const tally_records *records) {
 
 /* ---- Which tool ---- */
 
+static bool has_column(const tally_records *records, const char *key) {
+    return key && column_named(records, key) != TALLY_NO_NAME;
+}
+
+/* People's own tables have such file names and keys too, and must be read as they stand. */
+static bool is_by(const tally_tool *tool, const tally_records *records, const char *path) {
+    if (tool->writes_only_jsonl && strcmp(records->lines->input.findings->format, "jsonl") != 0)
+        return false;
+    const char *const *mark = tool->marks;
+    while (has_column(records, *mark))
+        mark++;
+    return (mark > tool->marks || has_column(records, tool->config_line)) &&
+           (!*mark || tally_is_log_of(tool, path));
+}
+
 const tally_tool *tally_tool_with_habits(const tally_records *records, const char *path) {
-    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++) {
-        const char *const *mark = tool->marks;
-        while (*mark && column_named(records, *mark) != TALLY_NO_NAME)
-            mark++;
-        if (*tool->marks && (!*mark || tally_is_log_of(tool, path)))
+    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
+        if (is_by(tool, records, path))
             return tool;
-    }
     return NULL;
 }
 
 tally_status tally_find_habits(tally_habits *habits, tally_columns *columns, tally_records *records,
                                const char *path, tally_error *error) {
-    *habits =
-        (tally_habits){tally_tool_with_habits(records, path), .training_column = TALLY_NO_NAME};
-    if (!habits->tool || columns->with_role[TALLY_ROLE_STEP] == TALLY_NO_NAME)
+    *habits = (tally_habits){.tool = tally_tool_with_habits(records, path)};
+    habits->has_validation = habits->tool && *habits->tool->training &&
+                             columns->with_role[TALLY_ROLE_STEP] != TALLY_NO_NAME;
+    if (!habits->has_validation)
         return TALLY_OK;
-    const char *const *key = habits->tool->training;
-    while (*key && column_named(records, *key) == TALLY_NO_NAME)
-        key++;
-    if (!*key)
-        return TALLY_OK;
-    habits->training_column = column_named(records, *key);
-    habits->training_value = strchr(*key, '=') ? strchr(*key, '=') + 1 : NULL;
-    if (habits->training_value)
-        columns->all[habits->training_column].role = TALLY_ROLE_HABIT;
 
     /* A validation may come before any training, so the names that both use are found first. */
+    bool has_training = false;
     TALLY_TRY(records->rewind(records, error));
     do {
         TALLY_TRY(records->next(records, error));
-        if (records->line && kind_of(habits, records) == TALLY_LINE_TRAINING)
+        if (records->line && kind_of(habits, records) == TALLY_LINE_TRAINING) {
             mark_trained(columns, records);
+            has_training = true;
+        }
     } while (records->line);
+    habits->has_validation = has_training;
+    for (const char *const *key = habits->tool->training; has_training && *key; key++)
+        if (strchr(*key, '=') && column_named(records, *key) < columns->count)
+            columns->all[column_named(records, *key)].role = TALLY_ROLE_HABIT;
     return TALLY_OK;
 }
 
@@ -123,7 +139,7 @@ tally_status tally_meet_line(tally_habits *habits, tally_columns *columns,
     *kind = kind_of(habits, records);
     if (*kind == TALLY_LINE_SETTINGS)
         return take_settings(habits, records, "", findings, error);
-    if (*kind == TALLY_LINE_TRAINING && habits->training_column != TALLY_NO_NAME)
+    if (*kind == TALLY_LINE_TRAINING && habits->has_validation)
         mark_trained(columns, records);
     const char *config_key = habits->tool ? habits->tool->config_key : NULL;
     if (!config_key)

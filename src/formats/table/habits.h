@@ -30,9 +30,8 @@ typedef struct tally_habits_pass {
 } tally_habits_pass;
 
 typedef struct tally_habits {
-    const tally_tool *tool;     /* NULL unless the table is known to be by a tool with habits. */
-    uint32_t training_column;   /* The one that tells training lines, or TALLY_NO_NAME. */
-    const char *training_value; /* What it holds in them, or NULL for anything. */
+    const tally_tool *tool; /* NULL unless the table is known to be by a tool with habits. */
+    bool has_validation;    /* Some lines are known for training, so any others are validation. */
     size_t known_columns;
     tally_habits_pass pass;
 } tally_habits;

@@ -10,7 +10,7 @@ import steptally
 from support.paths import ROOT
 from support.program import call_json, refusal
 from support.reading import notes, read_with_warnings
-from support.server import serving
+from support.server import eventually, serving
 
 GOLDEN = ROOT / "tests" / "golden" / "tools"
 TOLD = json.loads((GOLDEN / "expected.json").read_text())
@@ -118,6 +118,7 @@ def test_mmcv_counts_on_and_validates_where_training_stood(tmp_path):
         ("episode,steps", ["1,30", "2,12", "3,9", "4,20", "5,7"], [1, 2, 3, 4, 5]),
         ("misc/total_timesteps", ["64", "128"], [64, 128]),
         ("current_steps,total_steps", ["5,90", "10,90"], [5, 10]),
+        ("current_steps,iter", ["5,1", "10,2"], [1, 2]),
         ("num_updates", ["100", "200"], [100, 200]),
         ("Epoch,TotalEnvInteracts", ["0,4000", "1,8000"], [0, 1]),
         ("batch", ["32", "32", "32"], [0, 1, 2]),
@@ -128,6 +129,45 @@ def test_the_step_is_the_best_count_that_the_table_has(tmp_path, header, rows, s
     history = read(write(tmp_path / "t.csv", [f"{header},loss", *(f"{row},0.5" for row in rows)]))
     assert list(history["loss"].steps) == steps
     assert notes(history) or header == "epoch,step"
+
+
+TIMED = {"lr": 0.1, "time": 0.5, "data_time": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "series"),
+    [
+        (
+            "metrics.csv",
+            ["step,lr,time,data_time", "9,0.1,0.5,0.1", "5,,3,"],
+            {"lr": [9], "time": [9, 5], "data_time": [9]},
+        ),
+        (
+            "metrics.jsonl",
+            [{"step": 1, "epoch": 0, **TIMED}, {"step": 2, **TIMED}],
+            {key: [1, 2] for key in TIMED},
+        ),
+        ("t.jsonl", [mmcv("fit", 0, 1, loss=2), mmcv("fit", 0, 2, loss=1)], {"loss": [1, 2]}),
+        ("t.csv", ["mode,epoch,iter", "1,0,1", "2,0,2"], {"mode": [1, 2]}),
+        ("scalars.json", [{"step": 9, "loss": 1}, {"step": 5, "a": 1}], {"loss": [9], "a": [5]}),
+        ("progress.csv", ["step,config/lr", "1,0.1", "2,0.2"], {"config/lr": [1, 2]}),
+    ],
+)
+def test_a_table_that_only_resembles_a_tools_is_read_as_it_stands(tmp_path, name, lines, series):
+    history = read(write(tmp_path / name, lines))
+    assert {each: list(history[each].steps) for each in history} == series
+
+
+def test_the_page_follows_mmcv_from_its_first_line(tmp_path):
+    header = {"env_info": "Python 3", "seed": 7}
+    write(tmp_path / "run" / "a.log.json", [header, mmcv("train", 1, 50, loss=2, time=1)])
+    with serving(tmp_path) as server:
+        assert server.points("run", "loss") == [(50, 2)]
+        with (tmp_path / "run" / "a.log.json").open("a") as log:
+            for line in [mmcv("val", 1, 7, time=9), mmcv("train", 2, 50, loss=1, time=1)]:
+                print(json.dumps(line), file=log)
+        eventually(lambda: server.points("run", "loss"), [(50, 2), (100, 1)])
+        assert server.points("run", "val/time") == [(50, 9)]
 
 
 def test_a_long_log_has_its_habits_from_the_first_line(tmp_path):

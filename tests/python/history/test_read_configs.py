@@ -84,7 +84,22 @@ def test_the_page_takes_up_a_config_that_comes_later_but_none_from_outside(folde
 
 # ---- Values ----
 
-WORDS = ["", " ", "010", "1.5", "yes", "null", "~", "a/b", "a\\", "é😀", "a: b", "x\ny", "\x1b", '"']
+WORDS = [
+    "",
+    " ",
+    "010",
+    "1.5",
+    "yes",
+    "null",
+    "~",
+    "a/b",
+    "a\\",
+    "é😀",
+    "a: b",
+    "x\ny",
+    "\x1b",
+    '"',
+]
 NUMBERS = [0, -7, 2**63 - 1, -(2**63), 2**64, 1.0, -0.0, 1e-5, 1e300, 5e-324]
 
 
