@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from steptally._interrupts import pass_on_interrupt
 from steptally._telling import tell
 from steptally.wandb import _folders
 from steptally.wandb._lacking import Lacking, UsageError
-from steptally.wandb._run import LABEL_NAMES, LABELS, Identity
+from steptally.wandb._run import LABEL_NAMES, LABELS, Identity, with_labels
 
 _VARIABLES = {"id": "WANDB_RUN_ID", "group": "WANDB_RUN_GROUP", "sinks": "STEPTALLY_SINKS"}
 _CHOICES = {
@@ -89,11 +88,9 @@ def open_run(chosen: dict[str, Any], settings: dict[str, Any]) -> Opened:
     folder = project / _folders.folder_name(name)
     # The folder tells the name, unless that had to be changed.
     kept = {key: value for key, value in labels.items() if key != "name" or folder.name != name}
-    own = settings.get(LABELS)
-    kept = {**kept, **own} if kept and isinstance(own, Mapping) else kept
     sinks = sinks_of(chosen["sinks"], chosen["project"])
     options = {
-        "config": {**settings, LABELS: kept} if kept else settings,
+        "config": with_labels(settings, labels if LABELS in settings else kept),
         "sinks": _without_upload(sinks) if chosen["mode"] in _OFFLINE else sinks,
         "backend": "serial",
     }

@@ -35,6 +35,14 @@ class Identity:
     labels: dict[str, Any]
 
 
+def with_labels(settings: dict[str, Any], labels: dict[str, Any]) -> dict[str, Any]:
+    """A script's own setting of that name, such as a flag --wandb, must not displace them."""
+    own, given = settings.get(LABELS), {name: each for name, each in labels.items() if each}
+    if not given:
+        return settings
+    return {**settings, LABELS: {**own, **given} if isinstance(own, Mapping) else given}
+
+
 def _label(name: str, default: object = None) -> Any:
     def write(run: Run, value: Any) -> None:
         value = tuple(value) if name == "tags" else value
@@ -69,7 +77,7 @@ class Run:
         self._metrics = Metrics()
         if history is not None:
             self._metrics.continue_from(history)
-        self.config = Config(settings, self._record_config)
+        self.config = Config(settings, self._record_settings)
         self.summary = Summary(self._metrics, self._record_summary)
         self._step = tally.step  # That of the open row.
         self._row: Row = {}
@@ -168,6 +176,10 @@ class Run:
     def _record_config(self, settings: dict[str, Any]) -> None:
         if self._may_write():
             self.tally.update_config(settings)
+
+    def _record_settings(self, settings: dict[str, Any]) -> None:
+        labels = self._identity.labels if LABELS in settings else {}
+        self._record_config(with_labels(settings, labels))
 
     def _record_summary(self, row: Row) -> None:
         if self._may_write():

@@ -475,3 +475,14 @@ def test_the_long_ways_to_an_id_and_to_the_runs_class_work(told):
     assert issubclass(wandb.errors.AuthenticationError, wandb.errors.CommError)
     wandb.util.get_module("pandas")
     assert "has no util" in told()[0]
+
+
+@pytest.mark.parametrize(("own", "kept"), [(True, {}), ({"entity": "unused", "k": 1}, {"k": 1})])
+def test_a_setting_called_wandb_leaves_the_labels(own, kept):
+    early = finished(entity="team", config={"wandb": own})
+    with wandb.init(entity="team") as late:
+        late.config.update({"wandb": own})
+    for run in early, late:
+        assert steptally.read(run.dir).config == {"wandb": {"entity": "team", **kept}}
+        assert run.config.wandb == own
+    assert steptally.read(finished(config={"wandb": own}).dir).config == {"wandb": own}
