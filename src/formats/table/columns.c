@@ -49,13 +49,15 @@ bool tally_scan_record(tally_records *records) {
 
 /* ---- Counting ---- */
 
-static void count_number(tally_column *column, const tally_numeral *numeral) {
+static inline void count_number(tally_column *column, const tally_numeral *numeral) {
     column->numbers++;
     column->decimals |= numeral->shows;
     if (column->claim.role == TALLY_ROLE_SERIES)
         return;
-    double number = tally_to_double(tally_numeral_value(numeral, true));
-    column->has_fraction = column->has_fraction || number != floor(number);
+    tally_value value = tally_numeral_value(numeral, true);
+    double number = tally_to_double(value);
+    if (value.kind == TALLY_FLOAT && !column->has_fraction)
+        column->has_fraction = number != floor(number);
     column->falls += column->numbers > 1 && number <= column->last_number;
     column->repeats += column->numbers > 1 && number == column->last_number;
     column->last_number = number;
@@ -93,8 +95,14 @@ bool tally_count_record(tally_columns *columns, const tally_records *records) {
     if (!tally_add_columns(columns, records))
         return false;
     columns->lines++;
-    for (const tally_cell *cell = records->cells; cell < records->cells + records->count; cell++)
-        count_cell(&columns->all[cell->column], cell, records->line);
+    tally_column *all = columns->all;
+    const tally_cell *cell = records->cells;
+    for (size_t left = records->count; left; left--, cell++) {
+        if (cell->numeral.kind == TALLY_NUMERAL_DIGITS)
+            count_number(&all[cell->column], &cell->numeral);
+        else
+            count_cell(&all[cell->column], cell, records->line);
+    }
     return true;
 }
 

@@ -69,6 +69,8 @@ static inline bool tally_often_falls(const tally_column *column) {
 
 /* A hyphen or a dash, as people type into a cell that has no value. */
 static inline bool tally_is_dash(tally_text text) {
+    if (text.length && tally_is_digit(*text.at))
+        return false;
     return tally_text_is(text, "-") || tally_text_is(text, "--") ||
            tally_text_is(text, "\xE2\x80\x93") || tally_text_is(text, "\xE2\x80\x94");
 }

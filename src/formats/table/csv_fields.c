@@ -82,29 +82,28 @@ static outcome split(tally_csv_fields *fields, tally_text record, bool is_joined
     tally_buffer_clear(&fields->unquoted);
     if (!tally_buffer_reserve(&fields->unquoted, record.length))
         return NO_MEMORY;
-    for (const char *at = record.at, *end = at + record.length;; at++) {
+    for (tally_text rest = record;; tally_text_drop(&rest, 1)) {
         if (fields->count == TALLY_MAX_SERIES)
             return TOO_MANY;
         if (!TALLY_RESERVE(fields->cells, fields->capacity, fields->count + 1))
             return NO_MEMORY;
         tally_cell *cell = &fields->cells[fields->count];
-        size_t length = tally_scan_plain((tally_text){at, (size_t)(end - at)}, &cell->numeral);
-        cell->form = TALLY_CELL_TEXT;
-        cell->is_scanned = length && (at + length == end || at[length] == fields->separator);
-        if (cell->is_scanned) {
-            cell->text = (tally_text){at, length};
-            at += length;
-        } else {
-            tally_text rest = {at, (size_t)(end - at)};
+        size_t room = fields->capacity < TALLY_MAX_SERIES ? fields->capacity : TALLY_MAX_SERIES;
+        size_t count = 0;
+        if (rest.length && *rest.at != fields->separator)
+            count = tally_take_plain_cells(&rest, fields->separator, cell, room - fields->count);
+        if (!count) {
+            cell->form = TALLY_CELL_TEXT;
+            cell->is_scanned = false;
             outcome result = take_field(fields, &rest, is_joined, &cell->text);
             if (result != SPLIT)
                 return result;
-            at = rest.at;
+            count = 1;
         }
-        fields->count++;
+        fields->count += count;
         if (cell->text.length)
             fields->filled_end = fields->count;
-        if (at == end)
+        if (!rest.length)
             return SPLIT;
     }
 }

@@ -60,6 +60,10 @@ static tally_status settle_mark(tally_table *table, const tally_cell *cell, unsi
     return TALLY_OK;
 }
 
+static bool is_beyond_doubt(const tally_numeral *numeral) {
+    return numeral->kind == TALLY_NUMERAL_DIGITS && !numeral->doubtful && !numeral->percent;
+}
+
 /* `*kind` is TALLY_NUMERAL_TEXT, and the value unset, if the cell holds no number. */
 static inline tally_status read_number(tally_table *table, const tally_cell *cell,
                                        tally_numeral_kind *kind, tally_value *value,
@@ -146,7 +150,7 @@ static tally_status take_time(tally_table *table, const tally_cell *cell, tally_
 
 /* ---- Points ---- */
 
-static bool put_point(tally_table *table, uint32_t series, tally_value value) {
+static inline bool put_point(tally_table *table, uint32_t series, tally_value value) {
     if (!TALLY_EXTEND(table->places, table->place_count, table->place_capacity, (size_t)series + 1,
                       0))
         return false;
@@ -247,6 +251,22 @@ static tally_status take_cell(tally_table *table, const tally_cell *cell, const 
     }
 }
 
+/* Nearly all cells are numbers that raise no question, in series that have points already. */
+static tally_status take_cells(tally_table *table, tally_error *error) {
+    const tally_cell *name = cell_with_role(table, TALLY_ROLE_NAME), *cell = table->records->cells;
+    const tally_column *columns = table->columns.all;
+    bool is_training = table->line_kind == TALLY_LINE_TRAINING;
+    for (size_t left = table->records->count; left; left--, cell++) {
+        const tally_column *column = &columns[cell->column];
+        if (!is_training || column->role != TALLY_ROLE_SERIES || column->series == TALLY_NO_NAME ||
+            !is_beyond_doubt(&cell->numeral))
+            TALLY_TRY(take_cell(table, cell, name, error));
+        else if (!put_point(table, column->series, cell->numeral.value))
+            return tally_fail_memory(error);
+    }
+    return TALLY_OK;
+}
+
 /* Once the row has its epoch. */
 static void settle_step(tally_table *table) {
     tally_row *row = &table->row;
@@ -288,9 +308,7 @@ tally_status tally_table_make_row(tally_table *table, tally_error *error) {
         return TALLY_OK;
     if (!TALLY_RESERVE(table->points, table->point_capacity, records->count))
         return tally_fail_memory(error);
-    const tally_cell *name = cell_with_role(table, TALLY_ROLE_NAME);
-    for (size_t i = 0; i < records->count; i++)
-        TALLY_TRY(take_cell(table, &records->cells[i], name, error));
+    TALLY_TRY(take_cells(table, error));
     settle_step(table);
     row->sequence = table->pass.lines++;
     row->points = table->points;

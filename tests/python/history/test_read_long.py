@@ -96,3 +96,11 @@ def test_plain_numbers_are_read_to_the_bit_as_python_reads_them(save, line):
     history = steptally.read(save(header + "".join(line.format(text) + "\n" for text in texts)))
     expected = struct.pack(f"{len(texts)}d", *map(float, texts))
     assert bytes(history["a"].values) == bytes(history["b"].values) == expected
+
+
+@pytest.mark.parametrize("stray", "/:")  # The characters on either side of the digits.
+def test_a_stray_character_is_found_at_each_place_of_a_long_fraction(save, stray):
+    cells = [f"0.{'1' * place}{stray}{'1' * (17 - place)}" for place in range(18)]
+    names = ",".join(f"c{place}" for place in range(18))
+    history, warned = read_with_warnings(save(f"step,a,{names}\n1,2,{','.join(cells)}\n"))
+    assert history.names == ["a"] and warned
