@@ -29,7 +29,7 @@ def test_a_cell_that_only_the_last_line_settles_is_no_error(save):
 
 
 def test_a_cell_that_nothing_settles_is_still_an_error(save):
-    with pytest.raises(steptally.Error, match='line 2: "1,234" .* is ambiguous'):
+    with pytest.raises(steptally.Error, match=r'line 2: "1,234" .* is ambiguous'):
         steptally.read(save(table("step;a", "{};1,234".format, f"{ROWS};5")))
 
 
