@@ -262,7 +262,7 @@ static tally_status name_worker(void *path, const tally_sink_context *context,
     (void)error;
     static const char words[] =
         "/bin/sh\0-c\0while read -r line; do printf %s \"$line\" >> \"$0\"; "
-        "printf 'done\\t0\\t\\tid\\n'; done";
+        "printf 'done\\t0\\t\\tid\\n' >&0; done";
     tally_put_bytes(command, words, sizeof words);
     tally_put_bytes(command, path, strlen(path) + 1);
     tally_put_bytes(environment, "WANDB_PROJECT=p", sizeof "WANDB_PROJECT=p");
