@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -78,6 +79,11 @@ void tally_hold_standard_descriptors(void) {
 FILE *tally_open_stream(const char *path, const char *mode) {
     tally_hold_standard_descriptors();
     return fopen(path, mode);
+}
+
+bool tally_open_socket_pair(int ends[2]) {
+    tally_hold_standard_descriptors();
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
 }
 
 DIR *tally_open_folder(const char *path) {

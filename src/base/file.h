@@ -31,6 +31,9 @@ void tally_hold_standard_descriptors(void);
 FILE *tally_open_stream(const char *path, const char *mode);
 DIR *tally_open_folder(const char *path);
 
+/* Two stream sockets that are joined. False, with errno set, on failure. */
+bool tally_open_socket_pair(int ends[2]);
+
 /* Adds to `names` the entries that `wanted` accepts, or all if that is NULL. */
 tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *name),
                                tally_names *names, tally_error *error);

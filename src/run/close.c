@@ -5,18 +5,6 @@
 #include "system/gauge.h"
 #include "system/monitor.h"
 
-tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error) {
-    if (run->scope.table.closed)
-        return tally_fail(error, TALLY_CLOSED, "cannot %s: the run %s", call,
-                          run->failed ? "has failed" : "is closed");
-    if (tally_run_is_forked(run))
-        return tally_fail(error, TALLY_CLOSED,
-                          "cannot %s in a forked process: the run belongs to its parent; return "
-                          "the values and log them there",
-                          call);
-    return TALLY_OK;
-}
-
 tally_status tally_run_conclude(tally_run *run, tally_status status, const tally_error *cause,
                                 tally_error *error) {
     if (status != TALLY_OK && status != TALLY_INVALID) {

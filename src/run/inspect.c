@@ -55,3 +55,15 @@ bool tally_next_change(tally_run *run, tally_result *result) {
     tally_copy_fields(result, size, &whole, whole.size);
     return true;
 }
+
+tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error) {
+    if (run->scope.table.closed)
+        return tally_fail(error, TALLY_CLOSED, "cannot %s: the run %s", call,
+                          run->failed ? "has failed" : "is closed");
+    if (tally_run_is_forked(run))
+        return tally_fail(error, TALLY_CLOSED,
+                          "cannot %s in a forked process: the run belongs to its parent; return "
+                          "the values and log them there",
+                          call);
+    return TALLY_OK;
+}

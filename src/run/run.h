@@ -168,10 +168,13 @@ bool tally_run_may_raise(const tally_run *run);
 /* Writes the rows that have arrived early, without communicating. */
 void tally_run_write_arrived(tally_run *run);
 
-/* ---- close.c ---- */
+/* ---- inspect.c ---- */
 
 /* TALLY_CLOSED unless the run is open and this process's. */
 tally_status tally_run_check_open(const tally_run *run, const char *call, tally_error *error);
+
+/* ---- close.c ---- */
+
 /* Ends a collective call: fails the run if `status` is fatal, and hands over the warnings. */
 tally_status tally_run_conclude(tally_run *run, tally_status status, const tally_error *cause,
                                 tally_error *error);

@@ -1,5 +1,5 @@
 /* What a sink may ask of its delivery. */
-#include "sinks/delivery.h"
+#include "sinks/saving.h"
 
 static tally_delivery *delivery_of(tally_sink_context *context) {
     return (tally_delivery *)context;

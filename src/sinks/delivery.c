@@ -3,70 +3,8 @@
 #include "base/crc32c.h"
 #include "base/secrets.h"
 #include "formats/json_writer.h"
+#include "sinks/saving.h"
 #include "sinks/starting.h"
-
-/* ---- The saved position ---- */
-
-/* It copies what it keeps. */
-static tally_status store(tally_delivery *delivery, tally_position main, tally_cursor parts,
-                          const char *note, tally_error *error) {
-    /* The folder may have a new writer by now. */
-    TALLY_TRY(tally_delivery_check_wanted(delivery, error));
-    TALLY_SCOPED(tally_saved_position_free)
-    tally_saved_position next = {.main = main, .note = note ? strdup(note) : NULL};
-    tally_put_bytes(&next.parts, parts.at, tally_cursor_left(&parts));
-    if ((note && !next.note) || parts.failed || next.parts.failed)
-        return tally_fail_memory(error);
-    /* A file can be made again from the run log, so only other sinks wait for the disk. */
-    if (delivery->sink.durable)
-        TALLY_TRY(
-            tally_position_save(tally_delivery_key(delivery), &next, !delivery->sink.local, error));
-    tally_saved_position last = delivery->saved;
-    delivery->saved = next;
-    next = last;
-    delivery->disowned = false;
-    return TALLY_OK;
-}
-
-static tally_status store_given(tally_delivery *delivery, const char *note, tally_error *error) {
-    TALLY_SCOPED(tally_buffer_free) tally_buffer parts = {0};
-    tally_put_part_positions(&parts, &delivery->parts);
-    return store(delivery, delivery->main.given, tally_cursor_of(&parts), note, error);
-}
-
-static tally_status store_first(tally_delivery *delivery, const char *note, tally_error *error) {
-    return store(delivery, TALLY_FIRST_POSITION, (tally_cursor){0}, note, error);
-}
-
-tally_status tally_delivery_keep_note(tally_delivery *delivery, const char *note,
-                                      tally_error *error) {
-    const tally_saved_position *saved = &delivery->saved;
-    return delivery->disowned
-               ? store_first(delivery, note, error)
-               : store(delivery, saved->main, tally_cursor_of(&saved->parts), note, error);
-}
-
-tally_status tally_delivery_wait(tally_delivery *delivery, tally_error *error) {
-    delivery->is_waiting = true;
-    return tally_fail(error, TALLY_BUSY, "another process is delivering to it");
-}
-
-tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error) {
-    if (delivery->loaded || !delivery->sink.durable)
-        return TALLY_OK;
-    tally_position_key key = tally_delivery_key(delivery);
-    tally_status status = delivery->run.part ? TALLY_OK : tally_position_check_free(key, error);
-    if (status != TALLY_OK)
-        return status == TALLY_BUSY ? tally_delivery_wait(delivery, error) : status;
-    bool found;
-    TALLY_TRY(tally_position_load(key, &delivery->saved, &found, error));
-    if (!found)
-        TALLY_TRY(store_first(delivery, NULL, error));
-    delivery->loaded = true;
-    return TALLY_OK;
-}
-
-/* ---- Giving ---- */
 
 static tally_status mask_config(const tally_delivery *delivery, tally_config *masked,
                                 tally_error *error) {
@@ -121,7 +59,7 @@ static tally_status save(tally_delivery *delivery, tally_error *error) {
     bool advanced =
         delivery->main.given.sequence != delivery->saved.main.sequence || delivery->has_part_rows;
     const char *last_note = delivery->disowned ? NULL : delivery->saved.note;
-    TALLY_TRY(store_given(delivery, note ? note : last_note, error));
+    TALLY_TRY(tally_delivery_store(delivery, note ? note : last_note, error));
     delivery->unsaved = delivery->save_soon = delivery->has_part_rows = false;
     delivery->save_seconds = tally_steady_time() - began;
     if (advanced) {
@@ -318,7 +256,7 @@ static tally_status finish(tally_delivery *delivery, tally_outcome outcome, tall
     if (delivery->start_over || !delivery->sink.durable)
         return TALLY_OK;
     delivery->main.given.finished_at = tally_log_reader_size(delivery->main.reader);
-    return store_given(delivery, delivery->saved.note, error);
+    return tally_delivery_store(delivery, delivery->saved.note, error);
 }
 
 static tally_status deliver_once(tally_delivery *delivery, const tally_outcome *outcome,

@@ -68,20 +68,10 @@ static inline tally_position_key tally_delivery_key(const tally_delivery *delive
 
 static inline tally_status tally_delivery_check_wanted(const tally_delivery *delivery,
                                                        tally_error *error) {
-    return tally_sink_is_abandoned(&delivery->context)
+    return atomic_load(&delivery->abandoned)
                ? tally_fail(error, TALLY_CLOSED, "the run has stopped waiting for it")
                : TALLY_OK;
 }
-
-/* As tally_sink_keep_note. */
-tally_status tally_delivery_keep_note(tally_delivery *delivery, const char *note,
-                                      tally_error *error);
-
-/* Sets `is_waiting`, and gives the status that goes with it. */
-tally_status tally_delivery_wait(tally_delivery *delivery, tally_error *error);
-
-/* Reads a durable sink's position, or saves its first, so that the folder knows of the sink. */
-tally_status tally_delivery_load(tally_delivery *delivery, tally_error *error);
 
 /* Gives the sink the rows written so far, saves, and with an `outcome` finishes it. After a failure
  * it may be called again. */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "sinks/saving.h"
 #include "sinks/stand_in.h"
 
 /* In seconds. The writer wakes nobody, which would cost a commit a system call, so followers look

@@ -1,6 +1,7 @@
 #include "sinks/stand_in.h"
 
 #include "runlog/glance.h"
+#include "sinks/saving.h"
 
 void tally_stand_down(tally_delivery *delivery) {
     tally_lock_release(atomic_exchange(&delivery->sink_lock, NULL));

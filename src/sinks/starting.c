@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "sinks/saving.h"
+
 /* That of the file which has the run log's name now, or 0 if there is none. */
 static uint64_t log_inode(const tally_delivery *delivery) {
     char path[PATH_MAX];

@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 enum { LOOK_MILLISECONDS = 50, EXIT_LOOK_MILLISECONDS = 5, LAST_LOOKS = 40 };
 
 const char *tally_wandb_worker_variable(const tally_wandb_worker *worker, const char *name) {
@@ -60,7 +62,7 @@ static tally_status start(tally_wandb_worker *worker, tally_error *error) {
     if (!command || !environment)
         return tally_fail_memory(error);
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!tally_open_socket_pair(ends))
         return tally_fail_errno(error, errno, "cannot make a socket for the W&B SDK's process");
     pid_t pid = 0;
     int cause = spawn(&pid, command, environment, ends[1]);

@@ -177,7 +177,7 @@ def compiled_calls(folder, *functions):
         ("cli/a.c", "tally_reader_open", "src/history/b.c", False),
         ("cli/a.c", "hidden", "src/history/b.c", True),
         ("python/ext/a.c", "hidden", "src/run/b.c", False),
-        ("python/ext/a.c", "hidden", "src/sinks/b.c", True),
+        ("python/ext/a.c", "hidden", "src/formats/b.c", True),
     ],
 )
 def test_a_call_against_the_table_is_found(tmp_path, caller, symbol, callee, is_wrong):
