@@ -121,16 +121,19 @@ static tally_status take_settings(tally_habits *habits, const tally_records *rec
                  cause.message);
         return TALLY_OK;
     }
-    TALLY_FREED tally_setting *kept = calloc(list.count + 1, sizeof *kept);
-    if (status != TALLY_OK || !kept)
+    if (status != TALLY_OK)
         return tally_fail_memory(error);
-    size_t count = 0;
+    size_t kept = 0;
     for (size_t i = 0; i < list.count; i++) {
-        kept[count] = list.settings[i];
-        kept[count].key = key_within(list.settings[i].key, config_key);
-        count += kept[count].key != NULL;
+        tally_setting setting = list.settings[i];
+        const char *within = key_within(setting.key, config_key);
+        if (within) {
+            memmove((char *)setting.key, within, strlen(within) + 1);
+            list.settings[i] = list.settings[kept];
+            list.settings[kept++] = setting;
+        }
     }
-    return tally_config_merge(&findings->config, kept, count, error);
+    return tally_config_merge(&findings->config, list.settings, kept, error);
 }
 
 tally_status tally_meet_line(tally_habits *habits, tally_columns *columns,

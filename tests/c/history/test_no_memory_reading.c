@@ -27,6 +27,7 @@ static const char *const paths[] = {
     SEEDS "document/sacred.json",
     TESTS_DIR "/golden/dvclive/resumed",
     SEEDS "jsonl/mmcv.log.json",
+    SEEDS "csv/ray.csv",
     TESTS_DIR "/golden/tools/lightning",
     TESTS_DIR "/golden/tools/mmengine_by_epoch",
     TESTS_DIR "/golden/tools/ray_tune",

@@ -204,7 +204,7 @@ UNREADABLE = {
     "a bad merge": ("yaml", "<<: 5", "merges something other"),
     "a bomb of lists": ("yaml", bomb(lambda a: f"[{', '.join([a] * 9)}]"), "past 16 MiB"),
     "a bomb of merges": ("yaml", bomb(lambda a: f"{{<<: [{', '.join([a] * 9)}]}}"), "past 16 MiB"),
-    "a chain": ("yaml", "\n".join(bomb(lambda a: f"[[{a}]]").split("\n")), "more than 64 deep"),
+    "a chain": ("yaml", bomb(lambda a: f"[[{a}]]"), "more than 64 deep"),
     "deep YAML": ("yaml", "a: " + "[" * 10**6, "more than 64 deep"),
     "deep JSON": ("json", nested(65), "more than 64 deep"),
     "a long key": ("json", json.dumps({"k" * 4097: 1}), "longer than 4096 bytes"),
