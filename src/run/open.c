@@ -107,13 +107,14 @@ static tally_status open_recorder(tally_run *run, tally_run_options options, tal
 /* Only the settings that a reopened run was not given again travel, since a config may be large. */
 static void put_earlier_settings(tally_run *run, bool resumed) {
     const tally_config *all = resumed ? tally_writer_config(run->recorder.writer) : &run->config;
-    TALLY_FREED tally_setting *earlier = calloc(all->count + 1, sizeof *earlier);
+    tally_setting *earlier = calloc(all->count + 1, sizeof *earlier);
     size_t count = 0;
     for (size_t i = 0; earlier && i < all->count; i++)
         if (!tally_config_find(&run->config, all->settings[i].key))
             earlier[count++] = all->settings[i];
     run->message.failed |= !earlier;
     tally_put_settings(&run->message, earlier, count);
+    free(earlier);
 }
 
 static void write_start(tally_run *run, const tally_run_options *options, tally_error *error) {

@@ -56,11 +56,8 @@ static int spawn(pid_t *pid, char **command, char **environment, int socket) {
     return cause;
 }
 
-static tally_status start(tally_wandb_worker *worker, tally_error *error) {
-    TALLY_FREED char **command = list_of(&worker->command);
-    TALLY_FREED char **environment = list_of(&worker->environment);
-    if (!command || !environment)
-        return tally_fail_memory(error);
+static tally_status launch(tally_wandb_worker *worker, char **command, char **environment,
+                           tally_error *error) {
     int ends[2];
     if (!tally_open_socket_pair(ends))
         return tally_fail_errno(error, errno, "cannot make a socket for the W&B SDK's process");
@@ -74,6 +71,16 @@ static tally_status start(tally_wandb_worker *worker, tally_error *error) {
     worker->pid = pid;
     worker->socket = ends[0];
     return TALLY_OK;
+}
+
+static tally_status start(tally_wandb_worker *worker, tally_error *error) {
+    char **command = list_of(&worker->command), **environment = list_of(&worker->environment);
+    tally_status status = command && *command && environment
+                              ? launch(worker, command, environment, error)
+                              : tally_fail_memory(error);
+    free((void *)command);
+    free((void *)environment);
+    return status;
 }
 
 /* A fork of the job may hold a copy of the worker's end, which hides its death from the socket. */
