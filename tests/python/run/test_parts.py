@@ -70,8 +70,9 @@ def test_a_part_has_a_lock_and_counters_of_its_own(tmp_path):
         steptally.Run(tmp_path, part="eval", resume=False)
     steptally.Run(tmp_path, part="other", resume=False).close()
     with pytest.warns(steptally.Warning, match='continuing the part "eval" of the run'):
-        with steptally.Run(tmp_path, part="eval") as part:
-            assert (part.step, part.epoch) == (3, 1)
+        part = steptally.Run(tmp_path, part="eval")
+    with part:
+        assert (part.step, part.epoch) == (3, 1)
 
 
 def test_a_state_goes_back_only_in_the_log_that_it_is_of(tmp_path):
@@ -99,8 +100,9 @@ def test_a_new_run_neither_adopts_nor_destroys_an_old_runs_part(tmp_path):
     (tmp_path / "run.tally").unlink()
     old = (tmp_path / "run.eval.tally").read_bytes()
     with pytest.warns(steptally.Warning, match='run.eval.tally" is a part of an earlier run'):
-        with steptally.Run(tmp_path, sinks="jsonl") as run:
-            write(run, "loss", [0])
+        run = steptally.Run(tmp_path, sinks="jsonl")
+    with run:
+        write(run, "loss", [0])
     assert run.id != part.id
     assert "acc" not in (tmp_path / "metrics.jsonl").read_text()
     assert steptally.read(tmp_path).names == ["loss"]
