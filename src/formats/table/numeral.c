@@ -1,5 +1,6 @@
 #include "formats/table/numeral.h"
 
+#include <arpa/inet.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -97,11 +98,11 @@ static unsigned mark_of(char separator) {
     return separator == '.' ? TALLY_DECIMAL_POINT : separator == ',' ? TALLY_DECIMAL_COMMA : 0;
 }
 
-/* After a first group of digits and its separator. Inner groups may have two digits, as in India.
- */
+/* After a first group of digits and its separator. Between commas, inner groups may have two
+ * digits, as in India. */
 static bool scan_groups(tally_text *text, char first, size_t digits, char next, spelling *number) {
     for (; next == first; next = take_separator(text)) {
-        if (digits != 2 && digits != 3)
+        if (digits != 3 && !(digits == 2 && first == ','))
             return false;
         digits = take_digits(text);
     }
@@ -149,11 +150,24 @@ static bool scan_exponent(tally_text *text, spelling *number) {
     return count;
 }
 
+/* Such as 192.168.100.200, which must not make thousands of the 1.234 in another column. */
+static bool may_be_address(tally_text mantissa) {
+    char text[INET_ADDRSTRLEN];
+    struct in_addr address;
+    if (mantissa.length >= sizeof text)
+        return false;
+    memcpy(text, mantissa.at, mantissa.length);
+    text[mantissa.length] = 0;
+    return inet_pton(AF_INET, text, &address) == 1;
+}
+
 static bool scan_digits(tally_text text, spelling *number) {
     number->mantissa.at = text.at;
     if (!scan_mantissa(&text, number))
         return false;
     number->mantissa.length = (size_t)(text.at - number->mantissa.at);
+    if (number->shows && !number->is_float && may_be_address(number->mantissa))
+        number->shows = 0;
     if (!text.length)
         return true;
     if (tally_text_take(&text, "e") && !scan_exponent(&text, number))

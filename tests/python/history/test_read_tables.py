@@ -166,6 +166,12 @@ def test_a_doubtful_mark_is_settled_by_cells_further_down(save):
     }
 
 
+@pytest.mark.parametrize("label", ["192.168.100.200", "172.17.100.200", "10.0.0.1", "1.13.100"])
+def test_an_address_or_a_version_does_not_settle_the_decimal_mark(save, label):
+    history, _ = read_with_warnings(save(f"step,loss,node\n1,1.234,{label}\n2,1.125,{label}\n"))
+    assert points(history)["loss"] == spelled([(1, 1.234), (2, 1.125)])
+
+
 def test_notes_are_counted_past_a_hundred_and_are_safe_to_print(save):
     names = ",".join(f"\x1b[2J{i}" for i in range(130))
     _, warnings = read_with_warnings(save(f"step,a,{names}\n0,1{',x' * 130}\n"))
