@@ -226,6 +226,25 @@ static bool find_owner(const char *folder, char owner[PATH_MAX]) {
     return false;
 }
 
+/* A newer checkpoint, or a resumed job's log, takes the place of the one that is being read. A
+ * subfolder gets its log some time after it is made, which does not change the folder's time. */
+static tally_status look_for_better_log(tally_reader *reader, tally_error *error) {
+    bool is_in_subfolder = strchr(reader->path + strlen(reader->folder) + 1, '/');
+    if (!is_in_subfolder && !tally_folder_may_have_changed(reader->folder, &reader->folder_time))
+        return TALLY_OK;
+    TALLY_SCOPED(free_logs) folder_logs logs = {reader->folder, reader->findings.root, .wanted = 1};
+    TALLY_TRY(find_logs(&logs, error));
+    if (!logs.count)
+        return TALLY_OK;
+    TALLY_FREED char *best = NULL;
+    TALLY_TRY(set_path(&best, reader->folder, logs.best[0].path, error));
+    if (strcmp(best, reader->path) != 0) {
+        reader->look_again = NULL;
+        reader->findings.rollbacks++;
+    }
+    return TALLY_OK;
+}
+
 /* Sets the format if the folder itself is to be read, and else the path of a file in it. */
 static tally_status choose_in_folder(tally_reader *reader, const char *folder, tally_error *error) {
     bool is_joined = false;
@@ -246,6 +265,10 @@ static tally_status choose_in_folder(tally_reader *reader, const char *folder, t
     const tally_tool *tool = logs.best[0].tool;
     reader->format = tool->has_metric_tables ? &tally_dvclive_format : tool->format;
     TALLY_TRY(set_path(&reader->path, folder, reader->format ? NULL : logs.best[0].path, error));
+    if (!reader->format) {
+        reader->look_again = look_for_better_log;
+        TALLY_TRY(set_path(&reader->folder, folder, NULL, error));
+    }
     return logs.count > 1 ? set_path(&reader->passed_over, folder, logs.best[1].path, error)
                           : TALLY_OK;
 }

@@ -168,6 +168,7 @@ tally_status tally_watch_folder(tally_reader *reader, const char *folder, tally_
     if (!is_lone_log && reader->format != &tally_events_format)
         return TALLY_OK;
     reader->look_again = look_again;
+    free(reader->folder);
     reader->folder = strdup(folder);
     return reader->folder ? TALLY_OK : tally_fail_memory(error);
 }

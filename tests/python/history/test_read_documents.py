@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import subprocess
 from datetime import datetime, timezone
 
@@ -170,6 +171,25 @@ def test_the_page_follows_a_document_that_is_written_anew(tmp_path):
         assert served.points("run", "loss") == [(0, 0), (1, 1)]
         path.write_text(json.dumps({"log_history": rows}, indent=2))
         eventually(lambda: served.points("run", "loss"), [(n, n) for n in range(5)])
+
+
+@pytest.mark.parametrize("keeps_old", [True, False])
+def test_the_page_follows_trainer_from_checkpoint_to_checkpoint(tmp_path, keeps_old):
+    def save(folder, count):
+        rows = [{"step": n, "loss": n} for n in range(count)]
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "trainer_state.json").write_text(json.dumps({"log_history": rows}, indent=2))
+
+    output = tmp_path / "run"
+    save(output / "checkpoint-9", 9)
+    with serving(tmp_path) as served:
+        assert len(served.points("run", "loss")) == 9
+        save(output / "checkpoint-10", 10)
+        if not keeps_old:
+            shutil.rmtree(output / "checkpoint-9")
+        eventually(lambda: len(served.points("run", "loss")), 10)
+        save(output, 11)
+        eventually(lambda: len(served.points("run", "loss")), 11)
 
 
 # ---- Size ----
