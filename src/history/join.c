@@ -140,6 +140,7 @@ void tally_join_free(tally_join *join) {
         free(join->members[i]);
     }
     free((void *)join->members);
+    free(join->merge.heads);
     tally_names_free(&join->paths);
     tally_names_free(&join->attachment_names);
 }
@@ -147,6 +148,7 @@ void tally_join_free(tally_join *join) {
 /* ---- Passes ---- */
 
 tally_status tally_join_follow(tally_join *join, tally_error *error) {
+    join->merge.count = 0;
     for (size_t i = 0; i < join->count; i++)
         join->members[i]->is_found = false;
     TALLY_TRY(join->search(join->source, error));
@@ -156,7 +158,6 @@ tally_status tally_join_follow(tally_join *join, tally_error *error) {
             close_member(member);
         member->has_more = member->reader && !member->failure.message;
     }
-    join->current = join->count;
     return TALLY_OK;
 }
 
@@ -236,32 +237,43 @@ static inline tally_status look_ahead(tally_member *member, const tally_queued *
     return TALLY_OK;
 }
 
-static inline int64_t due_step(const tally_queued *item) {
-    return item->event || item->is_superseded ? INT64_MIN : item->row.step;
+static inline tally_head head_of(const tally_queued *item, uint32_t member) {
+    bool is_due = item->event || item->is_superseded;
+    return (tally_head){.step = is_due ? INT64_MIN : item->row.step, .stream = member};
 }
 
-/* Goes through the members twice for each step, however many of them have a row there. */
-static tally_status choose_member(tally_join *join, tally_error *error) {
-    const tally_queued *first = NULL;
-    for (; join->current < join->count; join->current++) {
-        TALLY_TRY(look_ahead(join->members[join->current], &first, error));
-        if (first && due_step(first) <= join->step)
-            return TALLY_OK;
-    }
-    for (size_t i = 0; i < join->count; i++) {
+static tally_status line_up(tally_join *join, tally_error *error) {
+    for (uint32_t i = 0; i < join->count; i++) {
+        const tally_queued *first = NULL;
         TALLY_TRY(look_ahead(join->members[i], &first, error));
-        if (first && (join->current == join->count || due_step(first) < join->step)) {
-            join->current = i;
-            join->step = due_step(first);
-        }
+        if (first && !tally_merge_add(&join->merge, head_of(first, i)))
+            return tally_fail_memory(error);
     }
+    return TALLY_OK;
+}
+
+static tally_status choose_member(tally_join *join, tally_error *error) {
+    tally_merge *merge = &join->merge;
+    if (!merge->count) {
+        tally_status status = line_up(join, error);
+        if (status != TALLY_OK)
+            merge->count = 0;
+        return status;
+    }
+    uint32_t last = merge->heads->stream;
+    const tally_queued *first = NULL;
+    TALLY_TRY(look_ahead(join->members[last], &first, error));
+    if (first)
+        tally_merge_replace_first(merge, head_of(first, last));
+    else
+        tally_merge_drop_first(merge);
     return TALLY_OK;
 }
 
 tally_status tally_join_next(tally_join *join, tally_member **member, tally_item *item,
                              tally_error *error) {
     TALLY_TRY(choose_member(join, error));
-    *member = join->current < join->count ? join->members[join->current] : NULL;
+    *member = join->merge.count ? join->members[join->merge.heads->stream] : NULL;
     *item = (tally_item){0};
     if (*member) {
         tally_item_queue *queue = &(*member)->queue;

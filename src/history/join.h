@@ -10,6 +10,7 @@
 #define TALLY_HISTORY_JOIN_H
 
 #include "formats/input.h"
+#include "formats/merge.h"
 #include "history/queue.h"
 
 enum { TALLY_MOST_MEMBERS = 10000 };
@@ -43,8 +44,9 @@ struct tally_join {
     tally_names paths;
     tally_member **members; /* Numbered as the paths are, and never removed. */
     size_t count, capacity;
-    size_t current; /* Gave the last row at `step`. No member before it has one as low. */
-    int64_t step;
+    /* Of the members with an item to give. The first gave the last item, and has yet to be moved
+     * to its next, since filling its queue would end that item's life. Empty before a pass. */
+    tally_merge merge;
     tally_names attachment_names;
 };
 

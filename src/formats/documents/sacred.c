@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "formats/documents/kinds.h"
+#include "formats/merge.h"
 #include "formats/table/numeral.h"
 
 enum { STEPS, TIMES, VALUES, LIST_COUNT };
@@ -28,15 +29,13 @@ typedef struct metric {
     char *name;
     list lists[LIST_COUNT];
     element next_step;
-    double step; /* Its number. */
 } metric;
 
 typedef struct sacred_document {
     tally_document document;
     metric *metrics;
     size_t count, capacity;
-    size_t turn; /* The next metric to ask for a point at `step`. */
-    double step;
+    tally_merge merge; /* Of the metrics that have another point. */
     tally_buffer joined;
 } sacred_document;
 
@@ -173,14 +172,19 @@ static tally_status next_element(const sacred_document *self, list *from, elemen
     return TALLY_OK;
 }
 
-/* A step that is no number comes first, and the table tells what is wrong with it. */
-static tally_status next_step(const sacred_document *self, metric *each, tally_error *error) {
+/* Moves a metric's head to its next point. Its `step` counts the points at the same position, so
+ * that metrics which repeat a step take turns. A step that is no number comes first, and the table
+ * tells what is wrong with it. */
+static tally_status next_step(const sacred_document *self, tally_head *head, tally_error *error) {
+    metric *each = &self->metrics[head->stream];
     TALLY_TRY(next_element(self, &each->lists[STEPS], &each->next_step, error));
     tally_numeral numeral;
     tally_scan_numeral(each->next_step.text, &numeral);
-    each->step = numeral.kind == TALLY_NUMERAL_DIGITS
-                     ? tally_to_double(tally_numeral_value(&numeral, false))
-                     : (double)-INFINITY;
+    double position = numeral.kind == TALLY_NUMERAL_DIGITS
+                          ? tally_to_double(tally_numeral_value(&numeral, false))
+                          : (double)-INFINITY;
+    head->step = position == head->position ? head->step + 1 : 0;
+    head->position = position;
     return TALLY_OK;
 }
 
@@ -215,33 +219,20 @@ static tally_status take_point(sacred_document *self, metric *each, tally_error 
     return TALLY_OK;
 }
 
-/* False if no metric has another point. */
-static bool begin_round(sacred_document *self) {
-    bool has_point = false;
-    self->turn = 0;
-    for (const metric *each = self->metrics; each < self->metrics + self->count; each++) {
-        if (each->next_step.line && (!has_point || each->step < self->step)) {
-            self->step = each->step;
-            has_point = true;
-        }
-    }
-    return has_point;
-}
-
 static tally_status next(tally_records *records, tally_error *error) {
     sacred_document *self = (sacred_document *)records;
-    for (records->count = 0; !records->count;) {
-        if (self->turn == self->count && !begin_round(self)) {
-            self->turn = self->count;
-            records->line = 0;
-            break;
-        }
-        metric *each = &self->metrics[self->turn++];
-        if (each->next_step.line && each->step == self->step) {
-            TALLY_TRY(take_point(self, each, error));
-            TALLY_TRY(next_step(self, each, error));
-        }
+    for (records->count = 0; !records->count && self->merge.count;) {
+        tally_head head = *self->merge.heads;
+        metric *each = &self->metrics[head.stream];
+        TALLY_TRY(take_point(self, each, error));
+        TALLY_TRY(next_step(self, &head, error));
+        if (each->next_step.line)
+            tally_merge_replace_first(&self->merge, head);
+        else
+            tally_merge_drop_first(&self->merge);
     }
+    if (!records->count)
+        records->line = 0;
     return TALLY_OK;
 }
 
@@ -257,17 +248,22 @@ static void forget_metrics(sacred_document *self) {
 static tally_status rewind_records(tally_records *records, tally_error *error) {
     sacred_document *self = (sacred_document *)records;
     forget_metrics(self);
-    tally_status status = find_metrics(self, error);
-    self->turn = self->count;
-    for (size_t i = 0; status == TALLY_OK && i < self->count; i++)
-        status = next_step(self, &self->metrics[i], error);
-    return status;
+    self->merge.count = 0;
+    TALLY_TRY(find_metrics(self, error));
+    for (uint32_t i = 0; i < self->count; i++) {
+        tally_head head = {.position = NAN, .stream = i};
+        TALLY_TRY(next_step(self, &head, error));
+        if (self->metrics[i].next_step.line && !tally_merge_add(&self->merge, head))
+            return tally_fail_memory(error);
+    }
+    return TALLY_OK;
 }
 
 static void free_records(tally_records *records) {
     sacred_document *self = (sacred_document *)records;
     forget_metrics(self);
     free(self->metrics);
+    free(self->merge.heads);
     tally_buffer_free(&self->joined);
     tally_document_free(records);
 }

@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "formats/grouping.h"
+#include "formats/merge.h"
 #include "formats/mlflow_store/metadata.h"
 #include "formats/table/numeral.h"
 
@@ -49,9 +50,7 @@ typedef struct mlflow_source {
     size_t key_offset; /* Where, in each path, the key starts. */
     size_t block;
 
-    uint32_t *heap; /* The files that have a point, with the earliest first. */
-    size_t heap_count;
-    size_t heap_capacity;
+    tally_merge merge; /* Of the files that have a point. */
 
     uint64_t total_bytes;
     uint64_t read_bytes;
@@ -162,23 +161,8 @@ static void report_file(const metric_file *file, tally_findings *findings) {
 
 /* ---- The merge ---- */
 
-static bool comes_first(const mlflow_source *self, uint32_t one, uint32_t other) {
-    const metric_file *a = &self->files[one], *b = &self->files[other];
-    if (a->milliseconds != b->milliseconds)
-        return a->milliseconds < b->milliseconds;
-    return a->step != b->step ? a->step < b->step : one < other;
-}
-
-static void sift_down(mlflow_source *self, size_t at) {
-    uint32_t *heap = self->heap;
-    for (size_t child; (child = 2 * at + 1) < self->heap_count; at = child) {
-        child += child + 1 < self->heap_count && comes_first(self, heap[child + 1], heap[child]);
-        if (!comes_first(self, heap[child], heap[at]))
-            break;
-        uint32_t parent = heap[at];
-        heap[at] = heap[child];
-        heap[child] = parent;
-    }
+static tally_head head_of(const mlflow_source *self, uint32_t file) {
+    return (tally_head){self->files[file].milliseconds, self->files[file].step, file};
 }
 
 static tally_status advance(mlflow_source *self, metric_file *file, tally_error *error) {
@@ -194,17 +178,18 @@ static tally_status advance(mlflow_source *self, metric_file *file, tally_error 
 /* Offers the points that have the earliest time and step, at most one from each file. */
 static tally_status fetch(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
-    if (!self->heap_count)
+    tally_merge *merge = &self->merge;
+    if (!merge->count)
         return TALLY_OK;
-    double milliseconds = self->files[*self->heap].milliseconds;
-    self->grouping.offered_time = milliseconds / 1000;
-    self->grouping.offered.step = self->files[*self->heap].step;
-    for (int64_t last = -1; self->heap_count;) {
-        metric_file *file = &self->files[*self->heap];
-        if (*self->heap <= last || file->milliseconds != milliseconds ||
-            file->step != self->grouping.offered.step)
+    const tally_head earliest = *merge->heads;
+    self->grouping.offered_time = earliest.position / 1000;
+    self->grouping.offered.step = earliest.step;
+    for (int64_t last = -1; merge->count;) {
+        const tally_head head = *merge->heads;
+        if (head.stream <= last || head.position != earliest.position || head.step != earliest.step)
             break;
-        last = *self->heap;
+        last = head.stream;
+        metric_file *file = &self->files[head.stream];
         const char *key = file->path + self->key_offset;
         if (file->series == TALLY_NO_NAME)
             TALLY_TRY(
@@ -212,9 +197,10 @@ static tally_status fetch(tally_source *source, tally_error *error) {
         if (!tally_grouping_offer(&self->grouping, file->series, file->value))
             return tally_fail_memory(error);
         TALLY_TRY(advance(self, file, error));
-        if (!file->has_point)
-            *self->heap = self->heap[--self->heap_count];
-        sift_down(self, 0);
+        if (file->has_point)
+            tally_merge_replace_first(merge, head_of(self, head.stream));
+        else
+            tally_merge_drop_first(merge);
     }
     return TALLY_OK;
 }
@@ -224,8 +210,7 @@ static tally_status fetch(tally_source *source, tally_error *error) {
 static tally_status add_file(void *context, const tally_listed *entry, tally_error *error) {
     mlflow_source *self = context;
     size_t known = self->paths.count;
-    if (!TALLY_RESERVE(self->files, self->file_capacity, known + 1) ||
-        !TALLY_RESERVE(self->heap, self->heap_capacity, known + 1))
+    if (!TALLY_RESERVE(self->files, self->file_capacity, known + 1))
         return tally_fail_memory(error);
     uint32_t number = tally_names_add(&self->paths, entry->path, strlen(entry->path));
     if (number == TALLY_NO_NAME)
@@ -265,7 +250,7 @@ static tally_status read_changed_params(mlflow_source *self, tally_error *error)
 /* The state is read first, so that a run that has ended is known to be whole. */
 static tally_status follow(tally_source *source, tally_error *error) {
     mlflow_source *self = (mlflow_source *)source;
-    self->total_bytes = self->heap_count = 0;
+    self->total_bytes = self->merge.count = 0;
     TALLY_TRY(tally_mlflow_read_state(source->path, source->findings, error));
     TALLY_TRY(read_changed_params(self, error));
     TALLY_TRY(tally_mlflow_visit_keys(source->path, "metrics", add_file, self, error));
@@ -275,11 +260,9 @@ static tally_status follow(tally_source *source, tally_error *error) {
                                            : share;
     for (uint32_t i = 0; i < self->paths.count; i++) {
         TALLY_TRY(advance(self, &self->files[i], error));
-        if (self->files[i].has_point)
-            self->heap[self->heap_count++] = i;
+        if (self->files[i].has_point && !tally_merge_add(&self->merge, head_of(self, i)))
+            return tally_fail_memory(error);
     }
-    for (size_t i = self->heap_count / 2; i--;)
-        sift_down(self, i);
     return TALLY_OK;
 }
 
@@ -305,7 +288,7 @@ static void close_source(tally_source *source) {
     forget_files(self);
     tally_grouping_free(&self->grouping);
     free(self->files);
-    free(self->heap);
+    free(self->merge.heads);
 }
 
 static tally_status open_source(tally_source *source, tally_error *error) {

@@ -96,6 +96,21 @@ def test_sacreds_long_lists_stay_in_step(tmp_path):
     assert len(steptally.read_all(tmp_path).names) == 1
 
 
+def test_sacreds_most_metrics_each_at_steps_of_its_own_come_in_order_of_step(tmp_path):
+    count, points_each = 16384, 6
+    lists = {
+        f"m{number}": {"steps": [*range(count - number, count * points_each + 1, count)]}
+        for number in range(count)
+    }
+    path = tmp_path / "metrics.json"
+    path.write_text(json.dumps({name: {**at, "values": at["steps"]} for name, at in lists.items()}))
+    launcher = ["prlimit", "--cpu=5", PROGRAM, "export", path, "--format", "jsonl"]
+    exported = subprocess.run(launcher, capture_output=True, text=True, check=True).stdout
+    rows = [json.loads(line) for line in exported.splitlines()]
+    assert [row["step"] for row in rows] == [*range(1, count * points_each + 1)]
+    assert all(row[f"m{-row['step'] % count}"] == row["step"] for row in rows)
+
+
 def test_tensorboards_download_has_the_series_of_its_event_file(tmp_path):
     from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
     from tensorboard.plugins import base_plugin
