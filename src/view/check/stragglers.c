@@ -9,6 +9,7 @@
 #include "view/check/stragglers.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -197,6 +198,27 @@ void tally_stragglers_add_row(tally_straggler_finder *finder, const tally_row *r
     }
 }
 
+static bool is_finding(const tally_straggler_finder *finder, const stretch *found) {
+    return found->score >= LOWEST_BAR + 2 * log((double)finder->step_count);
+}
+
+static double delay_of(const stretch *found) {
+    return (found->own_seconds - found->fastest_seconds) / (double)found->slow_count;
+}
+
+/* Another rank's delay that would explain this one as a wait, or NULL. The times alone cannot tell
+ * which of the two is the cause. */
+static const stretch *awaited(const tally_straggler_finder *finder, const stretch *found) {
+    for (size_t i = 0; i < finder->stretch_count; i++) {
+        const stretch *other = &finder->stretches[i];
+        if (other->rank != found->rank && other->section != found->section &&
+            other->first_step <= found->last_step && found->first_step <= other->last_step &&
+            is_finding(finder, other) && 2 * delay_of(other) >= delay_of(found))
+            return other;
+    }
+    return NULL;
+}
+
 void tally_stragglers_report(tally_straggler_finder *finder, tally_choice choice,
                              tally_problems *problems) {
     for (size_t i = 0; i < finder->section_count; i++)
@@ -204,18 +226,23 @@ void tally_stragglers_report(tally_straggler_finder *finder, tally_choice choice
     for (size_t i = 0; i < finder->stretch_count; i++) {
         const stretch *found = &finder->stretches[i];
         const char *name = finder->names.texts[found->section];
-        if (found->score < LOWEST_BAR + 2 * log((double)finder->step_count) ||
-            !tally_is_kept(choice, name))
+        if (!is_finding(finder, found) || !tally_is_kept(choice, name))
             continue;
+        const stretch *other = awaited(finder, found);
+        char doubt[96] = "";
+        if (other)
+            snprintf(doubt, sizeof doubt,
+                     "; if that section holds a collective, it may only have waited for rank %d",
+                     other->rank);
         double count = (double)found->slow_count;
         tally_problem *added = tally_problems_add(
             problems, TALLY_PROBLEM_STRAGGLER, name, &found->first_step,
             "rank %d was the slowest in \"%s\" at %.0f%% of the steps from %lld to %lld: it took "
-            "%s s, and the fastest rank %s s",
+            "%s s, and the fastest rank %s s%s",
             found->rank, name, floor(100 * count / (double)found->step_count),
             (long long)found->first_step, (long long)found->last_step,
             tally_rounded(found->own_seconds / count, 3).text,
-            tally_rounded(found->fastest_seconds / count, 3).text);
+            tally_rounded(found->fastest_seconds / count, 3).text, doubt);
         if (added)
             added->rank = found->rank;
     }

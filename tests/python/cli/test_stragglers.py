@@ -68,6 +68,25 @@ def test_each_rank_that_is_slow_for_most_of_a_stretch_is_named(tmp_path):
     call("check", tmp_path, "--exclude", "time/data")
 
 
+def test_a_rank_that_may_only_have_waited_is_not_simply_blamed(tmp_path):
+    def times_at(step, _):
+        if step < 100:
+            return {"data": [0.01, 0.11], "backward": [0.15, 0.05], "augment": [0.04, 0.01]}
+        return {"save": [0.01, 0.11]} if step >= 200 else {}
+
+    write_job(tmp_path, times_at, steps=300)
+    found = call_json("check", tmp_path, status=1)["problems"]
+    awaited = {one["name"]: re.findall(r"waited for rank (\d)", one["message"]) for one in found}
+    assert awaited == {
+        "time/data": ["0"],
+        "time/backward": ["1"],
+        "time/augment": ["1"],
+        "time/save": [],
+    }
+    write_job(tmp_path / "small", lambda *_: {"a": [0.01, 0.11], "b": [0.04, 0.01]}, steps=100)
+    assert "waited" not in call("check", tmp_path / "small", "-x", "time/b", status=1).stdout
+
+
 def test_the_slow_one_of_three_real_ranks_is_found(tmp_path):
     def train(rank):
         with steptally.Run(tmp_path) as run:
