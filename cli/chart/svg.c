@@ -5,6 +5,7 @@
 
 /* In pixels. A character's width is a generous guess, since the viewer chooses the font. */
 enum { PADDING = 24, TITLE_HEIGHT = 60, AXIS_HEIGHT = 32, LEGEND_LINE = 22, CHARACTER = 8 };
+enum { KEY_WIDTH = 24, GAP = 12 }; /* Of an entry of the legend. */
 /* A line with this few points has a dot on each. */
 enum { FEW_POINTS = 40 };
 
@@ -165,16 +166,35 @@ static void add_lines(picture *image) {
     tally_put_text(image->markup, "</g>\n");
 }
 
+static tally_phrase note_of(const chart_line *line) {
+    return line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
+}
+
+static int entry_width(const chart_line *line) {
+    tally_phrase note = note_of(line);
+    return KEY_WIDTH +
+           CHARACTER * (shown_width(line->label) + 1 + shown_width(chart_last(line).text) +
+                        (*note.text ? 1 + shown_width(note.text) : 0));
+}
+
+/* The width of each entry, so that they line up; 0 if all fit on one line. */
+static int column_width(const chart *figure, int room) {
+    int widest = 0, total = -GAP;
+    for (size_t index = 0; index < figure->line_count; index++) {
+        int width = entry_width(&figure->lines[index]);
+        widest = width > widest ? width : widest;
+        total += width + GAP;
+    }
+    return total > room ? widest : 0;
+}
+
 /* Lays it out from y = 0, and gives its height. */
 static int add_legend(tally_buffer *markup, const chart *figure, int left, int right) {
-    enum { KEY_WIDTH = 24, GAP = 12 };
-    int x = left, y = LEGEND_LINE;
+    int x = left, y = LEGEND_LINE, column = column_width(figure, right - left);
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
-        tally_phrase last = chart_last(line);
-        tally_phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
-        int width = KEY_WIDTH + CHARACTER * (shown_width(line->label) + 1 + shown_width(last.text) +
-                                             (*note.text ? 1 + shown_width(note.text) : 0));
+        tally_phrase last = chart_last(line), note = note_of(line);
+        int width = column ? column : entry_width(line);
         if (x > left && x + width > right) {
             x = left;
             y += LEGEND_LINE;

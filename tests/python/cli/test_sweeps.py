@@ -188,3 +188,10 @@ def test_the_nearest_32_generations_of_parents_are_drawn(tmp_path):
             state = run.state_dict()
     screen = call("plot", tmp_path / "33", "x", "--parents").stdout
     assert re.findall(r"(\d+) \(parent\)", screen) == [str(n) for n in range(32, 0, -1)]
+
+
+def test_a_legend_of_several_lines_stands_in_columns(sweep):
+    keys = [key for key in picture(sweep, "loss").iter(f"{SVG}rect") if key.get("width") == "16"]
+    assert len(keys) == 9
+    columns, lines = ({key.get(axis) for key in keys} for axis in "xy")
+    assert 1 < len(columns) == math.ceil(9 / len(lines)) < 9
