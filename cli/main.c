@@ -25,7 +25,7 @@ static const command *const COMMANDS[] = {&LS_COMMAND,     &SHOW_COMMAND,    &TA
 static void print_help(FILE *stream) {
     fputs("Usage: steptally COMMAND [arguments]\n\n"
           "Looks at training runs, live or finished: steptally's run logs, TensorBoard\n"
-          "event files, CSV and JSONL tables, and runs in MLflow's file store.\n\n"
+          "event files, CSV and JSONL tables, W&B's runs and MLflow's file store.\n\n"
           "Commands:\n",
           stream);
     for (size_t index = 0; index < COUNT_OF(COMMANDS); index++)

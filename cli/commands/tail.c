@@ -8,6 +8,7 @@
 #include "commands/commands.h"
 #include "runs/source.h"
 #include "terminal/rows.h"
+#include "view/runs/superseded.h"
 
 enum { POLL_MILLISECONDS = 200, MOST_ROWS = 10000000 };
 enum { UNSEEN = 0, CHOSEN, PASSED_OVER };
@@ -25,6 +26,7 @@ typedef struct follower {
     const strings *patterns;
     char *choices; /* By series number. */
     size_t choice_capacity;
+    bool of_superseded; /* Those rows, in place of the live ones. */
     row_printer printer;
 } follower;
 
@@ -78,9 +80,14 @@ static void print_last_rows(follower *reading, size_t wanted) {
     kept_row *ring = NULL;
     size_t capacity = 0, slots = wanted + 1, count = 0;
     for (const tally_row *row; (row = source_next_row(&reading->run));) {
+        if (reading->of_superseded && !tally_was_superseded(reading->run.reader))
+            continue;
         RESERVE(ring, capacity, count % slots + 1);
         count += copy_chosen(reading, row, &ring[count % slots]);
     }
+    if (reading->of_superseded && !count)
+        notify("%s has no superseded rows%s", reading->run.path,
+               reading->patterns->count ? " with those series" : "");
     learn_fields(reading);
     size_t first = count > wanted ? count - wanted : 0;
     for (size_t index = first; index < count; index++)
@@ -149,7 +156,12 @@ static int tail(const arguments *given) {
     static follower reading;
     reading = (follower){.run = source_open(given->operands.items[0]),
                          .patterns = option_values(given, "metric"),
+                         .of_superseded = option_is_set(given, "superseded"),
                          .printer.as_json = option_is_set(given, "json")};
+    if (reading.of_superseded && option_is_set(given, "follow"))
+        fail("new rows are never superseded yet; give --superseded or --follow, not both");
+    if (reading.of_superseded)
+        tally_include_superseded(reading.run.reader);
     reading.printer.reader = reading.run.reader;
     tally_reader_list_attachments(reading.run.reader, TALLY_ALL_ATTACHMENTS);
     print_last_rows(&reading, wanted);
@@ -173,5 +185,6 @@ const command TAIL_COMMAND = {
     .options = {{"rows", 'n', "N", "How many rows; 10 if not given"},
                 {"follow", 'f', NULL, "Go on printing rows as they are written"},
                 {"metric", 'm', "NAME", "Only these series: a name or a glob; repeatable"},
+                {"superseded", 0, NULL, "Only the rows that a rollback or a resume hid"},
                 {"json", 0, NULL, "Print a JSON object a line"}},
     .run = tail};

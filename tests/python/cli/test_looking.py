@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import steptally
-from support.program import call, call_json, start, strict_json, write_run, write_table
+from support.program import call, call_json, refusal, start, strict_json, write_run, write_table
 
 NAN = float("nan")
 
@@ -188,3 +188,22 @@ def test_tail_follows_a_table_that_another_tool_appends_to(tmp_path):
         assert strict_json(process.stdout.readline())["values"] == {"loss": 2.5}
         process.terminate()
     assert process.returncode == -signal.SIGTERM
+
+
+def test_tail_shows_the_rows_that_rollbacks_hid(tmp_path):
+    with steptally.Run(tmp_path) as run:
+        assert "has no superseded rows" in call("tail", tmp_path, "--superseded").stderr
+        for step, losses in (0, [4, 3, 50, 90]), (2, [2, 70]), (3, [1]):
+            run.rewind(step)
+            for loss in losses:
+                run.log("loss", loss)
+                run.commit()
+
+    def rows(*options):
+        lines = call("tail", tmp_path, "--json", *options).stdout.splitlines()
+        return [(row["step"], row["values"]["loss"]) for row in map(strict_json, lines)]
+
+    assert rows() == [(0, 4), (1, 3), (2, 2), (3, 1)]
+    assert rows("--superseded") == [(2, 50), (3, 90), (3, 70)]
+    assert rows("--superseded", "-n", "1") == [(3, 70)]
+    assert "not both" in refusal("tail", tmp_path, "--superseded", "-f")
