@@ -46,7 +46,8 @@ class Experiment(Summaries, Run):
 class Logger(*LOGGERS):  # type: ignore[misc]
     """Keeps a run in `save_dir/name/version_N`, and feeds `sinks` from it.
 
-    With no `version` it takes the next free number. A version that exists is continued.
+    With no `version` it takes the next free number. A version that exists is continued. With a
+    `part`, it writes beside that version's own writer, as a second process must.
 
     Logging after `finalize` reopens the run, and an exception marks it failed. `step`, `epoch` and
     `wall_time` are fields of a row, and never series. With the engine, an `evaluation` event comes
@@ -59,6 +60,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     `add_hparams` always adds to this run.
     """
 
+    _part: str | None = None
     _attachments = b""  # From the engine, for the next row.
     # For an engine with a lag: how to get the rows that it holds, and the time of one of them.
     _catch_up: Callable[[], None] | None = None
@@ -70,8 +72,13 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         name: str | None = "lightning_logs",
         version: int | str | None = None,
         sinks: Iterable[Any] = ("tensorboard",),
+        *,
+        part: str | None = None,
     ) -> None:
         super().__init__()
+        if part is not None and version is None:
+            raise ValueError("a part writes beside a run, so give that run's version too")
+        self._part = part
         self._save_dir = os.path.expanduser(save_dir)
         if re.match(r"\w+://", self._save_dir):
             raise ValueError(f"save_dir must be a folder on a mounted disk, not {self._save_dir!r}")
@@ -88,7 +95,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
         self._evaluated_epoch: int | None = None  # That of a checkpoint under evaluation.
         self._batch: int | None = None  # The latest training batch during which a row came.
         self._place_before_batch: str | None = None
-        self._places = Places()
+        self._places = Places(part)
         self._status = "success"  # Of the latest `finalize`.
         self._failure = ""  # Its reason, if that is "failed".
         self._is_evaluation_told = False  # Since the run was opened.
@@ -240,7 +247,9 @@ class Logger(*LOGGERS):  # type: ignore[misc]
 
     def _opened(self) -> Run:
         if self._run is None or not self._run._is_open:
-            run = open_record(self.log_dir, self._sinks, True, self._has_opened, Experiment)
+            run = open_record(
+                self.log_dir, self._sinks, True, self._has_opened, Experiment, self._part
+            )
             vars(run).update(log_dir=self.log_dir, _logger=weakref.ref(self))
             self._run = run
             self._has_opened, self._is_evaluation_told = True, False

@@ -30,7 +30,11 @@ LOADED = "loaded"
 class Places:
     """One logger's file. A line that the disk refuses waits here, and counts all the same."""
 
-    def __init__(self) -> None:
+    _file_name = FILE_NAME
+
+    def __init__(self, part: str | None = None) -> None:
+        if part is not None:  # Its places are in another log.
+            self._file_name = f"checkpoint_places.{part}.jsonl"
         self.unwritten = ""
         self._has_warned = False
 
@@ -40,7 +44,7 @@ class Places:
         self.write(folder)
 
     def write(self, folder: str) -> None:
-        path, lines = os.path.join(folder, FILE_NAME), self.unwritten
+        path, lines = os.path.join(folder, self._file_name), self.unwritten
         try:
             with open(path, "a") as file:
                 file.write(lines)
@@ -71,7 +75,7 @@ class Places:
         return places
 
     def _read(self, folder: str) -> bytes:
-        path = os.path.join(folder, FILE_NAME)
+        path = os.path.join(folder, self._file_name)
         try:
             with suppress(FileNotFoundError), open(path, "rb") as file:
                 return file.read()

@@ -297,3 +297,26 @@ def test_a_tilde_in_save_dir_is_the_home_folder(tmp_path, monkeypatch):
     logger.log_metrics({"a": 1.0}, 0)
     logger.finalize("success")
     assert steptally.read(tmp_path / "runs/lightning_logs/version_0").names == ["a"]
+
+
+@pytest.mark.filterwarnings("ignore:continuing the part")
+def test_a_second_trainer_tests_checkpoints_as_a_part_while_the_first_trains(tmp_path):
+    biases = []
+
+    def test(model, index):
+        model.log("bias", model.layer.bias)
+
+    def evaluate(model):
+        biases.append((model.global_step, model.layer.bias.item()))
+        model.trainer.save_checkpoint(tmp_path / "latest.ckpt")
+        second = make_trainer(Engine(), logger=Logger(tmp_path, version=0, part="test"))
+        second.test(Model(test_step=test), batches(1), ckpt_path=tmp_path / "latest.ckpt")
+
+    logger = Logger(tmp_path)
+    trainer = make_trainer(Engine(), logger=logger, max_epochs=2)
+    trainer.fit(logging_model(on_train_epoch_end=evaluate), batches(2, 3))
+    assert points(logger, "bias") == biases
+    assert [step for step, _ in points(logger, "loss_step")] == [0, 1, 2, 3]
+    assert call_json("check", logger.log_dir)["problems"] == []
+    with pytest.raises(ValueError, match="give that run's version"):
+        Logger(tmp_path, part="test")
