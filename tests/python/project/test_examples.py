@@ -1,15 +1,17 @@
-"""The demo, the C trainer and the GPT loop, run as a user would run them."""
+"""The demo, the C trainer and the language models, run as a user would run them."""
 
 import math
+import runpy
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+import steptally
 from support import program, sink_files
 from support.paths import NATIVE, ROOT
-from support.ranks import free_port
+from support.ranks import Died, Ranks, free_port, run_on_ranks
 from support.reading import series_in
 
 
@@ -61,3 +63,39 @@ def test_the_gpt_loop_killed_and_resumed_equals_one_that_ran_through(tmp_path):
     assert sink_files.csv_series(tmp_path / "killed") == through
     for reader in sink_files.TENSORBOARD_READERS:
         assert sink_files.tensorboard_series(tmp_path / "killed", reader) == as_float32(through)
+
+
+def test_the_experts_show_their_slow_rank_and_their_rollback_and_resume_on_three(tmp_path):
+    def train(rank, *troubles):
+        import torch
+
+        torch.set_num_threads(1)  # As under torchrun.
+        sys.argv = ["experts.py", str(tmp_path), *troubles]
+        runpy.run_path(str(ROOT / "examples/experts.py"), run_name="__main__")
+
+    slow_imports = [
+        "torch.distributed.checkpoint.state_dict",
+        "torch.distributed.fsdp",
+        "torch._dynamo",
+    ]
+    with Ranks(2, preload=slow_imports, init=False) as ranks:
+        ranks.start(train, "--slow-rank=1", "--diverge-at=23", "--kill-at=35")
+        assert [ranks.outcome(rank) for rank in range(2)] == [Died, Died]
+    found = program.call_json("check", tmp_path, "-m", "time/data", status=1)["problems"]
+    assert [one["rank"] for one in found if one["kind"] == "straggler"] == [1]
+    before = series_in(tmp_path)
+    run_on_ranks(3, train, preload=slow_imports, init=False)
+
+    series = series_in(tmp_path)
+    assert series["lr"] == [(step, 0.02) for step in range(40)]
+    assert series["tokens"][:35] == before["tokens"]
+    loads = [[count for _, count in series[f"tokens_per_expert/{n}"]] for n in range(4)]
+    assert series["tokens"] == list(enumerate(np.sum(loads, axis=0).cumsum()))
+    assert series["loss"][30][1] == pytest.approx(before["loss"][30][1], rel=1e-3)
+
+    hidden = steptally.read(tmp_path, superseded=True)
+    assert max(hidden["lr"].values) == 1
+    assert max(hidden["loss"].values) > 9
+    history = steptally.read(tmp_path)
+    assert [each["count"] for each in history.histograms["gradients/head.weight"]] == [24 * 128] * 4
+    assert history.media["sample"][-1]["text"].startswith(("the lazy dog", "the quick brown"))
