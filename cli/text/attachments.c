@@ -1,5 +1,7 @@
 #include "text/attachments.h"
 
+#include <math.h>
+
 #include "messages/glyphs.h"
 #include "text/text.h"
 #include "view/text/phrases.h"
@@ -43,8 +45,10 @@ static void put_excerpt(tally_buffer *line, tally_string text, size_t characters
 static void put_histogram(tally_buffer *line, const tally_histogram *histogram) {
     tally_put_text(line, tally_counted(histogram->count, "value").text);
     if (histogram->count)
-        tally_put_format(line, " from %s to %s, mean %s", tally_rounded(histogram->min, 4).text,
-                         tally_rounded(histogram->max, 4).text,
+        tally_put_format(line, " from %s to %s", tally_rounded(histogram->min, 4).text,
+                         tally_rounded(histogram->max, 4).text);
+    if (histogram->count && !isnan(histogram->sum)) /* Some formats keep none. */
+        tally_put_format(line, ", mean %s",
                          tally_rounded(histogram->sum / (double)histogram->count, 4).text);
     if (histogram->nonfinite)
         tally_put_format(line, ", and %s not finite", tally_grouped(histogram->nonfinite).text);

@@ -57,8 +57,9 @@ function levelShares({ edges, counts }, y) {
 
 function describeHistogram({ count, nonfinite, min, max, sum }) {
   const [mean, least, most] = [sum / count, +min, +max].map((value) => formatValue(value, 4));
+  const middle = Number.isNaN(+sum) ? "" : `, mean ${mean}`; // Some formats keep no sum.
   return [
-    muted(counted(count, "value") + (count ? `, mean ${mean}, from ${least} to ${most}` : "")),
+    muted(counted(count, "value") + (count ? `${middle}, from ${least} to ${most}` : "")),
     nonfinite > 0 && element("span.bad", {}, ` × ${formatStep(nonfinite)} not finite`),
   ];
 }

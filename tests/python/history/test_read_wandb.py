@@ -167,6 +167,11 @@ def test_a_projects_folder_lists_each_run_once(project, runs):
     assert steptally.read(f"{runs['axes'].files}/").run_id == "axes"  # The SDK's run.dir.
 
 
+def test_show_gives_no_mean_of_a_histogram_without_a_sum(tmp_path):
+    row = {"weights": {"values": [2, 1], "bins": [0, 1, 2], "_type": "histogram"}}
+    assert "3 values from 0 to 2\n" in call("show", write(tmp_path, history(0, row), end())).stdout
+
+
 def test_an_import_keeps_the_series_and_the_histograms(runs, tmp_path):
     call("import", runs["plain"].path.parent, tmp_path / "run")
     original, imported = steptally.read(runs["plain"].path), steptally.read(tmp_path / "run")
