@@ -43,6 +43,7 @@ const tally_tool tally_tools[] = {
      .configs = {"config.yaml"}},
     {"DETR, MAE", .logs = {"log.txt"}, .has_common_name = true},
     {"CatBoost", .logs = {"learn_error.tsv"}},
+    {"CatBoost's validation", .logs = {"test_error.tsv"}},
     {"fairseq", .counts = {"num_updates?"}},
     {"any tool",
      .configs = {"hparams.yaml", "args.yaml", "config.yaml", "config.json", "params.json",

@@ -195,9 +195,9 @@ static tally_status refuse_folder(const char *folder, const census *logs, tally_
         return tally_fail(error, TALLY_FORMAT,
                           "%s is not a run, but has runs below it; name one, such as %s", folder,
                           state.found);
-    return tally_fail(error, TALLY_FORMAT,
-                      "%s holds no run: no run log, event files, CSV, JSONL or MLflow metrics",
-                      folder);
+    return tally_fail(
+        error, TALLY_FORMAT,
+        "%s holds no run: no file in it has a known log's name; name the file to read", folder);
 }
 
 /* Sets the path of a file in the folder, or that of the folder itself for no name. */

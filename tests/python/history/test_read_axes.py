@@ -238,6 +238,13 @@ def test_of_two_logs_the_note_names_the_other(tmp_path):
     assert pairs(history, "loss") == [[7, 3]] and "results.csv" in notes(history)
 
 
+def test_catboosts_validation_is_not_left_out_in_silence(tmp_path):
+    write(tmp_path / "learn_error.tsv", ["iter\tLogloss", "0\t0.5"])
+    write(tmp_path / "test_error.tsv", ["iter\tLogloss", "0\t0.75"])
+    history = read(tmp_path)
+    assert pairs(history, "Logloss") == [[0, 0.5]] and "test_error.tsv" in notes(history)
+
+
 def test_an_older_wandb_folder_has_only_the_users_settings(tmp_path):
     run = tmp_path / "wandb" / "run-20200101_120000-abc"
     rows = [{"loss": 2.5, "_step": step, "_timestamp": 1.6e9 + step} for step in (0, 5)]
