@@ -144,7 +144,11 @@ static tally_status try_object(tally_lines *lines, tally_records **records, tall
     if (is_sacred)
         return use(tally_sacred_document(lines), records, error);
     TALLY_TRY(check_size(document, error));
-    drop(records);
+    bool holds_lists = false;
+    TALLY_TRY(use(tally_lists_document(lines), records, error));
+    TALLY_TRY(tally_holds_lists((tally_document *)*records, &holds_lists, error));
+    if (!holds_lists)
+        drop(records);
     return TALLY_OK;
 }
 

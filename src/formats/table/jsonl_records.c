@@ -98,8 +98,8 @@ static tally_status recognise(jsonl_records *self, bool *recognised, tally_error
         return TALLY_OK;
     return tally_fail(error, TALLY_FORMAT,
                       "%s, line %" PRIu64 ": not a whole JSON object with values in it; JSONL has "
-                      "one on each line, and a JSON document must be a list of rows, Trainer's "
-                      "state, Sacred's metrics or TensorBoard's download",
+                      "one on each line, and a JSON document must be a list of rows, an object "
+                      "of lists, Trainer's state, Sacred's metrics or TensorBoard's download",
                       lines->input.path, open_object);
 }
 

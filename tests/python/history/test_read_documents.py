@@ -143,6 +143,30 @@ def test_a_document_reads_the_same_in_any_layout_and_encoding(tmp_path, kind):
             assert (points(found), found.format) == (expected, "json")
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_object_of_lists_is_a_table_by_columns(tmp_path, indent):
+    history = {"loss": [1 / n for n in range(1, 301)], "val_loss": [math.nan, None, 2.5], "no": []}
+    assert points(read_text(tmp_path, json.dumps(history, indent=indent), "utf-16")) == {
+        "loss": spelled(enumerate(history["loss"])),
+        "val_loss": spelled([(0, math.nan), (2, 2.5)]),
+    }
+    stepped = json.dumps(
+        {"say": ["a\n", "b\t"], "loss": [0.5, 0.25], "step": [10, 20]}, indent=indent
+    )
+    assert points(read_text(tmp_path, stepped)) == {"loss": spelled([(10, 0.5), (20, 0.25)])}
+
+
+def test_a_line_of_lists_is_still_a_row_of_jsonl(tmp_path):
+    assert read_text(tmp_path, '{"f1": [0.5, 0.7]}\n').names == ["f1/0", "f1/1"]
+
+
+def test_a_sacred_run_that_logged_nothing_opens_with_its_config(tmp_path):
+    for name, text in {"metrics": "{}", "run": "{}", "config": '{"seed": 3}'}.items():
+        (tmp_path / f"{name}.json").write_text(text)
+    found = steptally.read(tmp_path)
+    assert (found.names, found.config) == ([], {"seed": 3})
+
+
 def test_a_list_with_a_line_for_each_row_is_still_jsonl(tmp_path):
     lines = [json.dumps(row) + "," for row in ROWS]
     found = read_text(tmp_path, "\n".join(["[", *lines[:2], '{"step": 1, "lo', *lines[2:], "]"]))
@@ -271,7 +295,7 @@ def test_limits_are_errors(tmp_path):
     with pytest.raises(steptally.Error, match="line 1: an element of the list is longer than 16"):
         read_text(tmp_path, json.dumps([*ROWS, {"text": "x" * (16 << 20)}]))
     with pytest.raises(steptally.Error, match="more than 16384 metrics"):
-        read_text(tmp_path, json.dumps({n: SACRED["step"] for n in range(16385)}))
+        read_text(tmp_path, json.dumps(dict.fromkeys(range(16385), SACRED["step"])))
     with pytest.raises(steptally.Error, match="is JSON, but no log"):
         read_text(tmp_path, json.dumps({"a": "x" * (1 << 20), "log_history": ROWS}))
 
