@@ -5,7 +5,8 @@ static uint64_t word_at(const tally_big *number, int position) {
     return index >= 0 && index < number->count ? number->words[index] : 0;
 }
 
-void tally_big_trim(tally_big *number) {
+/* Restores the rule on end words. */
+static void trim(tally_big *number) {
     while (number->count && !number->words[number->count - 1])
         number->count--;
     if (!number->count) {
@@ -30,11 +31,7 @@ void tally_big_set(tally_big *number, tally_factor factor) {
     number->negative = term.negative;
     number->words[0] = term.words[0];
     number->words[1] = term.words[1];
-    tally_big_trim(number);
-}
-
-void tally_big_copy(tally_big *target, const tally_big *source) {
-    memcpy(target, source, offsetof(tally_big, words) + (size_t)source->count * sizeof(uint64_t));
+    trim(number);
 }
 
 void tally_big_multiply(tally_big *product, const tally_big *a, const tally_big *b) {
@@ -51,7 +48,7 @@ void tally_big_multiply(tally_big *product, const tally_big *a, const tally_big 
         }
         product->words[i + b->count] = carry;
     }
-    tally_big_trim(product);
+    trim(product);
 }
 
 int tally_big_compare(const tally_big *a, const tally_big *b) {
@@ -76,7 +73,7 @@ void tally_big_subtract(tally_big *difference, const tally_big *a, const tally_b
         difference->words[i] = (uint64_t)column;
         borrow = column >> 127;
     }
-    tally_big_trim(difference);
+    trim(difference);
 }
 
 enum {

@@ -17,11 +17,7 @@ typedef struct tally_big {
     uint64_t words[TALLY_BIG_WORDS];
 } tally_big;
 
-/* Restores the rule on end words. */
-void tally_big_trim(tally_big *number);
-
 void tally_big_set(tally_big *number, tally_factor factor);
-void tally_big_copy(tally_big *target, const tally_big *source);
 
 /* `product` is neither of the others. */
 void tally_big_multiply(tally_big *product, const tally_big *a, const tally_big *b);

@@ -84,17 +84,10 @@ static tally_value extreme_of(const layout *table, int which) {
 
 static void add_to_sums(tally_sums *state, const layout *table, uint64_t count,
                         tally_factor weight) {
-    int moments = tally_moment_count(state->state.reducers);
-    if (moments)
-        tally_sum_add_term(&state->sums[TALLY_WEIGHTS],
-                           tally_term_product((tally_factor){count, 0, false}, weight));
-    for (int i = 0; i < table->sum_count; i++) {
-        tally_factor part = scaled(table->sums[i], table->lowest + i - table->digits);
-        if (part.magnitude && moments)
-            tally_sum_add_term(&state->sums[TALLY_PRODUCTS], tally_term_product(part, weight));
-        if (part.magnitude && state->state.reducers & TALLY_SUM)
-            tally_sum_add_term(&state->sums[moments], tally_term_of(part));
-    }
+    tally_sums_add_part(state, TALLY_OF_WEIGHTS, (tally_factor){count, 0, false}, weight);
+    for (int i = 0; i < table->sum_count; i++)
+        tally_sums_add_part(state, TALLY_OF_PRODUCTS | TALLY_OF_VALUES,
+                            scaled(table->sums[i], table->lowest + i - table->digits), weight);
 }
 
 static bool add_to_distribution(tally_distribution *state, const layout *table, uint64_t finite) {

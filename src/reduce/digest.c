@@ -4,15 +4,6 @@
 
 enum { BITS_PER_NUMBER = 8 };
 
-static void deposit(tally_sums *state, int64_t sums, tally_factor number, tally_factor weight) {
-    int moments = tally_moment_count(state->state.reducers);
-    for (int i = 0; i < moments; i++)
-        if (sums >> i & 1)
-            tally_sum_add_term(&state->sums[i], tally_term_product(number, weight));
-    if (sums & TALLY_OF_VALUES && state->state.reducers & TALLY_SUM)
-        tally_sum_add_term(&state->sums[moments], tally_term_of(number));
-}
-
 void tally_digest_apply(const tally_digest *digest, tally_value weight, tally_summary *summary) {
     tally_state *state = tally_summary_find(summary, &tally_sums_kind);
     if (!state)
@@ -24,8 +15,7 @@ void tally_digest_apply(const tally_digest *digest, tally_value weight, tally_su
         for (int64_t i = 0; i < part->length; i++) {
             tally_factor number = tally_factor_of(tally_int(*next++));
             number.exponent = (int)(part->exponent + BITS_PER_NUMBER * i);
-            if (number.magnitude)
-                deposit((tally_sums *)state, part->sums, number, tally_factor_of(weight));
+            tally_sums_add_part((tally_sums *)state, part->sums, number, tally_factor_of(weight));
         }
     }
 }

@@ -13,10 +13,8 @@ enum {
                               TALLY_STD | TALLY_TOTAL | TALLY_RATE
 };
 
-/* The sums of sums.h, as bits. */
-enum { TALLY_OF_WEIGHTS = 1, TALLY_OF_PRODUCTS = 2, TALLY_OF_SQUARES = 4, TALLY_OF_VALUES = 8 };
-
-/* Says that the next `length` numbers add Σ number[i] × 2^(exponent + 8i) to some sums. */
+/* Says that the next `length` numbers add Σ number[i] × 2^(exponent + 8i) to some sums,
+ * which are TALLY_OF_ bits of sums.h. */
 typedef struct tally_digest_part {
     int64_t sums, exponent, length;
 } tally_digest_part;

@@ -235,3 +235,14 @@ static tally_value finalise_one(tally_value value, tally_reducer reducer) {
 
 const tally_state_kind tally_sums_kind = {size,   clear,    add,          combine,   encode,
                                           decode, finalise, finalise_one, free_sums, reserve};
+
+void tally_sums_add_part(tally_sums *state, int64_t which, tally_factor part, tally_factor weight) {
+    if (!part.magnitude)
+        return;
+    int moments = tally_moment_count(state->state.reducers);
+    for (int i = 0; i < moments; i++)
+        if (which >> i & 1)
+            tally_sum_add_term(&state->sums[i], tally_term_product(part, weight));
+    if (which & TALLY_OF_VALUES && state->state.reducers & TALLY_SUM)
+        tally_sum_add_term(&state->sums[moments], tally_term_of(part));
+}
