@@ -1,7 +1,6 @@
 /* The calls that a training loop makes on an open run. */
 #include "base/clock.h"
 #include "run/run.h"
-#include "system/gauge.h"
 
 /* The bytes of commits that one rank holds back, and those at which one of several warns. */
 enum { HELD_ALONE = 16 << 20, HELD_AMONG_RANKS = TALLY_MAX_FRAME_BYTES / 8 };
@@ -152,27 +151,4 @@ tally_status tally_run_update_config(tally_run *run, const tally_setting *settin
 tally_status tally_update_config(tally_run *run, const tally_setting *settings, size_t count,
                                  tally_error *error) {
     return tally_run_update_config(run, settings, count, run->next_step, error);
-}
-
-tally_status tally_read_gpu_memory(tally_run *run, tally_gpu_memory mode,
-                                   const tally_gpu_reading **readings, size_t *count,
-                                   tally_error *error) {
-    TALLY_TRY(tally_run_check_open(run, "log GPU memory", error));
-    return tally_gauge_read(&run->gpu_gauge, &run->reducer.caller, tally_run_rank(run), mode,
-                            readings, count, error);
-}
-
-tally_status tally_log_gpu_memory(tally_run *run, tally_gpu_memory mode, tally_error *error) {
-    const tally_gpu_reading *readings = NULL;
-    size_t count = 0;
-    TALLY_TRY(tally_read_gpu_memory(run, mode, &readings, &count, error));
-    tally_metric *metrics[TALLY_MAX_GPUS];
-    for (size_t i = 0; i < count; i++) {
-        tally_metric_options options = tally_metric_defaults();
-        options.reduce = readings[i].reduce;
-        TALLY_TRY(tally_define(run, readings[i].name, &options, &metrics[i], error));
-    }
-    for (size_t i = 0; i < count; i++)
-        TALLY_TRY(tally_log(metrics[i], tally_float(readings[i].mib), tally_int(1), error));
-    return TALLY_OK;
 }

@@ -1,4 +1,4 @@
-/* The inside of the writer, which opening.c, writer.c and rewind.c share. */
+/* The inside of the writer, for writer.c, opening.c, config_updates.c and rewind.c. */
 #ifndef TALLY_RUNLOG_WRITER_STATE_H
 #define TALLY_RUNLOG_WRITER_STATE_H
 
@@ -43,5 +43,11 @@ struct tally_writer {
 double tally_writer_time(const tally_writer *writer);
 bool tally_writer_is_digest_due(const tally_writer *writer);
 void tally_writer_add_digest(tally_writer *writer);
+/* Warns that memory was short for a record. `what` is such as "an event is". */
+void tally_writer_report_missing(tally_writer *writer, const char *what);
+/* The event of a changed setting waits, since a load or a rewind may yet move its step. Meanwhile a
+ * change record keeps it for the next opening, in case the job is killed. */
+void tally_writer_hold_change(tally_writer *writer, const char *key, const char *message,
+                              int64_t step);
 
 #endif
