@@ -62,6 +62,8 @@ PyObject *ext_run_config(const ext_run *run);
 /* ---- open.c and close.c ---- */
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords);
+/* The int that a run would take as its lag, for an adapter that has one too. */
+PyObject *ext_checked_lag(PyObject *module, PyObject *given);
 
 void ext_abandon_unattended(ext_reducer *reducer);
 void ext_run_finalize(PyObject *object);

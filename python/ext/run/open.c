@@ -34,6 +34,16 @@ static int whole_number(PyObject *object, const char *rule, long long least, lon
     return PyErr_Occurred() ? -1 : 0;
 }
 
+static int lag_of(PyObject *given, long long *lag) {
+    return whole_number(given, "lag must be a whole number from 0 to " Py_STRINGIFY(TALLY_MAX_LAG),
+                        0, TALLY_MAX_LAG, lag);
+}
+
+PyObject *ext_checked_lag(PyObject *Py_UNUSED(module), PyObject *given) {
+    long long lag;
+    return lag_of(given, &lag) < 0 ? NULL : PyLong_FromLongLong(lag);
+}
+
 static int convert_numbers(const request *given, tally_run_options *options) {
     long long writer_rank = 0, lag = 0, sync_every = given->sync_every ? TALLY_SYNC_NEVER : 1;
     if (given->writer_rank && whole_number(given->writer_rank, "writer_rank must be a rank", 0,
@@ -43,10 +53,7 @@ static int convert_numbers(const request *given, tally_run_options *options) {
         whole_number(given->sync_every, "sync_every must be None or a whole number from 1", 1,
                      INT64_MAX, &sync_every) < 0)
         return -1;
-    if (given->lag &&
-        whole_number(given->lag,
-                     "lag must be a whole number from 0 to " Py_STRINGIFY(TALLY_MAX_LAG), 0,
-                     TALLY_MAX_LAG, &lag) < 0)
+    if (given->lag && lag_of(given->lag, &lag) < 0)
         return -1;
     options->lag = lag;
     options->writer_rank = (int)writer_rank;

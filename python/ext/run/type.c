@@ -259,7 +259,8 @@ static PyTypeObject run_type = {
 };
 
 int ext_add_run(PyObject *module) {
-    if (ext_intern_keywords() < 0)
+    static PyMethodDef functions[] = {{"_checked_lag", ext_checked_lag, METH_O, NULL}, {0}};
+    if (ext_intern_keywords() < 0 || PyModule_AddFunctions(module, functions) < 0)
         return -1;
     return PyModule_AddType(module, &run_type);
 }

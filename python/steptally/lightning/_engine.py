@@ -5,11 +5,10 @@ from __future__ import annotations
 import warnings
 from typing import Any, Literal
 
-from steptally._core import Warning
+from steptally._core import Warning, _checked_lag
 from steptally.lightning import _checkpoints, _places, _seam
 from steptally.lightning._connector import Connector
 from steptally.lightning._distributed import DistributedConnector
-from steptally.lightning._late_rows import check_lag
 from steptally.lightning._logger import own_loggers
 from steptally.lightning._packages import CALLBACKS, package_of
 from steptally.lightning._padding import Padding
@@ -59,8 +58,7 @@ class Engine(*CALLBACKS):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         Probes(grad_norms, gpu_memory).check()
-        check_lag(lag)
-        self.lag = lag
+        self.lag = _checked_lag(lag)
         self.grad_norms = grad_norms
         self.gpu_memory = gpu_memory
         self.average_steps = average_steps

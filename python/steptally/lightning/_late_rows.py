@@ -20,17 +20,7 @@ from steptally._core import Warning
 from steptally.lightning._logger import own_loggers
 from steptally.lightning._results import Numbers
 
-MAX_LAG = 1024
-
 Position = tuple[int, int]  # A step and an epoch.
-
-
-def check_lag(lag: object) -> None:
-    rule = f"lag must be a whole number from 0 to {MAX_LAG}, not {lag!r:.100}"
-    if not isinstance(lag, int) or isinstance(lag, bool):
-        raise TypeError(rule)
-    if not 0 <= lag <= MAX_LAG:
-        raise ValueError(rule)
 
 
 class _Row(NamedTuple):
