@@ -32,6 +32,16 @@ def _is_many(value: object) -> bool:
     return isinstance(value, Iterable) and not is_one
 
 
+def as_numpy(values: Any) -> Any:
+    import numpy
+
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:  # numpy lacks most of those.
+            values = values.float()
+    return numpy.asarray(values)
+
+
 # ---- Tables ----
 
 

@@ -12,7 +12,8 @@ from types import TracebackType
 from typing import Any, TypeVar
 
 from steptally._core import Error, Run, _ScalarWriter
-from steptally._summaries import Summaries, Values, tell
+from steptally._summaries import Summaries, Values
+from steptally._telling import tell
 
 __all__ = ["SummaryWriter"]
 
@@ -129,7 +130,7 @@ class SummaryWriter(_ScalarWriter, Summaries):
                     refusal = error
                     break
             folder = os.path.join(self._folder, f"writer-{os.urandom(4).hex()}")
-            tell(f'writing to "{folder}", since the run cannot take another writer: {refusal}', 2)
+            tell(f'writing to "{folder}", since the run cannot take another writer: {refusal}')
             return self._open(folder, None)
 
     def _open(self, folder: str, part: str | None) -> Run:
@@ -151,5 +152,5 @@ def _keep_writing(reference: weakref.ref[Run], closed: threading.Event, seconds:
         try:
             run._append_aside()
         except Warning as warning:  # A filter has made it an error.
-            tell(str(warning), 1)
+            tell(str(warning))
         del run

@@ -11,7 +11,6 @@ from typing import Any
 
 from steptally import _media
 from steptally._core import Run
-from steptally._summaries import _array
 from steptally.wandb._lacking import Lacking, tell_lacking
 
 
@@ -62,7 +61,7 @@ class Histogram:
         if np_histogram is None:
             import numpy
 
-            values = _array(sequence).ravel()
+            values = _media.as_numpy(sequence).ravel()
             finite = values[numpy.isfinite(values)]
             self._nonfinite, self._sum = values.size - finite.size, float(finite.sum(dtype=float))
             extremes = (float(finite.min()), float(finite.max())) if finite.size else None
@@ -132,7 +131,7 @@ class Table:
         """A list, or with `convert_to="numpy"` an array."""
         place = self.columns.index(name)
         cells = [line[place] for line in self.data]
-        return _array(cells) if convert_to else cells
+        return _media.as_numpy(cells) if convert_to else cells
 
     def get_dataframe(self) -> Any:
         """The table in pandas."""
