@@ -28,6 +28,8 @@ class SummaryWriter(_ScalarWriter, Summaries):
     effect. A writer that is used after `close` opens again.
     """
 
+    _closed: threading.Event  # Comes with each run, and ends the thread that writes its scalars.
+
     def __init__(
         self,
         log_dir: str | os.PathLike[str] | None = None,
@@ -50,7 +52,6 @@ class SummaryWriter(_ScalarWriter, Summaries):
         is_plain = "://" not in folder and not folder.startswith("~")
         self._folder = os.path.abspath(folder) if is_plain else folder
         self._locks: dict[int, threading.RLock] = {}
-        self._closed = threading.Event()
         if purge_step is not None:
             self._opened()
         else:  # Where every rank makes a writer and one logs, the others need no part.
@@ -99,6 +100,12 @@ class SummaryWriter(_ScalarWriter, Summaries):
             if self._run is not None and self._run._is_open:
                 self._closed.set()
                 self._run.__exit__(type, value, traceback)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a closed writer of the same folder."""
+        state = {**vars(self), "_locks": {}}
+        state.pop("_closed", None)
+        return _ScalarWriter.__new__, (type(self),), state
 
     @property
     def _lock(self) -> threading.RLock:

@@ -3,6 +3,7 @@
 import inspect
 import io
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -193,6 +194,20 @@ def test_threads_lose_nothing_while_another_closes(tmp_path):
     writer.close()
     for name in "abc":
         assert pairs(tmp_path, name) == [(step, step) for step in range(300)]
+
+
+@pytest.mark.parametrize("protocol", [0, 2, pickle.HIGHEST_PROTOCOL])
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_a_pickled_writer_goes_on_in_the_same_folder(tmp_path, is_closed, protocol):
+    with SummaryWriter(tmp_path, purge_step=0, flush_secs=7) as writer:
+        writer.add_scalar("a", 1, 0)
+        if is_closed:
+            writer.close()
+        with pickle.loads(pickle.dumps(writer, protocol)) as copy:
+            assert (copy.get_logdir(), copy.flush_secs) == (tmp_path, 7)
+            copy.add_scalar("b", 2, 1)
+    assert (pairs(tmp_path, "a"), pairs(tmp_path, "b")) == ([(0, 1)], [(1, 2)])
+    assert tensorboard_series(tmp_path) == {"a": [(0, 1)], "b": [(1, 2)]}
 
 
 def test_several_writers_on_a_folder_make_one_run(tmp_path):
