@@ -7,7 +7,7 @@ static int (*const parts[])(PyObject *) = {
     ext_add_errors,    ext_add_history, ext_add_runs,          ext_add_lightning,
     ext_add_run,       ext_add_adapter, ext_add_collectives,   ext_add_secrets,
     ext_add_transport, ext_add_view,    ext_add_interrupts,    ext_add_current,
-    ext_add_timer,     ext_add_sync,    ext_add_scalar_writer,
+    ext_add_timer,     ext_add_sync,    ext_add_scalar_writer, ext_add_aggregates,
 };
 
 /* The types are static, and callbacks take the GIL by PyGILState_Ensure, which knows one

@@ -120,6 +120,7 @@ static inline PyObject *ext_none_unless(int status) {
 
 /* Each returns 0, or -1 with an exception set. */
 int ext_add_adapter(PyObject *module);
+int ext_add_aggregates(PyObject *module);
 int ext_add_current(PyObject *module);
 int ext_add_errors(PyObject *module);
 int ext_add_history(PyObject *module);

@@ -19,8 +19,9 @@ from steptally.wandb._config import Config, default_settings, settings_of
 from steptally.wandb._folders import generate_id
 from steptally.wandb._lacking import CommError, Error, Lacking, UsageError
 from steptally.wandb._media import Histogram, Image, Table
-from steptally.wandb._metrics import Metric, Metrics, Summary
+from steptally.wandb._metrics import Metric, Metrics
 from steptally.wandb._run import Run
+from steptally.wandb._summary import Summary
 
 __all__ = [
     "CommError",

@@ -1,31 +1,16 @@
-"""What `define_metric` declares, and `wandb.summary`."""
+"""What `define_metric` declares, and what it needs of the rows."""
 
 from __future__ import annotations
 
-import math
-import operator
-import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from steptally._core import History
+from steptally._core import History, _Aggregates
 from steptally.wandb._lacking import Error, tell_once
-from steptally.wandb._rows import NUMBERS, Row, key_of, row_of, series_name, whole
+from steptally.wandb._rows import NUMBERS, Row, series_name, whole
 
 SUMMARY = "summary/"  # The run keeps a summary's own values as series under this.
-
-
-def _unless_nan(pick: Callable[[list[float]], float]) -> Callable[[list[float]], float]:
-    return lambda values: math.nan if any(each != each for each in values) else pick(values)
-
-
-_AGGREGATES: dict[str, Callable[[list[float]], float]] = {
-    "min": _unless_nan(min),
-    "max": _unless_nan(max),
-    "mean": statistics.mean,
-    "first": operator.itemgetter(0),
-    "last": operator.itemgetter(-1),
-}
+_AGGREGATES = ("min", "max", "mean", "first", "last")
 
 
 class Metric(NamedTuple):
@@ -41,7 +26,7 @@ class Metrics:
         self.latest: Row = {}
         self.declared: dict[str, Metric] = {}
         self._found: dict[str, Metric] = {}
-        self._values: dict[str, list[float]] = {}  # Of the names with a declared summary.
+        self._aggregates: dict[str, _Aggregates] = {}  # Of the names with a declared summary.
         self._earlier: dict[str, Iterable[float]] = {}  # From before a resume.
         self._unfit_axes: set[str] = set()
 
@@ -75,13 +60,21 @@ class Metrics:
         if self.declared:
             for name, value in row.items():
                 if self.of(name).summary and type(value) in NUMBERS:
-                    self._values.setdefault(name, []).append(value)
+                    self._aggregates_of(name).add(value)
+
+    def _aggregates_of(self, name: str) -> _Aggregates:
+        if name not in self._aggregates:
+            made = _Aggregates()
+            for value in self._earlier.get(name, ()):
+                made.add(value)
+            self._aggregates.setdefault(name, made)  # Another thread may read the summary.
+        return self._aggregates[name]
 
     def replace(self, row: Row) -> None:
         """Values that the script gives to the summary take the place of all before them."""
         self.latest.update(row)
         for name in row:
-            self._values.pop(name, None)
+            self._aggregates.pop(name, None)
             self._earlier.pop(name, None)
 
     def forget(self, path: str) -> None:
@@ -120,77 +113,11 @@ class Metrics:
 
     def aggregates(self, name: str) -> Row:
         kinds = [kind for kind in self.of(name).summary if kind in _AGGREGATES]
-        values = [*self._earlier.get(name, ()), *self._values.get(name, ())] if kinds else []
-        return {f"{name}/{kind}": _AGGREGATES[kind](values) for kind in kinds} if values else {}
+        results = self._aggregates_of(name).results() if kinds else {}
+        return {f"{name}/{kind}": results[kind] for kind in kinds if results}
 
     def summarised(self, name: str) -> Row:
         """What the summary shows of one name."""
         if "none" in self.of(name).summary:
             return {}
         return self.aggregates(name) or {name: self.latest[name]}
-
-
-class Summary(MutableMapping[str, Any]):
-    """The latest value of each name, or what was declared or set in its place.
-
-    Names are flat. The part of one before a "/" gives a view of all that are under it.
-    """
-
-    _metrics: Metrics
-    _record: Callable[[Row], None]
-    _prefix: str
-
-    def __init__(self, metrics: Metrics, record: Callable[[Row], None], prefix: str = "") -> None:
-        vars(self).update(_metrics=metrics, _record=record, _prefix=prefix)
-
-    def _under(self, path: str) -> Row:
-        """The entries whose names start so."""
-        related = [n for n in self._metrics.latest if n.startswith(path) or path.startswith(n)]
-        entries = (entry for name in related for entry in self._metrics.summarised(name).items())
-        return {name: value for name, value in entries if name.startswith(path)}
-
-    def __getitem__(self, key: str) -> Any:
-        name = series_name(f"{self._prefix}{key}")
-        entries = self._under(name)
-        if name in entries:
-            return entries[name]
-        if any(each.startswith(name + "/") for each in entries):
-            return Summary(self._metrics, self._record, name + "/")
-        raise KeyError(key)
-
-    def __getattr__(self, key: str) -> Any:
-        if key.startswith("__") or key not in self:
-            raise AttributeError(f"the summary has no {key!r}")
-        return self[key]
-
-    def update(self, d: Any = (), /, **more: Any) -> None:
-        """Sets values, which the run keeps under `summary/`."""
-        row = row_of({f"{self._prefix}{key}": value for key, value in dict(d, **more).items()})
-        self._record(row)
-        self._metrics.replace(row)
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        self.update({key: value})
-
-    __setattr__ = __setitem__
-
-    def __delitem__(self, key: str) -> None:
-        self._metrics.forget(series_name(f"{self._prefix}{key}"))
-
-    __delattr__ = __delitem__
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._as_dict())
-
-    def __len__(self) -> int:
-        return len(self._under(self._prefix))
-
-    def _as_dict(self) -> Row:
-        entries = self._under(self._prefix).items()
-        return {key_of(name[len(self._prefix) :]): each for name, each in entries}
-
-    def __repr__(self) -> str:
-        return repr(self._as_dict())
-
-    def __reduce__(self) -> tuple[type[Row], tuple[Mapping[str, Any]]]:
-        return dict, (self._as_dict(),)

@@ -16,8 +16,9 @@ from steptally import _core
 from steptally.wandb import _folders, _lacking, _rows
 from steptally.wandb._config import Config
 from steptally.wandb._lacking import Lacking, UsageError, tell_lacking, tell_once
-from steptally.wandb._metrics import SUMMARY, Metric, Metrics, Summary
+from steptally.wandb._metrics import SUMMARY, Metric, Metrics
 from steptally.wandb._rows import Row
+from steptally.wandb._summary import Summary
 
 if TYPE_CHECKING:
     from steptally.wandb._watch import Watcher

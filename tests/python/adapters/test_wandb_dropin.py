@@ -9,7 +9,9 @@ import pickle
 import subprocess
 import sys
 import threading
+import tracemalloc
 import warnings
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -301,6 +303,36 @@ def test_the_summary_changes_no_curve_and_no_step():
     assert [
         (each["step"], each["text"]) for each in steptally.read(run.dir).media["summary/note"]
     ] == [(1, "good")]
+
+
+def test_a_declared_summary_is_exact_over_a_resume():
+    values = [0.1, 1e16, 3, -1e16, 0.7]
+    finished(*[{"x": value} for value in values[:2]], id="a")
+    with wandb.init(id="a", resume="must") as run:
+        run.define_metric("*", summary="min,max,mean,first,last")
+        assert run.summary["x"]["last"] == 1e16
+        for value, odd in zip(values[2:], (1.0, math.nan, 2.0)):
+            run.log({"x": value, "odd": odd, "text": "no number"})
+    mean = float(sum(map(Fraction, values)) / 5)
+    expected = {"min": -1e16, "max": 1e16, "mean": mean, "first": 0.1, "last": 0.7}
+    assert dict(run.summary["x"]) == expected
+    series = series_in(run.dir)
+    assert {kind: series[f"summary/x/{kind}"][0][1] for kind in expected} == expected
+    assert all(math.isnan(run.summary["odd"][kind]) for kind in ("min", "max", "mean"))
+    assert (run.summary["odd/last"], run.summary["text"]) == (2.0, "no number")
+
+
+def test_a_declared_summary_keeps_no_values():
+    with wandb.init() as run:
+        run.define_metric("x", summary="mean")
+        run.log({"x": 0.5})
+        tracemalloc.start()
+        for step in range(1, 5000):
+            run.log({"x": step + 0.5})
+        kept, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert run.summary["x"]["mean"] == 2500
+    assert kept < 5000 * 4
 
 
 def test_a_step_metric_is_the_step_while_it_is_whole(told):
