@@ -11,8 +11,9 @@ from typing import Any
 from accelerate.tracking import GeneralTracker, on_main_process
 
 from steptally._core import Run
-from steptally.wandb import _folders, _opening, _rows
-from steptally.wandb._media import Image, Table
+from steptally._tracker import rows
+from steptally._tracker.media import Image, Table
+from steptally._tracker.projects import folder_name, sinks_of
 
 __all__ = ["Tracker"]
 
@@ -57,9 +58,9 @@ class Tracker(GeneralTracker):  # type: ignore[misc]
     def _open_run(self) -> Run:
         if self._run is None:  # Older releases of Accelerate call no `start`.
             project = _project_name()
-            name = self._name or _folders.folder_name(project or "run")
+            name = self._name or folder_name(project or "run")
             options = {**self._options}
-            options["sinks"] = _opening.sinks_of(options.get("sinks"), project)
+            options["sinks"] = sinks_of(options.get("sinks"), project)
             self._run = Run(os.path.join(self._dir, name), backend="serial", **options)
         return self._run
 
@@ -78,10 +79,10 @@ class Tracker(GeneralTracker):  # type: ignore[misc]
     @on_main_process  # type: ignore[untyped-decorator]
     def log(self, values: Mapping[str, Any], step: Any = None, **ignored: Any) -> None:
         """Writes a row at `step`, or else after the last. Values are as for steptally.wandb."""
-        run, row = self._open_run(), _rows.row_of(values)
-        step = None if step is None else _rows.step_of(step)
-        self._epoch = _rows.epoch_in(row, self._epoch)
-        _rows.write(run, row, self._epoch)
+        run, row = self._open_run(), rows.row_of(values)
+        step = None if step is None else rows.step_of(step)
+        self._epoch = rows.epoch_in(row, self._epoch)
+        rows.write(run, row, self._epoch)
         run.commit(step, advance=step is None or step >= run.step)
 
     def log_images(

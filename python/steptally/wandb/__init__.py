@@ -14,11 +14,12 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from steptally import _process
+from steptally._tracker.lacking import Lacking, tell_lacking
+from steptally._tracker.media import Histogram, Image, Table
 from steptally.wandb import _lacking, _opening
 from steptally.wandb._config import Config, default_settings, settings_of
 from steptally.wandb._folders import generate_id
-from steptally.wandb._lacking import CommError, Error, Lacking, UsageError
-from steptally.wandb._media import Histogram, Image, Table
+from steptally.wandb._lacking import CommError, Error, UsageError
 from steptally.wandb._metrics import Metric, Metrics
 from steptally.wandb._run import Run
 from steptally.wandb._summary import Summary
@@ -98,7 +99,7 @@ def init(
     for option, value in others.items():
         is_meaningless = option in ("allow_val_change", "anonymous", "force")
         if value and not is_meaningless and not isinstance(value, Lacking):
-            _lacking.tell_lacking(f"init({option}=)")
+            tell_lacking(f"init({option}=)")
     left_out, kept = set(config_exclude_keys or ()), set(config_include_keys or ())
     settings = default_settings()
     for key, value in settings_of(config).items():

@@ -7,7 +7,8 @@ from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping
 from typing import Any
 
 from steptally._config import _members
-from steptally.wandb._lacking import Lacking, UsageError
+from steptally._tracker.lacking import Lacking
+from steptally.wandb._lacking import UsageError
 
 
 def settings_of(given: Any) -> dict[str, Any]:

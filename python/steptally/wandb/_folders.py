@@ -1,16 +1,14 @@
-"""Which folder a run gets, and how a W&B id finds it again."""
+"""How a W&B id finds its run's folder again."""
 
 from __future__ import annotations
 
 import os
-import re
 import string
 from pathlib import Path
 from random import SystemRandom
 
 from steptally._interrupts import suppress
 
-MAX_NAME_BYTES = 200  # File systems take 255, and a name that is taken gets a suffix.
 _ID = ".wandb-id"  # In a run's folder, so that it moves and goes with it.
 _UNFINISHED = ".wandb-resume"  # In a project's: the id that resume="auto" continues.
 
@@ -18,12 +16,6 @@ _UNFINISHED = ".wandb-resume"  # In a project's: the id that resume="auto" conti
 def generate_id(length: int = 8) -> str:
     """As W&B's, it ignores the script's seed."""
     return "".join(SystemRandom().choices(string.ascii_lowercase + string.digits, k=length))
-
-
-def folder_name(name: str) -> str:
-    """One level, which is not hidden."""
-    name = re.sub(r"[/\x00-\x1f\x7f\ud800-\udfff]|^\.", "_", name)
-    return name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def _id_in(file: Path) -> str | None:

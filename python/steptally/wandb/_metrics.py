@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from steptally._core import History, _Aggregates
-from steptally.wandb._lacking import Error, tell_once
-from steptally.wandb._rows import NUMBERS, Row, series_name, whole
+from steptally._tracker.lacking import tell_once
+from steptally._tracker.rows import NUMBERS, Row, series_name, whole
+from steptally.wandb._lacking import Error
 
 SUMMARY = "summary/"  # The run keeps a summary's own values as series under this.
 _AGGREGATES = ("min", "max", "mean", "first", "last")

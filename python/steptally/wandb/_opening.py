@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from steptally import _core
 from steptally._interrupts import pass_on_interrupt
 from steptally._telling import tell
+from steptally._tracker.lacking import Lacking
+from steptally._tracker.projects import folder_name, sinks_of
 from steptally.wandb import _folders
-from steptally.wandb._lacking import Lacking, UsageError
+from steptally.wandb._lacking import UsageError
 from steptally.wandb._run import LABEL_NAMES, LABELS, Identity, with_labels
 
 _VARIABLES = {"id": "WANDB_RUN_ID", "group": "WANDB_RUN_GROUP", "sinks": "STEPTALLY_SINKS"}
@@ -47,12 +49,6 @@ class Opened(NamedTuple):
     history: _core.History | None = None  # Of a run that is resumed.
 
 
-def sinks_of(chosen: Any, project: str | None) -> list[Any]:
-    """As a list, in which a bare "wandb" has the project."""
-    sinks = chosen if isinstance(chosen, (list, tuple)) else [] if chosen is None else [chosen]
-    return [f"wandb:{project}" if sink == "wandb" and project else sink for sink in sinks]
-
-
 def _without_upload(sinks: list[Any]) -> list[Any]:
     """For `mode="offline"`, of which the sink's SDK knows only by the variable."""
     kept = [each for each in sinks if not isinstance(each, str) or each.split(":")[0] != "wandb"]
@@ -74,7 +70,7 @@ def open_run(chosen: dict[str, Any], settings: dict[str, Any]) -> Opened:
     if "tags" in labels:
         labels["tags"] = (labels["tags"],) if type(labels["tags"]) is str else (*labels["tags"],)
     project_name = str(chosen["project"] or "uncategorized")
-    project = Path(chosen["dir"] or "runs").expanduser() / _folders.folder_name(project_name)
+    project = Path(chosen["dir"] or "runs").expanduser() / folder_name(project_name)
     id, resume, last_step = chosen["id"], chosen["resume"], None
     if chosen["resume_from"]:
         (id, last_step), resume = _rewind_point(chosen["resume_from"]), "must"
@@ -85,7 +81,7 @@ def open_run(chosen: dict[str, Any], settings: dict[str, Any]) -> Opened:
         return Opened(_core.Run(backend="serial"), identity, settings)
 
     name = str(labels.get("name", identity.id))
-    folder = project / _folders.folder_name(name)
+    folder = project / folder_name(name)
     # The folder tells the name, unless that had to be changed.
     kept = {key: value for key, value in labels.items() if key != "name" or folder.name != name}
     sinks = sinks_of(chosen["sinks"], chosen["project"])

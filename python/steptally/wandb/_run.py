@@ -13,11 +13,13 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from steptally import _core
-from steptally.wandb import _folders, _lacking, _rows
+from steptally._tracker import rows
+from steptally._tracker.lacking import Lacking, tell_lacking, tell_once
+from steptally._tracker.rows import Row
+from steptally.wandb import _folders, _lacking
 from steptally.wandb._config import Config
-from steptally.wandb._lacking import Lacking, UsageError, tell_lacking, tell_once
+from steptally.wandb._lacking import UsageError
 from steptally.wandb._metrics import SUMMARY, Metric, Metrics
-from steptally.wandb._rows import Row
 from steptally.wandb._summary import Summary
 
 if TYPE_CHECKING:
@@ -83,7 +85,7 @@ class Run:
         self._step = tally.step  # That of the open row.
         self._row: Row = {}
         self._summary_row: Row = {}  # It waits for the open row.
-        self._epoch = _rows.epoch_in(self._metrics.latest, None)
+        self._epoch = rows.epoch_in(self._metrics.latest, None)
         self._watchers: list[Watcher] = []
         self._lock, self._pid, self._is_finished = threading.RLock(), os.getpid(), False
 
@@ -119,9 +121,9 @@ class Run:
         """Adds to the open row, and ends it if `commit`, which is the default without a `step`."""
         if not self._may_write():
             return
-        row = _rows.row_of(data)
+        row = rows.row_of(data)
         if step is not None:
-            step = _rows.step_of(step)
+            step = rows.step_of(step)
         with self._lock:
             if step is not None and step != self._step:
                 if step < self._step:
@@ -146,14 +148,14 @@ class Run:
         step, self._step = self._step, self._step + 1
         self._metrics.take(row)
         self._metrics.latest["_step"] = step
-        self._epoch = _rows.epoch_in(row, self._epoch)
+        self._epoch = rows.epoch_in(row, self._epoch)
         if self._metrics.declared:
             row = self._write_on_other_axes(row, step)
         for watcher in self._watchers:
             watcher.end_row()
         if self._summary_row:
             row, self._summary_row = {**row, **self._summary_row}, {}
-        _rows.write(self.tally, row, self._epoch)
+        rows.write(self.tally, row, self._epoch)
         self.tally.commit(step)
 
     def _write_on_other_axes(self, row: Row, step: int) -> Row:
@@ -170,7 +172,7 @@ class Run:
             if place == step and not watched:
                 rest.update(values)
             else:
-                _rows.write(self.tally, values, self._epoch)
+                rows.write(self.tally, values, self._epoch)
                 self.tally.commit(place, advance=False)
         return rest
 
@@ -188,7 +190,7 @@ class Run:
                 self._summary_row.update({SUMMARY + name: value for name, value in row.items()})
                 if not self._is_open():
                     row, self._summary_row = self._summary_row, {}
-                    _rows.write(self.tally, row, self._epoch)
+                    rows.write(self.tally, row, self._epoch)
                     self.tally.commit(max(self.tally.step - 1, 0), advance=False)
 
     def define_metric(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
+from steptally._tracker.rows import Row, key_of, row_of, series_name
 from steptally.wandb._metrics import Metrics
-from steptally.wandb._rows import Row, key_of, row_of, series_name
 
 
 class Summary(MutableMapping[str, Any]):

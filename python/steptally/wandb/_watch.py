@@ -9,7 +9,7 @@ import torch
 
 from steptally._core import Error, Run, Warning
 from steptally._interrupts import pass_on_interrupt
-from steptally.wandb._lacking import tell_once
+from steptally._tracker.lacking import tell_once
 
 
 def _after_backward(callback: Callable[[], None]) -> None:

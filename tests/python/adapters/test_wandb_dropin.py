@@ -30,7 +30,7 @@ from support.reading import series_in
 def fresh_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "exit", sys.exit)
-    monkeypatch.setattr(wandb._lacking, "_told", set())
+    monkeypatch.setattr("steptally._tracker.lacking._told", set())
     for name in [name for name in os.environ if name.startswith("WANDB_")]:
         monkeypatch.delenv(name)
     yield

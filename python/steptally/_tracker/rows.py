@@ -10,8 +10,8 @@ from typing import Any
 from steptally import _media, _values
 from steptally._core import Run
 from steptally._interrupts import pass_on_interrupt, suppress
-from steptally.wandb._lacking import Lacking, tell_once
-from steptally.wandb._media import Histogram, Image, Table
+from steptally._tracker.lacking import Lacking, tell_once
+from steptally._tracker.media import Histogram, Image, Table
 
 MAX_NESTING = 64
 MAX_SERIES_OF_A_LIST = 1024

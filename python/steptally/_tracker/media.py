@@ -11,7 +11,7 @@ from typing import Any
 
 from steptally import _media
 from steptally._core import Run
-from steptally.wandb._lacking import Lacking, tell_lacking
+from steptally._tracker.lacking import Lacking, tell_lacking
 
 
 class Image:
