@@ -305,7 +305,7 @@ def test_the_summary_changes_no_curve_and_no_step():
     ] == [(1, "good")]
 
 
-def test_a_declared_summary_is_exact_over_a_resume():
+def test_a_declared_summary_is_exact_over_a_resume(told):
     values = [0.1, 1e16, 3, -1e16, 0.7]
     finished(*[{"x": value} for value in values[:2]], id="a")
     with wandb.init(id="a", resume="must") as run:
