@@ -55,7 +55,7 @@ RUNS = """
 
     with start("long") as run:
         for step in range(300):
-            wide = {f"wide/{n}": n + 0.5 for n in range(1200 * (step == 150))}
+            wide = {f"wide/{n}": n + 0.5 for n in range(1600 * (step == 150))}
             run.log({"loss": 1 / (step + 2), **wide})
 """
 
@@ -145,7 +145,8 @@ def test_each_series_lies_on_the_axis_that_was_declared_for_it(runs):
     assert series_in(path) == {
         "loss": [(10, 1 / 2), (20, 1 / 3), (20, 1 / 4)],
         "lr": [(10, 0.25), (20, 0.25), (20, 0.25)],
-        "tokens": [(10, 1000), (20, 2000), (20, 3000)],
+        # The SDK repeats an axis in each row of a series that lies on it.
+        "tokens": [(10, 1000)] * 2 + [(20, 2000)] * 2 + [(20, 3000)] * 2,
         "val/acc": [(0, 0.5), (1, 1.5), (2, 2.5)],
         "val/speed": [(1000, 7), (2000, 7), (3000, 7)],
         "deep/loss": [(1000, 0.5), (2000, 0.5), (3000, 0.5)],
