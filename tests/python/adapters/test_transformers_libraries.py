@@ -3,11 +3,14 @@
 They are slow to import, so only the process that forks the ranks imports them.
 """
 
+import re
 import warnings
 
+import numpy as np
 import pytest
 
 import steptally
+from support.paths import ROOT
 from support.ranks import run_on_ranks
 from support.reading import series_in
 
@@ -64,3 +67,30 @@ def test_sentence_transformers_may_evaluate_with_an_evaluator_alone(tmp_path):
 
     assert run_on_ranks(2, work, preload=PRELOAD) == [(0.25, 0.25)] * 2
     assert series_in(tmp_path / "run")["eval_judged"] == [(2, 0.25), (4, 0.25), (4, 0.25)]
+
+
+def test_the_manuals_reward_function_logs_all_ranks_completions_under_grpo(tmp_path):
+    [sample] = re.findall(
+        r"def brevity.*?(?=```)", (ROOT / "docs/transformers.md").read_text(), re.DOTALL
+    )
+
+    def work(rank):
+        from support.library_trainers import grpo_trainer
+
+        names = {"callback": steptally.transformers.Callback(tmp_path / "run")}
+        exec(sample, names)
+        grpo_trainer(tmp_path, names["callback"], names["brevity"]).train()
+
+    run_on_ranks(2, work, preload=PRELOAD)
+    recorded, tables = (
+        series_in(tmp_path / "run"),
+        steptally.read(tmp_path / "run").media["samples"],
+    )
+    assert [(table["step"], len(table["rows"])) for table in tables] == [(2, 16), (4, 16)]
+    for index, table in enumerate(tables):
+        rewards = [row[2] for row in table["rows"]]
+        assert len(set(rewards)) > 1
+        assert recorded["reward"][index][1] == pytest.approx(np.mean(rewards))  # TRL's own.
+        for share in 10, 50, 90:
+            expected = np.percentile(rewards, share, method="inverted_cdf")
+            assert recorded[f"reward/p{share}"][index] == (table["step"], expected)

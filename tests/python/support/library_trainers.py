@@ -13,7 +13,7 @@ from sentence_transformers.sentence_transformer.losses import CosineSimilarityLo
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
-from trl import SFTConfig, SFTTrainer
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 from trl.experimental.orpo import ORPOConfig, ORPOTrainer
 
 from support.trainer import arguments, tiny_gpt2
@@ -82,12 +82,16 @@ def evaluator_trainer(folder, callback):
     return sentence_trainer(folder, callback, args=args, eval_dataset=None)
 
 
-def trl_trainer(kind, config, columns, folder, callback, **options):
+def fast_tokenizer():
     ends = dict.fromkeys(["bos_token", "eos_token", "pad_token"], WORDS[0])
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer(), **ends)
+
+
+def trl_trainer(kind, config, columns, folder, callback, **options):
     return kind(
         tiny_gpt2(n_positions=16),
         args=arguments(folder, config, max_length=16, **OPTIONS, **options),
-        processing_class=PreTrainedTokenizerFast(tokenizer_object=tokenizer(), **ends),
+        processing_class=fast_tokenizer(),
         callbacks=[callback],
         **data(*columns),
     )
@@ -101,6 +105,18 @@ def orpo_trainer(folder, callback):
     columns = ["prompt", "chosen", "rejected"]
     options = {"remove_unused_columns": False}
     return trl_trainer(ORPOTrainer, ORPOConfig, columns, folder, callback, **options)
+
+
+def grpo_trainer(folder, callback, reward):
+    options = {"max_steps": 4, "num_generations": 2, "max_completion_length": 8, "bf16": False}
+    return GRPOTrainer(
+        tiny_gpt2(n_positions=16),
+        reward,
+        arguments(folder, GRPOConfig, **options),
+        train_dataset=data("prompt")["train_dataset"],
+        processing_class=fast_tokenizer(),
+        callbacks=[callback],
+    )
 
 
 def count_batches(trainer, run):
