@@ -156,6 +156,12 @@ def test_an_object_of_lists_is_a_table_by_columns(tmp_path, indent):
     assert points(read_text(tmp_path, stepped)) == {"loss": spelled([(10, 0.5), (20, 0.25)])}
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_object_of_lists_past_the_limit_is_refused(tmp_path, indent):
+    with pytest.raises(steptally.Error, match="JSON"):
+        read_text(tmp_path, json.dumps({"loss": [1 / 3] * 60000}, indent=indent))
+
+
 def test_a_line_of_lists_is_still_a_row_of_jsonl(tmp_path):
     assert read_text(tmp_path, '{"f1": [0.5, 0.7]}\n').names == ["f1/0", "f1/1"]
 

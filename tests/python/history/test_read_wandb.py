@@ -37,7 +37,8 @@ RUNS = """
         run._interface.publish_stats({"cpu": 12.5, "gpu.0.temp": 61})
         open(f"{run.dir}/metrics.csv", "w").write("step,loss\\n0,1\\n")
 
-    with start("typed", x_history_value_encoding_typed=True, x_history_value_encoding_json=False) as run:
+    with start("typed", x_history_value_encoding_typed=True,
+               x_history_value_encoding_json=False) as run:
         log_values(run)
 
     run = start("axes")  # As Trainer and Lightning declare theirs.
