@@ -7,7 +7,7 @@
  *
  * When a call fails, the run warns once, waits, and calls `start` again. A durable sink is then
  * given the last saved note and the rows since it; any other continues with the call that failed.
- * Only `write_row` is required. */
+ * Only `name` and `write_row` are required. Pass the sink in tally_run_options.custom_sinks. */
 #ifndef STEPTALLY_SINK_H
 #define STEPTALLY_SINK_H
 

@@ -412,14 +412,35 @@ TALLY_API bool tally_next_change(tally_run *run, tally_result *result);
 /* ---- Resuming ---- */
 
 /* The run's state as ASCII text for a checkpoint. The run owns it, until the next such call. With
- * several ranks, call tally_flush first. After tally_abandon, it is the state from just before. */
+ * several ranks, call tally_flush first. After tally_abandon, it is the state from just before.
+ *
+ * On several ranks without a flush, it has this rank's own windows, and with a lag its own commits
+ * that are under way. If each rank loads the state that it saved, those become rows, without their
+ * rates. If all load one rank's, the totals lack them, and loading warns. Without a lag, commits
+ * that sync_every was holding back are in the epoch windows, but their rows are missing and the
+ * totals lack them. */
 TALLY_API tally_status tally_save_state(tally_run *run, const char **state, tally_error *error);
 
-/* Collective. Goes back to a saved state, at any world size, and supersedes the rows after it. */
+/* Collective. Goes back to a saved state, at any world size, and supersedes the rows after it.
+ *
+ * A state of another run, or of another part, supersedes nothing the first time, and after that all
+ * that was written since. One that is damaged or of a newer version is refused on every rank, and
+ * leaves the run as it was.
+ *
+ * Events are never superseded. After this call or tally_rewind, each metric's next NaN or infinity
+ * is told as if it were its first, and a change of the config that no step has followed yet is
+ * recorded at the step that the run goes to. */
 TALLY_API tally_status tally_load_state(tally_run *run, const char *state, tally_error *error);
 
 /* Collective. Supersedes the rows at or after `step`, and clears the open windows. With a NULL
- * `epoch`, the run goes to the epoch of the first superseded row. */
+ * `epoch`, the run goes to the epoch of the first superseded row.
+ *
+ * A run with no folder has no rows to supersede, so its epoch and totals stay as they are.
+ *
+ * It tells of missing rows if `step` is beyond tally_run_step and the log has had a row at every
+ * step so far, for two steps or more. In a new folder, or a log that has ever skipped a step, lost
+ * rows cannot be told from steps that logged nothing. A job that logs every step only at first gets
+ * a needless warning if it rewinds to just after that stretch. */
 TALLY_API tally_status tally_rewind(tally_run *run, int64_t step, const int64_t *epoch,
                                     tally_error *error);
 

@@ -1,7 +1,12 @@
 /* A Python object with log_metrics(metrics, step), such as a Lightning logger, as a sink.
  *
  * Taking the GIL from a busy training loop takes a whole switch interval, so rows are gathered
- * without it and handed over in batches. */
+ * without it and handed over in batches.
+ *
+ * log_metrics gets an int and a new dict, with "epoch" added. log_hyperparams gets the whole nested
+ * config, before the first row and after a change. save is called when the object has caught up,
+ * and finalize with "success", "failed", or "finished" for a run closed at exit. log_hyperparams
+ * and finalize get three tries at most, whatever they raise. */
 #include "sinks.h"
 
 #include "base/array.h"

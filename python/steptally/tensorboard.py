@@ -26,6 +26,23 @@ class SummaryWriter(_ScalarWriter, Summaries):
 
     Scalars wait in memory for a second, or for `flush_secs` if that is less. `max_queue` has no
     effect. A writer that is used after `close` opens again.
+
+    Beside those of docs/switching.md, it differs from torch's in these ways:
+
+    - A call that keeps the GIL lengthens the scalars' wait. All else is in the run log when its
+      call returns. After a kill, the next writer or `steptally sync` completes the event file.
+      Without `close`, all is written at exit, or when the writer is dropped.
+    - Neighbouring scalars of one step share the first one's wall time, within 10 ms.
+    - `purge_step` rewinds this writer's log, and event files that torch wrote stay as they are. A
+      continued event file keeps its `filename_suffix`.
+    - Of several writers on a folder, each but the first gets a part, "writer2" and so on.
+    - There is no `file_writer`, `all_writers` or `default_bins`.
+    - The event file has a scalar as a float32. A tag must be a valid name, and "step", "epoch" and
+      "wall_time" get the prefix "logged/".
+    - `add_histogram` counts NaNs and infinities apart, and its count leaves out values beyond the
+      bins. `Run.log_histograms` is much faster. `add_histogram_raw` rounds its counts.
+    - `add_image_with_boxes` ignores `rescale`. `add_hparams` keeps no domains, and with
+      `run_name="."` adds to this run.
     """
 
     _closed: threading.Event  # Comes with each run, and ends the thread that writes its scalars.

@@ -2,7 +2,19 @@
  *
  * On a healthy local disk the caller writes them itself. Otherwise they join a backlog, which a
  * thread writes. A second thread syncs, so that a slow sync never holds up a write. All calls are
- * from the writer's thread. */
+ * from the writer's thread.
+ *
+ * - On a local disk there is one write for each exchange, and a sync every 2 s. After a write that
+ *   took over 100 ms, the thread writes, for the next 30 s and until the disk keeps up.
+ * - On any file system that is not known to be local, the thread always writes. An exchange waits
+ *   100 ms for it at most, and not again until it has caught up. Up to 8 MiB are kept until they
+ *   are synced, and written again if the sync fails.
+ * - Rows that do not fit the backlog are counted in a "dropped" event, and in a warning at closing.
+ * - A flush or a close returns with a warning after 30 s without progress, or after half a second
+ *   if the disk has failed from the start, as when a run is reopened on a full one. The lock is
+ *   kept until a hung write returns. A new run that cannot write its header is an error.
+ * - A log that is removed or replaced gives one warning, at the next sync. A folder that is only
+ *   renamed keeps its rows, and its sinks wait for `steptally sync`. */
 #ifndef TALLY_RUNLOG_APPENDER_H
 #define TALLY_RUNLOG_APPENDER_H
 

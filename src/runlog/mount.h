@@ -1,4 +1,8 @@
-/* Mounts of object stores, which look like folders but cannot hold a file that grows. */
+/* Mounts of object stores, which look like folders but cannot hold a file that grows.
+ *
+ * A FUSE mount is refused if its type is fuse.gcsfuse, or if a scratch file shows that it refuses a
+ * write after a sync, a write to an existing file, or a rename. Any other, such as sshfs, counts as
+ * a network file system. */
 #ifndef TALLY_RUNLOG_MOUNT_H
 #define TALLY_RUNLOG_MOUNT_H
 

@@ -3,7 +3,13 @@
  * The log of the part "eval" is DIR/run.eval.tally. It is an ordinary run log, with the main log's
  * run id and a start time of its own. One with another id was left by an earlier run, and is no
  * part of this one. A part that opens before the main run settles the id in a main log that is
- * only a header, which the main run takes over as a new run. */
+ * only a header, which the main run takes over as a new run.
+ *
+ * So a folder where only parts have written is still free for a main run, and until there is one
+ * its status is the parts'. A part that must not resume refuses a name that the run already has,
+ * and it cannot take the next free folder. Its own config holds only its own settings. If only
+ * run.tally is removed, the next run warns of the old parts, and neither includes nor changes them.
+ */
 #ifndef TALLY_RUNLOG_PARTS_H
 #define TALLY_RUNLOG_PARTS_H
 

@@ -1,4 +1,11 @@
-/* A follower: one sink, and the thread that feeds it. This is what the run's thread sees of it. */
+/* A follower: one sink, and the thread that feeds it. This is what the run's thread sees of it.
+ *
+ * A sink that fails is tried again after 50 ms, and then after twice as long each time, up to 30 s.
+ * A flush tries a failing file once, and closing three times; closing goes on trying any other sink
+ * for its patience. One that is still behind then gives a last warning.
+ *
+ * If the run's folder is removed or renamed and another run is started in its place, the sink stops
+ * with a warning, and leaves the new run alone. */
 #ifndef TALLY_SINKS_FOLLOWER_H
 #define TALLY_SINKS_FOLLOWER_H
 

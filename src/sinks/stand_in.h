@@ -3,7 +3,11 @@
  * Whoever has the main log's lock, a job or a sync, has the right to deliver. A part takes the
  * sink's own lock, and then makes sure that the main log's is free. The other takes the main log's,
  * and then waits until the sink's is free. So one of them always sees the other, and the part gives
- * way at its next delivery. */
+ * way at its next delivery.
+ *
+ * While the main run is live, a part's flush and close do not wait for its deliveries. A part adds
+ * no points to the series "epoch", and does not change the status of an MLflow run. On a file
+ * system without locks, only the main run and a sync deliver. */
 #ifndef TALLY_SINKS_STAND_IN_H
 #define TALLY_SINKS_STAND_IN_H
 

@@ -1,4 +1,9 @@
-"""Writing to the W&B run that the program has started, from within the job."""
+"""Writing to the W&B run that the program has started, from within the job.
+
+That is `wandb.run`, if it exists at the opening or when the first row is delivered. It is never
+finished from here, the axis is declared for our names only, and the program's config keys keep
+their values. Rows that come after the program has finished it are added by resuming it.
+"""
 
 from __future__ import annotations
 

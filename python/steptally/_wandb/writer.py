@@ -1,4 +1,10 @@
-"""Answers the requests of src/sinks/wandb/messages.h by writing to a W&B run."""
+"""Answers the requests of src/sinks/wandb/messages.h by writing to a W&B run.
+
+A row has the keys `step` and `epoch`, and W&B's own keys, such as `_step`, get `steptally/` in
+front. An item with the name of a scalar in its row goes to `NAME/text` and so on. One that the SDK
+refuses is left out with a warning, as is a histogram with no finite value. The exit code is 1 if
+the run failed or was killed.
+"""
 
 from __future__ import annotations
 

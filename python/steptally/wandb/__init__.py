@@ -1,6 +1,36 @@
 """`import steptally.wandb as wandb`: W&B's calls, with W&B's meaning, into a run log.
 
 It needs no wandb package, and never communicates. docs/switching.md lists what differs.
+
+These differ too:
+
+- A run without a project is in "uncategorized", and one without a name goes by its id. A name that
+  is taken gets -2, -3 and so on. A slash, a control character or a leading dot becomes "_", and the
+  config then has the name under `wandb`, which wins over a setting of that name.
+- The variables are WANDB_ with PROJECT, NAME, DIR, RUN_ID, RESUME, RESUME_FROM, REINIT, MODE,
+  ENTITY, RUN_GROUP, JOB_TYPE, TAGS, NOTES and CONFIG_PATHS.
+- mode="disabled" writes nothing and feeds no sink. "offline" leaves out the W&B sink, with a
+  warning, unless WANDB_MODE says so too. `run.url` is always None.
+- Without `resume` or `resume_from`, an id that is taken starts another run, which the W&B sink adds
+  to W&B's run of that id. "allow" starts one with a new id, and a warning, while another process
+  writes that run.
+- A setting may change without `allow_val_change`. A YAML file of settings needs PyYAML.
+- What a forked process logs to its parent's run is dropped with a warning. It may start its own.
+- `init` wraps `sys.exit` to learn the exit code, by which a run without `finish` ends.
+- "epoch" also sets the epoch of the rows from there on. A bool is 0 or 1, and None is nothing. A
+  list that is not of numbers is kept as JSON. What cannot be kept gets one warning, and the rest of
+  its row stays.
+- An Image's file must be a PNG or a JPEG. A Table or a DataFrame is written whole each time,
+  without checks of types, and an Image in a cell goes beside it, as name/column.
+- A Histogram counts NaNs and infinities apart. From `np_histogram`, the counts must be whole and
+  the sum is NaN.
+- The summary lists flat names, and `del` does not reach the run log. For `define_metric(summary=)`,
+  `finish` writes summary/NAME/min and so on, which a NaN makes NaN.
+- Before a `step_metric` has a value, and from its first that is not whole, points keep W&B's step.
+  `hidden` and `step_sync` change nothing.
+- `watch` calls `log_histograms`, for parameters too. So the buckets are ours, gradients are as
+  accumulated and averaged by DDP, and several in one row are pooled. A sharded model gets a warning
+  instead.
 """
 
 from __future__ import annotations

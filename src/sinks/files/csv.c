@@ -2,7 +2,11 @@
  *
  * A new column needs a new header and one more comma on every line, so the file is copied into a
  * temporary file, a piece at a time. Columns that come before the temporary file is saved cost one
- * more copy in all. The output's mark is the length of the header. */
+ * more copy in all. The output's mark is the length of the header.
+ *
+ * The file is UTF-8 and follows RFC 4180, with CRLF line ends. A number is as Python's repr writes
+ * it. A name that starts with =, +, -, @, a tab or a line break, after any spaces and apostrophes,
+ * gets an apostrophe in front, which importing removes. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>

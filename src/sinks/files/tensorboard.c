@@ -3,7 +3,20 @@
  * TensorBoard's three readers disagree on how to take points back, and all heed only the first
  * hyperparameters. So when either must change, the live history goes into a new file, and the old
  * one is emptied. It is not removed, because a reader that follows it would never move on.
- * The output's mark is the checksum of the hyperparameters in the file, or 0. */
+ * The output's mark is the checksum of the hyperparameters in the file, or 0.
+ *
+ * If another writer's event files share the folder, a running Python server is not told to forget
+ * superseded points, since it would forget that writer's too. The data server keeps a series'
+ * superseded points until it has a live one, and drops later points when a step goes back.
+ *
+ * "tensorboard:suffix=TEXT" ends the file's name with that text. A late result in epoch 0 has no
+ * scalar "epoch". Of the config, lists, null, numbers that are not finite and ints beyond 2^53 are
+ * shown as text.
+ *
+ * A text or table is NAME/text_summary, as torch has it, and unchanged by Markdown. More images in
+ * a row are NAME/2 and so on, and a caption is TAG/caption. A tag serves one dashboard, so an image
+ * or histogram with a scalar's name goes to NAME/image or NAME/histogram. The sink sees that only
+ * among the rows that one process delivers. */
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>

@@ -3,7 +3,11 @@
  * Importing the SDK and starting a run hook stdout, sys.exit and the interpreter's exit, where the
  * SDK waits for its server without limit. So the sink's own W&B run lives in a worker process,
  * which can hang or die alone. Only a run that the program has started is written to from within
- * the job. Both answer the requests of messages.h, in python/steptally/_wandb. */
+ * the job. Both answer the requests of messages.h, in python/steptally/_wandb.
+ *
+ * A row counts as delivered once the SDK has it. The next delivery online names the folder of any
+ * that it did not upload. WANDB_NAME and WANDB_RUN_ID replace the folder's name and the run's id,
+ * and naming another project sends the whole history there. */
 #ifndef TALLY_SINKS_WANDB_SINK_H
 #define TALLY_SINKS_WANDB_SINK_H
 
