@@ -149,15 +149,15 @@ static void end_going_back(tally_recorder *recorder, tally_status status,
                    cause->message);
 }
 
-void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, const char *other_run,
+void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, const char *other_state,
                             int64_t place) {
     if (!recorder->writer)
         return;
     tally_error cause;
     tally_before_wait(recorder->caller);
     tally_status status =
-        other_run ? tally_writer_restore_other(recorder->writer, sequence, other_run, place, &cause)
-                  : tally_writer_restore(recorder->writer, sequence, place, &cause);
+        other_state ? tally_writer_restore_other(recorder->writer, sequence, other_state, &cause)
+                    : tally_writer_restore(recorder->writer, sequence, place, &cause);
     end_going_back(recorder, status, &cause);
 }
 

@@ -50,9 +50,8 @@ void tally_recorder_append(tally_recorder *recorder);
 /* Waits for the disk and the file sinks. */
 void tally_recorder_flush(tally_recorder *recorder);
 
-/* As the writer's calls, but a failure is a warning. `other_run` is NULL for a place in this one.
- */
-void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, const char *other_run,
+/* As the writer's calls, but a failure is a warning. With `other_state`, `place` is not used. */
+void tally_recorder_restore(tally_recorder *recorder, int64_t sequence, const char *other_state,
                             int64_t place);
 void tally_recorder_rewind(tally_recorder *recorder, int64_t sequence, int64_t step,
                            int64_t *epoch);

@@ -1,6 +1,8 @@
 /* Saving a run's state, and going back: to such a state, or to a step. */
 #include <inttypes.h>
+#include <stdio.h>
 
+#include "base/crc32c.h"
 #include "run/agreement.h"
 #include "run/under_way.h"
 #include "runlog/format.h"
@@ -64,6 +66,14 @@ static void restore_own(tally_run *run, const tally_state_head *head) {
     tally_recorder_restore(&run->recorder, run->at.sequence, NULL, head->sequence);
 }
 
+/* Copies of a folder that have trained on share their id and their places, so the text counts. */
+static void restore_other(tally_run *run, const tally_state_head *head, const char *text) {
+    char name[TALLY_RUN_ID_SIZE + sizeof ":9223372036854775807:ffffffff"];
+    snprintf(name, sizeof name, "%s:%" PRId64 ":%08" PRIx32, head->run_id, head->sequence,
+             tally_crc32c(0, text, strlen(text)));
+    tally_recorder_restore(&run->recorder, run->at.sequence, name, 0);
+}
+
 /* Commits under way can become rows only if every rank has brought its own. */
 static tally_status agree_on_commits(tally_run *run, const tally_saved_state *state,
                                      tally_under_way *commits, tally_error *error) {
@@ -111,7 +121,7 @@ static tally_status load(tally_run *run, const char *text, tally_saved_state *st
     if (is_own)
         restore_own(run, head);
     else
-        tally_recorder_restore(&run->recorder, run->at.sequence, head->run_id, head->sequence);
+        restore_other(run, head, text);
     continue_from(run, &head->counters);
     tally_scope_clear_totals(&run->scope);
     TALLY_TRY(tally_apply_state(&run->reducer, state, error));

@@ -1,6 +1,5 @@
 /* The writer's calls that look back at its rows: rewinds, restores and totals. */
-#include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 
 #include "runlog/writer_state.h"
 
@@ -103,11 +102,10 @@ tally_status tally_writer_restore(tally_writer *writer, int64_t sequence, int64_
                    NULL, error);
 }
 
-tally_status tally_writer_restore_other(tally_writer *writer, int64_t sequence, const char *run_id,
-                                        int64_t place, tally_error *error) {
+tally_status tally_writer_restore_other(tally_writer *writer, int64_t sequence, const char *state,
+                                        tally_error *error) {
     tally_loads *loads = &writer->replay.digest.loads;
-    char state[TALLY_RUN_ID_SIZE + sizeof ":9223372036854775807"];
-    size_t length = (size_t)snprintf(state, sizeof state, "%s:%" PRId64, run_id, place);
+    size_t length = strlen(state);
     uint32_t known = tally_names_find(&loads->states, state, length);
     if (known != TALLY_NO_NAME)
         return tally_writer_restore(writer, sequence, loads->places[known], error);

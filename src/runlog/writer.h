@@ -66,9 +66,10 @@ tally_status tally_writer_rewind(tally_writer *writer, int64_t sequence, int64_t
 tally_status tally_writer_restore(tally_writer *writer, int64_t sequence, int64_t place,
                                   tally_error *error);
 
-/* For a place in another run: restores to where this run stood when it first went there. */
-tally_status tally_writer_restore_other(tally_writer *writer, int64_t sequence, const char *run_id,
-                                        int64_t place, tally_error *error);
+/* For a state of another run, named as in a load record: restores to where this run stood when it
+ * first loaded that. */
+tally_status tally_writer_restore_other(tally_writer *writer, int64_t sequence, const char *state,
+                                        tally_error *error);
 /* Whether the log lacks the last rows before a place, at which the run had these counters. They
  * are then missing from `*step` on. */
 bool tally_writer_lacks(tally_writer *writer, int64_t place, const tally_counters *counters,

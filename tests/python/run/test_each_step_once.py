@@ -83,6 +83,18 @@ def test_different_states_of_another_run_supersede_nothing(tmp_path):
     assert points(tmp_path / "judged", "loss") == at([6, 4, 2], 1.0)
 
 
+def test_states_of_two_copies_at_the_same_place_are_different_states(tmp_path):
+    job(tmp_path / "a", None, 2)
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    for value, name in enumerate("ab"):
+        with steptally.Run(tmp_path / name) as run:
+            run.log("tokens", value, reduce="total")
+            run.commit()
+            state = run.state_dict()
+        job(tmp_path / "judged", state, 4, value)
+    assert points(tmp_path / "judged", "loss") == [(3, 0), (3, 1)]
+
+
 @pytest.mark.parametrize("missed", [1, 3])
 def test_a_backup_resumes_from_any_state_of_the_reopenings_that_it_missed(tmp_path, missed):
     job(tmp_path / "run", None, 3)
