@@ -5,9 +5,14 @@ from collections import defaultdict, namedtuple
 from fractions import Fraction
 
 Sample = namedtuple("Sample", "value weight id")
-Histogram = namedtuple("Histogram", "count nonfinite min max sum")
-MEDIA = {"text": "float", "table": "int"}  # With the kind of value that each is made of.
+Histogram = namedtuple("Histogram", "count nonfinite min max sum values")
+MEDIA = {"text": "float", "image": "int", "table": "int"}  # With the kind of value in each.
 CALLS = ["commit", "late", "flush", "end_epoch", "close"]
+
+
+def in_8_bits(value):
+    unit = Fraction(2) ** (math.frexp(value)[1] - 8)
+    return type(value)(round(Fraction(value) / unit) * unit)
 
 
 def reduced(reducer, samples):
@@ -15,13 +20,16 @@ def reduced(reducer, samples):
     if reducer == "last":
         return values[-1]
     if reducer == "histogram":
-        finite = [Fraction(value) for value in values if value == value]
+        finite = [value for value in values if value == value]
         ends = min(finite, default=0), max(finite, default=0)
-        return Histogram(len(finite), len(values) - len(finite), *ends, sum(finite))
+        total = sum(map(Fraction, finite))
+        return Histogram(len(finite), len(values) - len(finite), *ends, total, finite)
     if any(value != value for value in values):
         return math.nan
     if reducer.startswith("p"):
         value = sorted(values)[max(math.ceil(Fraction(reducer[1:]) * len(values) / 100), 1) - 1]
+        if len(values) > 4096:
+            value = min(max(in_8_bits(value), min(values)), max(values))
         return value if all(isinstance(value, int) for value in values) else float(value)
     if reducer == "mean":
         weighted = sum(Fraction(sample.value) * Fraction(sample.weight) for sample in samples)
@@ -171,12 +179,13 @@ class Job:
             rank.step_windows, rank.epoch_windows = defaultdict(list), defaultdict(list)
 
     def write(self, scope, step, windows_by_rank):
-        texts, cells = (
+        texts, captions, cells = (
             [(rank, one) for rank, own in enumerate(windows_by_rank) for one in own.get(name, ())]
             for name in MEDIA
         )
-        for rank, value in texts:
-            self.series["text"].append((step, self.epoch, f"{rank}: {value}"))
+        for name, items in ("text", texts), ("image", captions):
+            for rank, value in items:
+                self.series[name].append((step, self.epoch, f"{rank}: {value}"))
         if cells:
             rows = [{str(value % 3): value} for _, value in cells]
             self.series["table"].append((step, self.epoch, f"{cells[0][0]}: {rows}"))
