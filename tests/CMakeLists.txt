@@ -64,7 +64,7 @@ set(wrapped malloc calloc realloc strdup strndup realpath opendir pthread_create
   tally_wait_until)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 foreach(name test_monitor test_no_memory_logging test_no_memory_media test_no_memory_reading
-    test_no_memory_sinks test_no_memory_view)
+    test_no_memory_sinks test_no_memory_together test_no_memory_view)
   if(TARGET ${name})
     target_sources(${name} PRIVATE faults/memory.c)
     target_link_options(${name} PRIVATE ${wrapped})

@@ -35,6 +35,26 @@ static void write_run(tally_run_options options, outcome *found) {
     tally_run_free(run);
 }
 
+/* A row with an attachment of each kind, written with enough memory. */
+static void write_media(const char *dir) {
+    static const uint8_t jpeg[] = {0xFF, 0xD8, 0xFF, 0xE0, 0, 2, 0xFF, 0xC2, 0, 8, 8, 1, 2, 0, 3};
+    tally_media_cell cell = {.kind = TALLY_SETTING_TEXT, .text = {"in a cell", 9}};
+    tally_media_table table = {1, &(const char *){"column"}, 1, &cell};
+    tally_run_options options = tally_run_defaults();
+    options.dir = dir;
+    options.context = &(outcome){0};
+    options.on_warning = count_warning;
+    tally_error error;
+    tally_run *run;
+    assert_ok(tally_run_open(&options, &run, &error));
+    assert_ok(tally_log_text(run, "text", "in a text", 9, &error));
+    assert_ok(tally_log_table(run, "table", &table, &error));
+    assert_ok(tally_log_image(run, "image", jpeg, sizeof jpeg, "in a caption", &error));
+    assert_ok(log_as(run, "histogram", reduced_by(TALLY_HISTOGRAM), tally_int(1), &error));
+    assert_ok(tally_close(run, &error));
+    tally_run_free(run);
+}
+
 /* ---- Files ---- */
 
 static const char *const file_sinks[] = {"csv", "jsonl", "tensorboard"};
@@ -106,6 +126,39 @@ static void try_sync(const char *dir, const void *argument, outcome *found) {
 static void sync_brings_sinks_up_to_date_or_gives_an_error(void **state) {
     (void)state;
     fail_each_allocation(try_sync, NULL, 0, JUST_ONCE);
+}
+
+static void try_media(const char *dir, const void *argument, outcome *found) {
+    (void)argument;
+    tally_error error;
+    tally_sync_options sync = {.size = sizeof sync,
+                               .sinks = file_sinks + 2,
+                               .sink_count = 1,
+                               .context = found,
+                               .on_warning = count_warning};
+    write_media(dir);
+    act_as(0);
+    went_well(found, tally_sync(dir, &sync, &error), &error);
+    end_shortage();
+    assert_ok(tally_sync(dir, &sync, &error));
+
+    char path[4096];
+    snprintf(path, sizeof path, "%s/run.tally", dir);
+    remove(path);
+    tally_reader *reader;
+    tally_item item;
+    size_t count = 0;
+    assert_ok(tally_reader_open(dir, &reader, &error));
+    tally_reader_list_attachments(reader, TALLY_ALL_ATTACHMENTS);
+    while (tally_reader_next(reader, &item, NULL) == TALLY_OK && (item.row || item.event))
+        count += item.row ? item.row->attachment_count : 0;
+    tally_reader_free(reader);
+    note_text(found, "%s%zu attachments\n", count == 4 ? "" : WRONG, count);
+}
+
+static void tensorboard_gets_each_attachment_once(void **state) {
+    (void)state;
+    fail_each_allocation(try_media, NULL, LIBRARY_THREADS, JUST_ONCE);
 }
 
 /* ---- Parts ---- */
@@ -277,6 +330,7 @@ static void try_wandb(const char *dir, const void *argument, outcome *found) {
     tally_run_options options = tally_run_defaults();
     options.dir = dir;
     write_run(options, found);
+    write_media(dir);
 
     char path[4096], requests[1 << 14] = "";
     snprintf(path, sizeof path, "%s/requests", dir);
@@ -296,8 +350,9 @@ static void try_wandb(const char *dir, const void *argument, outcome *found) {
     assert_non_null(file);
     assert_non_null(fgets(requests, sizeof requests, file));
     fclose(file);
-    static const char *const sent[] = {"\"project\":\"p\"", "{\"a\":0.0}", "{\"c@\":4.0}", "a@b",
-                                       "\"exit_code\":0"};
+    static const char *const sent[] = {
+        "\"project\":\"p\"", "{\"a\":0.0}", "{\"c@\":4.0}", "a@b",          "\"exit_code\":0",
+        "in a text",         "in a cell",   "in a caption", "\"histogram\""};
     for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
         note_text(found, "%s%s\n", strstr(requests, sent[i]) ? "" : WRONG "lost ", sent[i]);
 }
@@ -312,6 +367,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_sink_catches_up_after_any_failure),
         cmocka_unit_test(sync_brings_sinks_up_to_date_or_gives_an_error),
+        cmocka_unit_test(tensorboard_gets_each_attachment_once),
         cmocka_unit_test(parts_reach_a_sink_after_any_failure),
         cmocka_unit_test(a_sink_of_the_callers_gets_right_rows),
         cmocka_unit_test(mlflow_is_sent_everything_in_the_end),
