@@ -49,6 +49,17 @@ static void the_cards_in_use_are_logged_by_their_cuda_numbers(void **state) {
     assert_int_equal(warning_count, 0);
 }
 
+static void cards_past_the_first_256_are_left_out(void **state) {
+    char visible[301] = "";
+    setenv("FAKE_VISIBLE", memset(visible, '1', 300), 1);
+    tally_error error;
+    const tally_gpu_reading *readings;
+    size_t count;
+    assert_ok(tally_read_gpu_memory(*state, TALLY_GPU_MEMORY_ALL, &readings, &count, &error));
+    assert_int_equal(count, 256);
+    assert_string_equal(readings[255].name, "gpu_memory/rank0/gpu255");
+}
+
 static void without_a_gpu_there_is_one_warning_and_no_reading(void **state) {
     tally_error error;
     unsetenv("FAKE_VISIBLE");
@@ -78,6 +89,7 @@ static void a_refused_call_logs_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         gpu_test(the_cards_in_use_are_logged_by_their_cuda_numbers),
+        gpu_test(cards_past_the_first_256_are_left_out),
         gpu_test(without_a_gpu_there_is_one_warning_and_no_reading),
         gpu_test(a_refused_call_logs_nothing),
     };

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "faults/memory.h"
@@ -201,6 +202,15 @@ static void machines_differ_by_their_boots_and_a_bare_one_tells_little(void **st
     assert_true(machines[0] == machines[1] && machines[1] != machines[2]);
 }
 
+static void a_file_of_over_16_mib_tells_nothing(void **state) {
+    put_machine(*state);
+    TALLY_FREED char *path = tally_path_join(root, "proc/meminfo");
+    assert_int_equal(truncate(path, (16 << 20) + 1), 0);
+    look_at(10);
+    assert_null(reading_of("memory_mib"));
+    assert_reads("process_memory_mib", 2);
+}
+
 static void try_reading(const char *dir, const void *argument, outcome *found) {
     (void)dir;
     act_as(0);
@@ -268,6 +278,7 @@ int main(void) {
         machine_test(a_set_of_cpus_counts_when_no_quota_is_tighter),
         machine_test(a_container_of_version_1_has_its_own_group_mounted),
         machine_test(machines_differ_by_their_boots_and_a_bare_one_tells_little),
+        machine_test(a_file_of_over_16_mib_tells_nothing),
         machine_test(short_memory_never_hides_a_limit),
         cmocka_unit_test(a_run_logs_the_machine_its_cards_and_a_time),
     };

@@ -318,6 +318,16 @@ def test_a_callback_takes_a_new_folder_once(tmp_path):
     assert (tmp_path / "run-2" / "run.tally").read_bytes()[16:48].decode() == callback.run.id
 
 
+def test_at_most_100_000_calls_wait_for_a_trainer(tmp_path):
+    job = Job(tmp_path, max_steps=1)
+    for _ in range(100_000):
+        job.callback.run.log("early", 1, reduce="sum")
+    with pytest.raises(steptally.Error, match=r"100,000 calls are waiting.*pass the callback"):
+        job.callback.run.log("early", 1, reduce="sum")
+    job.train()
+    assert series(tmp_path, "early") == [(1, 100_000)]
+
+
 def test_evaluation_and_prediction_work_before_and_after_training(tmp_path):
     sink = Recorder()
     job = Job(tmp_path, callback=Callback(tmp_path / "run", sinks=["csv", sink]), max_steps=2)

@@ -229,6 +229,17 @@ def test_other_values_become_media(tmp_path):
     assert media["t/photo"][0]["data"] == (tmp_path / "file.png").read_bytes()
 
 
+def test_a_row_is_nested_at_most_64_deep():
+    row = 1
+    for _ in range(64):
+        row = {"a": row}
+    with wandb.init() as run:
+        with pytest.raises(ValueError, match="nested 64 deep"):
+            run.log({"a": row})
+        run.log(row)
+    assert list(series_in(run.dir).values()) == [[(0, 1)]]
+
+
 def test_a_histogram_counts_what_is_not_finite_apart():
     row = {"some": wandb.Histogram([1, 2, math.nan]), "none": wandb.Histogram([math.inf])}
     histograms = steptally.read(finished(row).dir).histograms

@@ -224,6 +224,30 @@ def test_past_64_mib_rows_are_dropped_and_counted_exactly(tmp_path):
     assert event["message"].startswith(f"{dropped} rows")
 
 
+def test_past_256_mib_media_are_dropped_and_counted_and_their_rows_stay(tmp_path):
+    script = """
+        with steptally.Run(folder) as run:
+            fault("capacity", log_size())
+            for _ in range(11):
+                run.log_text("long", "x" * (32 << 20))
+                train(run, 1)
+            fault("capacity", 0)
+            run.flush()
+            run.log_text("long", "there is room again")
+            train(run, 1)
+    """
+    full, closing = run_job(tmp_path, script)
+    assert "No space left on device" in full
+    assert closing.startswith("3 attachments were dropped")
+    history = steptally.read(tmp_path)
+    assert list(history["loss"].steps) == list(range(12))
+    assert [item["step"] for item in history.media["long"]] == [*range(8), 11]
+    assert [(each["kind"], each["step"]) for each in history.events] == [
+        ("dropped", step) for step in (8, 9, 10)
+    ]
+    (tmp_path / "run.tally").unlink()  # Pytest keeps its folders.
+
+
 @pytest.mark.parametrize("ending", ["run.close()", "pass"])
 def test_a_network_write_that_never_returns_stops_neither_training_nor_the_exit(tmp_path, ending):
     script = f"""

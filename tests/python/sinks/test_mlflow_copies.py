@@ -87,6 +87,15 @@ def test_a_copy_that_cannot_see_its_original_yields_to_rows_that_it_lacks(base, 
     assert held() == [("base", losses(1, 1, 1)), ("branch", losses(1, 1, 2, 2, 2, 2))]
 
 
+@pytest.mark.parametrize(("length", "is_seen"), [(1000, True), (1030, False)])
+def test_an_original_with_too_long_a_path_is_out_of_sight(tmp_path, held, length, is_seen):
+    deep = tmp_path.joinpath(*["d" * 200] * 4)
+    base = deep / ("d" * (length - len(f"{deep}//base"))) / "base"
+    train(base, 1.0, 2)
+    assert len(train(shutil.copytree(base, tmp_path / "branch"), 2.0, 3)) == is_seen
+    assert len(held()) == 1 + is_seen
+
+
 @pytest.mark.filterwarnings("ignore::steptally.Warning")
 def test_of_two_copies_that_are_open_at_once_the_later_to_deliver_yields(
     base, branch, held, mlflow_proxy
