@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TALLY_VERSION "0.1.0"
+#define TALLY_VERSION "0.2.0"
 
 #if defined(__GNUC__) && !defined(TALLY_HIDE_SYMBOLS)
 #define TALLY_API __attribute__((visibility("default")))
