@@ -110,18 +110,11 @@ void json_add_attachment(tally_json *document, tally_reader *reader, tally_attac
     if (!fetch_small(reader, &listed))
         return;
     if (listed.kind == TALLY_ATTACHMENT_HISTOGRAM) {
-        tally_json_int(document, "count", listed.histogram->count);
-        tally_json_int(document, "nonfinite", listed.histogram->nonfinite);
-        tally_json_value(document, "min", tally_float(listed.histogram->min));
-        tally_json_value(document, "max", tally_float(listed.histogram->max));
-        tally_json_value(document, "sum", tally_float(listed.histogram->sum));
+        tally_json_add_histogram(document, listed.histogram, false);
     } else if (listed.kind == TALLY_ATTACHMENT_TEXT) {
         tally_json_text(document, "text", *listed.text);
     } else if (listed.kind == TALLY_ATTACHMENT_TABLE) {
-        tally_json_open(document, "columns", '[');
-        for (size_t index = 0; index < listed.table->column_count; index++)
-            tally_json_string(document, NULL, listed.table->columns[index]);
-        tally_json_close(document, ']');
+        tally_json_add_table(document, listed.table, false);
         tally_json_int(document, "row_count", (int64_t)listed.table->row_count);
     } else {
         const tally_image *image = listed.image;

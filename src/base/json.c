@@ -23,10 +23,14 @@ void tally_json_put_characters(tally_buffer *out, const char *text, size_t lengt
     }
 }
 
+void tally_json_put_text(tally_buffer *out, const char *text, size_t length) {
+    tally_put_u8(out, '"');
+    tally_json_put_characters(out, text, length);
+    tally_put_u8(out, '"');
+}
+
 void tally_json_put_string(tally_buffer *out, const char *text) {
-    tally_put_u8(out, '"');
-    tally_json_put_characters(out, text, strlen(text));
-    tally_put_u8(out, '"');
+    tally_json_put_text(out, text, strlen(text));
 }
 
 void tally_json_put_value(tally_buffer *out, tally_value value) {

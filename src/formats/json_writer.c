@@ -119,33 +119,44 @@ void tally_json_put_config(tally_buffer *out, const tally_setting *settings, siz
     free(config.nodes);
 }
 
-static void put_cell(tally_buffer *out, const tally_media_cell *cell) {
-    if (cell->kind != TALLY_SETTING_TEXT) {
+/* ---- Tables and histograms ---- */
+
+static void put_cell(tally_buffer *out, const tally_media_cell *cell, bool quotes_json) {
+    if (cell->kind == TALLY_SETTING_TEXT || (quotes_json && cell->kind == TALLY_SETTING_JSON))
+        tally_json_put_text(out, cell->text.bytes, cell->text.length);
+    else
         tally_json_put_setting(out,
                                &(tally_setting){NULL, cell->kind, cell->number, cell->text.bytes});
-        return;
-    }
-    tally_put_u8(out, '"');
-    tally_json_put_characters(out, cell->text.bytes, cell->text.length);
-    tally_put_u8(out, '"');
 }
 
-void tally_json_put_table(tally_buffer *out, const tally_media_table *table) {
-    tally_put_text(out, "{\"columns\":[");
+void tally_json_put_columns(tally_buffer *out, const tally_media_table *table) {
+    tally_put_u8(out, '[');
     for (size_t i = 0; i < table->column_count; i++) {
         tally_put_text(out, i ? "," : "");
         tally_json_put_string(out, table->columns[i]);
     }
-    tally_put_text(out, "],\"data\":[");
+    tally_put_u8(out, ']');
+}
+
+void tally_json_put_cells(tally_buffer *out, const tally_media_table *table, bool quotes_json) {
+    tally_put_u8(out, '[');
     for (size_t line = 0; line < table->row_count; line++) {
         tally_put_text(out, line ? ",[" : "[");
         for (size_t i = 0; i < table->column_count; i++) {
             tally_put_text(out, i ? "," : "");
-            put_cell(out, &table->cells[line * table->column_count + i]);
+            put_cell(out, &table->cells[line * table->column_count + i], quotes_json);
         }
         tally_put_u8(out, ']');
     }
-    tally_put_text(out, "]}");
+    tally_put_u8(out, ']');
+}
+
+void tally_json_put_table(tally_buffer *out, const tally_media_table *table) {
+    tally_put_text(out, "{\"columns\":");
+    tally_json_put_columns(out, table);
+    tally_put_text(out, ",\"data\":");
+    tally_json_put_cells(out, table, false);
+    tally_put_u8(out, '}');
 }
 
 static void put_after(tally_buffer *out, const char *text, tally_value value) {
@@ -153,20 +164,29 @@ static void put_after(tally_buffer *out, const char *text, tally_value value) {
     tally_json_put_value(out, value);
 }
 
-void tally_json_put_histogram(tally_buffer *out, const char *name,
-                              const tally_histogram *histogram) {
-    tally_put_text(out, "{\"name\":");
-    tally_json_put_string(out, name);
-    put_after(out, ",\"count\":", tally_int(histogram->count));
+void tally_json_put_histogram_members(tally_buffer *out, const tally_histogram *histogram,
+                                      bool with_buckets) {
+    put_after(out, "\"count\":", tally_int(histogram->count));
     put_after(out, ",\"nonfinite\":", tally_int(histogram->nonfinite));
     put_after(out, ",\"min\":", tally_float(histogram->min));
     put_after(out, ",\"max\":", tally_float(histogram->max));
     put_after(out, ",\"sum\":", tally_float(histogram->sum));
+    if (!with_buckets)
+        return;
     tally_put_text(out, ",\"edges\":[");
     for (size_t i = 0; i <= histogram->bucket_count; i++)
         put_after(out, i ? "," : "", tally_float(histogram->edges[i]));
     tally_put_text(out, "],\"counts\":[");
     for (size_t i = 0; i < histogram->bucket_count; i++)
         put_after(out, i ? "," : "", tally_int(histogram->counts[i]));
-    tally_put_text(out, "]}");
+    tally_put_u8(out, ']');
+}
+
+void tally_json_put_histogram(tally_buffer *out, const char *name,
+                              const tally_histogram *histogram) {
+    tally_put_text(out, "{\"name\":");
+    tally_json_put_string(out, name);
+    tally_put_u8(out, ',');
+    tally_json_put_histogram_members(out, histogram, true);
+    tally_put_u8(out, '}');
 }

@@ -13,9 +13,16 @@ void tally_json_put_config(tally_buffer *out, const tally_setting *settings, siz
 
 /* An object of "columns" and "data", as pandas and MLflow's own log_table write one. */
 void tally_json_put_table(tally_buffer *out, const tally_media_table *table);
+/* Those two lists alone. With `quotes_json` a cell of JSON is a string, to be shown as it stands.
+ */
+void tally_json_put_columns(tally_buffer *out, const tally_media_table *table);
+void tally_json_put_cells(tally_buffer *out, const tally_media_table *table, bool quotes_json);
 
 /* An object of "name", "edges", "counts" and the histogram's other fields. */
 void tally_json_put_histogram(tally_buffer *out, const char *name,
                               const tally_histogram *histogram);
+/* The same without its braces and its name. */
+void tally_json_put_histogram_members(tally_buffer *out, const tally_histogram *histogram,
+                                      bool with_buckets);
 
 #endif

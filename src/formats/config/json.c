@@ -83,18 +83,12 @@ static tally_status take_scalar(flattener *self, tally_setting *value, tally_tex
 
 /* ---- A list, as the text that a config from Python has for it ---- */
 
-static void put_string(tally_buffer *out, tally_text text) {
-    tally_put_u8(out, '"');
-    tally_json_put_characters(out, text.at, text.length);
-    tally_put_u8(out, '"');
-}
-
 static tally_status copy_scalar(flattener *self) {
     tally_setting value = {0};
     tally_text text = {0};
     TALLY_TRY(take_scalar(self, &value, &text));
     if (value.kind == TALLY_SETTING_TEXT)
-        put_string(&self->text, text);
+        tally_json_put_text(&self->text, text.at, text.length);
     else if (value.kind == TALLY_SETTING_JSON)
         tally_put_bytes(&self->text, text.at, text.length);
     else
@@ -115,7 +109,7 @@ static tally_status copy_value(flattener *self, int depth) {
         if (opener == '{') {
             tally_text name;
             TALLY_TRY(take_name(self, &name));
-            put_string(&self->text, name);
+            tally_json_put_text(&self->text, name.at, name.length);
             tally_put_text(&self->text, ": ");
         }
         TALLY_TRY(copy_value(self, depth + 1));

@@ -42,8 +42,8 @@ typedef struct span {
 typedef struct converter {
     libyaml library;
     yaml_parser_t parser;
-    yaml_event_t
-        event; /* A function that writes a node starts at its first and ends at its last. */
+    /* A function that writes a node starts at its first, and ends at its last. */
+    yaml_event_t event;
     tally_buffer *out;
     size_t copied;
     tally_error *error;
@@ -105,12 +105,6 @@ static const char *tag_after(const yaml_char_t *tag, const char *kind) {
 
 /* ---- Scalars and aliases ---- */
 
-static void put_string(tally_buffer *out, const void *text, size_t length) {
-    tally_put_u8(out, '"');
-    tally_json_put_characters(out, text, length);
-    tally_put_u8(out, '"');
-}
-
 static bool is_whole(const char *text) {
     text += *text == '-' || *text == '+';
     return *text && !text[strspn(text, "0123456789")] && (*text != '0' || !text[1]);
@@ -126,11 +120,11 @@ static void put_scalar(converter *self) {
     if (name || (name = tag_after(tag, "python/module:")))
         tally_json_put_string(self->out, name);
     else if (tag_after(tag, "binary"))
-        put_string(self->out, text, length - (length && text[length - 1] == '\n'));
+        tally_json_put_text(self->out, text, length - (length && text[length - 1] == '\n'));
     else if (is_typed || self->event.data.scalar.plain_implicit)
         tally_yaml_put_plain(self->out, text);
     else
-        put_string(self->out, text, length);
+        tally_json_put_text(self->out, text, length);
     if (tag_after(tag, "float") && is_whole(text))
         tally_put_text(self->out, ".0");
 }
@@ -249,13 +243,14 @@ static tally_status put_member(converter *self, int depth) {
     const yaml_event_t *event = &self->event;
     size_t start = self->out->length;
     if (event->type == YAML_SCALAR_EVENT && !event->data.scalar.anchor && !event->data.scalar.tag)
-        put_string(self->out, event->data.scalar.value, event->data.scalar.length);
+        tally_json_put_text(self->out, (const char *)event->data.scalar.value,
+                            event->data.scalar.length);
     else
         TALLY_TRY(put_node(self, depth + 1));
     TALLY_TRY(spend(self, 0));
     if (self->out->data[start] != '"') {
         TALLY_TRY(take_back(self, start));
-        put_string(self->out, self->taken.data, self->taken.length);
+        tally_json_put_text(self->out, (const char *)self->taken.data, self->taken.length);
     }
     tally_put_u8(self->out, ':');
     TALLY_TRY(advance(self));

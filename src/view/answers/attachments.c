@@ -2,7 +2,6 @@
 #include "base/attachments.h"
 
 #include "base/base64.h"
-#include "base/json.h"
 #include "view/answers/routes.h"
 
 enum { MOST_ITEMS = 500, MOST_BYTES = 64 << 20 };
@@ -45,43 +44,6 @@ tally_status tally_answer_attachments(tally_request *request, tally_error *error
 
 /* ---- Contents ---- */
 
-static void add_histogram(tally_json *document, const tally_histogram *histogram) {
-    tally_json_open(document, "edges", '[');
-    for (size_t index = 0; histogram->bucket_count && index <= histogram->bucket_count; index++)
-        tally_json_value(document, NULL, tally_float(histogram->edges[index]));
-    tally_json_close(document, ']');
-    tally_json_open(document, "counts", '[');
-    for (size_t index = 0; index < histogram->bucket_count; index++)
-        tally_json_int(document, NULL, histogram->counts[index]);
-    tally_json_close(document, ']');
-    tally_json_int(document, "count", histogram->count);
-    tally_json_int(document, "nonfinite", histogram->nonfinite);
-    tally_json_value(document, "min", tally_float(histogram->min));
-    tally_json_value(document, "max", tally_float(histogram->max));
-    tally_json_value(document, "sum", tally_float(histogram->sum));
-}
-
-static void add_table(tally_json *document, const tally_media_table *table) {
-    tally_json_open(document, "columns", '[');
-    for (size_t column = 0; column < table->column_count; column++)
-        tally_json_string(document, NULL, table->columns[column]);
-    tally_json_close(document, ']');
-    tally_json_open(document, "rows", '[');
-    for (size_t row = 0; row < table->row_count; row++) {
-        tally_json_open(document, NULL, '[');
-        for (size_t column = 0; column < table->column_count; column++) {
-            const tally_media_cell *cell = &table->cells[row * table->column_count + column];
-            tally_setting plain = {.kind = cell->kind, .number = cell->number};
-            if (tally_setting_has_text(&plain))
-                tally_json_text(document, NULL, cell->text);
-            else
-                tally_json_put_setting(tally_json_item(document, NULL), &plain);
-        }
-        tally_json_close(document, ']');
-    }
-    tally_json_close(document, ']');
-}
-
 static void add_image(tally_json *document, const tally_image *image) {
     tally_json_string(document, "type", image->type);
     tally_buffer *out = tally_json_item(document, "data");
@@ -98,11 +60,11 @@ static void add_content(void *document, const tally_listed_attachment *fetched) 
                         tally_int(attachment->rank));
     tally_json_string(document, "kind", tally_attachment_word(attachment->kind));
     if (attachment->kind == TALLY_ATTACHMENT_HISTOGRAM)
-        add_histogram(document, attachment->histogram);
+        tally_json_add_histogram(document, attachment->histogram, true);
     else if (attachment->kind == TALLY_ATTACHMENT_TEXT)
         tally_json_text(document, "text", *attachment->text);
     else if (attachment->kind == TALLY_ATTACHMENT_TABLE)
-        add_table(document, attachment->table);
+        tally_json_add_table(document, attachment->table, true);
     else
         add_image(document, attachment->image);
 }

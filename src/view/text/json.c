@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "base/json.h"
 #include "base/utf8.h"
+#include "formats/json_writer.h"
 
 tally_buffer *tally_json_item(tally_json *document, const char *key) {
     if (document->needs_comma)
@@ -42,14 +42,10 @@ void tally_json_value(tally_json *document, const char *key, tally_value value) 
 }
 
 void tally_json_text(tally_json *document, const char *key, tally_string text) {
-    if (!text.bytes) {
+    if (text.bytes)
+        tally_json_put_text(tally_json_item(document, key), text.bytes, text.length);
+    else
         tally_json_literal(document, key, NULL);
-        return;
-    }
-    tally_buffer *out = tally_json_item(document, key);
-    tally_put_u8(out, '"');
-    tally_json_put_characters(out, text.bytes, text.length);
-    tally_put_u8(out, '"');
 }
 
 void tally_json_int(tally_json *document, const char *key, int64_t number) {
@@ -70,6 +66,17 @@ void tally_json_time(tally_json *document, const char *key, double wall_time) {
 
 void tally_json_bool(tally_json *document, const char *key, bool truth) {
     tally_json_literal(document, key, truth ? "true" : "false");
+}
+
+void tally_json_add_histogram(tally_json *document, const tally_histogram *histogram,
+                              bool in_full) {
+    tally_json_put_histogram_members(tally_json_item(document, NULL), histogram, in_full);
+}
+
+void tally_json_add_table(tally_json *document, const tally_media_table *table, bool in_full) {
+    tally_json_put_columns(tally_json_item(document, "columns"), table);
+    if (in_full)
+        tally_json_put_cells(tally_json_item(document, "rows"), table, true);
 }
 
 static bool is_plain(char byte) { return byte >= ' ' && byte <= '~' && byte != '<'; }

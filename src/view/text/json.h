@@ -28,6 +28,11 @@ void tally_json_literal(tally_json *document, const char *key, const char *liter
 /* The caller writes the value, to the buffer that this gives. */
 tally_buffer *tally_json_item(tally_json *document, const char *key);
 
+/* These add members to an open object: a histogram's fields, and with `in_full` its "edges" and
+ * "counts"; a table's "columns", and with `in_full` its "rows". */
+void tally_json_add_histogram(tally_json *document, const tally_histogram *histogram, bool in_full);
+void tally_json_add_table(tally_json *document, const tally_media_table *table, bool in_full);
+
 /* Frees the document, and adds it to `out` as one line, escaped so that it is also inert in a
  * terminal and in a page's <script>. */
 void tally_json_finish(tally_json *document, tally_buffer *out);
