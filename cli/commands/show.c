@@ -34,12 +34,13 @@ static void print_heading(const source *run, const tally_run_info *info,
     if (info->state)
         print_fact(state_style(info->state), "", tally_run_state_name(info->state));
     print_fact(PLAIN, "", format_title(info->format));
-    if (seen->row_count)
-        print_fact(PLAIN, "step ", tally_grouped(seen->last_step).text);
-    if (seen->last_epoch)
-        print_fact(PLAIN, "epoch ", tally_grouped(seen->last_epoch).text);
-    if (seen->last_time > seen->first_time)
-        print_fact(PLAIN, "", tally_duration(seen->last_time - seen->first_time).text);
+    if (seen->extent.row_count)
+        print_fact(PLAIN, "step ", tally_grouped(seen->extent.last_step).text);
+    if (seen->extent.last_epoch)
+        print_fact(PLAIN, "epoch ", tally_grouped(seen->extent.last_epoch).text);
+    if (seen->extent.last_time > seen->extent.first_time)
+        print_fact(PLAIN, "",
+                   tally_duration(seen->extent.last_time - seen->extent.first_time).text);
     if (*tally_age(info->update_time).text)
         print_fact(PLAIN, "updated ", tally_age(info->update_time).text);
     end_line();
@@ -177,12 +178,12 @@ static void json_add_attachments(tally_json *document, const source *run,
 }
 
 static void print_events(const tally_overview *seen) {
-    size_t first = tally_overview_first_event(seen, EVENTS_SHOWN);
+    size_t first = tally_first_of_latest(&seen->events, EVENTS_SHOWN);
     end_line();
     if (first)
         print(FAINT, "%s before these\n", tally_counted((int64_t)first, "event").text);
-    for (size_t index = first; index < seen->event_count; index++) {
-        const tally_event *event = tally_overview_event(seen, index);
+    for (size_t index = first; index < seen->events.count; index++) {
+        const tally_event *event = tally_kept_event(&seen->events, index);
         print_within(DOUBTFUL, event->kind, 16);
         print(FAINT, " @%s  ", tally_grouped(event->step).text);
         print_wrapped(PLAIN, event->message);
@@ -203,7 +204,7 @@ static void print_overview(const source *run, const tally_overview *seen) {
         print_attachments(run, seen);
     else if (!seen->series_count)
         print(PLAIN, "No values have been logged.\n");
-    if (seen->event_count)
+    if (seen->events.count)
         print_events(seen);
 }
 

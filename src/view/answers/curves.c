@@ -167,7 +167,7 @@ static double x_of(const chart *self, const tally_loaded_run *run, const tally_l
     if (kind == TALLY_X_STEP)
         return (double)event->step;
     if (kind == TALLY_X_TIME || kind == TALLY_X_ELAPSED)
-        return event->wall_time - (kind == TALLY_X_TIME ? 0 : run->first_time);
+        return event->wall_time - (kind == TALLY_X_TIME ? 0 : run->extent.first_time);
     for (size_t index = 0; index < line->count; index++)
         if (line->points[index].step >= (double)event->step || index + 1 == line->count)
             return line->points[index].x;
@@ -187,20 +187,20 @@ static void add_events(const chart *self, tally_board_run *entry, const tally_li
     size_t chosen[MOST_EVENTS], count = 0, most = MOST_EVENTS;
     if (self->is_brief && self->options.width / 4 < most)
         most = self->options.width / 4;
-    for (size_t index = run->event_count;
-         index-- > tally_loaded_first_event(run) && count < most;) {
-        const tally_event *event = tally_loaded_event(run, index);
+    for (size_t index = run->events.count;
+         index-- > tally_first_kept(&run->events) && count < most;) {
+        const tally_event *event = tally_kept_event(&run->events, index);
         double x = concerns(event, self->options.name) ? x_of(self, run, line, event) : NAN;
         if (x >= self->options.range.from && x <= self->options.range.to)
             chosen[count++] = index;
     }
     tally_json_open(self->document, "events", '[');
     while (count--) {
-        const tally_event *event = tally_loaded_event(run, chosen[count]);
+        const tally_event *event = tally_kept_event(&run->events, chosen[count]);
         tally_json_open(self->document, NULL, '{');
         add_number(self->document, "x", x_of(self, run, line, event));
         if (self->is_brief) {
-            size_t place = chosen[count] - tally_loaded_first_event(run);
+            size_t place = chosen[count] - tally_first_kept(&run->events);
             tally_json_int(self->document, "event", (int64_t)place);
         } else {
             tally_json_int(self->document, "step", event->step);

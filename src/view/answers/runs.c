@@ -1,15 +1,8 @@
 /* The answers about runs as a whole. */
-#include <math.h>
-
 #include "base/attachments.h"
-#include "base/run_state.h"
 #include "view/answers/routes.h"
 #include "view/check/check.h"
 #include "view/runs/overview.h"
-
-static void add_text(tally_json *document, const char *key, const char *text) {
-    tally_json_string(document, key, *text ? text : NULL);
-}
 
 static void add_ids(tally_request *request) {
     tally_json_open(&request->document, "runs", '[');
@@ -40,19 +33,18 @@ static void add_run(tally_request *request, tally_board_run *entry, tally_run_st
     tally_json_string(document, "name", entry->name);
     tally_json_int(document, "version", standing.version);
     tally_json_bool(document, "loading", standing.loading);
-    tally_json_string(document, "format", run->format);
-    add_text(document, "run_id", run->run_id);
-    tally_json_string(document, "status", tally_run_state_name(run->state));
+    tally_run_info info = {.format = run->format,
+                           .run_id = *run->run_id ? run->run_id : NULL,
+                           .state = run->state,
+                           .start_time = run->start_time,
+                           .update_time = run->update_time};
+    tally_json_add_status(document, &info, &run->extent);
     tally_json_string(document, "error", run->failure);
     tally_json_bool(document, "damaged", run->is_damaged);
-    tally_json_int(document, "rows", run->row_count);
-    tally_json_optional(document, "step", run->row_count, tally_int(run->last_step));
-    tally_json_optional(document, "epoch", run->row_count, tally_int(run->last_epoch));
-    tally_json_time(document, "started",
-                    isnan(run->start_time) ? run->first_time : run->start_time);
-    tally_json_time(document, "updated", run->update_time);
+    tally_json_optional(document, "epoch", run->extent.row_count,
+                        tally_int(run->extent.last_epoch));
     tally_json_int(document, "superseded", run->superseded_count);
-    tally_json_int(document, "events", (int64_t)run->event_count);
+    tally_json_int(document, "events", (int64_t)run->events.count);
     add_parent(document, run, parent);
 }
 
@@ -215,10 +207,7 @@ static void add_notes_and_events(tally_json *document, tally_loader *loader) {
     for (size_t at = 0; at < run->notes.length; at += strlen(notes + at) + 1)
         tally_json_string(document, NULL, notes + at);
     tally_json_close(document, ']');
-    tally_json_open(document, "latest_events", '[');
-    for (size_t index = tally_loaded_first_event(run); index < run->event_count; index++)
-        tally_json_add_event(document, tally_loaded_event(run, index));
-    tally_json_close(document, ']');
+    tally_json_add_events(document, "latest_events", &run->events);
 }
 
 tally_status tally_answer_run(tally_request *request, tally_error *error) {

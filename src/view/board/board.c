@@ -47,11 +47,6 @@ static tally_board_run *add_run(tally_board *board, const char *path, const char
     return board->runs[board->run_count++] = run;
 }
 
-tally_board_run *tally_board_find(tally_board *board, size_t id) {
-    TALLY_HOLD(&board->lock);
-    return id < board->run_count && !board->runs[id]->standing.gone ? board->runs[id] : NULL;
-}
-
 tally_board_run *tally_board_parent(tally_board *board, const tally_board_run *run) {
     TALLY_HOLD(&board->lock);
     for (size_t id = 0; *run->standing.parent_id && id < board->run_count; id++)

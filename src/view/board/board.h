@@ -62,8 +62,6 @@ tally_status tally_board_read(tally_board *board, const char *path, const char *
 /* Takes NULL. */
 void tally_board_free(tally_board *board);
 
-/* NULL if there is none, or it has gone. */
-tally_board_run *tally_board_find(tally_board *board, size_t id);
 /* The run whose state this one loaded, if the board has it. */
 tally_board_run *tally_board_parent(tally_board *board, const tally_board_run *run);
 tally_run_standing tally_board_standing(tally_board *board, const tally_board_run *run);

@@ -3,13 +3,16 @@
 #include <math.h>
 
 #include "base/array.h"
-#include "view/runs/settings.h"
+
+enum { KEPT_EVENTS = 1000 };
 
 tally_loaded_run *tally_loaded_run_new(tally_spool *spool) {
     tally_loaded_run *run = calloc(1, sizeof *run);
     if (run) {
         run->live.spool = run->superseded.spool = spool;
-        run->first_time = run->start_time = NAN;
+        run->extent = TALLY_NO_EXTENT;
+        run->events.limit = KEPT_EVENTS;
+        run->start_time = NAN;
     }
     return run;
 }
@@ -20,9 +23,7 @@ void tally_loaded_run_free(tally_loaded_run *run) {
     tally_names_free(&run->names);
     tally_store_free(&run->live);
     tally_store_free(&run->superseded);
-    for (size_t index = 0; index < run->event_count && index < TALLY_LATEST_EVENTS; index++)
-        free(run->events[index]);
-    free((void *)run->events);
+    tally_latest_events_free(&run->events);
     tally_names_free(&run->attachment_names);
     for (size_t index = 0; index < run->listing_count; index++)
         free(run->listings[index].items);
@@ -31,19 +32,6 @@ void tally_loaded_run_free(tally_loaded_run *run) {
     tally_buffer_free(&run->notes);
     free(run->failure);
     free(run);
-}
-
-bool tally_load_event(tally_loaded_run *run, const tally_event *event) {
-    size_t place = run->event_count % TALLY_LATEST_EVENTS;
-    tally_event *copy = TALLY_RESERVE(run->events, run->event_capacity, place + 1)
-                            ? tally_shown_event(event)
-                            : NULL;
-    if (!copy)
-        return false;
-    if (run->event_count++ >= TALLY_LATEST_EVENTS)
-        free(run->events[place]);
-    run->events[place] = copy;
-    return true;
 }
 
 bool tally_load_attachment(tally_loaded_run *run, const tally_row *row,

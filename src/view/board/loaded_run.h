@@ -6,8 +6,8 @@
 #include "base/config.h"
 #include "steptally/read.h"
 #include "view/board/store.h"
-
-enum { TALLY_LATEST_EVENTS = 1000 };
+#include "view/runs/extent.h"
+#include "view/runs/latest_events.h"
 
 typedef struct tally_listed_attachment {
     tally_attachment attachment; /* Without its content. */
@@ -24,12 +24,10 @@ typedef struct tally_attachment_list {
 typedef struct tally_loaded_run {
     tally_names names; /* They number the series of both stores. */
     tally_store live, superseded;
-    int64_t row_count, superseded_count;
-    int64_t last_step, last_epoch;
-    double first_time; /* Of the first row that has one, else NaN. */
+    tally_extent extent; /* Of the live rows, but its first time may be a superseded row's. */
+    int64_t superseded_count;
 
-    tally_event **events; /* The latest, without secrets, in a ring. */
-    size_t event_count, event_capacity;
+    tally_latest_events events;
     tally_names attachment_names;
     tally_attachment_list *listings; /* Numbered as those names are. */
     size_t listing_count, listing_capacity;
@@ -52,7 +50,6 @@ tally_loaded_run *tally_loaded_run_new(tally_spool *spool);
 void tally_loaded_run_free(tally_loaded_run *run);
 
 /* These are false if memory is short. */
-bool tally_load_event(tally_loaded_run *run, const tally_event *event);
 bool tally_load_attachment(tally_loaded_run *run, const tally_row *row,
                            const tally_attachment *listed);
 bool tally_load_names(tally_loaded_run *run, const tally_names *names);
@@ -72,14 +69,5 @@ static inline uint32_t tally_loaded_series(const tally_loaded_run *run, const ch
 /* NULL if there are none. */
 const tally_attachment_list *tally_loaded_attachments(const tally_loaded_run *run,
                                                       const char *name);
-
-/* The kept events are those from this index up to event_count. */
-static inline size_t tally_loaded_first_event(const tally_loaded_run *run) {
-    return run->event_count > TALLY_LATEST_EVENTS ? run->event_count - TALLY_LATEST_EVENTS : 0;
-}
-
-static inline const tally_event *tally_loaded_event(const tally_loaded_run *run, size_t index) {
-    return run->events[index % TALLY_LATEST_EVENTS];
-}
 
 #endif

@@ -4,7 +4,6 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/rows.h"
 #include "base/thread.h"
 #include "history/reader.h"
 
@@ -98,9 +97,8 @@ void tally_loader_empty(tally_loader *loader) {
 
 /* The rows of a batch, which the run counts only when it has their points. */
 typedef struct progress {
-    int64_t counts[2];
-    int64_t last_step, last_epoch;
-    double first_time;
+    tally_extent extent;
+    int64_t superseded_count;
 } progress;
 
 static tally_status store_batch(tally_loader *loader, tally_row_batch *batch, tally_store *store,
@@ -143,20 +141,18 @@ static tally_status take_points(tally_loader *loader, tally_batches *batches, co
         return tally_fail_memory(error);
     TALLY_TRY(tally_row_batch_add(batch, store, row, stretch_of(loader, row, is_superseded),
                                   loader->wanted, error));
-    int64_t count = rows->counts[is_superseded]++;
     bool is_beside = tally_reader_is_beside(loader->reader);
-    if (!is_superseded && !is_beside && tally_row_leads(row, count, rows->last_step)) {
-        rows->last_step = row->step;
-        rows->last_epoch = row->epoch;
-    }
-    if (isnan(rows->first_time) && !is_beside)
-        rows->first_time = row->wall_time;
+    rows->superseded_count += is_superseded;
+    if (!is_superseded)
+        tally_extent_add(&rows->extent, row, is_beside);
+    else if (isnan(rows->extent.first_time) && !is_beside)
+        rows->extent.first_time = row->wall_time;
     return tally_row_batch_is_full(batch) ? store_batch(loader, batch, store, error) : TALLY_OK;
 }
 
 static tally_status take_others(tally_loader *loader, tally_item item, tally_error *error) {
     CHANGING(loader);
-    bool fits = !item.event || tally_load_event(loader->filling, item.event);
+    bool fits = !item.event || tally_keep_event(&loader->filling->events, item.event);
     for (size_t index = 0; item.row && index < item.row->attachment_count; index++) {
         const tally_attachment *listed = &item.row->attachments[index];
         if (!tally_reader_is_superseded(loader->reader) &&
@@ -167,8 +163,7 @@ static tally_status take_others(tally_loader *loader, tally_item item, tally_err
 }
 
 static progress progress_of(const tally_loaded_run *run) {
-    return (progress){
-        {run->row_count, run->superseded_count}, run->last_step, run->last_epoch, run->first_time};
+    return (progress){run->extent, run->superseded_count};
 }
 
 static tally_status read_items(tally_loader *loader, tally_batches *batches, double deadline,
@@ -205,11 +200,8 @@ static tally_status end_turn(tally_loader *loader, tally_batches *batches, const
     tally_run_info info = {.size = sizeof info};
     tally_reader_info(loader->reader, &info);
     CHANGING(loader);
-    run->row_count = rows->counts[0];
-    run->superseded_count = rows->counts[1];
-    run->last_step = rows->last_step;
-    run->last_epoch = rows->last_epoch;
-    run->first_time = rows->first_time;
+    run->extent = rows->extent;
+    run->superseded_count = rows->superseded_count;
     return tally_load_info(run, &info, &turn->news, error);
 }
 

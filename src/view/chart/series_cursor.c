@@ -102,8 +102,9 @@ tally_status tally_series_cursor_next(tally_series_cursor *cursor, const tally_l
     for (size_t index = 0; index < count; index++) {
         if (kind == TALLY_X_SERIES)
             TALLY_TRY(find_other(cursor, store, other, index, error));
-        cursor->computed.items[index] =
-            kind == TALLY_X_SERIES ? cursor->other_value : cursor->x[index] - run->first_time;
+        cursor->computed.items[index] = kind == TALLY_X_SERIES
+                                            ? cursor->other_value
+                                            : cursor->x[index] - run->extent.first_time;
     }
     cursor->x = cursor->computed.items;
     return TALLY_OK;

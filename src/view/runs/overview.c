@@ -3,12 +3,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "base/rows.h"
-#include "base/run_state.h"
 #include "history/reader.h"
-#include "view/runs/settings.h"
 
-enum { FEWEST_BUCKETS = 8, ATTACHMENT_KINDS = 4 };
+enum { FEWEST_BUCKETS = 8, ATTACHMENT_KINDS = 4, KEPT_EVENTS = 100 };
 
 /* While it is read, `series` is indexed by the reader's numbers. */
 static bool meet_series(tally_overview *seen, const tally_point *point, int64_t step) {
@@ -70,14 +67,7 @@ static bool add_row(tally_overview *seen, const tally_row *row, bool is_beside) 
             return false;
     if (row->attachment_count && !row->count)
         return true;
-    if (tally_row_leads(row, seen->row_count++, seen->last_step) && !is_beside) {
-        seen->last_step = row->step;
-        seen->last_epoch = row->epoch;
-    }
-    if (isnan(seen->first_time) && !is_beside)
-        seen->first_time = row->wall_time;
-    if (!isnan(row->wall_time) && !is_beside)
-        seen->last_time = row->wall_time;
+    tally_extent_add(&seen->extent, row, is_beside);
 
     for (const tally_point *point = row->points; point < row->points + row->count; point++) {
         if ((point->series >= seen->series_count || !seen->series[point->series].name) &&
@@ -94,13 +84,6 @@ static bool add_row(tally_overview *seen, const tally_row *row, bool is_beside) 
     return true;
 }
 
-static bool add_event(tally_overview *seen, const tally_event *event) {
-    tally_event **kept = &seen->events[seen->event_count++ % TALLY_KEPT_EVENTS];
-    free(*kept);
-    *kept = tally_shown_event(event);
-    return *kept != NULL;
-}
-
 static int by_name(const void *left, const void *right) {
     return tally_compare_names(((const tally_series_overview *)left)->name,
                                ((const tally_series_overview *)right)->name);
@@ -109,8 +92,7 @@ static int by_name(const void *left, const void *right) {
 static void free_contents(tally_overview *seen) {
     for (size_t index = 0; index < seen->series_count; index++)
         free(seen->series[index].shape.buckets);
-    for (size_t index = 0; index < TALLY_KEPT_EVENTS; index++)
-        free(seen->events[index]);
+    tally_latest_events_free(&seen->events);
     free(seen->series);
     free(seen->attachments);
     tally_names_free(&seen->attachment_names);
@@ -125,7 +107,8 @@ static tally_status read_all(tally_reader *reader, void *context, tally_error *e
     const reading *given = context;
     tally_overview *seen = given->seen;
     free_contents(seen);
-    *seen = (tally_overview){.options = given->options, .first_time = NAN, .last_time = NAN};
+    *seen = (tally_overview){
+        .options = given->options, .extent = TALLY_NO_EXTENT, .events.limit = KEPT_EVENTS};
     if (!TALLY_RESERVE(seen->series, seen->series_capacity, 1))
         return tally_fail_memory(error);
     for (;;) {
@@ -134,7 +117,7 @@ static tally_status read_all(tally_reader *reader, void *context, tally_error *e
         if (!item.row && !item.event)
             break;
         if (!(item.row ? add_row(seen, item.row, tally_reader_is_beside(reader))
-                       : add_event(seen, item.event)))
+                       : tally_keep_event(&seen->events, item.event)))
             return tally_fail_memory(error);
     }
     size_t kept = 0;
@@ -172,38 +155,12 @@ const tally_series_overview *tally_overview_find(const tally_overview *seen, con
                    sizeof *seen->series, by_name);
 }
 
-void tally_json_add_event(tally_json *document, const tally_event *event) {
-    tally_json_open(document, NULL, '{');
-    tally_json_string(document, "kind", event->kind);
-    tally_json_int(document, "step", event->step);
-    tally_json_time(document, "wall_time", event->wall_time);
-    tally_json_string(document, "message", event->message);
-    tally_json_string(document, "name", event->name);
-    tally_json_optional(document, "rank", event->rank != TALLY_NO_RANK, tally_int(event->rank));
-    tally_json_close(document, '}');
-}
-
-static void json_add_events(tally_json *document, const tally_overview *seen) {
-    tally_json_open(document, "events", '[');
-    for (size_t at = tally_overview_first_event(seen, TALLY_KEPT_EVENTS); at < seen->event_count;
-         at++)
-        tally_json_add_event(document, tally_overview_event(seen, at));
-    tally_json_close(document, ']');
-    tally_json_int(document, "event_count", (int64_t)seen->event_count);
-}
-
 void tally_json_add_run(tally_json *document, const char *path, const tally_run_info *info,
                         const tally_overview *seen) {
     tally_json_string(document, "path", path);
-    tally_json_string(document, "format", info->format);
-    tally_json_string(document, "run_id", info->run_id);
-    tally_json_string(document, "status", tally_run_state_name(info->state));
-    tally_json_int(document, "rows", seen->row_count);
-    tally_json_optional(document, "step", seen->row_count > 0, tally_int(seen->last_step));
-    tally_json_time(document, "started",
-                    isnan(info->start_time) ? seen->first_time : info->start_time);
-    tally_json_time(document, "updated", info->update_time);
-    json_add_events(document, seen);
+    tally_json_add_status(document, info, &seen->extent);
+    tally_json_add_events(document, "events", &seen->events);
+    tally_json_int(document, "event_count", (int64_t)seen->events.count);
     tally_json_open(document, "notes", '[');
     for (size_t index = 0; index < info->note_count; index++)
         tally_json_string(document, NULL, info->notes[index].message);

@@ -5,10 +5,10 @@
 #include "base/names.h"
 #include "steptally/read.h"
 #include "view/runs/choice.h"
+#include "view/runs/extent.h"
+#include "view/runs/latest_events.h"
 #include "view/runs/summary.h"
 #include "view/runs/thinning.h"
-
-enum { TALLY_KEPT_EVENTS = 100 };
 
 typedef struct tally_series_overview {
     const char *name; /* The reader's. */
@@ -40,11 +40,8 @@ typedef struct tally_overview {
     tally_attachment_overview *attachments;
     size_t attachment_count, attachment_capacity;
     tally_names attachment_names;
-    int64_t row_count; /* This and the fields below go by the rows that have points. */
-    int64_t last_step, last_epoch;
-    double first_time, last_time;           /* NaN if unknown. */
-    tally_event *events[TALLY_KEPT_EVENTS]; /* The latest, in a ring. */
-    size_t event_count;
+    tally_extent extent;
+    tally_latest_events events;
 } tally_overview;
 
 /* Reads to the end. The names in the result last as long as the reader. */
@@ -54,16 +51,6 @@ tally_status tally_overview_read(tally_reader *reader, tally_overview_options op
 void tally_overview_free(tally_overview *seen);
 const tally_series_overview *tally_overview_find(const tally_overview *seen, const char *name);
 
-/* The kept events are those from this index up to event_count. */
-static inline size_t tally_overview_first_event(const tally_overview *seen, size_t wanted) {
-    return seen->event_count > wanted ? seen->event_count - wanted : 0;
-}
-
-static inline const tally_event *tally_overview_event(const tally_overview *seen, size_t index) {
-    return seen->events[index % TALLY_KEPT_EVENTS];
-}
-
-void tally_json_add_event(tally_json *document, const tally_event *event);
 /* Add members to an open object: the run's path, status, steps, events and notes; a series' name
  * and summary. */
 void tally_json_add_run(tally_json *document, const char *path, const tally_run_info *info,

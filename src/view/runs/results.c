@@ -28,8 +28,8 @@ tally_status tally_results_read(tally_reader *reader, tally_choice choice, bool 
         tally_overview *seen;
         TALLY_TRY(
             tally_overview_read(reader, (tally_overview_options){.choice = choice}, &seen, error));
-        results->has_rows = seen->row_count > 0;
-        results->step = seen->last_step;
+        results->has_rows = seen->extent.row_count > 0;
+        results->step = seen->extent.last_step;
         for (size_t index = 0; fits && index < seen->series_count; index++)
             fits = add_series(results, &capacity, seen->series[index].name,
                               &seen->series[index].summary);

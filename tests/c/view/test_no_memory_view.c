@@ -72,7 +72,7 @@ static void try_overview(const char *dir, const void *argument, outcome *found) 
     act_as(0);
     tally_overview_options options = {.buckets = 16, .total_buckets = 32};
     if (went_well(found, tally_overview_read(reader, options, &seen, &error), &error))
-        note_text(found, "%zu series, %zu events\n", seen->series_count, seen->event_count);
+        note_text(found, "%zu series, %zu events\n", seen->series_count, seen->events.count);
     tally_overview_free(seen);
     tally_reader_free(reader);
     if (went_well(found, tally_find_runs(paths[0], &runs, NULL, NULL, &error), &error))
