@@ -3,6 +3,7 @@
 #include "arguments/patterns.h"
 #include "commands/commands.h"
 #include "runs/source.h"
+#include "terminal/terminal.h"
 #include "text/json.h"
 #include "view/text/phrases.h"
 

@@ -4,6 +4,7 @@
 #include "commands/commands.h"
 #include "runs/columns.h"
 #include "runs/difference.h"
+#include "runs/paths.h"
 #include "runs/source.h"
 #include "terminal/table.h"
 #include "text/json.h"

@@ -7,6 +7,7 @@
 #include "commands/commands.h"
 #include "files/output.h"
 #include "runs/source.h"
+#include "terminal/terminal.h"
 
 static const char *const FORMATS[] = {"csv", "jsonl", "tensorboard"};
 

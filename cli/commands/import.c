@@ -3,6 +3,7 @@
 #include "commands/commands.h"
 #include "files/output.h"
 #include "runs/source.h"
+#include "runs/titles.h"
 #include "steptally/sink.h"
 #include "view/text/phrases.h"
 

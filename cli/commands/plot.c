@@ -8,7 +8,8 @@
 #include "files/output.h"
 #include "runs/curves.h"
 #include "runs/histograms.h"
-#include "runs/source.h"
+#include "runs/paths.h"
+#include "terminal/terminal.h"
 
 enum { FEWEST_COLUMNS = 512, MOST_COLUMNS = 2048 }; /* To which a long line is thinned. */
 enum { PIPE_WIDTH = 100, USUAL_HEIGHT = 18, PICTURE_WIDTH = 880, PICTURE_HEIGHT = 460 };

@@ -5,7 +5,8 @@
 #include "commands/commands.h"
 #include "files/output.h"
 #include "messages/progress.h"
-#include "runs/source.h"
+#include "runs/loading.h"
+#include "runs/paths.h"
 #include "view/chart/series_cursor.h"
 #include "view/report.h"
 
@@ -36,9 +37,9 @@ static int report(const arguments *given) {
         require_ok(tally_report_add(&page, paths.items[index], labels.items[index], &run, &error),
                    &error);
         tell_loaded_notes(run);
-        add_names(&names, &run->names);
-        add_names(&names, &run->attachment_names);
-        add_names(&keys, &run->config.keys);
+        strings_add_names(&names, &run->names);
+        strings_add_names(&names, &run->attachment_names);
+        strings_add_names(&keys, &run->config.keys);
     }
     strings_sort(&names);
     strings_sort(&keys);

@@ -8,6 +8,7 @@
 #include "commands/commands.h"
 #include "messages/glyphs.h"
 #include "runs/source.h"
+#include "runs/titles.h"
 #include "terminal/table.h"
 #include "text/attachments.h"
 #include "text/json.h"

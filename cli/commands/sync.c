@@ -5,7 +5,9 @@
 #include "files/handover.h"
 #include "messages/progress.h"
 #include "runs/source.h"
+#include "runs/titles.h"
 #include "sinks/sync.h"
+#include "view/runs/search.h"
 #include "view/text/phrases.h"
 
 static void on_warning(void *context, const char *message) {

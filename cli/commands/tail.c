@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "arguments/patterns.h"
+#include "base/run_state.h"
 #include "commands/commands.h"
 #include "runs/source.h"
 #include "terminal/rows.h"

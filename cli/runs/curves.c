@@ -2,6 +2,8 @@
 
 #include "arguments/patterns.h"
 #include "runs/columns.h"
+#include "runs/loading.h"
+#include "runs/paths.h"
 #include "runs/source.h"
 #include "view/chart/parents.h"
 
@@ -120,7 +122,7 @@ static void require_match(const drawing *self, strings *names) {
         tally_reader_list_attachments(opened.reader, TALLY_ALL_ATTACHMENTS);
         tally_overview_free(
             source_overview(&opened, (tally_overview_options){.choice = choice_of(&chosen)}));
-        add_names(names, &opened.attached);
+        strings_add_names(names, &opened.attached);
         source_close(&opened);
     }
     strings_sort(names);

@@ -3,12 +3,8 @@
 #ifndef CLI_RUNS_SOURCE_H
 #define CLI_RUNS_SOURCE_H
 
-#include "base/run_state.h"
-#include "terminal/terminal.h"
 #include "text/text.h"
-#include "view/board/board.h"
 #include "view/runs/overview.h"
-#include "view/runs/search.h"
 
 typedef struct source {
     const char *path;
@@ -17,6 +13,9 @@ typedef struct source {
     tally_event *shown_event;
     tally_names attached; /* The names of the attachments that have been listed. */
 } source;
+
+/* The hook for progress. It stops the reading after a signal that is held. */
+bool show_reading(void *context, double fraction);
 
 source source_open(const char *path);
 /* False at the end. An event has no secrets of the config. */
@@ -33,21 +32,5 @@ void source_require_matches(source *run, const strings *patterns);
 void source_tell_notes(source *run);
 /* Tells the notes, and frees the reader. */
 void source_close(source *run);
-
-/* A board without runs, which shows its progress. */
-tally_board *start_board(tally_choice choice);
-void tell_loaded_notes(const tally_loaded_run *run);
-/* For a list that will be sorted. */
-void add_names(strings *all, const tally_names *names);
-
-style state_style(tally_run_state state);
-const char *format_title(const char *format);
-
-/* Adds the runs under `root`, in no order. */
-void find_runs(const char *root, strings *paths);
-/* The operands, where a folder that is no run stands for the readable runs under it. */
-strings runs_in(const strings *operands);
-/* Short names for runs: their paths, without the folders that all of them share. */
-strings label_runs(char *const *paths, size_t count);
 
 #endif

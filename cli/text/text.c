@@ -63,6 +63,12 @@ void strings_make_room(strings *list, size_t count) {
     RESERVE(list->items, list->capacity, 2 * list->count + count);
 }
 
+void strings_add_names(strings *all, const tally_names *names) {
+    strings_make_room(all, names->count);
+    for (size_t index = 0; index < names->count; index++)
+        strings_add(all, names->texts[index]);
+}
+
 bool strings_contain(const strings *list, const char *string) {
     return list->count &&
            bsearch(&string, list->items, list->count, sizeof *list->items, tally_by_name);

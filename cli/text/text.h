@@ -33,6 +33,8 @@ void strings_sort(strings *list);
 /* For a list that will be sorted in the end, before `count` more are added. It sorts a list that is
  * full, so that repeats neither pile up nor cost a sort each time. */
 void strings_make_room(strings *list, size_t count);
+/* Makes room in that way, and adds them. */
+void strings_add_names(strings *all, const tally_names *names);
 /* In a sorted list. */
 bool strings_contain(const strings *list, const char *string);
 void strings_free(strings *list);
