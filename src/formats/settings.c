@@ -38,6 +38,19 @@ void tally_truncate_settings(tally_setting_list *list, size_t count) {
     }
 }
 
+void tally_filter_settings(tally_setting_list *list, bool (*rewrite)(char *key, const char *word),
+                           const char *word) {
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        tally_setting setting = list->settings[i];
+        if (rewrite((char *)setting.key, word)) {
+            list->settings[i] = list->settings[kept];
+            list->settings[kept++] = setting;
+        }
+    }
+    tally_truncate_settings(list, kept);
+}
+
 void tally_setting_list_free(tally_setting_list *list) {
     tally_truncate_settings(list, 0);
     free(list->settings);

@@ -122,6 +122,11 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return self->tables ? start(source, error) : tally_fail_memory(error);
 }
 
-const tally_format tally_dvclive_format = {
-    sizeof(dvclive_source), open_source, start, tally_grouping_next, follow, report, NULL, NULL,
-    close_source,           rest,        NULL};
+const tally_format tally_dvclive_format = {.size = sizeof(dvclive_source),
+                                           .open = open_source,
+                                           .start = start,
+                                           .next = tally_grouping_next,
+                                           .follow = follow,
+                                           .report = report,
+                                           .close = close_source,
+                                           .rest = rest};

@@ -334,6 +334,14 @@ static tally_status wake(tally_source *source, tally_error *error) {
     return tally_log_reader_confine(self->log, source->findings->root, error);
 }
 
-const tally_format tally_runlog_format = {
-    sizeof(runlog_source), open_source, start, next, follow, report, summarize, fetch,
-    close_source,          rest,        wake};
+const tally_format tally_runlog_format = {.size = sizeof(runlog_source),
+                                          .open = open_source,
+                                          .start = start,
+                                          .next = next,
+                                          .follow = follow,
+                                          .report = report,
+                                          .summarize = summarize,
+                                          .fetch = fetch,
+                                          .close = close_source,
+                                          .rest = rest,
+                                          .wake = wake};

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "formats/config/json.h"
 #include "formats/config/yaml.h"
+#include "formats/table/lines.h"
 
 /* ---- One file ---- */
 
@@ -58,30 +59,17 @@ static bool is_from_wandb(const tally_setting_list *list) {
     return false;
 }
 
-/* Takes the level "value" out of a key. False if it is not one of the user's settings. */
-static bool unwrap_key(char *key) {
+/* Takes the second level out of a key. False if it is not one of the user's settings. */
+static bool unwrap_key(char *key, const char *level) {
     char *slash = key;
     for (; *slash && *slash != '/'; slash++)
         slash += *slash == '\\' && slash[1];
-    size_t length = strlen("/value");
-    if (strncmp(key, "_wandb/", strlen("_wandb/")) == 0 || strncmp(slash, "/value", length) != 0 ||
+    size_t length = strlen(level);
+    if (strncmp(key, "_wandb/", strlen("_wandb/")) == 0 || strncmp(slash, level, length) != 0 ||
         (slash[length] && slash[length] != '/'))
         return false;
     memmove(slash, slash + length, strlen(slash + length) + 1);
     return true;
-}
-
-/* Moves the user's settings to the front, and gives their count. */
-static size_t unwrap(tally_setting_list *list) {
-    size_t kept = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        tally_setting setting = list->settings[i];
-        if (unwrap_key((char *)setting.key)) {
-            list->settings[i] = list->settings[kept];
-            list->settings[kept++] = setting;
-        }
-    }
-    return kept;
 }
 
 /* ---- Choosing one ---- */
@@ -110,9 +98,10 @@ static tally_status try_file(tally_config_file *file, const char *name, const ch
         return TALLY_OK;
     file->path = path;
     path = NULL;
+    if (status == TALLY_OK && is_from_wandb(&list))
+        tally_filter_settings(&list, unwrap_key, "/value");
     if (status == TALLY_OK)
-        return tally_config_merge(&file->config, list.settings,
-                                  is_from_wandb(&list) ? unwrap(&list) : list.count, error);
+        return tally_config_merge(&file->config, list.settings, list.count, error);
     if (status != TALLY_NO_MEMORY)
         file->refusal = strdup(cause.message);
     return file->refusal ? TALLY_OK : tally_fail_memory(error);

@@ -3,7 +3,7 @@
 #define TALLY_FORMATS_CONFIG_JSON_H
 
 #include "formats/settings.h"
-#include "formats/table/lines.h"
+#include "formats/text.h"
 
 enum { TALLY_MAX_FOREIGN_SETTINGS = 100000 };
 

@@ -2,7 +2,7 @@
 #ifndef TALLY_FORMATS_CONFIG_YAML_H
 #define TALLY_FORMATS_CONFIG_YAML_H
 
-#include "formats/table/lines.h"
+#include "formats/text.h"
 
 enum { TALLY_MAX_EXPANDED_BYTES = 16 << 20 };
 

@@ -1,11 +1,9 @@
 /* Telling by its start whether a file is one JSON document, and of which kind. */
 #include "formats/documents/kinds.h"
 #include "formats/table/columns.h"
+#include "formats/table/date.h"
 
 enum { SAMPLE_ROWS = 32 };
-
-/* A number of seconds that is less, which is before 1973, is no wall time. */
-#define LEAST_TIME 1e8
 
 static tally_status refuse(const tally_lines *lines, tally_error *error) {
     return tally_fail(error, TALLY_FORMAT,
@@ -67,7 +65,7 @@ static tally_status try_points(tally_lines *lines, tally_records **records, tall
     tally_json_start(&scanner, lines->text);
     double time = 0, step = 0;
     bool is_point = tally_json_take(&scanner, '[') && tally_json_take_number(&scanner, &time) &&
-                    time >= LEAST_TIME && tally_json_take(&scanner, ',') &&
+                    time >= TALLY_LEAST_TIME && tally_json_take(&scanner, ',') &&
                     tally_json_take_number(&scanner, &step) && tally_json_take(&scanner, ',') &&
                     tally_json_skip_value(&scanner) && tally_json_take(&scanner, ']');
     if (scanner.out_of_memory)

@@ -404,26 +404,22 @@ static void rest(tally_source *source) {
     self->is_open = false;
 }
 
-const tally_format tally_events_format = {sizeof(events_source),
-                                          open_source,
-                                          start,
-                                          tally_grouping_next,
-                                          follow,
-                                          report,
-                                          NULL,
-                                          fetch_attachment,
-                                          close_source,
-                                          rest,
-                                          NULL};
+const tally_format tally_events_format = {.size = sizeof(events_source),
+                                          .open = open_source,
+                                          .start = start,
+                                          .next = tally_grouping_next,
+                                          .follow = follow,
+                                          .report = report,
+                                          .fetch = fetch_attachment,
+                                          .close = close_source,
+                                          .rest = rest};
 
-const tally_format tally_foreign_events_format = {sizeof(events_source),
-                                                  open_foreign,
-                                                  start,
-                                                  tally_grouping_next,
-                                                  follow,
-                                                  report,
-                                                  NULL,
-                                                  fetch_attachment,
-                                                  close_source,
-                                                  rest,
-                                                  NULL};
+const tally_format tally_foreign_events_format = {.size = sizeof(events_source),
+                                                  .open = open_foreign,
+                                                  .start = start,
+                                                  .next = tally_grouping_next,
+                                                  .follow = follow,
+                                                  .report = report,
+                                                  .fetch = fetch_attachment,
+                                                  .close = close_source,
+                                                  .rest = rest};

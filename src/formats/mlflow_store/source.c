@@ -311,6 +311,11 @@ static void rest(tally_source *source) {
     }
 }
 
-const tally_format tally_mlflow_format = {
-    sizeof(mlflow_source), open_source, start, tally_grouping_next, follow, report, NULL, NULL,
-    close_source,          rest,        NULL};
+const tally_format tally_mlflow_format = {.size = sizeof(mlflow_source),
+                                          .open = open_source,
+                                          .start = start,
+                                          .next = tally_grouping_next,
+                                          .follow = follow,
+                                          .report = report,
+                                          .close = close_source,
+                                          .rest = rest};

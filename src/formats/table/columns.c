@@ -5,9 +5,6 @@
 #include "base/array.h"
 #include "formats/table/date.h"
 
-/* A number of seconds that is less, which is before 1973, is a duration. */
-#define LEAST_TIME 1e8
-
 bool tally_add_columns(tally_columns *columns, const tally_records *records) {
     if (!TALLY_RESERVE(columns->all, columns->capacity, records->columns.count))
         return false;
@@ -148,7 +145,7 @@ static bool can_have(const tally_columns *columns, const tally_column *column, t
         return numeric && counts_lines(columns, column);
     if (role == TALLY_ROLE_COUNT)
         return numeric && tells_lines_apart(columns, column);
-    return numeric && column->last_number >= LEAST_TIME;
+    return numeric && column->last_number >= TALLY_LEAST_TIME;
 }
 
 static bool has_doubtful_gaps(const tally_columns *columns, const tally_column *column) {

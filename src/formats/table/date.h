@@ -2,7 +2,10 @@
 #ifndef TALLY_FORMATS_TABLE_DATE_H
 #define TALLY_FORMATS_TABLE_DATE_H
 
-#include "formats/table/lines.h"
+#include "formats/text.h"
+
+/* A number of seconds that is less, which is before 1973, is a duration and no wall time. */
+#define TALLY_LEAST_TIME 1e8
 
 /* Seconds since 1970. The two are equal unless it is written like 01/02/2024, and one is NaN if it
  * cannot be read in that order. */

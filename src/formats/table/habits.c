@@ -89,6 +89,13 @@ static const char *key_within(const char *name, const char *config_key) {
     return strncmp(name, config_key, length) == 0 ? name + length : NULL;
 }
 
+static bool strip_key(char *key, const char *config_key) {
+    const char *within = key_within(key, config_key);
+    if (within)
+        memmove(key, within, strlen(within) + 1);
+    return within;
+}
+
 /* A cell is taken as JSON if it can be, and else as text. */
 static tally_status list_cells(tally_setting_list *list, const tally_records *records,
                                tally_error *error) {
@@ -123,17 +130,8 @@ static tally_status take_settings(tally_habits *habits, const tally_records *rec
     }
     if (status != TALLY_OK)
         return tally_fail_memory(error);
-    size_t kept = 0;
-    for (size_t i = 0; i < list.count; i++) {
-        tally_setting setting = list.settings[i];
-        const char *within = key_within(setting.key, config_key);
-        if (within) {
-            memmove((char *)setting.key, within, strlen(within) + 1);
-            list.settings[i] = list.settings[kept];
-            list.settings[kept++] = setting;
-        }
-    }
-    return tally_config_merge(&findings->config, list.settings, kept, error);
+    tally_filter_settings(&list, strip_key, config_key);
+    return tally_config_merge(&findings->config, list.settings, list.count, error);
 }
 
 tally_status tally_meet_line(tally_habits *habits, tally_columns *columns,

@@ -4,13 +4,9 @@
 
 #include "formats/encoding.h"
 #include "formats/input.h"
+#include "formats/text.h"
 
 enum { TALLY_MAX_LINE_BYTES = 64 << 20 };
-
-typedef struct tally_text {
-    const char *at;
-    size_t length;
-} tally_text;
 
 typedef struct tally_line_place {
     uint64_t offset;
@@ -47,38 +43,6 @@ static inline tally_line_place tally_lines_place(const tally_lines *lines) {
 static inline void tally_lines_seek(tally_lines *lines, tally_line_place place) {
     tally_input_seek(&lines->input, place.offset);
     lines->number = place.number;
-}
-
-/* ---- Small things to do with a text ---- */
-
-static inline bool tally_is_digit(char character) { return character >= '0' && character <= '9'; }
-
-/* In any locale. */
-static inline char tally_lower(char character) {
-    return (char)(character >= 'A' && character <= 'Z' ? character + ('a' - 'A') : character);
-}
-
-static inline void tally_text_drop(tally_text *text, size_t count) {
-    text->at += count;
-    text->length -= count;
-}
-
-/* Removes `prefix`, which is in lower case, if the text starts with it in either case. */
-bool tally_text_take(tally_text *text, const char *prefix);
-/* Whether it is `word`, which is in lower case, in either case. */
-bool tally_text_is(tally_text text, const char *word);
-/* Without spaces, tabs and no-break spaces at its ends. */
-tally_text tally_text_trim_spaces(tally_text text);
-
-/* The same, and quick for a text with printable ASCII at both ends. */
-static inline tally_text tally_text_trim(tally_text text) {
-    bool is_tight = text.length && (int8_t)*text.at > ' ' && (int8_t)text.at[text.length - 1] > ' ';
-    return is_tight ? text : tally_text_trim_spaces(text);
-}
-
-/* For "%.*s" in a message. */
-static inline int tally_shown_length(tally_text text) {
-    return text.length < 60 ? (int)text.length : 60;
 }
 
 #endif

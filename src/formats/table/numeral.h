@@ -2,7 +2,7 @@
 #ifndef TALLY_FORMATS_TABLE_NUMERAL_H
 #define TALLY_FORMATS_TABLE_NUMERAL_H
 
-#include "formats/table/lines.h"
+#include "formats/text.h"
 
 typedef enum tally_numeral_kind {
     TALLY_NUMERAL_TEXT,   /* No number. */

@@ -2,6 +2,7 @@
 #ifndef TALLY_FORMATS_TABLE_RECORDS_H
 #define TALLY_FORMATS_TABLE_RECORDS_H
 
+#include "formats/table/lines.h"
 #include "formats/table/numeral.h"
 
 typedef enum tally_cell_form {

@@ -2,7 +2,7 @@
 #ifndef TALLY_FORMATS_TABLE_ROLES_H
 #define TALLY_FORMATS_TABLE_ROLES_H
 
-#include "formats/table/lines.h"
+#include "formats/text.h"
 
 typedef enum tally_role {
     TALLY_ROLE_STEP,

@@ -285,13 +285,25 @@ static tally_status wake(tally_source *source, tally_error *error) {
     return tally_input_wake(&((tally_table *)source)->lines.input, error);
 }
 
-const tally_format tally_table_format = {
-    sizeof(tally_table), open_source, start, next, follow, report, NULL, NULL,
-    close_source,        rest,        wake};
+const tally_format tally_table_format = {.size = sizeof(tally_table),
+                                         .open = open_source,
+                                         .start = start,
+                                         .next = next,
+                                         .follow = follow,
+                                         .report = report,
+                                         .close = close_source,
+                                         .rest = rest,
+                                         .wake = wake};
 
-const tally_format tally_metric_table_format = {
-    sizeof(tally_table), open_metric, start, next, follow, report, NULL, NULL,
-    close_source,        rest,        wake};
+const tally_format tally_metric_table_format = {.size = sizeof(tally_table),
+                                                .open = open_metric,
+                                                .start = start,
+                                                .next = next,
+                                                .follow = follow,
+                                                .report = report,
+                                                .close = close_source,
+                                                .rest = rest,
+                                                .wake = wake};
 
 /* ---- Telling a log from other files of its name ---- */
 

@@ -95,17 +95,16 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return tally_folder_gather(self, error);
 }
 
-const tally_format tally_run_folder_format = {sizeof(tally_run_folder),
-                                              open_source,
-                                              start,
-                                              tally_folder_next,
-                                              follow,
-                                              report,
-                                              tally_folder_summarize,
-                                              fetch,
-                                              close_source,
-                                              rest,
-                                              NULL};
+const tally_format tally_run_folder_format = {.size = sizeof(tally_run_folder),
+                                              .open = open_source,
+                                              .start = start,
+                                              .next = tally_folder_next,
+                                              .follow = follow,
+                                              .report = report,
+                                              .summarize = tally_folder_summarize,
+                                              .fetch = fetch,
+                                              .close = close_source,
+                                              .rest = rest};
 
 /* ---- When it is needed, which may be only after a lone log has been opened ---- */
 
