@@ -1,13 +1,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "commands/commands.h"
 #include "files/handover.h"
 #include "messages/progress.h"
 #include "runs/source.h"
 #include "runs/titles.h"
 #include "sinks/sync.h"
-#include "view/runs/search.h"
 #include "view/text/phrases.h"
 
 static void on_warning(void *context, const char *message) {
@@ -83,7 +83,7 @@ static void catch_up(const char *dir, const strings *sinks) {
 
 static int synchronize(const arguments *given) {
     const strings *sinks = option_values(given, "to"), *unwanted = option_values(given, "forget");
-    char *dir = allocated(tally_run_folder(given->operands.items[0]));
+    char *dir = allocated(tally_folder_of(given->operands.items[0]));
     source run = source_open(dir);
     const char *format = source_info(&run).format;
     if (strcmp(format, "runlog") != 0)

@@ -53,7 +53,7 @@ static void read_parents(drawing *self) {
             continue;
         char *path = tally_find_run_beside(child->path, id);
         if (path)
-            read_run(self, path, strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
+            read_run(self, path, basename(path));
         else
             notify("the parent of %s, run %s, is not beside it; add its PATH", child->path, id);
         free(path);

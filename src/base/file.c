@@ -21,6 +21,14 @@ char *tally_path_join(const char *dir, const char *name) {
     return path;
 }
 
+char *tally_folder_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    struct stat file;
+    if (stat(path, &file) != 0 || S_ISDIR(file.st_mode))
+        return strdup(path);
+    return slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");
+}
+
 /* 0 if `path` is a folder afterwards, else why not. */
 static int make_folder(const char *path) {
     if (mkdir(path, 0777) == 0)

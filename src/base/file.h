@@ -16,6 +16,10 @@
 /* "dir/name", which the caller frees. NULL if memory is short. */
 char *tally_path_join(const char *dir, const char *name);
 
+/* The path itself if that is a folder or missing, and else the folder of that file, as a new
+ * string. NULL if memory is short. */
+char *tally_folder_of(const char *path);
+
 /* Refuses a `dir` that is empty, or that only looks like what its user means: "~/a", "s3://a". */
 tally_status tally_check_folder_name(const char *dir, tally_error *error);
 
@@ -33,6 +37,8 @@ DIR *tally_open_folder(const char *path);
 
 /* Two stream sockets that are joined. False, with errno set, on failure. */
 bool tally_open_socket_pair(int ends[2]);
+
+static inline bool tally_is_visible(const char *name) { return *name != '.'; }
 
 /* Adds to `names` the entries that `wanted` accepts, or all if that is NULL. */
 tally_status tally_list_folder(const char *folder, bool (*wanted)(const char *name),

@@ -70,9 +70,8 @@ bool tally_fits_log(const char *name, const char *log) {
 }
 
 bool tally_is_log_of(const tally_tool *tool, const char *path) {
-    const char *slash = strrchr(path, '/');
     const char *const *log = tool->logs;
-    while (*log && !tally_fits_log(slash ? slash + 1 : path, *log))
+    while (*log && !tally_fits_log(basename(path), *log))
         log++;
     return *log;
 }

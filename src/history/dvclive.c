@@ -4,13 +4,11 @@
 #include "formats/grouping.h"
 #include "history/join.h"
 
-#define TABLES "plots/metrics/"
 #define ENDING ".tsv"
 
 typedef struct dvclive_source {
     tally_grouping grouping;
     tally_join join;
-    char *tables; /* Their folder, with a slash at its end. */
 } dvclive_source;
 
 /* ---- Finding the tables ---- */
@@ -20,8 +18,6 @@ typedef struct walk {
     bool has_table;
 } walk;
 
-static bool is_visible(const char *name) { return *name != '.'; }
-
 /* It follows no link to a folder, since that may lead in a circle. */
 static tally_status meet_entry(void *context, const tally_listed *entry, tally_error *error) {
     walk *state = context;
@@ -29,7 +25,7 @@ static tally_status meet_entry(void *context, const tally_listed *entry, tally_e
         return TALLY_OK;
     struct stat itself;
     if (S_ISDIR(entry->file.st_mode) && lstat(entry->path, &itself) == 0 && S_ISDIR(itself.st_mode))
-        return tally_visit_folder(entry->path, is_visible, meet_entry, state, error);
+        return tally_visit_folder(entry->path, tally_is_visible, meet_entry, state, error);
     const char *ending = strrchr(entry->name, '.');
     if (!S_ISREG(entry->file.st_mode) || !ending || strcmp(ending, ENDING) != 0)
         return TALLY_OK;
@@ -38,11 +34,9 @@ static tally_status meet_entry(void *context, const tally_listed *entry, tally_e
                        : TALLY_OK;
 }
 
-tally_status tally_has_metric_table(const char *folder, bool *has_table, tally_error *error) {
-    TALLY_FREED char *tables = tally_path_join(folder, TABLES);
+tally_status tally_has_metric_table(const char *tables, bool *has_table, tally_error *error) {
     walk state = {0};
-    if (!tables ||
-        tally_visit_folder(tables, is_visible, meet_entry, &state, NULL) == TALLY_NO_MEMORY)
+    if (tally_visit_folder(tables, tally_is_visible, meet_entry, &state, NULL) == TALLY_NO_MEMORY)
         return tally_fail_memory(error);
     *has_table = state.has_table;
     return TALLY_OK;
@@ -51,7 +45,7 @@ tally_status tally_has_metric_table(const char *folder, bool *has_table, tally_e
 static tally_status search(tally_source *source, tally_error *error) {
     dvclive_source *self = (dvclive_source *)source;
     walk state = {.join = &self->join};
-    return tally_visit_folder(self->tables, is_visible, meet_entry, &state, error);
+    return tally_visit_folder(source->path, tally_is_visible, meet_entry, &state, error);
 }
 
 /* ---- Points ---- */
@@ -62,7 +56,7 @@ static tally_status find_series(dvclive_source *self, tally_member *table, uint3
     *series = tally_number_at(&table->series, 0);
     if (*series != TALLY_NO_NAME)
         return TALLY_OK;
-    const char *name = table->path + strlen(self->tables);
+    const char *name = table->path + strlen(self->join.source->path);
     TALLY_TRY(
         tally_grouping_series(&self->grouping, name, strlen(name) - strlen(ENDING), series, error));
     return tally_set_number(&table->series, 0, *series) ? TALLY_OK : tally_fail_memory(error);
@@ -110,7 +104,6 @@ static void close_source(tally_source *source) {
     dvclive_source *self = (dvclive_source *)source;
     tally_join_free(&self->join);
     tally_grouping_free(&self->grouping);
-    free(self->tables);
 }
 
 static tally_status open_source(tally_source *source, tally_error *error) {
@@ -118,8 +111,7 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     source->findings->format = "dvclive";
     self->grouping.fetch = offer_point;
     self->join = (tally_join){.source = source, .search = search};
-    self->tables = tally_path_join(source->path, TABLES);
-    return self->tables ? start(source, error) : tally_fail_memory(error);
+    return start(source, error);
 }
 
 const tally_format tally_dvclive_format = {.size = sizeof(dvclive_source),

@@ -250,10 +250,9 @@ tally_status tally_export(tally_reader *reader, const char *format, const char *
     TALLY_TRY(find_format(format, &self.format, error));
     if (!path || !*path)
         return tally_fail(error, TALLY_INVALID, "the path to export to is empty");
-    const char *slash = strrchr(path, '/');
     struct stat old;
-    bool is_folder = stat(path, &old) == 0 ? S_ISDIR(old.st_mode)
-                                           : !strstr(slash ? slash + 1 : path, "tfevents");
+    bool is_folder =
+        stat(path, &old) == 0 ? S_ISDIR(old.st_mode) : !strstr(basename(path), "tfevents");
     return self.format == TENSORBOARD && is_folder ? export_to_folder(&self, path, replace, error)
                                                    : export_to_file(&self, path, replace, error);
 }

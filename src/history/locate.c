@@ -4,12 +4,11 @@
 
 #include "base/file.h"
 #include "formats/events/frames.h"
-#include "formats/tools.h"
 #include "formats/wandb/chunks.h"
 #include "history/dvclive.h"
 #include "history/folder/source.h"
+#include "history/folder_logs.h"
 #include "history/runlog_source.h"
-#include "runlog/parts.h"
 #include "runlog/reader.h"
 
 enum { PROBE_BYTES = 16 << 10 };
@@ -17,129 +16,6 @@ enum { PROBE_BYTES = 16 << 10 };
 enum { SUGGESTION_DEPTH = 4, SUGGESTION_FOLDERS = 200 };
 
 /* ---- Folders ---- */
-
-/* A file, or a folder if the path ends in "/". */
-static bool holds(const char *folder, const char *name) {
-    char path[PATH_MAX];
-    struct stat file;
-    return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path &&
-           stat(path, &file) == 0 && (S_ISREG(file.st_mode) || name[strlen(name) - 1] == '/');
-}
-
-static bool holds_any(const char *folder, const tally_words names) {
-    while (*names && !holds(folder, *names))
-        names++;
-    return *names;
-}
-
-static bool is_any_tools_log(const char *name) {
-    return tally_tool_with_log(name) || tally_is_part_log_name(name);
-}
-
-typedef struct found_log {
-    const tally_tool *tool; /* NULL if none was found. */
-    const char *pattern;
-    const char *name;        /* In the folder. */
-    char path[2 * NAME_MAX]; /* From the folder: longer for a log in a subfolder. */
-} found_log;
-
-/* The best of the logs in a folder. */
-typedef struct folder_logs {
-    const char *folder;
-    const char *root;
-    size_t wanted;
-    size_t count;
-    found_log best[2];
-    tally_names names; /* Those in the folder that some tool gives its log. */
-} folder_logs;
-
-static void free_logs(folder_logs *logs) { tally_names_free(&logs->names); }
-
-/* The files that one format reads together are one log, and so are a tool's copies of its log. */
-static bool is_same_log(found_log one, found_log other) {
-    return one.name == other.name ||
-           (one.tool == other.tool &&
-            (one.tool->format || one.pattern != other.pattern || strchr(one.path, '/')));
-}
-
-static tally_status consider(folder_logs *logs, found_log log, tally_error *error) {
-    if (logs->count && is_same_log(logs->best[0], log))
-        return TALLY_OK;
-    snprintf(log.path, sizeof log.path, "%s%s", log.name, strchrnul(log.pattern, '/'));
-    bool is_log = holds(logs->folder, log.path) &&
-                  (!*log.tool->beside || holds_any(logs->folder, log.tool->beside));
-    if (is_log && log.tool->has_common_name) {
-        TALLY_FREED char *path = tally_path_join(logs->folder, log.path);
-        if (!path)
-            return tally_fail_memory(error);
-        TALLY_TRY(tally_table_has_axis(path, logs->root, &is_log, error));
-    }
-    if (is_log && log.tool->has_metric_tables)
-        TALLY_TRY(tally_has_metric_table(logs->folder, &is_log, error));
-    if (is_log)
-        logs->best[logs->count++] = log;
-    return TALLY_OK;
-}
-
-static int by_version(const void *left, const void *right) {
-    return strverscmp(*(char *const *)left, *(char *const *)right);
-}
-
-/* Of the names that fit one pattern the last is the best, since they have a date or a step. */
-static tally_status find_logs(folder_logs *logs, tally_error *error) {
-    TALLY_TRY(tally_list_folder(logs->folder, is_any_tools_log, &logs->names, error));
-    if (logs->names.count)
-        qsort((void *)logs->names.texts, logs->names.count, sizeof(char *), by_version);
-    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
-        for (const char *const *log = tool->logs; *log; log++)
-            for (size_t i = logs->names.count; i-- && logs->count < logs->wanted;)
-                if (tally_fits_log(logs->names.texts[i], *log))
-                    TALLY_TRY(
-                        consider(logs, (found_log){tool, *log, logs->names.texts[i], ""}, error));
-    return TALLY_OK;
-}
-
-static bool has_part(const folder_logs *logs) {
-    for (size_t i = 0; i < logs->names.count; i++)
-        if (tally_is_part_log_name(logs->names.texts[i]) &&
-            holds(logs->folder, logs->names.texts[i]))
-            return true;
-    return false;
-}
-
-bool tally_is_run(const char *folder) {
-    TALLY_SCOPED(free_logs) folder_logs logs = {.folder = folder, .wanted = 1};
-    return holds(folder, TALLY_RUN_LOG_NAME) ||
-           (find_logs(&logs, NULL) == TALLY_OK && (logs.count || has_part(&logs)));
-}
-
-static bool is_among(const char *name, const tally_words names) {
-    while (*names && strcmp(name, *names) != 0)
-        names++;
-    return *names;
-}
-
-/* NULL if there is none. */
-static const tally_tool *tool_of(const char *folder) {
-    TALLY_SCOPED(free_logs) folder_logs logs = {.folder = folder, .wanted = 1};
-    return find_logs(&logs, NULL) == TALLY_OK && logs.count ? logs.best[0].tool : NULL;
-}
-
-tally_kinship tally_kinship_of(const char *folder, const char *path, bool is_link) {
-    const char *name = basename(path);
-    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++) {
-        if (is_link && is_among(name, tool->links) && tool_of(path) == tool)
-            return TALLY_REPEATS_ALL;
-        if (is_among(name, tool->copies) && tool_of(folder) == tool &&
-            !holds(path, TALLY_RUN_LOG_NAME))
-            return TALLY_REPEATS_ALL;
-        for (const char *const *log = tool->logs; *log; log++)
-            if (strchr(*log, '/') && strchr(*log, '*') && tally_fits_log(name, *log) &&
-                tool_of(path) == tool)
-                return TALLY_REPEATS_RUN;
-    }
-    return TALLY_UNRELATED;
-}
 
 typedef struct census {
     size_t count;
@@ -154,14 +30,12 @@ static tally_status count_file(void *context, const tally_listed *entry, tally_e
     return TALLY_OK;
 }
 
-static bool is_visible(const char *name) { return *name != '.'; }
-
 static bool is_log_name(const char *name) {
     static const char *const endings[] = {".tally", ".csv", ".tsv", ".jsonl", ".ndjson"};
     const char *ending = strrchr(name, '.');
     for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
         if (strcasecmp(ending, endings[i]) == 0)
-            return is_visible(name);
+            return tally_is_visible(name);
     return false;
 }
 
@@ -179,7 +53,7 @@ static tally_status look_for_run(void *context, const tally_listed *entry, tally
         snprintf(state->found, sizeof state->found, "%s", entry->path);
     } else if (state->depth < SUGGESTION_DEPTH) {
         state->depth++;
-        tally_visit_folder(entry->path, is_visible, look_for_run, state, error);
+        tally_visit_folder(entry->path, tally_is_visible, look_for_run, state, error);
         state->depth--;
     }
     return TALLY_OK;
@@ -190,7 +64,7 @@ static tally_status refuse_folder(const char *folder, const census *logs, tally_
         return tally_fail(error, TALLY_FORMAT, "%s holds %zu logs; name one, such as %s", folder,
                           logs->count, logs->first);
     search state = {.depth = 1};
-    tally_visit_folder(folder, is_visible, look_for_run, &state, NULL);
+    tally_visit_folder(folder, tally_is_visible, look_for_run, &state, NULL);
     if (*state.found)
         return tally_fail(error, TALLY_FORMAT,
                           "%s is not a run, but has runs below it; name one, such as %s", folder,
@@ -214,26 +88,15 @@ static tally_status choose_only_file(tally_reader *reader, const char *folder, t
                             : refuse_folder(folder, &files, error);
 }
 
-/* The run's folder, if this one holds its copies, as the folder that W&B calls run.dir does. */
-static bool find_owner(const char *folder, char owner[PATH_MAX]) {
-    char *slash = realpath(folder, owner) ? strrchr(owner, '/') : NULL;
-    if (!slash || slash == owner)
-        return false;
-    *slash = 0;
-    for (const tally_tool *tool = tally_tools; tool < tally_tools + tally_tool_count; tool++)
-        if (is_among(slash + 1, tool->copies) && tool_of(owner) == tool)
-            return true;
-    return false;
-}
-
 /* A newer checkpoint, or a resumed job's log, takes the place of the one that is being read. A
  * subfolder gets its log some time after it is made, which does not change the folder's time. */
 static tally_status look_for_better_log(tally_reader *reader, tally_error *error) {
     bool is_in_subfolder = strchr(reader->path + strlen(reader->folder) + 1, '/');
     if (!is_in_subfolder && !tally_folder_may_have_changed(reader->folder, &reader->folder_time))
         return TALLY_OK;
-    TALLY_SCOPED(free_logs) folder_logs logs = {reader->folder, reader->findings.root, .wanted = 1};
-    TALLY_TRY(find_logs(&logs, error));
+    TALLY_SCOPED(tally_folder_logs_free)
+    tally_folder_logs logs = {reader->folder, reader->findings.root, .wanted = 1};
+    TALLY_TRY(tally_find_logs(&logs, error));
     if (!logs.count)
         return TALLY_OK;
     TALLY_FREED char *best = NULL;
@@ -253,18 +116,22 @@ static tally_status choose_in_folder(tally_reader *reader, const char *folder, t
         reader->format = &tally_run_folder_format;
         return set_path(&reader->path, folder, NULL, error);
     }
-    if (holds(folder, TALLY_RUN_LOG_NAME))
+    if (tally_folder_holds(folder, TALLY_RUN_LOG_NAME))
         return set_path(&reader->path, folder, TALLY_RUN_LOG_NAME, error);
-    TALLY_SCOPED(free_logs) folder_logs logs = {folder, reader->findings.root, .wanted = 2};
-    TALLY_TRY(find_logs(&logs, error));
+    TALLY_SCOPED(tally_folder_logs_free)
+    tally_folder_logs logs = {folder, reader->findings.root, .wanted = 2};
+    TALLY_TRY(tally_find_logs(&logs, error));
     reader->config_file.tool = logs.count ? logs.best[0].tool : tally_any_tool();
-    char owner[PATH_MAX];
-    if (!logs.count)
-        return find_owner(folder, owner) ? choose_in_folder(reader, owner, error)
-                                         : choose_only_file(reader, folder, error);
+    if (!logs.count) {
+        char owner[PATH_MAX];
+        bool has_owner = false;
+        TALLY_TRY(tally_find_owner(folder, owner, &has_owner, error));
+        return has_owner ? choose_in_folder(reader, owner, error)
+                         : choose_only_file(reader, folder, error);
+    }
     const tally_tool *tool = logs.best[0].tool;
     reader->format = tool->has_metric_tables ? &tally_dvclive_format : tool->format;
-    TALLY_TRY(set_path(&reader->path, folder, reader->format ? NULL : logs.best[0].path, error));
+    TALLY_TRY(set_path(&reader->path, folder, tool->format ? NULL : logs.best[0].path, error));
     if (!reader->format) {
         reader->look_again = look_for_better_log;
         TALLY_TRY(set_path(&reader->folder, folder, NULL, error));
@@ -305,7 +172,7 @@ static tally_status choose_by_content(tally_reader *reader, tally_input *input,
         input->size = PROBE_BYTES;
     TALLY_TRY(tally_input_need(input, PROBE_BYTES, error));
     size_t count = tally_input_ready(input);
-    const char *slash = strrchr(input->path, '/'), *name = slash ? slash + 1 : input->path;
+    const char *name = basename(input->path);
     if (tally_is_wandb_file(name, input->window.data, count)) {
         reader->format = &tally_wandb_format;
         return TALLY_OK;
@@ -338,10 +205,7 @@ static tally_status locate_config(tally_reader *reader, const char *path, bool i
         config->tool = tally_tool_with_log(path);
     if (!config->tool)
         return TALLY_OK;
-    const char *slash = strrchr(path, '/');
-    config->folder = is_folder ? strdup(path)
-                     : slash   ? strndup(path, (size_t)(slash + 1 - path))
-                               : strdup(".");
+    config->folder = tally_folder_of(path);
     return config->folder ? TALLY_OK : tally_fail_memory(error);
 }
 

@@ -87,15 +87,6 @@ void tally_reader_rest(tally_reader *reader);
  * to look for a config. */
 tally_status tally_locate_run(tally_reader *reader, const char *path, tally_error *error);
 
-typedef enum tally_kinship {
-    TALLY_UNRELATED,
-    TALLY_REPEATS_RUN, /* Its log is that of the folder's run, as a checkpoint's is. */
-    TALLY_REPEATS_ALL  /* So is all below it, or it is another name for a run beside it. */
-} tally_kinship;
-
-/* Of a subfolder or a link at `path` in a folder, so that a search finds each run once. */
-tally_kinship tally_kinship_of(const char *folder, const char *path, bool is_link);
-
 /* Adds the attachment, with its content, to `fetched`. */
 tally_status tally_reader_fetch_into(tally_reader *reader, const tally_attachment *listed,
                                      tally_attachments *fetched, tally_error *error);

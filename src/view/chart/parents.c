@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "view/runs/search.h"
 
 bool tally_go_to_parent(tally_board *board, tally_board_run **entry, tally_curve_options *options) {
     tally_board_run *parent = tally_board_parent(board, *entry);
@@ -39,7 +38,7 @@ static char *folder_above(char *folder) {
 }
 
 char *tally_find_run_beside(const char *path, const char *run_id) {
-    TALLY_FREED char *folder = tally_run_folder(path);
+    TALLY_FREED char *folder = tally_folder_of(path);
     char *above = folder ? folder_above(folder) : NULL;
     DIR *entries = above ? tally_open_folder(*above ? above : ".") : NULL;
     char *found = NULL;

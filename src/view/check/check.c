@@ -11,7 +11,6 @@
 #include "view/check/rises.h"
 #include "view/check/stalls.h"
 #include "view/check/stragglers.h"
-#include "view/runs/search.h"
 #include "view/text/phrases.h"
 
 typedef struct series_check {
@@ -304,7 +303,7 @@ static void report_sink(void *context, const tally_sink_state *state) {
 }
 
 static void report_sinks(inspection *found, const char *path) {
-    found->dir = tally_run_folder(path);
+    found->dir = tally_folder_of(path);
     tally_error error;
     tally_status status =
         found->dir ? tally_list_sinks(found->dir, report_sink, found, &error) : TALLY_NO_MEMORY;

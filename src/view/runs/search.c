@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "history/folder/source.h"
-#include "history/reader.h"
+#include "history/folder_logs.h"
 
 typedef struct search {
     tally_names *paths;
@@ -19,6 +19,12 @@ static tally_status add_path(const search *state, const char *path, tally_error 
                : TALLY_OK;
 }
 
+static tally_status add_if_run(const search *state, const char *folder, tally_error *error) {
+    bool is_run = false;
+    TALLY_TRY(tally_holds_run(folder, &is_run, error));
+    return is_run ? add_path(state, folder, error) : TALLY_OK;
+}
+
 static tally_status look_in(const search *state, const char *folder, tally_error *error);
 
 static tally_status look_at(const search *state, const char *folder, const struct dirent *entry,
@@ -28,9 +34,10 @@ static tally_status look_at(const search *state, const char *folder, const struc
         return tally_fail_memory(error);
     struct stat file;
     bool is_folder = entry->d_type == DT_DIR || (lstat(path, &file) == 0 && S_ISDIR(file.st_mode));
-    tally_kinship kinship = tally_kinship_of(folder, path, !is_folder);
-    if (kinship == TALLY_UNRELATED && tally_is_run(path))
-        TALLY_TRY(add_path(state, path, error));
+    tally_kinship kinship = TALLY_UNRELATED;
+    TALLY_TRY(tally_kinship_of(folder, path, !is_folder, &kinship, error));
+    if (kinship == TALLY_UNRELATED)
+        TALLY_TRY(add_if_run(state, path, error));
     return is_folder && kinship != TALLY_REPEATS_ALL ? look_in(state, path, error) : TALLY_OK;
 }
 
@@ -56,17 +63,10 @@ tally_status tally_find_runs(const char *root, tally_names *paths, tally_search_
     struct stat file;
     if (stat(root, &file) != 0)
         return tally_fail_errno(error, errno, "cannot open %s", root);
-    if (!S_ISDIR(file.st_mode) || tally_is_run(root))
-        TALLY_TRY(add_path(&state, root, error));
-    return S_ISDIR(file.st_mode) ? look_in(&state, root, error) : TALLY_OK;
-}
-
-char *tally_run_folder(const char *path) {
-    const char *slash = strrchr(path, '/');
-    struct stat file;
-    if (stat(path, &file) != 0 || S_ISDIR(file.st_mode))
-        return strdup(path);
-    return slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");
+    if (!S_ISDIR(file.st_mode))
+        return add_path(&state, root, error);
+    TALLY_TRY(add_if_run(&state, root, error));
+    return look_in(&state, root, error);
 }
 
 bool tally_is_run_file(const char *path, const struct stat *file) {

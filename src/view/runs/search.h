@@ -17,10 +17,6 @@ typedef bool (*tally_search_hook)(void *context, const char *folder, int failure
 tally_status tally_find_runs(const char *root, tally_names *paths, tally_search_hook hook,
                              void *context, tally_error *error);
 
-/* The folder of a run that is named by its folder or by a file in it, as a new string. NULL if
- * memory is short. */
-char *tally_run_folder(const char *path);
-
 /* Whether to write `file` would destroy the run at `path`. */
 bool tally_is_run_file(const char *path, const struct stat *file);
 

@@ -80,6 +80,19 @@ static void try_overview(const char *dir, const void *argument, outcome *found) 
     tally_names_free(&runs);
 }
 
+static void try_search(const char *dir, const void *root, outcome *found) {
+    (void)dir;
+    tally_error error;
+    tally_names runs = {0};
+    act_as(0);
+    if (went_well(found, tally_find_runs(root, &runs, NULL, NULL, &error), &error)) {
+        assert_true(runs.count > 0);
+        for (size_t index = 0; index < runs.count; index++)
+            note_text(found, "%s\n", runs.texts[index]);
+    }
+    tally_names_free(&runs);
+}
+
 static void try_results(const char *dir, const void *with_best, outcome *found) {
     (void)dir;
     tally_error error;
@@ -134,7 +147,14 @@ static void an_answer_is_right_or_an_error(void **state) {
     fail_each_allocation(try_superseded, NULL, 0, JUST_ONCE);
 }
 
+static void a_search_finds_every_run_or_gives_an_error(void **state) {
+    (void)state;
+    fail_each_allocation(try_search, TESTS_DIR "/golden", 0, JUST_ONCE);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(an_answer_is_right_or_an_error)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_answer_is_right_or_an_error),
+        cmocka_unit_test(a_search_finds_every_run_or_gives_an_error)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
