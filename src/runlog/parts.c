@@ -1,7 +1,10 @@
 #include "runlog/parts.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/crc32c.h"
 #include "base/file.h"
@@ -53,4 +56,11 @@ void tally_make_state_id(char id[TALLY_RUN_ID_SIZE], const char *part) {
     char *end = id + TALLY_RUN_ID_SIZE - 1 - DIGITS;
     uint32_t checksum = tally_crc32c((uint32_t)strtoul(end, NULL, 16), part, strlen(part));
     (void)snprintf(end, DIGITS + 1, "%08" PRIx32, checksum);
+}
+
+uint64_t tally_log_inode(const char *dir) {
+    char path[PATH_MAX];
+    struct stat file;
+    int length = snprintf(path, sizeof path, "%s/" TALLY_RUN_LOG_NAME, dir);
+    return length < (int)sizeof path && stat(path, &file) == 0 ? file.st_ino : 0;
 }

@@ -25,6 +25,8 @@ tally_status tally_check_part_name(const char *part, tally_error *error);
 bool tally_is_part_log_name(const char *name);
 /* That of the main log if `part` is NULL. The caller frees it. NULL if memory is short. */
 char *tally_log_path(const char *dir, const char *part);
+/* That of the file which has the main log's name now, or 0 if there is none. */
+uint64_t tally_log_inode(const char *dir);
 
 /* Fills `parts` with the names, such as "eval", as tally_names_sort leaves them. It opens no log,
  * so the caller compares their ids. */

@@ -150,14 +150,18 @@ void tally_writer_add_counters(tally_writer *writer, const tally_counters *count
 
 /* ---- Rows ---- */
 
-static void report_dropped(tally_writer *writer, int64_t step) {
+static void add_dropped_event(tally_writer *writer, int64_t step, int64_t count, const char *what) {
     char message[128];
     snprintf(message, sizeof message,
-             "%" PRId64 " rows were dropped, for want of room on the disk and in memory",
-             writer->dropped_rows - writer->dropped_reported);
+             "%" PRId64 " %s were dropped, for want of room on the disk and in memory", count,
+             what);
     tally_event event = {sizeof event, "dropped", step,         tally_writer_time(writer),
                          message,      NULL,      TALLY_NO_RANK};
     tally_writer_add_event(writer, &event);
+}
+
+static void report_dropped(tally_writer *writer, int64_t step) {
+    add_dropped_event(writer, step, writer->dropped_rows - writer->dropped_reported, "rows");
     writer->dropped_reported = writer->dropped_rows;
 }
 
@@ -189,23 +193,13 @@ static bool add_new_names(tally_writer *writer) {
     return true;
 }
 
-static void drop_attachments(tally_writer *writer, const tally_row *row) {
-    char message[128];
-    snprintf(message, sizeof message,
-             "%zu attachments were dropped, for want of room on the disk and in memory",
-             row->attachment_count);
-    tally_event event = {sizeof event, "dropped", row->step,    tally_writer_time(writer),
-                         message,      NULL,      TALLY_NO_RANK};
-    tally_writer_add_event(writer, &event);
-    writer->dropped_attachments += (int64_t)row->attachment_count;
-}
-
 /* Gives how many bytes they take. */
 static size_t gather_attachments(tally_writer *writer, const tally_row *row) {
     size_t start = writer->gathered.length;
     if (writer->contents_waiting < CONTENTS_BACKLOG && tally_put_attached(&writer->gathered, row))
         return writer->gathered.length - start;
-    drop_attachments(writer, row);
+    add_dropped_event(writer, row->step, (int64_t)row->attachment_count, "attachments");
+    writer->dropped_attachments += (int64_t)row->attachment_count;
     return 0;
 }
 

@@ -1,21 +1,10 @@
 #include "sinks/starting.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
+#include "runlog/parts.h"
 #include "sinks/saving.h"
 
-/* That of the file which has the run log's name now, or 0 if there is none. */
-static uint64_t log_inode(const tally_delivery *delivery) {
-    char path[PATH_MAX];
-    struct stat file;
-    int length = snprintf(path, sizeof path, "%s/" TALLY_RUN_LOG_NAME, delivery->run.dir);
-    return length < (int)sizeof path && stat(path, &file) == 0 ? file.st_ino : 0;
-}
-
 static bool log_was_replaced(const tally_delivery *delivery) {
-    uint64_t inode = delivery->main.reader ? log_inode(delivery) : 0;
+    uint64_t inode = delivery->main.reader ? tally_log_inode(delivery->run.dir) : 0;
     return inode && inode != delivery->log_inode;
 }
 
@@ -38,7 +27,7 @@ static tally_status open_reader(tally_delivery *delivery, tally_error *error) {
     log->part = delivery->sink.durable ? NULL : delivery->run.part;
     delivery->entry_waits = false;
     delivery->announced_cut = delivery->run.feed ? delivery->run.feed->last_cut : -1;
-    delivery->log_inode = log_inode(delivery);
+    delivery->log_inode = tally_log_inode(delivery->run.dir);
     TALLY_FREED char *path = tally_log_path(delivery->run.dir, log->part);
     if (!path)
         return tally_fail_memory(error);

@@ -1,10 +1,9 @@
 #include "sinks/mlflow/copies.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
+#include "runlog/parts.h"
 #include "runlog/reader.h"
 #include "sinks/mlflow/spelling.h"
 
@@ -40,14 +39,6 @@ static tally_status search_log(const char *dir, const char *run_id, int64_t sequ
     return status;
 }
 
-/* 0 if the folder has no run log. */
-static uint64_t log_inode(const char *dir) {
-    char path[PATH_MAX];
-    struct stat file;
-    int length = snprintf(path, sizeof path, "%s/" TALLY_RUN_LOG_NAME, dir);
-    return length < (int)sizeof path && stat(path, &file) == 0 ? file.st_ino : 0;
-}
-
 /* Only a job makes a folder the original. A sync may well be of a backup, so it passes on the path
  * that it found, with no inode. */
 static void choose_marked_folder(tally_mlflow_api *api, bool is_marked, uint64_t inode,
@@ -80,7 +71,7 @@ tally_status tally_mlflow_check_copy(tally_mlflow_api *api, tally_reply run, boo
     const tally_sink_context *context = api->context;
     *must_yield = false;
     tally_mlflow_mark mark = tally_mlflow_read_mark(api, run);
-    uint64_t inode = log_inode(context->dir);
+    uint64_t inode = tally_log_inode(context->dir);
     bool is_marked = mark.inode == inode && strcmp(mark.folder, context->dir) == 0;
     choose_marked_folder(api, is_marked, inode, mark.folder);
     bool is_asked_for = api->settings.run_id && strcmp(api->settings.run_id, api->run_id) == 0;
@@ -88,7 +79,7 @@ tally_status tally_mlflow_check_copy(tally_mlflow_api *api, tally_reply run, boo
     if (mark.point.timestamp < 0 || is_marked || is_asked_for)
         return TALLY_OK;
     /* Two paths to one file, as from inside and outside a container, are no copy. */
-    uint64_t their_inode = *mark.folder == '/' ? log_inode(mark.folder) : 0;
+    uint64_t their_inode = *mark.folder == '/' ? tally_log_inode(mark.folder) : 0;
     const char *original = their_inode && their_inode != inode ? mark.folder : NULL;
     if (!original && mark.point.timestamp == api->own_mark_time)
         return TALLY_OK;
