@@ -48,14 +48,21 @@ static bool has_run_directly_in(const char *folder) {
     return found;
 }
 
-/* Such a folder means that log, as it does to every other command. */
-static bool has_one_loose_log(const char *folder) {
+/* Such a folder means that log, as it does to every other command. A table beside runs may be a
+ * sweep's summary, even under a name that some tool gives its log, so that gets a note. */
+static bool has_own_log(const char *folder) {
+    bool is_run = tally_is_run(folder), has_runs = has_run_directly_in(folder);
+    if (is_run && !has_runs)
+        return true;
     tally_reader *reader;
     tally_error error;
     if (tally_reader_open(folder, &reader, &error) != TALLY_OK)
-        return false;
+        return is_run;
+    tally_run_info info = {.size = sizeof info};
+    tally_reader_info(reader, &info);
+    bool is_table = !strcmp(info.format, "csv") || !strcmp(info.format, "jsonl");
     tally_reader_free(reader);
-    if (has_run_directly_in(folder))
+    if (has_runs && (is_table || !is_run))
         notify("%s holds a log of its own, which is read; for the runs in it, name them, as in "
                "%s%s*/",
                folder, folder, folder[strlen(folder) - 1] == '/' ? "" : "/");
@@ -68,7 +75,7 @@ strings runs_in(const strings *operands) {
         const char *path = operands->items[index];
         size_t before = paths.count;
         strings found = {0};
-        if (is_folder(path) && !tally_is_run(path) && !has_one_loose_log(path))
+        if (is_folder(path) && !has_own_log(path))
             find_runs(path, &found);
         strings_sort(&found);
         for (size_t at = 0; at < found.count; at++)

@@ -83,11 +83,12 @@ def test_tables_turn_or_wrap_and_never_cut_a_number(tmp_path, columns, series):
         assert {str(0.123456789 + run) for run in range(9)} <= shown
 
 
-def test_a_folder_with_one_loose_table_means_that_table(tmp_path):
+@pytest.mark.parametrize("file", ["scores.csv", "summary.csv"])  # timm's log has the second name.
+def test_a_folder_with_one_loose_table_means_that_table(tmp_path, file):
     root, page = tmp_path / "runs", tmp_path / "r.html"
     for run in "ab":
         write_run(root / run, [{"loss": 7.5}])
-    table = write_table(root / "summary.csv", loss=[1.5, 2.25])
+    table = write_table(root / file, loss=[1.5, 2.25])
     drawn = call("plot", root, "loss")
     assert "2.25" in drawn.stdout
     assert "7.5" not in drawn.stdout
@@ -96,7 +97,7 @@ def test_a_folder_with_one_loose_table_means_that_table(tmp_path):
     call("report", root, "-o", page)
     assert '"runlog"' not in page.read_text()
     write_table(root / "second.csv", loss=[1])
-    assert "7.5" in call("plot", root, "loss").stdout
+    assert ("7.5" in call("plot", root, "loss").stdout) == (file == "scores.csv")
 
 
 def test_an_unreadable_run_spoils_no_folder(sweep, tmp_path):
