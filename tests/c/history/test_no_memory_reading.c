@@ -1,6 +1,7 @@
 /* Each allocation fails in turn, while every format is read, held, exported and imported. */
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/arrow_abi.h"
 #include "faults/memory.h"
@@ -24,6 +25,7 @@ static const char *const paths[] = {
     SEEDS "document/trainer.json",
     SEEDS "document/rows.json",
     SEEDS "document/download.json",
+    SEEDS "document/lists.json",
     SEEDS "document/sacred.json",
     TESTS_DIR "/golden/dvclive/resumed",
     SEEDS "jsonl/mmcv.log.json",
@@ -155,6 +157,18 @@ static void a_config_with_aliases_is_whole_or_an_error(void **state) {
     fail_each_allocation(try_reading, *state, 0, JUST_ONCE);
 }
 
+static void link_to(const char *dir, const char *name, const char *target) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", dir, name);
+    assert_int_equal(symlink(target, path), 0);
+}
+
+static void a_log_with_event_files_beside_it_gives_right_rows_or_an_error(void **state) {
+    link_to(*state, "run.tally", paths[0]);
+    link_to(*state, "events.out.tfevents.1.other", SEEDS "events/tensorflow");
+    fail_each_allocation(try_reading, *state, 0, JUST_ONCE);
+}
+
 /* A NULL format imports. What fails leaves nothing to read. */
 static void try_converting(const char *dir, const void *format, outcome *found) {
     tally_error error;
@@ -216,6 +230,7 @@ int main(void) {
         cmocka_unit_test(every_format_gives_right_rows_or_an_error),
         scratch_test(an_mlflow_store_gives_right_rows_or_an_error),
         scratch_test(a_config_with_aliases_is_whole_or_an_error),
+        scratch_test(a_log_with_event_files_beside_it_gives_right_rows_or_an_error),
         cmocka_unit_test(a_conversion_is_whole_or_not_there),
         cmocka_unit_test(the_attachments_of_other_tools_are_all_copied_or_none),
     };

@@ -207,3 +207,14 @@ def test_tail_shows_the_rows_that_rollbacks_hid(tmp_path):
     assert rows("--superseded") == [(2, 50), (3, 90), (3, 70)]
     assert rows("--superseded", "-n", "1") == [(3, 70)]
     assert "not both" in refusal("tail", tmp_path, "--superseded", "-f")
+
+
+def test_show_lists_the_latest_hundred_events_and_counts_all(tmp_path):
+    with steptally.Run(tmp_path, config={"round": 0}) as run:
+        for number in range(1, 251):
+            run.update_config({"round": number})
+            run.log("loss", 1.0)
+            run.commit()
+    shown = call_json("show", tmp_path)
+    assert shown["event_count"] == 250
+    assert [event["step"] for event in shown["events"]] == [*range(150, 250)]
