@@ -8,9 +8,7 @@ from support.reference import MEDIA, Histogram, Sample
 
 REDUCERS = ["mean", "sum", "min", "max", "last", "total", "p50", "p12.5", "p99.9", "histogram"]
 ACROSS = [*REDUCERS[:4], "spread", "each", "mean_and_spread"]
-JPEG = bytes.fromhex(
-    "ffd8 ffe0 0002 ffc2 0008 08 0102 0003"
-)  # Only the header is read.
+JPEG = bytes.fromhex("ffd8 ffe0 0002 ffc2 0008 08 0102 0003")  # Only the header is read.
 
 
 def random_options(draw):
