@@ -148,7 +148,7 @@ CASES = {
     ),
     "the depth of JSONL": (
         """steptally.read(file("table", b'{"a":' * 64 + b"1" + b"}" * 64 + b"\\n"))""",
-        """steptally.read(file("table", b'{"a":' * 10**6 + b"1" + b"}" * 10**6 + b"\\n"))""",
+        """steptally.read(file("table", b'{"step":0,"a":' * 10**6 + b"1" + b"}" * 10**6))""",
         "Error .* more than 64 deep",
         100,
     ),

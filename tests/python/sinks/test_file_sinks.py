@@ -160,7 +160,7 @@ def test_a_file_size_limit_leaves_whole_rows_and_the_next_opening_the_rest(tmp_p
 @pytest.mark.parametrize(
     ("sinks", "kind", "words"),
     [
-        (["wandb"], ValueError, 'no sink "wandb"; use "tensorboard"'),
+        (["comet"], ValueError, 'no sink "comet"; use "tensorboard"'),
         (["mlfow:http://me:secret@host"], ValueError, r'no sink "mlfow:\.\.\.";'),
         (["csv", "csv"], ValueError, "twice"),
         (["csv\0"], ValueError, "NUL"),

@@ -93,6 +93,7 @@ calls = st.lists(
 )
 
 
+@pytest.mark.filterwarnings("ignore:a commit took the run back")
 @settings(max_examples=150)
 @given(calls, st.sampled_from([1, 2, 3, None]))
 def test_values_on_a_device_give_the_rows_that_they_give_on_the_host(calls, sync_every):
