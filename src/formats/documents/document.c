@@ -12,10 +12,18 @@ void tally_document_free(tally_records *records) {
     free(records);
 }
 
-void tally_document_report(tally_records *records) {
+static void report(tally_records *records) {
     const tally_input *input = &records->lines->input;
     tally_note_lines(input->findings, TALLY_NOTE_DAMAGE, input->path, records->faults.unreadable,
                      "left out, being no valid part of the JSON document");
+}
+
+tally_document *tally_document_begin(tally_document *document, tally_records own) {
+    own.report = report;
+    own.index_column = TALLY_NO_NAME;
+    own.is_document = true;
+    document->records = own;
+    return document;
 }
 
 tally_status tally_next_element(tally_lines *lines, tally_element *found, uint64_t *line,

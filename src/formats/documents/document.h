@@ -14,9 +14,10 @@ typedef struct tally_document {
     tally_json_scanner scanner;
 } tally_document;
 
+/* `own` has the lines, and the kind's `next`, `rewind` and `free`. */
+tally_document *tally_document_begin(tally_document *document, tally_records own);
 /* Frees it too. */
 void tally_document_free(tally_records *records);
-void tally_document_report(tally_records *records);
 
 typedef enum tally_element { TALLY_ELEMENT, TALLY_LIST_END, TALLY_LIST_CUT } tally_element;
 

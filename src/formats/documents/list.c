@@ -106,12 +106,8 @@ tally_document *tally_list_document(tally_lines *lines, tally_list_kind kind) {
     if (!self)
         return NULL;
     self->kind = kind;
-    self->document.records = (tally_records){.next = next,
-                                             .rewind = rewind_records,
-                                             .report = tally_document_report,
-                                             .free = tally_document_free,
-                                             .lines = lines,
-                                             .index_column = TALLY_NO_NAME,
-                                             .is_document = true};
-    return &self->document;
+    return tally_document_begin(&self->document, (tally_records){.next = next,
+                                                                 .rewind = rewind_records,
+                                                                 .free = tally_document_free,
+                                                                 .lines = lines});
 }

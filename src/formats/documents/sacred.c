@@ -272,12 +272,8 @@ tally_document *tally_sacred_document(tally_lines *lines) {
     sacred_document *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
-    self->document.records = (tally_records){.next = next,
-                                             .rewind = rewind_records,
-                                             .report = tally_document_report,
-                                             .free = free_records,
-                                             .lines = lines,
-                                             .index_column = TALLY_NO_NAME,
-                                             .is_document = true};
-    return &self->document;
+    return tally_document_begin(&self->document, (tally_records){.next = next,
+                                                                 .rewind = rewind_records,
+                                                                 .free = free_records,
+                                                                 .lines = lines});
 }
