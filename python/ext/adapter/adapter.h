@@ -18,7 +18,7 @@ extern PyTypeObject ext_adapter_type;
 
 PyObject *ext_adapter_exchange(ext_reducer *reducer, PyObject *args);
 PyObject *ext_adapter_derive_from(ext_reducer *reducer, PyObject *args);
-PyObject *ext_adapter_take_attachments(ext_reducer *reducer, PyObject *prefix);
+PyObject *ext_adapter_take_attachments(ext_reducer *reducer, PyObject *given_prefix);
 PyObject *ext_adapter_hold(ext_reducer *reducer, PyObject *nothing);
 PyObject *ext_adapter_save(ext_reducer *reducer, PyObject *args);
 PyObject *ext_adapter_load(ext_reducer *reducer, PyObject *state);

@@ -130,8 +130,8 @@ PyObject *ext_adapter_exchange(ext_reducer *reducer, PyObject *args) {
                          rows, failure);
 }
 
-PyObject *ext_adapter_take_attachments(ext_reducer *reducer, PyObject *given) {
-    const char *prefix = ext_text(given, "the prefix");
+PyObject *ext_adapter_take_attachments(ext_reducer *reducer, PyObject *given_prefix) {
+    const char *prefix = ext_text(given_prefix, "the prefix");
     if (!prefix)
         return NULL;
     TALLY_SCOPED(tally_buffer_free) tally_buffer taken = ((ext_adapter *)reducer)->attachments;

@@ -37,25 +37,28 @@ static tally_status add_histogram(tally_attachments *list, const tally_attachmen
                                   tally_histogram histogram, const double *rights,
                                   const double *sizes, size_t stride, double total) {
     size_t count = histogram.bucket_count;
-    TALLY_FREED double *edges = calloc(count + 1, sizeof *edges);
-    TALLY_FREED int64_t *counts = calloc(count + 1, sizeof *counts);
-    if (!edges || !counts)
-        return TALLY_NO_MEMORY;
-    edges[0] = count ? histogram.min : 0;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer edges = {0};
+    TALLY_SCOPED(tally_buffer_free) tally_buffer counts = {0};
+    double edge = count ? histogram.min : 0;
+    tally_put_f64(&edges, edge);
     for (size_t i = 0; i < count; i++) {
         double size = round(sizes[i * stride]);
         if (!(size >= 0 && size + (double)histogram.count < 0x1p62))
             return TALLY_FORMAT;
-        histogram.count += counts[i] = (int64_t)size;
+        histogram.count += (int64_t)size;
+        tally_put_u64(&counts, (uint64_t)size);
         double right = i + 1 < count ? fmin(rights[i * stride], histogram.max) : histogram.max;
-        edges[i + 1] = fmax(right, edges[i]);
+        edge = fmax(right, edge);
+        tally_put_f64(&edges, edge);
     }
+    if (edges.failed || counts.failed)
+        return TALLY_NO_MEMORY;
     if (!isfinite(histogram.sum) && total > (double)histogram.count && total < 0x1p62)
         histogram.nonfinite = (int64_t)total - histogram.count;
     if (!histogram.count)
         histogram.min = histogram.max = NAN;
-    histogram.edges = edges;
-    histogram.counts = counts;
+    histogram.edges = doubles(&edges);
+    histogram.counts = (const void *)counts.data;
     return add(list, *head, TALLY_ATTACHMENT_HISTOGRAM, &histogram);
 }
 

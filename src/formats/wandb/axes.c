@@ -130,7 +130,7 @@ void tally_wandb_report_axes(const tally_wandb_axes *axes, const tally_source *s
         tally_add_note(source->findings, TALLY_NOTE_INFO,
                        "%s: the step is \"%.200s\", as the run declares", source->path,
                        names[axes->common_axis]);
-    TALLY_FREED bool *told = calloc(axes->names.count, sizeof *told); /* By axis. */
+    bool *told = calloc(axes->names.count, sizeof *told); /* By axis. */
     source->findings->notes_failed |= !told;
     for (uint32_t i = 0; told && i < axes->names.count; i++) {
         const tally_wandb_metric *metric = &axes->metrics[i];
@@ -147,4 +147,5 @@ void tally_wandb_report_axes(const tally_wandb_axes *axes, const tally_source *s
                            names[metric->axis], names[i]);
         told[metric->axis] = true;
     }
+    free(told);
 }

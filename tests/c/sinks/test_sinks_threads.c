@@ -120,8 +120,9 @@ static tally_status finish(void *self, tally_outcome outcome, tally_error *error
 static void release(void *self) { ((recorder *)self)->released = true; }
 
 static void init_recorder(recorder *sink, const char *name, bool durable) {
-    *sink = (recorder){.table = {sizeof(tally_sink), name, sink, durable, false, 0, open_recorder,
-                                 start, write_config, write_row, supersede, save, finish, release}};
+    *sink =
+        (recorder){.table = {sizeof(tally_sink), name, sink, durable, false, 0, open_recorder,
+                             start, write_config, write_row, supersede, save, finish, release, 0}};
 }
 
 static void assert_steps(const recorder *sink, int index, int64_t first, int64_t end) {
