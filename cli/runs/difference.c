@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/rows.h"
 #include "view/text/phrases.h"
 
 /* One series in both runs. The points of the run that is ahead wait for the other's. */
@@ -99,7 +100,7 @@ difference first_difference(source *const runs[2], const tally_overview *const s
                : rows[0]->step == rows[1]->step ? !side
                                                 : rows[1]->step < rows[0]->step;
         const tally_row *row = rows[side];
-        for (const tally_point *point = row->points; point < row->points + row->count; point++)
+        for (const tally_point *point = row->points; point != tally_points_end(row); point++)
             if (point->series < state.number_count[side])
                 take_point(&state, state.by_number[side][point->series], side,
                            (tally_mark){row->step, point->value});

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/attachments.h"
+#include "base/rows.h"
 #include "messages/glyphs.h"
 #include "terminal/terminal.h"
 #include "text/attachments.h"
@@ -23,7 +24,7 @@ static void widen(row_printer *printer, int *width, const char *content, int lea
 
 void rows_prepare(row_printer *printer, const tally_row *row) {
     widen(printer, &printer->step_width, tally_grouped(row->step).text, STEP_WIDTH);
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++) {
         RESERVE(printer->places, printer->place_capacity, (size_t)point->series + 1);
         size_t *place = &printer->places[point->series];
         if (!*place) {
@@ -63,7 +64,7 @@ static void print_titles(const row_printer *printer, bool as_table) {
 static style style_of(tally_value value) { return isfinite(tally_to_double(value)) ? PLAIN : BAD; }
 
 static void print_cells(row_printer *printer, const tally_row *row) {
-    for (const tally_point *point = row->points; point < row->points + row->count; point++)
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++)
         printer->columns[printer->places[point->series] - 1].value = &point->value;
     int owed = 0;
     for (size_t index = 0; index < printer->column_count; index++) {
@@ -79,7 +80,7 @@ static void print_cells(row_printer *printer, const tally_row *row) {
 
 static void print_pairs(const row_printer *printer, const tally_row *row) {
     int indent = fields_width(printer), column = indent, width = terminal_width();
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++) {
         tally_phrase value = tally_brief(point->value);
         int fixed = GAP + 1 + shown_width(value.text);
         if (column > indent && column + fixed + shown_width(point->name) > width) {
@@ -137,7 +138,7 @@ static void print_json(const row_printer *printer, const tally_row *row) {
     tally_json_optional(&document, "epoch", printer->has_epochs, tally_int(row->epoch));
     tally_json_time(&document, "wall_time", row->wall_time);
     tally_json_open(&document, "values", '{');
-    for (const tally_point *point = row->points; point < row->points + row->count; point++)
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++)
         tally_json_value(&document, point->name, point->value);
     tally_json_close(&document, '}');
     if (row->attachment_count)

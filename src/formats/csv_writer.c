@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/number.h"
+#include "base/rows.h"
 
 #define FIELD_COLUMNS "step,epoch,wall_time"
 
@@ -88,7 +89,7 @@ tally_status tally_csv_adopt_header(tally_csv_writer *writer, const char *line, 
 }
 
 void tally_csv_put_row(tally_buffer *out, tally_csv_writer *writer, const tally_row *row) {
-    for (const tally_point *point = row->points; point < row->points + row->count; point++)
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++)
         if (tally_renumber(&writer->column_of, &writer->columns, point->series, point->name) ==
             TALLY_NO_NAME)
             out->failed = true;

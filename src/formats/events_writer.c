@@ -1,6 +1,8 @@
 /* An event file is a series of protocol buffers, each framed by its length and two checksums. */
 #include "formats/events_writer.h"
 
+#include "base/rows.h"
+
 void tally_events_put_version(tally_buffer *out, double wall_time) {
     size_t event = begin_event(out, wall_time, 0);
     put_string(out, EVENT_FILE_VERSION, "brain.Event:2");
@@ -22,7 +24,7 @@ void tally_events_put_row(tally_buffer *out, tally_labels *labels, const tally_r
                           bool with_epoch) {
     size_t event = begin_event(out, row->wall_time, row->step);
     size_t summary = begin_message(out, EVENT_SUMMARY);
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++) {
         tally_value value = point->value;
         tally_put_label(out, labels, point, put_scalar_label);
         tally_put_f32(out, value.kind == TALLY_INT ? (float)value.as_int : (float)value.as_float);

@@ -1,5 +1,6 @@
 /* Rows aside whose values are final, and so pass the reducer by. */
 #include "base/array.h"
+#include "base/rows.h"
 #include "formats/series_names.h"
 #include "run/run.h"
 
@@ -121,7 +122,7 @@ tally_status tally_run_add_aside(tally_run *run, const tally_row *given, tally_c
     end_row(run);
     tally_row *row = &run->aside.row;
     *row = (tally_row){.step = given->step, .epoch = given->epoch, .wall_time = given->wall_time};
-    for (const tally_point *each = given->points; each < given->points + given->count; each++) {
+    for (const tally_point *each = given->points; each != tally_points_end(given); each++) {
         tally_point point;
         tally_string name = {each->name, strlen(each->name)};
         tally_status status = make_point(run, name, each->value, &point, error);

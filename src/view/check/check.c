@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/rows.h"
 #include "history/folder/source.h"
 #include "steptally/sink.h"
 #include "view/check/naming.h"
@@ -92,7 +93,7 @@ static void check_row(inspection *found, const tally_row *row) {
         check_time(found, row);
     if (!found->writer && !log->in_evaluation)
         tally_stragglers_add_row(&found->stragglers, row);
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++) {
         if (!TALLY_EXTEND(log->series, log->series_count, log->series_capacity,
                           (size_t)point->series + 1, 0)) {
             found->problems->failed = true;

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/rows.h"
 #include "view/text/phrases.h"
 
 /* Clearly the slowest: so many times the fastest rank and the mean, and by enough to matter. */
@@ -178,7 +179,7 @@ void tally_stragglers_add_row(tally_straggler_finder *finder, const tally_row *r
     }
     finder->time = row->wall_time;
     bool has_times = false;
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++) {
         if (!TALLY_EXTEND(finder->series, finder->series_count, finder->series_capacity,
                           (size_t)point->series + 1, 0)) {
             finder->failed = true;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/rows.h"
 #include "history/reader.h"
 
 enum { FEWEST_BUCKETS = 8, ATTACHMENT_KINDS = 4, KEPT_EVENTS = 100 };
@@ -69,7 +70,7 @@ static bool add_row(tally_overview *seen, const tally_row *row, bool is_beside) 
         return true;
     tally_extent_add(&seen->extent, row, is_beside);
 
-    for (const tally_point *point = row->points; point < row->points + row->count; point++) {
+    for (const tally_point *point = row->points; point != tally_points_end(row); point++) {
         if ((point->series >= seen->series_count || !seen->series[point->series].name) &&
             !meet_series(seen, point, row->step))
             return false;
