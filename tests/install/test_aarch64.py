@@ -14,7 +14,7 @@ from support.paths import NATIVE, ROOT
 from support.windows import Windows
 
 pytestmark = pytest.mark.timeout(1200)
-LIBRARIES = ["libcmocka0", "libcmocka-dev", "libjansson4", "libyaml-0-2"]
+LIBRARIES = ["libcmocka0", "libcmocka-dev", "libjansson4", "libyaml-0-2", "zlib1g"]
 
 
 def unpack_arm64_packages(folder):
@@ -49,7 +49,8 @@ def libraries(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def qemu(libraries):
-    variables = f"LD_LIBRARY_PATH={libraries},GCONV_PATH={libraries}/gconv"
+    of_zlib = libraries.parents[2] / "lib" / libraries.name
+    variables = f"LD_LIBRARY_PATH={libraries}:{of_zlib},GCONV_PATH={libraries}/gconv"
     return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", variables]
 
 

@@ -122,8 +122,9 @@ def test_it_compiles_without_a_warning(prefix):
 
 
 def test_the_shared_libraries_export_only_the_public_functions(prefix):
-    assert exported(prefix / "lib/libsteptally_mpi.so") == {"tally_mpi_connect"}
-    assert exported(prefix / "lib/libsteptally.so") == declared_functions() - {"tally_mpi_connect"}
+    of_mpi = {"tally_mpi_connect", "tally_mpi_connect_sized"}
+    assert exported(prefix / "lib/libsteptally_mpi.so") == of_mpi
+    assert exported(prefix / "lib/libsteptally.so") == declared_functions() - of_mpi
 
 
 def test_no_name_in_the_static_libraries_can_clash_with_a_programs_own(prefix):

@@ -42,7 +42,7 @@ static char **list_of(const tally_buffer *words) {
 static int spawn(pid_t *pid, char **command, char **environment, int socket) {
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     bool is_ready =
