@@ -24,7 +24,7 @@ with subprocess.Popen([sys.argv[1], "serve", "served", "--port=0"], stdout=-1, t
 """
 LOADED = """
 import steptally
-print(steptally.read("other").config)
+print("config", steptally.read("other").config)
 try:
     steptally.Run("remote", sinks=["mlflow:sqlite:///mlflow.db"])
 except steptally.Error:
@@ -72,13 +72,13 @@ def test_it_logs_shows_and_serves(installed, old_machine):
 
 
 def test_the_program_reads_a_yaml_config(installed, old_machine):
-    shown = json.loads(installed.run(*old_machine, installed.program, "show", "other", "--json"))
-    assert shown["config"] == {"opt/lr": 0.25}
+    output = installed.run(*old_machine, installed.program, "show", "other", "--json")
+    assert json.loads(output.splitlines()[0])["config"] == {"opt/lr": 0.25}
 
 
 def test_the_package_loads_the_libraries_that_it_carries(installed, old_machine):
     output = installed.run(*old_machine, installed.python, "-c", LOADED)
-    assert "0.25" in output.splitlines()[0]
+    assert "config {'opt': {'lr': 0.25}}" in output
     assert set(re.findall(r"/(\w+/lib(?:yaml|jansson))", output)) == {
         "_libraries/libyaml",
         "_libraries/libjansson",
