@@ -10,6 +10,10 @@ typedef struct tally_text {
     size_t length;
 } tally_text;
 
+static inline tally_text tally_text_of(const tally_buffer *buffer) {
+    return (tally_text){(const char *)buffer->data, buffer->length};
+}
+
 static inline bool tally_is_digit(char character) { return character >= '0' && character <= '9'; }
 
 /* In any locale. */

@@ -29,20 +29,16 @@ static tally_status read_text(const char *path, const char *root, tally_buffer *
     }
 }
 
-static tally_text text_of(const tally_buffer *buffer) {
-    return (tally_text){(const char *)buffer->data, buffer->length};
-}
-
 static tally_status list_file(const char *path, const char *root, tally_setting_list *list,
                               tally_error *error) {
     TALLY_SCOPED(tally_buffer_free) tally_buffer text = {0}, converted = {0};
     TALLY_TRY(read_text(path, root, &text, error));
-    tally_text json = text_of(&text);
+    tally_text json = tally_text_of(&text);
     if (strspn(json.at, " \t\n") == json.length)
         return TALLY_OK;
     if (strcmp(strrchr(path, '.'), ".json") != 0) {
-        TALLY_TRY(tally_yaml_to_json(text_of(&text), &converted, error));
-        json = text_of(&converted);
+        TALLY_TRY(tally_yaml_to_json(tally_text_of(&text), &converted, error));
+        json = tally_text_of(&converted);
     }
     return !json.length || tally_text_is(json, "null")
                ? TALLY_OK

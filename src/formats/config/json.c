@@ -174,7 +174,7 @@ static tally_status list_value(flattener *self, int depth) {
         tally_buffer_clear(&self->text);
         TALLY_TRY(copy_value(self, depth));
         value.kind = TALLY_SETTING_JSON;
-        text = (tally_text){(const char *)self->text.data, self->text.length};
+        text = tally_text_of(&self->text);
     } else {
         TALLY_TRY(take_scalar(self, &value, &text));
     }

@@ -108,8 +108,7 @@ static tally_status next(tally_records *records, tally_error *error) {
         TALLY_TRY(join_row(self, error));
         if (!self->count)
             break;
-        tally_json_start(scanner,
-                         (tally_text){(const char *)self->joined.data, self->joined.length});
+        tally_json_start(scanner, tally_text_of(&self->joined));
         bool is_sound = true;
         for (size_t i = 0; is_sound && i < self->count; i++) {
             const char *name = (const char *)self->held.data + self->columns[i].name;

@@ -104,9 +104,8 @@ static tally_status find_step(tally_document *document, bool *has_step, tally_er
         TALLY_TRY(tally_next_member(document, &key, &first, error));
         if (!first)
             break;
-        *has_step = tally_is_digit(first) &&
-                    tally_claim_of((tally_text){(const char *)key.data, key.length}).role ==
-                        TALLY_ROLE_STEP;
+        *has_step =
+            tally_is_digit(first) && tally_claim_of(tally_text_of(&key)).role == TALLY_ROLE_STEP;
         TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
     }
     return TALLY_OK;

@@ -202,7 +202,7 @@ static tally_status take_point(sacred_document *self, metric *each, tally_error 
     if (self->joined.failed)
         return tally_fail_memory(error);
     tally_json_scanner *scanner = &self->document.scanner;
-    tally_json_start(scanner, (tally_text){(const char *)self->joined.data, self->joined.length});
+    tally_json_start(scanner, tally_text_of(&self->joined));
     const char *columns[LIST_COUNT] = {"step", "wall_time", each->name};
     bool is_sound = parts[VALUES].line;
     records->line = parts[is_sound ? VALUES : STEPS].line;

@@ -102,7 +102,7 @@ tally_status tally_lines_set_text(tally_lines *lines, const uint8_t *bytes, size
         tally_buffer *out = &lines->converted;
         tally_buffer_clear(out);
         TALLY_TRY(tally_put_decoded(out, &lines->encoding, lines->text.at, length, error));
-        lines->text = (tally_text){(const char *)out->data, out->length};
+        lines->text = tally_text_of(out);
     }
     return TALLY_OK;
 }

@@ -55,9 +55,7 @@ static tally_status list_item(tally_setting_list *list, tally_cursor item, tally
     }
     if (key.failed)
         return tally_fail_memory(error);
-    return key.length ? tally_list_json(list, (tally_text){(const char *)key.data, key.length},
-                                        json, error)
-                      : TALLY_OK;
+    return key.length ? tally_list_json(list, tally_text_of(&key), json, error) : TALLY_OK;
 }
 
 /* A setting that cannot be read becomes a note. */
