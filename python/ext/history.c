@@ -140,7 +140,7 @@ static PyMemberDef history_members[] = {
      "Dicts of kind, step, wall_time, message and, where they apply, name and rank: the run's "
      "events, then notes about its files."},
     {"format", T_OBJECT_EX, offsetof(ext_history, format), READONLY,
-     "'runlog', 'tensorboard', 'csv', 'jsonl' or 'mlflow'."},
+     "'runlog', 'tensorboard', 'wandb', 'dvclive', 'csv', 'jsonl', 'json' or 'mlflow'."},
     {"parent", T_OBJECT, offsetof(ext_history, parent), READONLY,
      "The run_id of the run whose state this one loaded, and the step, as a dict; else None."},
     {"path", T_OBJECT_EX, offsetof(ext_history, path), READONLY, "Where it was read."},

@@ -1,5 +1,15 @@
 /* Attachments in memory, and the bytes that stand for their content in frames, states and run logs.
- * docs/format.md specifies those bytes. */
+ *
+ * In the terms of docs/format.md, but that a text may hold NULs, those bytes are:
+ *
+ *   histogram   varint twice the buckets, plus 1 if the edges are f32 and not f64; varint count and
+ *               non-finite count; f64 min, max and sum; the edges, one more than buckets; a varint
+ *               for each bucket
+ *   text        text
+ *   table       varint columns and rows; a text for each column; then row by row each cell, as a
+ *               setting's kind and value
+ *   image       u8 0 for PNG or 1 for JPEG; varint width and height, 0 if unknown; u8 1 if a text
+ *               caption follows; a varint length and the file */
 #ifndef TALLY_BASE_ATTACHMENTS_H
 #define TALLY_BASE_ATTACHMENTS_H
 

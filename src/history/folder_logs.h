@@ -1,4 +1,6 @@
-/* Which tool's logs a folder holds, by the table of tools, and so whether it is a run. */
+/* Which tool's logs a folder holds, by the table of tools, and so whether it is a run.
+ *
+ * A run's checkpoints, its copies of its logs and the links to it are no runs of their own. */
 #ifndef TALLY_HISTORY_FOLDER_LOGS_H
 #define TALLY_HISTORY_FOLDER_LOGS_H
 

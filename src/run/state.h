@@ -1,5 +1,20 @@
 /* A saved state: a place in a run, with a reducer's open windows and totals, as text.
- * docs/format.md gives the layout. */
+ *
+ * The text is "steptally-state-1:" and then base64 (RFC 4648, padded) of these bytes, in the
+ * terms of docs/format.md:
+ *
+ *   32                       the run id, as hexadecimal digits
+ *   signed                   the place: the sequence number that the next row would have had
+ *   3 signed                 the counters: the next step, the epoch, the step of the last commit
+ *   varint length, entries   the totals that all ranks share
+ *   varint                   the number of ranks
+ *   varint length, entries   for each rank: its open windows and its own totals
+ *   crc                      of all of the above
+ *
+ * exchange/snapshot.h specifies the entries, and under_way.h what version 2 adds. A version
+ * above 2 is refused by name. In a part's state, the last eight digits of the run id are
+ * replaced by the crc of the part's name, continued from their value. tests/golden/state-1.json
+ * is an example. */
 #ifndef TALLY_RUN_STATE_H
 #define TALLY_RUN_STATE_H
 

@@ -1,5 +1,21 @@
 /* The records that come before a row with attachments: their contents, and twice a list of them.
- * Whoever reads only scalars, or only the list, never touches the contents. */
+ * Whoever reads only scalars, or only the list, never touches the contents.
+ *
+ * The three lie straight before the row's own record, and count only with that row, which has no
+ * points if it was written for their sake. In the terms of docs/format.md, the list is the row's
+ * varint sequence, and then to the end for each attachment:
+ *
+ *   text name
+ *   u8 kind              1 histogram, 2 text, 4 table, 8 image. A reader skips others
+ *   signed rank          -1 for none
+ *   varint length, crc   of its bytes in the contents, where they lie one after another
+ *
+ * In those bytes a 0 follows each F7, so that no user's file can pass for a record. Without
+ * those zeros they are as base/attachments.h specifies.
+ *
+ * A reader need not read the contents record, or check its crc, if a right marker and check byte
+ * follow it. It finds an item's bytes by counting back from the row, and checks them by the
+ * list. So damage there costs that item alone. */
 #ifndef TALLY_RUNLOG_ATTACHED_H
 #define TALLY_RUNLOG_ATTACHED_H
 

@@ -1,4 +1,8 @@
-/* An update of the config: a record of what is new, and an event for each value that changes. */
+/* An update of the config: a record of what is new, and an event for each value that changes.
+ *
+ * The event waits for the next row, flush or end, because a load or a rewind before then moves
+ * its step. Meanwhile it is a change record, which is repeated after each digest. An opening
+ * takes over the changes that follow the last digest and the last "config" event. */
 #include "base/json.h"
 #include "base/number.h"
 #include "runlog/settings.h"

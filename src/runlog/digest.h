@@ -1,5 +1,33 @@
 /* All that a run log's records add up to. The writer keeps one, and restates it in the file from
- * time to time, so that whoever opens the log needs only its tail. */
+ * time to time, so that whoever opens the log needs only its tail.
+ *
+ * A reader that searches back from the end for a sound digest (F7 C1 09) and reads on from there
+ * has every name, every cut, the config and the last values. One follows each of the first 16
+ * cuts, and one may precede an end. Later cuts mostly get a standing instead. The other digests
+ * are at least 32 KiB apart, and take at most about a 64th of the file.
+ *
+ * A digest's payload, in the terms of docs/format.md:
+ *
+ *   as in an opening       with the highest sequence number so far, and the time of the last row,
+ *                          event, opening or end
+ *   counters
+ *   u8 stale               1 if the live rows and last values below may not reflect the last cut
+ *   varint, 3 signed       the count of live rows, the step and the epoch of the last, and the
+ *                          highest step. A row aside with a lower step does not count as the last
+ *   varint count, cuts     all cuts, oldest first
+ *   settings               the whole config
+ *   varint count, series   from series 0: a text name, a u8 form, and its last live value. Bits 0
+ *                          and 1 of the form: 0 no value, 1 f64, 2 signed. Bit 2: a running total
+ *   varint count, loads    the payloads of all load records; left out if there are none
+ *
+ * A standing lets a reader sum up the run after a cut without going through the rows. It has two
+ * of those fields: that of the live rows, and then the series, without their names.
+ *
+ * A load record is written when a run first loads a state of another run. It names the state as
+ * RUN ID:PLACE:CRC, with the place in decimal and the crc of its text in hexadecimal, and gives
+ * the place that the loading run had then. Loading that state again is a restore to there. The
+ * run's parent is that of the last load which no restore has gone back past, and the "resume"
+ * event before the record has the step. */
 #ifndef TALLY_RUNLOG_DIGEST_H
 #define TALLY_RUNLOG_DIGEST_H
 

@@ -19,7 +19,9 @@ enum {
 
 #define TALLY_SEQUENCE_END ((int64_t)1 << 62)
 
-/* The first sequence number of the opening after the one that `sequence` belongs to. */
+/* The first sequence number of the opening after the one that `sequence` belongs to. An opening
+ * skips ahead because a saved state may point past the last row that reached the file. So does a
+ * run that loads a state of its own from a place beyond its own, as a backup may. */
 static inline int64_t tally_next_opening(int64_t sequence) {
     return ((sequence >> TALLY_OPENING_BITS) + 1) << TALLY_OPENING_BITS;
 }

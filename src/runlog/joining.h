@@ -1,4 +1,9 @@
-/* How a run and its parts come to have one id, whichever of them opens first. */
+/* How a run and its parts come to have one id, whichever of them opens first.
+ *
+ * A part that finds no id writes a header into run.tally, under that file's lock and with the
+ * process id 0. A run.tally that is only a header holds no run yet: the first writer keeps the
+ * header, and starts a new run after it. With resume="new", that is the one which creates the
+ * empty file .claimed. */
 #ifndef TALLY_RUNLOG_JOINING_H
 #define TALLY_RUNLOG_JOINING_H
 

@@ -4,7 +4,14 @@
  * closed, and only a mapping that forks leave out keeps the description open.
  *
  * Every holder's range covers ANCHOR. How far it reaches below and above says who holds it, which
- * is thus never out of date, and can be asked without taking the lock. */
+ * is thus never out of date, and can be asked without taking the lock.
+ *
+ * ANCHOR is byte 2^62, and the range is:
+ *
+ *   first byte   2^62 - the host: the crc of /proc/sys/kernel/random/boot_id, or else of its name
+ *   last byte    2^62 + twice the process id, plus 1 for a writer or 0 for `steptally sync`
+ *
+ * A holder with the process id 0 lets go in a moment, so others wait for it. */
 #include "runlog/lock.h"
 
 #include <errno.h>

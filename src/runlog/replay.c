@@ -61,7 +61,8 @@ static bool get_text(tally_cursor *cursor, tally_buffer *copy) {
 }
 
 /* The first release gave a "nonfinite" event its name and rank only in the message, which always
- * read: "NAME" was NaN at step N on rank R. Adds the name to `texts`, and gives the rank. */
+ * read: "NAME" was NaN at step N on rank R, with "infinite" for an infinity. Adds the name to
+ * `texts`, and gives the rank. */
 static int64_t migrate_nonfinite(tally_buffer *texts, size_t message_start) {
     static const char before_rank[] = " on rank ";
     if (!tally_buffer_reserve(texts, texts->length) || texts->failed)

@@ -1,4 +1,12 @@
-/* Turning records into entries and into a digest: what the reader and the writer share. */
+/* Turning records into entries and into a digest: what the reader and the writer share.
+ *
+ * Counters records and ends carry a place, the sequence number of the next row. A row without
+ * points takes a number and is not written, so a writer adds a counters record where a state may
+ * be saved after such rows. Rows are therefore missing if a state's place is beyond all that the
+ * records of its opening reach, and its counters are not those of the last of them. An end
+ * without a place reaches all of its opening.
+ *
+ * For the name and rank in the first release's events, see migrate_nonfinite in replay.c. */
 #ifndef TALLY_RUNLOG_REPLAY_H
 #define TALLY_RUNLOG_REPLAY_H
 

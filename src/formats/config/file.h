@@ -1,4 +1,7 @@
-/* The config of another tool's run, from a YAML or JSON file beside its log. */
+/* The config of another tool's run, from a YAML or JSON file beside its log.
+ *
+ * It is the first that has any settings, of the tool's own files and then those of any tool, as
+ * tools.c lists them. A log that is opened as a file takes one only if that table has its name. */
 #ifndef TALLY_FORMATS_CONFIG_FILE_H
 #define TALLY_FORMATS_CONFIG_FILE_H
 

@@ -1,4 +1,8 @@
-/* From YAML to JSON, through libyaml, which is loaded when it is first needed. */
+/* From YAML to JSON, through libyaml, which is loaded when it is first needed.
+ *
+ * Values are as PyYAML reads them, except that 1e-3 is a number, and keys, dates and 4:00:00
+ * stay text. Under Python's tags a tuple becomes a list, a path or a class its name, a numpy
+ * scalar its number, and any other object its fields or arguments. */
 #ifndef TALLY_FORMATS_CONFIG_YAML_H
 #define TALLY_FORMATS_CONFIG_YAML_H
 

@@ -1,4 +1,8 @@
-/* Telling by its start whether a file is one JSON document, and of which kind. */
+/* Telling by its start whether a file is one JSON document, and of which kind.
+ *
+ * A document may be indented or on one line, and a large one of no known kind is refused. An
+ * object of lists on one line with a line end is a row of JSONL instead. TensorBoard's download
+ * of a chart gives one series, "Value", as the download's CSV does. */
 #include "formats/documents/kinds.h"
 #include "formats/table/columns.h"
 #include "formats/table/date.h"

@@ -2,7 +2,14 @@
  *
  * A restart supersedes points that came before it. So that none has to be held back, a first pass
  * finds the restarts. A caller that minds rollbacks is spared that pass, and told of any restart.
- */
+ *
+ * - A restart (purge_step) supersedes the earlier points at or after its step. Steps that go
+ *   back without one are all kept. EventAccumulator does the same.
+ * - Scalars are simple values, or tensors of any real type. The first record of hyperparameters
+ *   is the config. Both checksums of each record are checked.
+ * - A text's name loses "/text_summary", and a grid of strings is a table with numbered columns.
+ *   TensorFlow 2 keeps no sum of a histogram, so that is NaN.
+ * - What steptally wrote reads back as it was logged, from a field that TensorBoard passes over. */
 #include <errno.h>
 #include <stdlib.h>
 

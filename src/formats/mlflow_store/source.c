@@ -1,5 +1,8 @@
 /* A run in MLflow's file store as a source. Its files, one a series, are merged by time and step,
- * each in its own order. */
+ * each in its own order.
+ *
+ * Steps written as 12.0 are read, and a point that has a dataset keeps its step. MLflow's own
+ * reader fails on the first, and gives 0 for the second. */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>

@@ -1,4 +1,22 @@
-/* What a table's columns hold, from a first pass over its lines, and so what each is for. */
+/* What a table's columns hold, from a first pass over its lines, and so what each is for.
+ *
+ * tools.c has the keys. The step is the first of these that the table has, and a line without
+ * one has that of the line before:
+ *
+ * 1. A key that is surely a step, such as "step" or "global_step".
+ * 2. One that may be, such as "iteration" or "steps", if it holds whole numbers. One with gaps
+ *    or many falls, such as an episode's length, gives way to an epoch or a count that rises with
+ *    each line.
+ * 3. The epoch, even if it repeats or goes back, as after a restart.
+ * 4. A count that tells the lines apart, such as "num_updates" or "episode". It also takes the
+ *    place of an epoch that has many lines, and stays a series.
+ * 5. The lines, counted from 0.
+ *
+ * A count of the second or fourth kind that starts again with each epoch, as MMCV's "iter" does,
+ * goes on from the last line of the epoch before.
+ *
+ * The wall time is "wall_time"; else a key such as "timestamp" or "time", unless it holds
+ * durations; else any column of dates. */
 #ifndef TALLY_FORMATS_TABLE_COLUMNS_H
 #define TALLY_FORMATS_TABLE_COLUMNS_H
 

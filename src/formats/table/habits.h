@@ -1,5 +1,9 @@
 /* What some tools do in their tables: settings among the numbers, validation lines with a count of
- * their own, and a count of steps that starts again with each epoch. */
+ * their own, and a count of steps that starts again with each epoch.
+ *
+ * In the logs of MMCV and MMEngine, a validation line lies at the training step before it, and a
+ * name that training has too, such as "time", becomes "val/time" there. Ray's "config" and
+ * MMCV's first line are the run's config. */
 #ifndef TALLY_FORMATS_TABLE_HABITS_H
 #define TALLY_FORMATS_TABLE_HABITS_H
 

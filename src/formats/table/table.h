@@ -1,4 +1,32 @@
-/* A table that is being read: source.c drives it and reports on it, and row.c makes its rows. */
+/* A table that is being read: source.c drives it and reports on it, and row.c makes its rows.
+ *
+ * What is read:
+ *
+ * - UTF-8, UTF-16, UTF-32 with a byte-order mark, and Windows-1252, with LF, CRLF or CR. All but
+ *   UTF-8 need glibc's iconv modules; where a small container image lacks them, the error says
+ *   so.
+ * - A comma, a semicolon, a tab, "|" or runs of spaces between cells.
+ * - A title or settings above the header, blank rows, "# " comments, pandas' index column, and a
+ *   header that repeats or changes further down.
+ * - A list of numbers, such as [0.5, 0.7], as the series name/0, name/1 and so on, in a CSV cell
+ *   too. Any other list is left out. In CSV, [0.5] is one number.
+ * - In JSONL, NaN and Infinity, bare or as strings. null gives no point.
+ * - Decimal points or commas, thousands separators, 25%, true and tensor(0.5), each as an int64
+ *   or the nearest double. 1,234 and 1.234 are settled by the decimal marks in their column, and
+ *   failing that in the whole table. If there are none, a point is a decimal mark and a comma is
+ *   an error.
+ * - nan, -nan(ind), 1.#QNAN, NA, #N/A, None and the like as NaN. An empty cell, a dash, and the
+ *   NA that Keras writes for an epoch without validation give no point.
+ * - Times as seconds to nanoseconds since 1970, ISO 8601, 31.12.2024, 12/31/24 1:00 PM or 31 Dec
+ *   2024, in UTC unless a zone is given. Dates such as 01/02/2024 are left out unless another in
+ *   the column shows the order.
+ * - A last line with all of its cells but no line end, with an "info" note: the file may have
+ *   been cut within that last cell.
+ *
+ * These are errors, each naming its line: a step that is not whole, two columns of one name, no
+ * header, and more cells than the header has on over a quarter of the lines.
+ *
+ * columns.h says which column is the step and which the wall time. */
 #ifndef TALLY_FORMATS_TABLE_TABLE_H
 #define TALLY_FORMATS_TABLE_TABLE_H
 

@@ -1,7 +1,15 @@
 /* A .wandb file as a source.
  *
  * An axis may be declared after its points, so a first pass finds the axes. A caller that minds
- * rollbacks is spared that pass, and is told if points turn out to lie on the wrong axis. */
+ * rollbacks is spared that pass, and is told if points turn out to lie on the wrong axis.
+ *
+ * - A row without a value of its axis has the last one. Nested keys are joined with "/".
+ * - System figures keep W&B's names under "system/", at the step of the last row. The few that
+ *   SDK 0.32 stores only in its typed samples are not read, nor is "_runtime".
+ * - W&B keeps no sum of a histogram, so that is NaN, and the outer edges stand for the least and
+ *   greatest values.
+ * - The status follows the exit code. A run without one is running, and killed once its last row
+ *   is 30 minutes old. */
 #include <math.h>
 
 #include "base/utf8.h"

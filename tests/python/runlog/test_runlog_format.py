@@ -1,4 +1,4 @@
-"""docs/format.md is enough to read a run log: a reader written from it agrees with the library."""
+"""A reader written from docs/format.md and the heads that it links to agrees with the library."""
 
 import math
 import random
