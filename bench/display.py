@@ -25,15 +25,13 @@ def columns(figure: Figure) -> list[str]:
     if figure.theirs is not None:
         peer = f"{figure.peer}: {amount(figure.theirs, figure.unit)}"
         if figure.times_faster is not None or figure.theirs > 2 * figure.ours:
-            ratio = f"{rounded(figure.theirs / figure.ours)} × less"
+            ratio = f"{rounded(figure.theirs / figure.ours)}× less"
         else:
-            ratio = f"{rounded(figure.ours / figure.theirs)} ×"
+            ratio = f"{rounded(figure.ours / figure.theirs)}×"
     if figure.times_faster is not None:
-        target = f"{figure.times_faster:g} × less"
+        target = f"≥{figure.times_faster:g}×"
     elif figure.at_most is not None:
-        target = "at most " + (
-            f"{figure.at_most:g} ×" if peer else amount(figure.at_most, figure.unit)
-        )
+        target = "≤" + (f"{figure.at_most:g}×" if peer else amount(figure.at_most, figure.unit))
     if not figure.meets_target:
-        target += " (missed)"
+        target += ", missed"
     return [figure.work, amount(figure.ours, figure.unit), peer, ratio, target]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import statistics
 from html import escape
 
 from display import amount, columns, rounded
@@ -14,10 +15,48 @@ WIDTH, LEFT, RIGHT, TOP, ROW = 860, 70, 90, 56, 46
 OURS, THEIRS = "#1a7f5a", "#8c959f"
 
 
+def line(cells: list[str]) -> str:
+    """Markdown fills in the empty cells at a line's end."""
+    return f"| {' | '.join(cells)}".rstrip(" |") + " |\n"
+
+
 def table(figures: list[Figure]) -> str:
-    lines = [["Work", "steptally", "Beside", "Ratio", "Target"], ["---"] * 5]
-    lines += map(columns, figures)
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    """A target stands beside what it bounds. Work that has two peers is named once."""
+    lines, previous = [], None
+    for work, ours, peer, ratio, target in map(columns, figures):
+        cells = ["", ""] if (work, ours) == previous else [work, ours]
+        cells += [peer, ratio] if peer else []
+        cells[-1] += f" ({target})" if target else ""
+        lines.append(cells)
+        previous = work, ours
+    heads = ["Work", "steptally", "Beside", "Ratio"][: max(map(len, lines))]
+    return line(heads) + "|---" * len(heads) + "|\n" + "".join(map(line, lines))
+
+
+def ratios(figures: list[Figure]) -> str:
+    """For figures whose times matter only in proportion. The usual target stands in the head."""
+    lines = [columns(figure) for figure in figures]
+    usual = statistics.mode(target for *_, target in lines)
+    return f"| Work | Ratio ({usual}) |\n|---|---|\n" + "".join(
+        line([work, ratio if target == usual else f"{ratio} ({target})"])
+        for work, _, _, ratio, target in lines
+    )
+
+
+def with_tables(page: str, results: dict[str, list[Figure]]) -> str:
+    """A table follows a comment that names its benchmarks."""
+    missing = set(results)
+
+    def renew(found: re.Match[str]) -> str:
+        names = re.findall(r"bench_(\w+)\.py", found[1])
+        missing.difference_update(names)
+        figures = [figure for name in names for figure in results[name]]
+        return found[1] + (ratios if names == ["scaling"] else table)(figures)
+
+    page = re.sub(r"(<!-- bench_.* -->\n)(?:\|.*\n)*", renew, page)
+    if missing:
+        raise SystemExit(f"{PAGE} needs <!-- bench_{min(missing)}.py --> where the table goes")
+    return page
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", fill: str = "#1f2328") -> str:
@@ -59,13 +98,7 @@ def chart(pairs: list[tuple[Figure, float]]) -> str:
 
 
 def rewrite(results: dict[str, list[Figure]]) -> None:
-    page = PAGE.read_text()
-    for name, figures in results.items():
-        found = re.search(rf"<!-- bench_{name}\.py -->\n((?:\|.*\n)*)", page)
-        if not found:
-            raise SystemExit(f"{PAGE} needs a line <!-- bench_{name}.py --> where the table goes")
-        page = page[: found.start(1)] + table(figures) + page[found.end(1) :]
-    PAGE.write_text(page)
+    PAGE.write_text(with_tables(PAGE.read_text(), results))
     pairs = [
         (figure, figure.theirs)
         for figures in results.values()
