@@ -2,7 +2,18 @@
  * log. When memory is short, a buffer fails.
  *
  * They are masked at any depth, and in the messages of config events too. A comparison of runs
- * still shows that two secrets differ. */
+ * still shows that two secrets differ.
+ *
+ * A secret is:
+ *
+ * - all that is under a key with a word such as secret, password, credentials, auth, cookie or
+ *   api_key, but not "author" or "text_key";
+ * - what is not a number, under the key "key", one that ends in "token", or a well-known
+ *   service's key: "slack_token" and "openai_key", but not "sort_key" or "eos_token";
+ * - the value that any such name is given within a text or a list, as in "--wandb-api-key ***";
+ * - a URL's user and password, a Hugging Face token, and the value after "sig=" or "signature=".
+ *
+ * Nulls and bools always stay. */
 #ifndef TALLY_BASE_SECRETS_H
 #define TALLY_BASE_SECRETS_H
 

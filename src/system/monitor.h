@@ -3,6 +3,15 @@
  * The machine is read at most ten times a second and the GPUs once a second, and the latest
  * readings are logged in between. Shares of time and rates start with the second look.
  *
+ * The readings, under "system/", are:
+ *
+ * - cpu_percent and cpu_throttled_percent; memory_mib and memory_percent;
+ * - process_cpu_percent, where 100 is one CPU, and process_memory_mib;
+ * - disk_read_mib_per_s and disk_write_mib_per_s, of local disks; disk_percent and disk_free_gib;
+ * - network_in_mib_per_s and network_out_mib_per_s, without loopback and RDMA;
+ * - under gpu<I>/, for the card that is the rank's cuda:I: utilization_percent, power_watts,
+ *   temperature_celsius, and throttled, which is 1 while power or heat holds its clock down.
+ *
  * Limits are those of control groups, version 1 or 2. The group with the tightest limit counts,
  * even if it is above the process's own, as a Slurm job is above its tasks.
  *
