@@ -32,6 +32,18 @@ static inline uint64_t tally_finite_count(const tally_distribution *self) {
 void tally_distribution_note(tally_distribution *self, uint64_t count, tally_value least,
                              tally_value greatest);
 
+/* Between these two calls the state counts from the first value on, and keeps none. It is empty at
+ * the first, and has been given more than TALLY_MAX_EXACT_VALUES at the second. NaNs are lent to
+ * it for that time, since they raise its count and nothing else. */
+static inline void tally_distribution_begin_many(tally_distribution *self) {
+    self->count = self->nans = TALLY_MAX_EXACT_VALUES + 1;
+}
+
+static inline void tally_distribution_end_many(tally_distribution *self) {
+    self->count -= TALLY_MAX_EXACT_VALUES + 1;
+    self->nans -= TALLY_MAX_EXACT_VALUES + 1;
+}
+
 /* The first quantile of the list, for a state that is not empty. */
 tally_value tally_quantile_of(const tally_distribution *self, const char *list);
 

@@ -218,6 +218,25 @@ TALLY_DEFINE_KEYS(tally_lanes_keys32, uint32_t, 23, 127)
 TALLY_DEFINE_KEYS(tally_lanes_keys64, uint64_t, 52, 1023)
 #undef TALLY_DEFINE_KEYS
 
+/* The numbers of the next block, and the size of each. */
+typedef struct tally_next_block {
+    const char *numbers;
+    size_t size;
+} tally_next_block;
+
+/* Counting leaves the memory bus idle, so it fetches the next block meanwhile. */
+TALLY_INLINE void tally_lanes_count_places(const uint32_t *places, size_t count, uint64_t *slots,
+                                           tally_next_block next) {
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __builtin_prefetch(next.numbers + i * next.size);
+        for (size_t j = i; j < i + 8; j++)
+            slots[places[j]]++;
+    }
+    for (; i < count; i++)
+        slots[places[i]]++;
+}
+
 /* ---- Weights ---- */
 
 /* Zeroes each value whose weight is 0, whatever it was, and returns how many those are. */

@@ -1,6 +1,7 @@
 /* Adding a vector of samples to a window: all of them or, on failure, none. */
 #include "reduce/counts.h"
 #include "reduce/digest.h"
+#include "reduce/distribution.h"
 #include "reduce/elements.h"
 #include "reduce/kept.h"
 #include "reduce/window_parts.h"
@@ -58,12 +59,19 @@ static void add_one_by_one(tally_summary *summary, batch *from, size_t first, si
 static void add_blocks(tally_summary *summary, unsigned reducers, batch *from,
                        tally_vector_path path) {
     size_t count = from->samples->count;
+    tally_distribution *many = NULL;
+    if (count > TALLY_MAX_EXACT_VALUES && !from->samples->weights && !from->skip_nonfinite)
+        many = (tally_distribution *)tally_summary_find(summary, &tally_distribution_kind);
+    if (many)
+        tally_distribution_begin_many(many);
     for (size_t first = 0; first < count; first += TALLY_BLOCK_SAMPLES) {
         size_t end = count - first < TALLY_BLOCK_SAMPLES ? count : first + TALLY_BLOCK_SAMPLES;
         tally_block block = {from->samples, from->weight, first, end - first};
         if (block.count < FEWEST_FOR_VECTORS || !path(summary, reducers, &block))
             add_one_by_one(summary, from, first, end);
     }
+    if (many)
+        tally_distribution_end_many(many);
     tally_state *last = tally_summary_find(summary, &tally_last_kind);
     tally_value value, weight;
     while (last && count--)

@@ -239,7 +239,7 @@ TALLY_INLINE bool add_block(tally_summary *summary, unsigned reducers, const tal
  */
 
 /* Floats of a distribution that counts. False if memory is short. */
-TALLY_INLINE bool count_keys(tally_key_counts *keys, block values) {
+TALLY_INLINE bool count_keys(tally_key_counts *keys, block values, tally_next_block next) {
     bool is_narrow = values.dtype == TALLY_DTYPE_FLOAT32;
     tally_span span = is_narrow ? tally_lanes_span_float32(values.numbers, values.count)
                                 : tally_lanes_span_float64(values.numbers, values.count);
@@ -254,9 +254,7 @@ TALLY_INLINE bool count_keys(tally_key_counts *keys, block values) {
                           : tally_lanes_keys64(values.numbers, values.count, keys->first, places);
         uint64_t *slots = keys->slots, lent[TALLY_ZERO_PLACES];
         memcpy(lent, slots, sizeof lent);
-#pragma GCC unroll 8
-        for (size_t i = 0; i < values.count; i++)
-            slots[places[i]]++;
+        tally_lanes_count_places(places, values.count, slots, next);
         memcpy(slots, lent, sizeof lent);
     }
     keys->zeros += zeros;
@@ -304,7 +302,11 @@ TALLY_INLINE bool count_block(tally_summary *summary, const tally_block *from) {
     if (tally_is_exact(state) ||
         ((!floats || samples->weights) && !widen_weighed(from, &values, wide)))
         return count_one_by_one(&state->state, from);
-    if (!count_keys(&state->keys, values))
+    size_t end = from->first + from->count;
+    size_t ahead = samples->count - end >= from->count ? end : from->first;
+    tally_next_block next = {tally_elements_from(samples->values, samples->value_dtype, ahead),
+                             tally_dtype_size(samples->value_dtype)};
+    if (!count_keys(&state->keys, values, next))
         return false;
     tally_value ends[2];
     find_extremes(values, true, ends);
