@@ -21,9 +21,7 @@ void tally_mention_metric(tally_unnumbered *sections, tally_metric *metric, tall
 }
 
 void tally_batch_clear(tally_batch *batch) {
-    tally_lanes *lanes = &batch->commits.lanes;
-    tally_buffer_recycle(&lanes->shared, lanes->shared.length);
-    tally_buffer_recycle(&lanes->local, lanes->local.length);
+    tally_lanes_clear(&batch->commits.lanes);
     tally_lanes_clear(&batch->rates.lanes);
     tally_buffer_recycle(&batch->rows, batch->rows.length);
     batch->commits.count = batch->rates.count = 0;

@@ -12,9 +12,10 @@ typedef struct tally_lanes {
     tally_buffer shared, local;
 } tally_lanes;
 
+/* Long lanes give their memory back, since a frame passes through several in turn. */
 static inline void tally_lanes_clear(tally_lanes *lanes) {
-    tally_buffer_clear(&lanes->shared);
-    tally_buffer_clear(&lanes->local);
+    tally_buffer_recycle(&lanes->shared, 0);
+    tally_buffer_recycle(&lanes->local, 0);
 }
 
 void tally_lanes_free(tally_lanes *lanes);
