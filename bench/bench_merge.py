@@ -17,11 +17,13 @@ def simulate(ranks: int, *how: str) -> tuple[float, ...]:
 
 
 def figures() -> Iterator[Figure]:
-    seconds, wire, memory = simulate(1024)
+    # The sizes take turns, so that noise hits all alike.
+    turns = [[simulate(ranks) for ranks in (128, 1024, 16384)] for _ in range(3)]
+    (base_seconds, _, base_memory), (seconds, wire, memory), (most_seconds, _, most_memory) = map(
+        min, zip(*turns)
+    )
     yield Figure(f"Merging {METRICS} metrics from 1,024 ranks", seconds, at_most=5e-3)
     yield Figure("On the wire, a metric a rank", wire / METRICS, "B", at_most=32)
-    base_seconds, _, base_memory = simulate(128)
-    most_seconds, _, most_memory = simulate(16384)
     # Proportional growth gives 1; the tenth above it is for the noise of two timings.
     for ranks, took, held in (1024, seconds, memory), (16384, most_seconds, most_memory):
         peer = "at 128 ranks"
