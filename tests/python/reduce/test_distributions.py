@@ -112,6 +112,16 @@ def test_an_int64_is_rounded_in_one_step():
     assert run.logged_metrics == {"x": 2**62 + 2**55}
 
 
+@ignore_nonfinite
+def test_a_long_vector_stays_exact_if_few_of_its_samples_count():
+    few = np.random.default_rng(0).normal(size=4096).tolist()
+    with steptally.Run() as run:
+        run.log_samples("skipped", [*few, math.nan], reduce=NAMES, nonfinite="skip")
+        run.log_samples("masked", [*few, 1.0], reduce=NAMES, weights=[1] * 4096 + [0])
+    assert shown(run.logged_metrics, "skipped") == expected(few)
+    assert shown(run.logged_metrics, "masked") == expected(few)
+
+
 def test_buckets_are_fine_and_equally_wide_and_a_gap_is_one(tmp_path):
     with steptally.Run(tmp_path) as run:
         run.log_samples("few", np.linspace(1000, 1000.5, 1000), reduce="histogram")
