@@ -42,8 +42,7 @@ static void put_number_hparam(tally_buffer *out, tally_value number) {
     const int64_t exact = INT64_C(1) << 53;
     if (number.kind == TALLY_INT ? number.as_int >= -exact && number.as_int <= exact
                                  : isfinite(number.as_float)) {
-        tally_put_u8(out, HPARAM_NUMBER);
-        tally_put_f64(out, tally_to_double(number));
+        put_double(out, HPARAM_NUMBER, tally_to_double(number));
     } else {
         char text[TALLY_VALUE_TEXT_SIZE];
         tally_value_text(number, text);
@@ -56,8 +55,7 @@ static void put_hparam(tally_buffer *out, const tally_setting *setting) {
     put_string(out, HPARAM_KEY, setting->key);
     size_t value = begin_message(out, HPARAM_VALUE);
     if (setting->kind == TALLY_SETTING_BOOL) {
-        tally_put_u8(out, HPARAM_BOOL);
-        tally_put_u8(out, setting->number.as_int != 0);
+        put_count(out, HPARAM_BOOL, setting->number.as_int != 0);
     } else if (setting->kind == TALLY_SETTING_NUMBER) {
         put_number_hparam(out, setting->number);
     } else {
@@ -81,8 +79,7 @@ void tally_events_put_config(tally_buffer *out, const tally_setting *settings, s
     size_t session = begin_message(out, HPARAMS_SESSION_START);
     for (size_t index = 0; index < count; index++)
         put_hparam(out, &settings[index]);
-    tally_put_u8(out, SESSION_START_TIME);
-    tally_put_f64(out, isfinite(wall_time) ? wall_time : 0);
+    put_double(out, SESSION_START_TIME, isfinite(wall_time) ? wall_time : 0);
     end_message(out, session);
     end_message(out, content);
     end_message(out, plugin);
@@ -97,8 +94,7 @@ void tally_events_put_purge(tally_buffer *out, int64_t step, double wall_time) {
     for (int copy = 0; copy < 2; copy++) {
         size_t event = begin_event(out, wall_time, step);
         size_t log = begin_message(out, EVENT_SESSION_LOG);
-        tally_put_u8(out, SESSION_LOG_STATUS);
-        tally_put_u8(out, STATUS_START);
+        put_count(out, SESSION_LOG_STATUS, STATUS_START);
         end_message(out, log);
         end_event(out, event);
     }

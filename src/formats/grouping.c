@@ -67,7 +67,7 @@ bool tally_grouping_offer(tally_grouping *grouping, uint32_t series, tally_value
 }
 
 bool tally_grouping_attach(tally_grouping *grouping, const tally_attachment *listed) {
-    tally_attachment_list *offered = &grouping->offered_attachments;
+    tally_grouped_attachments *offered = &grouping->offered_attachments;
     if (!TALLY_RESERVE(offered->items, offered->capacity, offered->count + 1))
         return false;
     offered->items[offered->count++] = *listed;
@@ -100,7 +100,7 @@ static void take_epoch(tally_grouping *self, tally_value value) {
 }
 
 static bool take_attachments(tally_grouping *self) {
-    tally_attachment_list *offered = &self->offered_attachments, *group = &self->attachments;
+    tally_grouped_attachments *offered = &self->offered_attachments, *group = &self->attachments;
     size_t count = group->count + offered->count;
     if (!TALLY_RESERVE(group->items, group->capacity, count) ||
         !TALLY_RESERVE(self->attachment_times, self->attachment_time_capacity, count))
@@ -138,7 +138,7 @@ static bool take_offer(tally_grouping *self) {
 
 /* Adds the next attachments to the row, while they are of its time. */
 static void give_attachments(tally_grouping *self, double tolerance) {
-    tally_attachment_list *list = &self->attachments;
+    tally_grouped_attachments *list = &self->attachments;
     size_t first = list->used;
     if (!self->row.count)
         self->row.wall_time = self->attachment_times[list->used++];

@@ -21,10 +21,10 @@ typedef struct tally_point_list {
     bool superseded;
 } tally_point_list;
 
-typedef struct tally_attachment_list {
+typedef struct tally_grouped_attachments {
     tally_attachment *items;
     size_t count, capacity, used;
-} tally_attachment_list;
+} tally_grouped_attachments;
 
 /* The first member of such a format's own struct. */
 typedef struct tally_grouping {
@@ -34,9 +34,9 @@ typedef struct tally_grouping {
 
     tally_point_list offered; /* `fetch` sets its step. */
     double offered_time;      /* And this. */
-    tally_attachment_list offered_attachments;
+    tally_grouped_attachments offered_attachments;
 
-    tally_attachment_list attachments; /* The group's. */
+    tally_grouped_attachments attachments; /* The group's. */
     double *attachment_times;
     size_t attachment_time_capacity;
 

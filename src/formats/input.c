@@ -7,7 +7,7 @@
 #include "base/crc32c.h"
 #include "base/file.h"
 
-enum { BLOCK_BYTES = 128 << 10, MARKED_BYTES = 64, LFS_POINTER_BYTES = 1024 };
+enum { BLOCK_BYTES = 128 << 10, CHECKED_BYTES = 64, LFS_POINTER_BYTES = 1024 };
 
 static void close_file(tally_input *input) {
     if (input->path && input->fd >= 0)
@@ -48,10 +48,10 @@ tally_status tally_input_open(tally_input *input, const char *path, tally_findin
     return status;
 }
 
-static uint32_t read_mark(const tally_input *input) {
-    uint8_t bytes[MARKED_BYTES] = {0};
-    size_t count = input->marked < sizeof bytes ? (size_t)input->marked : sizeof bytes;
-    tally_read_at(input->fd, bytes, count, input->marked - count);
+static uint32_t checksum_before_rest(const tally_input *input) {
+    uint8_t bytes[CHECKED_BYTES] = {0};
+    size_t count = input->rest_offset < sizeof bytes ? (size_t)input->rest_offset : sizeof bytes;
+    tally_read_at(input->fd, bytes, count, input->rest_offset - count);
     return tally_crc32c(0, bytes, count);
 }
 
@@ -61,9 +61,9 @@ void tally_input_rest(tally_input *input) {
     input->window_offset = tally_input_offset(input);
     input->at = 0;
     tally_buffer_free(&input->window);
-    if (input->marked != input->window_offset) {
-        input->marked = input->window_offset;
-        input->mark = read_mark(input);
+    if (input->rest_offset != input->window_offset) {
+        input->rest_offset = input->window_offset;
+        input->rest_checksum = checksum_before_rest(input);
     }
     close(input->fd);
     input->fd = -1;
@@ -75,12 +75,12 @@ tally_status tally_input_wake(tally_input *input, tally_error *error) {
     tally_input was = *input;
     TALLY_TRY(tally_input_open(input, was.path, was.findings, error));
     input->window_offset = was.window_offset;
-    input->marked = was.marked;
-    input->mark = was.mark;
+    input->rest_offset = was.rest_offset;
+    input->rest_checksum = was.rest_checksum;
     bool has_changed = input->change_time.tv_sec != was.change_time.tv_sec ||
                        input->change_time.tv_nsec != was.change_time.tv_nsec;
     if (input->inode != was.inode || input->size < was.size ||
-        (has_changed && read_mark(input) != was.mark))
+        (has_changed && checksum_before_rest(input) != was.rest_checksum))
         input->findings->rollbacks++;
     else
         input->size = was.size;

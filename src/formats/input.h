@@ -20,9 +20,9 @@ typedef struct tally_input {
     uint64_t window_offset;
     size_t at; /* The next byte, within the window. */
 
-    /* A checksum of the bytes just before `marked`, where it last rested. */
-    uint64_t marked;
-    uint32_t mark;
+    /* A checksum of the bytes just before `rest_offset`, where it last rested. */
+    uint64_t rest_offset;
+    uint32_t rest_checksum;
     struct timespec change_time;
 } tally_input;
 

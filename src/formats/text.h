@@ -14,6 +14,10 @@ static inline tally_text tally_text_of(const tally_buffer *buffer) {
     return (tally_text){(const char *)buffer->data, buffer->length};
 }
 
+static inline tally_text tally_text_from(const char *string) {
+    return (tally_text){string, strlen(string)};
+}
+
 static inline bool tally_is_digit(char character) { return character >= '0' && character <= '9'; }
 
 /* In any locale. */

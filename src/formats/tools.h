@@ -38,7 +38,7 @@ typedef struct tally_tool {
 
     /* ---- Its habits ----
      * They count in a table with all of these keys, or with the first and the name of its log. */
-    tally_words marks;
+    tally_words usual_keys;
     bool writes_only_jsonl;
     const char *config_key;  /* What the keys of its settings start with, in any line. */
     const char *config_line; /* A line with this key is all settings. */

@@ -69,7 +69,7 @@ static tally_status take_scalar(flattener *self, tally_setting *value, tally_tex
         return TALLY_OK;
     bool is_bool = tally_text_is(word, "true") || tally_text_is(word, "false");
     value->kind = is_bool ? TALLY_SETTING_BOOL : TALLY_SETTING_NUMBER;
-    value->number = tally_numeral_value(&numeral, false);
+    value->number = numeral.value;
     size_t digits = first == '-';
     while (digits < word.length && tally_is_digit(word.at[digits]))
         digits++;

@@ -73,7 +73,7 @@ tally_status tally_document_take_cells(tally_document *document, const char *nam
                                        tally_error *error) {
     tally_json_scanner *scanner = &document->scanner;
     tally_records *records = &document->records;
-    *is_sound &= tally_json_take_cells(scanner, (tally_text){name, strlen(name)}, records);
+    *is_sound &= tally_json_take_cells(scanner, tally_text_from(name), records);
     if (scanner->past_limit)
         return tally_fail(error, TALLY_FORMAT, "%s, line %" PRIu64 ": %s",
                           records->lines->input.path, records->line, scanner->past_limit);

@@ -180,9 +180,8 @@ static tally_status next_step(const sacred_document *self, tally_head *head, tal
     TALLY_TRY(next_element(self, &each->lists[STEPS], &each->next_step, error));
     tally_numeral numeral;
     tally_scan_numeral(each->next_step.text, &numeral);
-    double position = numeral.kind == TALLY_NUMERAL_DIGITS
-                          ? tally_to_double(tally_numeral_value(&numeral, false))
-                          : (double)-INFINITY;
+    double position =
+        numeral.kind == TALLY_NUMERAL_DIGITS ? tally_to_double(numeral.value) : (double)-INFINITY;
     head->step = position == head->position ? head->step + 1 : 0;
     head->position = position;
     return TALLY_OK;

@@ -1,8 +1,8 @@
 #include "formats/events/frames.h"
 
-#include "formats/events_writer.h"
+#include "formats/events/records.h"
 
-enum { HEAD_BYTES = 12, CHECKSUM_BYTES = 4 };
+enum { CHECKSUM_BYTES = 4 };
 /* A bad record may be one that was cut short, with sound ones written over its place. Looking for
  * those only within small records keeps the time linear. */
 enum { SEARCHED_RECORD_BYTES = 4096 };
@@ -20,7 +20,7 @@ static bool read_head(const uint8_t *head, uint64_t *length) {
 
 bool tally_has_frame(const uint8_t *bytes, size_t count) {
     uint64_t length;
-    for (size_t at = 0; at + HEAD_BYTES <= count; at++)
+    for (size_t at = 0; at + FRAME_HEAD_BYTES <= count; at++)
         if (read_head(bytes + at, &length))
             return true;
     return false;
@@ -47,15 +47,15 @@ static tally_status stop(tally_input *input, tally_frame_faults *faults, tally_c
 tally_status tally_next_frame(tally_input *input, tally_frame_faults *faults, tally_cursor *payload,
                               tally_error *error) {
     for (;;) {
-        TALLY_TRY(tally_input_need(input, HEAD_BYTES, error));
-        if (tally_input_ready(input) < HEAD_BYTES)
+        TALLY_TRY(tally_input_need(input, FRAME_HEAD_BYTES, error));
+        if (tally_input_ready(input) < FRAME_HEAD_BYTES)
             return stop(input, faults, payload);
         uint64_t length, offset = tally_input_offset(input);
         if (!read_head(tally_input_bytes(input), &length)) {
             skip_damage(input, faults, 1);
             continue;
         }
-        uint64_t whole = HEAD_BYTES + length + CHECKSUM_BYTES;
+        uint64_t whole = FRAME_HEAD_BYTES + length + CHECKSUM_BYTES;
         if (offset + whole > input->size)
             return stop(input, faults, payload);
         if (length > TALLY_MAX_EVENT_BYTES) {
@@ -66,7 +66,7 @@ tally_status tally_next_frame(tally_input *input, tally_frame_faults *faults, ta
         TALLY_TRY(tally_input_need(input, whole, error));
         if (tally_input_ready(input) < whole)
             return stop(input, faults, payload);
-        const uint8_t *bytes = tally_input_bytes(input) + HEAD_BYTES;
+        const uint8_t *bytes = tally_input_bytes(input) + FRAME_HEAD_BYTES;
         if (is_checked(bytes, length)) {
             *payload = tally_cursor_over(bytes, length);
             input->at += whole;

@@ -40,17 +40,24 @@ static inline void put_string(tally_buffer *out, uint8_t key, const char *text) 
     tally_put_sized(out, text, strlen(text));
 }
 
+static inline void put_double(tally_buffer *out, uint8_t key, double number) {
+    tally_put_u8(out, key);
+    tally_put_f64(out, number);
+}
+
+static inline void put_count(tally_buffer *out, uint8_t key, uint64_t number) {
+    tally_put_u8(out, key);
+    tally_put_varint(out, number);
+}
+
 /* Returns where the record starts, for end_event. */
 static inline size_t begin_event(tally_buffer *out, double wall_time, int64_t step) {
     size_t start = out->length;
     tally_put_bytes(out, (uint8_t[FRAME_HEAD_BYTES]){0}, FRAME_HEAD_BYTES);
-    tally_put_u8(out, EVENT_WALL_TIME);
     /* TensorBoard's data server stops reading a file at a wall time that is not finite. */
-    tally_put_f64(out, isfinite(wall_time) ? wall_time : 0);
-    if (step) {
-        tally_put_u8(out, EVENT_STEP);
-        tally_put_varint(out, (uint64_t)step);
-    }
+    put_double(out, EVENT_WALL_TIME, isfinite(wall_time) ? wall_time : 0);
+    if (step)
+        put_count(out, EVENT_STEP, (uint64_t)step);
     return start;
 }
 

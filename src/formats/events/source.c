@@ -10,21 +10,10 @@
  * - A text's name loses "/text_summary", and a grid of strings is a table with numbered columns.
  *   TensorFlow 2 keeps no sum of a histogram, so that is NaN.
  * - What steptally wrote reads back as it was logged, from a field that TensorBoard passes over. */
-#include <errno.h>
-#include <stdlib.h>
-
 #include "base/array.h"
-#include "formats/events/frames.h"
+#include "formats/events/files.h"
 #include "formats/events/listing.h"
 #include "formats/grouping.h"
-
-typedef struct event_file {
-    uint64_t size;
-    ino_t inode;
-    uint64_t offset; /* Of the first record that has not been read. */
-    tally_frame_faults faults;
-    uint64_t malformed;
-} event_file;
 
 typedef struct restart {
     size_t file;
@@ -41,17 +30,7 @@ typedef struct tag_state {
 
 typedef struct events_source {
     tally_grouping grouping;
-    bool is_folder;
-    bool (*reads)(const char *name); /* Which of a folder's files. */
-
-    tally_names paths;
-    event_file *files; /* Numbered as the paths are. */
-    size_t file_capacity;
-    size_t current;
-    bool is_open; /* The input is on the current file. */
-    tally_input input;
-    uint64_t total_bytes;
-    uint64_t passed_bytes;
+    tally_event_files files;
 
     /* Their steps rise: a later restart at a lower step makes an earlier one needless. */
     restart *restarts;
@@ -76,95 +55,14 @@ typedef struct events_source {
     bool has_hparams;
 } events_source;
 
-/* ---- Files and records ---- */
-
-static tally_status add_file(void *context, const tally_listed *entry, tally_error *error) {
-    events_source *self = context;
-    if (!S_ISREG(entry->file.st_mode))
-        return TALLY_OK;
-    size_t known = self->paths.count;
-    if (!TALLY_RESERVE(self->files, self->file_capacity, known + 1))
-        return tally_fail_memory(error);
-    uint32_t number = tally_names_add(&self->paths, entry->path, strlen(entry->path));
-    if (number == TALLY_NO_NAME)
-        return tally_fail_memory(error);
-    if (number == known)
-        self->files[number] = (event_file){0};
-    event_file *file = &self->files[number];
-    self->grouping.source.findings->rollbacks += file->offset && file->inode != entry->file.st_ino;
-    file->inode = entry->file.st_ino;
-    file->size = (uint64_t)entry->file.st_size;
-    self->total_bytes += (uint64_t)entry->file.st_size;
-    tally_note_change_time(self->grouping.source.findings, &entry->file);
-    return TALLY_OK;
-}
-
-static void go_to_first_file(events_source *self) {
-    self->current = 0;
-    self->is_open = false;
-    self->passed_bytes = 0;
-}
-
-static tally_status find_files(events_source *self, tally_error *error) {
-    go_to_first_file(self);
-    self->total_bytes = 0;
-    for (size_t i = 0; i < self->paths.count; i++)
-        self->files[i].size = 0; /* Which it keeps if it has gone. */
-    tally_listed given = {.path = self->grouping.source.path};
-    if (self->is_folder)
-        return tally_visit_folder(given.path, self->reads, add_file, self, error);
-    if (stat(given.path, &given.file) != 0)
-        return tally_fail_errno(error, errno, "cannot read %s", given.path);
-    return add_file(self, &given, error);
-}
-
-static tally_status open_current(events_source *self, tally_error *error) {
-    const event_file *file = &self->files[self->current];
-    tally_input *input = &self->input;
-    TALLY_TRY(tally_input_open(input, self->paths.texts[self->current],
-                               self->grouping.source.findings, error));
-    if (input->size > file->size)
-        input->size = file->size;
-    input->bytes_before = self->passed_bytes;
-    input->bytes_after = self->total_bytes - self->passed_bytes - file->size;
-    tally_input_seek(input, file->offset);
-    self->is_open = true;
-    return TALLY_OK;
-}
-
-/* At the end of the last file, `current` passes it. */
-static inline __attribute__((always_inline)) tally_status
-next_event(events_source *self, tally_event_message *event, tally_error *error) {
-    while (self->current < self->paths.count) {
-        event_file *file = &self->files[self->current];
-        if (!self->is_open && file->offset < file->size)
-            TALLY_TRY(open_current(self, error));
-        if (self->is_open) {
-            tally_cursor payload;
-            TALLY_TRY(tally_next_frame(&self->input, &file->faults, &payload, error));
-            file->offset = tally_input_offset(&self->input);
-            if (!payload.failed) {
-                if (tally_decode_event(payload.at, tally_cursor_left(&payload), event))
-                    break;
-                file->malformed++;
-                continue;
-            }
-        }
-        self->is_open = false;
-        self->passed_bytes += file->size;
-        self->current++;
-    }
-    return TALLY_OK;
-}
-
 /* ---- Restarts ---- */
 
 static tally_status find_restarts(events_source *self, tally_error *error) {
     self->restart_count = 0;
     for (;;) {
         tally_event_message event = {0};
-        TALLY_TRY(next_event(self, &event, error));
-        if (self->current == self->paths.count)
+        TALLY_TRY(tally_event_files_next(&self->files, &event, error));
+        if (tally_event_files_have_ended(&self->files))
             break;
         if (!event.is_restart)
             continue;
@@ -173,11 +71,9 @@ static tally_status find_restarts(events_source *self, tally_error *error) {
         if (!TALLY_RESERVE(self->restarts, self->restart_capacity, self->restart_count + 1))
             return tally_fail_memory(error);
         self->restarts[self->restart_count++] =
-            (restart){self->current, self->files[self->current].offset, event.step};
+            (restart){self->files.current, self->files.all[self->files.current].offset, event.step};
     }
-    for (size_t i = 0; i < self->paths.count; i++)
-        self->files[i] = (event_file){.size = self->files[i].size, .inode = self->files[i].inode};
-    go_to_first_file(self);
+    tally_event_files_rewind(&self->files);
     return TALLY_OK;
 }
 
@@ -185,8 +81,9 @@ static tally_status find_restarts(events_source *self, tally_error *error) {
 static bool is_superseded(events_source *self, int64_t step) {
     for (; self->next_restart < self->restart_count; self->next_restart++) {
         const restart *ahead = &self->restarts[self->next_restart];
-        if (ahead->file > self->current ||
-            (ahead->file == self->current && ahead->offset > self->files[self->current].offset))
+        if (ahead->file > self->files.current ||
+            (ahead->file == self->files.current &&
+             ahead->offset > self->files.all[self->files.current].offset))
             return step >= ahead->step;
     }
     return false;
@@ -194,15 +91,15 @@ static bool is_superseded(events_source *self, int64_t step) {
 
 static uint64_t fingerprint(const events_source *self) {
     uint64_t mixed = 1;
-    for (size_t i = 0; i < self->paths.count; i++)
-        mixed = (mixed ^ self->files[i].size) * 0x9E3779B97F4A7C15U + 1;
+    for (size_t i = 0; i < self->files.paths.count; i++)
+        mixed = (mixed ^ self->files.all[i].size) * 0x9E3779B97F4A7C15U + 1;
     return mixed;
 }
 
 static tally_status start(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
-    tally_names_truncate(&self->paths, 0);
-    TALLY_TRY(find_files(self, error));
+    tally_names_truncate(&self->files.paths, 0);
+    TALLY_TRY(tally_event_files_find(&self->files, error));
     self->knows_restarts = !source->findings->minds_rollbacks;
     if (self->knows_restarts && self->searched != fingerprint(self)) {
         TALLY_TRY(find_restarts(self, error));
@@ -221,9 +118,9 @@ static tally_status follow(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
     self->next_restart = self->restart_count;
     self->knows_restarts = false;
-    TALLY_TRY(find_files(self, error));
-    for (size_t i = 0; i < self->paths.count; i++)
-        source->findings->rollbacks += self->files[i].size < self->files[i].offset;
+    TALLY_TRY(tally_event_files_find(&self->files, error));
+    for (size_t i = 0; i < self->files.paths.count; i++)
+        source->findings->rollbacks += self->files.all[i].size < self->files.all[i].offset;
     return TALLY_OK;
 }
 
@@ -270,7 +167,7 @@ static tally_status take_other(events_source *self, tally_cursor value, bool sup
         .bytes = value,
         .tag = self->tags.texts[self->last_tag],
         .plugin = self->tag_states[self->last_tag].plugin,
-        .input = &self->input,
+        .input = &self->files.input,
         .is_wanted = !superseded || findings->gives_superseded,
     };
     bool is_left_out = false;
@@ -317,12 +214,12 @@ static tally_status take_value(events_source *self, const tally_summary_value *v
                : tally_fail_memory(error);
 }
 
-static tally_status fetch(tally_source *source, tally_error *error) {
+static tally_status offer_next(tally_source *source, tally_error *error) {
     events_source *self = (events_source *)source;
     tally_event_message event = {0};
     while (!tally_grouping_has_offer(&self->grouping)) {
-        TALLY_TRY(next_event(self, &event, error));
-        if (self->current == self->paths.count)
+        TALLY_TRY(tally_event_files_next(&self->files, &event, error));
+        if (tally_event_files_have_ended(&self->files))
             break;
         self->others += event.is_other;
         self->grouping.offered.step = event.step;
@@ -332,7 +229,7 @@ static tally_status fetch(tally_source *source, tally_error *error) {
         for (tally_summary_value value;
              tally_cursor_left(&event.summary) && tally_decode_value(&event.summary, &value);)
             TALLY_TRY(take_value(self, &value, &event.summary, superseded, error));
-        self->files[self->current].malformed += event.summary.failed;
+        self->files.all[self->files.current].malformed += event.summary.failed;
     }
     return TALLY_OK;
 }
@@ -342,16 +239,7 @@ static tally_status fetch(tally_source *source, tally_error *error) {
 static void report(tally_source *source) {
     events_source *self = (events_source *)source;
     tally_findings *findings = source->findings;
-    for (size_t i = 0; i < self->paths.count; i++) {
-        const event_file *file = &self->files[i];
-        tally_report_frame_faults(findings, self->paths.texts[i], &file->faults);
-        if (file->malformed)
-            tally_add_note(findings, TALLY_NOTE_DAMAGE,
-                           "%s: left out %" PRIu64 " record%s with no valid event",
-                           self->paths.texts[i], file->malformed, tally_plural(file->malformed));
-    }
-    if (!self->total_bytes)
-        tally_add_note(findings, TALLY_NOTE_CUT, "%s: the event files are empty", source->path);
+    tally_event_files_report(&self->files);
     tally_grouping_report(&self->grouping);
     if (self->superseded)
         tally_add_note(findings, TALLY_NOTE_INFO,
@@ -375,12 +263,10 @@ static tally_status fetch_attachment(tally_source *source, const tally_attachmen
 
 static void close_source(tally_source *source) {
     events_source *self = (events_source *)source;
-    tally_input_free(&self->input);
-    tally_names_free(&self->paths);
+    tally_event_files_free(&self->files);
     tally_names_free(&self->tags);
     tally_events_listing_free(&self->listing);
     tally_grouping_free(&self->grouping);
-    free(self->files);
     free(self->restarts);
     free(self->tag_states);
 }
@@ -388,13 +274,13 @@ static void close_source(tally_source *source) {
 static tally_status open_files(tally_source *source, bool (*reads)(const char *name),
                                tally_error *error) {
     events_source *self = (events_source *)source;
-    self->reads = reads;
-    self->grouping.fetch = fetch;
+    self->grouping.fetch = offer_next;
     struct stat file;
-    self->is_folder = stat(source->path, &file) == 0 && S_ISDIR(file.st_mode);
+    bool is_folder = stat(source->path, &file) == 0 && S_ISDIR(file.st_mode);
+    self->files = (tally_event_files){.source = source, .reads = is_folder ? reads : NULL};
     source->findings->format = "tensorboard";
     source->findings->has_wall_times = true;
-    return find_files(self, error);
+    return tally_event_files_find(&self->files, error);
 }
 
 static tally_status open_source(tally_source *source, tally_error *error) {
@@ -406,9 +292,7 @@ static tally_status open_foreign(tally_source *source, tally_error *error) {
 }
 
 static void rest(tally_source *source) {
-    events_source *self = (events_source *)source;
-    tally_input_free(&self->input);
-    self->is_open = false;
+    tally_event_files_rest(&((events_source *)source)->files);
 }
 
 const tally_format tally_events_format = {.size = sizeof(events_source),

@@ -71,7 +71,7 @@ static bool take_number(tally_text *rest, tally_value *value) {
     tally_scan_numeral(word, &numeral);
     if (numeral.kind == TALLY_NUMERAL_TEXT)
         return false;
-    *value = tally_numeral_value(&numeral, false);
+    *value = numeral.value;
     return true;
 }
 

@@ -11,7 +11,7 @@ bool tally_add_columns(tally_columns *columns, const tally_records *records) {
     for (; columns->count < records->columns.count; columns->count++) {
         const char *name = records->columns.texts[columns->count];
         columns->all[columns->count] =
-            (tally_column){.claim = tally_claim_of((tally_text){name, strlen(name)}),
+            (tally_column){.claim = tally_claim_of(tally_text_from(name)),
                            .role = TALLY_ROLE_SERIES,
                            .series = TALLY_NO_NAME,
                            .validation_series = TALLY_NO_NAME};
@@ -213,11 +213,10 @@ void tally_assign_roles(tally_columns *columns, const tally_records *records) {
 
 /* ---- Checking a guess ---- */
 
-/* The marks by which a number such as 1.234 is read in that column. */
-static unsigned marks_of(const tally_columns *columns, size_t number,
-                         const tally_records *records) {
-    unsigned own = columns->all[number].decimals, marks = own ? own : columns->decimals;
-    return marks || records->favours_comma ? marks : TALLY_DECIMAL_POINT;
+static unsigned assumed_decimals(const tally_columns *columns, size_t number,
+                                 const tally_records *records) {
+    unsigned shown = tally_decimals_for(columns, number);
+    return shown || records->favours_comma ? shown : TALLY_DECIMAL_POINT;
 }
 
 bool tally_columns_agree(const tally_columns *guessed, const tally_columns *whole,
@@ -226,7 +225,7 @@ bool tally_columns_agree(const tally_columns *guessed, const tally_columns *whol
         const tally_column *guess = &guessed->all[i], *truth = &whole->all[i];
         if (guess->role != truth->role || guess->has_month_first != truth->has_month_first ||
             guess->doubtful_date != truth->doubtful_date ||
-            marks_of(guessed, i, records) != marks_of(whole, i, records))
+            assumed_decimals(guessed, i, records) != assumed_decimals(whole, i, records))
             return false;
     }
     return !(guessed->decimals & ~whole->decimals) &&

@@ -80,6 +80,12 @@ static inline const tally_column *tally_column_with(const tally_columns *columns
     return number == TALLY_NO_NAME ? NULL : &columns->all[number];
 }
 
+/* The decimal marks that settle a number such as 1.234: its column's, or else the whole table's. */
+static inline unsigned tally_decimals_for(const tally_columns *columns, size_t number) {
+    unsigned own = columns->all[number].decimals;
+    return own ? own : columns->decimals;
+}
+
 /* More often than restarts would explain. */
 static inline bool tally_often_falls(const tally_column *column) {
     return 3 * column->falls > column->numbers;

@@ -128,8 +128,7 @@ static bool spread_cell(csv_records *self, const tally_cell *cell) {
     const char *name = records->columns.texts[cell->column];
     size_t count = records->count;
     tally_json_start(scanner, list_in(self, cell->text));
-    if (scanner->rest.length &&
-        tally_json_take_cells(scanner, (tally_text){name, strlen(name)}, records) &&
+    if (scanner->rest.length && tally_json_take_cells(scanner, tally_text_from(name), records) &&
         !scanner->rest.length && records->count > count + 1)
         return true;
     if (scanner->out_of_memory || !TALLY_RESERVE(records->cells, records->capacity, count + 1))

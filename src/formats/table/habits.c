@@ -42,11 +42,11 @@ static bool has_column(const tally_records *records, const char *key) {
 static bool is_by(const tally_tool *tool, const tally_records *records, const char *path) {
     if (tool->writes_only_jsonl && strcmp(records->lines->input.findings->format, "jsonl") != 0)
         return false;
-    const char *const *mark = tool->marks;
-    while (has_column(records, *mark))
-        mark++;
-    return (mark > tool->marks || has_column(records, tool->config_line)) &&
-           (!*mark || tally_is_log_of(tool, path));
+    const char *const *key = tool->usual_keys;
+    while (has_column(records, *key))
+        key++;
+    return (key > tool->usual_keys || has_column(records, tool->config_line)) &&
+           (!*key || tally_is_log_of(tool, path));
 }
 
 const tally_tool *tally_tool_with_habits(const tally_records *records, const char *path) {
@@ -101,8 +101,7 @@ static tally_status list_cells(tally_setting_list *list, const tally_records *re
                                tally_error *error) {
     for (const tally_cell *cell = records->cells; cell < records->cells + records->count; cell++) {
         const char *name = records->columns.texts[cell->column];
-        tally_status status =
-            tally_list_json(list, (tally_text){name, strlen(name)}, cell->text, error);
+        tally_status status = tally_list_json(list, tally_text_from(name), cell->text, error);
         if (status == TALLY_FORMAT)
             status = tally_list_setting(list, tally_cursor_over(name, strlen(name)),
                                         (tally_setting){.kind = TALLY_SETTING_TEXT},

@@ -32,12 +32,10 @@ static void leave_out(tally_table *table, const tally_cell *cell) {
     tally_sight(&column->strays, table->records->line);
 }
 
-/* Whether the mark in 1,234 or 1.234 separates thousands: by the decimal marks of the cell's
- * column, and failing that of the whole table. */
+/* Whether the mark in 1,234 or 1.234 separates thousands. */
 static tally_status settle_mark(tally_table *table, const tally_cell *cell, unsigned mark,
                                 bool *thousands, tally_error *error) {
-    unsigned own = table->columns.all[cell->column].decimals,
-             decimals = own ? own : table->columns.decimals;
+    unsigned decimals = tally_decimals_for(&table->columns, cell->column);
     if (!decimals && mark == TALLY_DECIMAL_POINT) {
         decimals = mark;
         if (table->records->favours_comma)
@@ -183,7 +181,7 @@ static tally_status find_validation_series(tally_table *table, uint32_t column, 
     if (*known == TALLY_NO_NAME) {
         char name[TALLY_MAX_SERIES_BYTES + sizeof "val/"];
         snprintf(name, sizeof name, "val/%s", table->records->columns.texts[column]);
-        TALLY_TRY(name_series(table, (tally_text){name, strlen(name)}, known, error));
+        TALLY_TRY(name_series(table, tally_text_from(name), known, error));
     }
     *series = *known;
     return TALLY_OK;
@@ -220,7 +218,7 @@ static tally_status take_point(tally_table *table, const tally_cell *cell, const
         TALLY_TRY(find_validation_series(table, cell->column, series, error));
     } else if (*series == TALLY_NO_NAME) {
         const char *column = table->records->columns.texts[cell->column];
-        tally_text text = name ? name->text : (tally_text){column, strlen(column)};
+        tally_text text = name ? name->text : tally_text_from(column);
         TALLY_TRY(name_series(table, text, series, error));
     }
     return put_point(table, *series, value) ? TALLY_OK : tally_fail_memory(error);

@@ -1,4 +1,4 @@
-/* A table that is being read: source.c drives it and reports on it, and row.c makes its rows.
+/* A table that is being read: source.c drives it, row.c makes its rows, and report.c its notes.
  *
  * What is read:
  *
@@ -72,5 +72,7 @@ typedef struct tally_table {
 
 /* Makes the row of the record that was just read. Its count is 0 if the record gives none. */
 tally_status tally_table_make_row(tally_table *table, tally_error *error);
+/* As a format's `report`. */
+void tally_table_report(tally_source *source);
 
 #endif

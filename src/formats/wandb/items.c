@@ -83,8 +83,7 @@ static tally_status add_json(tally_wandb_items *self, tally_text json, int depth
     if (numeral.kind == TALLY_NUMERAL_TEXT || numeral.kind == TALLY_NUMERAL_MISSING)
         return TALLY_OK;
     bool is_minus_zero = json.length == 2 && memcmp(json.at, "-0", 2) == 0;
-    return add_number(
-        self, is_minus_zero ? tally_float(-0.0) : tally_numeral_value(&numeral, false), error);
+    return add_number(self, is_minus_zero ? tally_float(-0.0) : numeral.value, error);
 }
 
 /* Older SDKs keep an object in one item. Newer ones give each of its leaves an item. */

@@ -26,7 +26,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "formats/events/showing.h"
+#include "formats/events/attachment_writer.h"
 #include "formats/events_writer.h"
 #include "formats/input.h"
 #include "sinks/catalog.h"

@@ -35,10 +35,10 @@ tally_status tally_request_number(const tally_request *request, const char *key,
     if (!text)
         return TALLY_OK;
     tally_numeral numeral;
-    tally_scan_numeral((tally_text){text, strlen(text)}, &numeral);
+    tally_scan_numeral(tally_text_from(text), &numeral);
     bool is_number = *text && numeral.kind != TALLY_NUMERAL_TEXT;
     if (is_number)
-        *number = tally_to_double(tally_numeral_value(&numeral, false));
+        *number = tally_to_double(numeral.value);
     if (!is_number || !(*number >= least && *number <= most))
         return tally_fail(error, TALLY_INVALID,
                           "\"%s\" takes a number from %g to %g, not \"%.80s\"", key, least, most,

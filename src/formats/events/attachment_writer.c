@@ -1,4 +1,4 @@
-#include "formats/events/showing.h"
+#include "formats/events/attachment_writer.h"
 
 #include <stdlib.h>
 
@@ -106,16 +106,6 @@ static void put_original(tally_buffer *out, const tally_attachment *attachment) 
     if (attachment)
         tally_put_attachment(out, attachment);
     end_message(out, original);
-}
-
-static void put_double(tally_buffer *out, uint8_t key, double number) {
-    tally_put_u8(out, key);
-    tally_put_f64(out, number);
-}
-
-static void put_count(tally_buffer *out, uint8_t key, uint64_t number) {
-    tally_put_u8(out, key);
-    tally_put_varint(out, number);
 }
 
 /* The servers take min and max as the outer edges, so no bucket at either end may be empty. */

@@ -4,8 +4,8 @@
  * and tables of one name in a row share a value, and any other item whose tag is taken gets
  * another.
  */
-#ifndef TALLY_FORMATS_EVENTS_SHOWING_H
-#define TALLY_FORMATS_EVENTS_SHOWING_H
+#ifndef TALLY_FORMATS_EVENTS_ATTACHMENT_WRITER_H
+#define TALLY_FORMATS_EVENTS_ATTACHMENT_WRITER_H
 
 #include "base/names.h"
 #include "formats/labels.h"
