@@ -126,15 +126,11 @@ static bool take_literal(tally_json_scanner *scanner, tally_cell *leaf) {
     return numeral->kind != TALLY_NUMERAL_TEXT && !has_comma;
 }
 
-tally_value tally_json_number(const tally_cell *leaf) {
-    return tally_numeral_value(&leaf->numeral, false);
-}
-
 bool tally_json_take_number(tally_json_scanner *scanner, double *number) {
     tally_cell leaf;
     if (!take_literal(scanner, &leaf) || leaf.form != TALLY_CELL_LITERAL)
         return false;
-    *number = tally_to_double(tally_json_number(&leaf));
+    *number = tally_to_double(leaf.numeral.value);
     return true;
 }
 

@@ -60,7 +60,4 @@ bool tally_json_take_value(tally_json_scanner *scanner, tally_text name, tally_l
 /* The same, but the leaves are added to the record's cells, and their names to its columns. */
 bool tally_json_take_cells(tally_json_scanner *scanner, tally_text name, tally_records *records);
 
-/* The number in a leaf of the form TALLY_CELL_LITERAL, correctly rounded. */
-tally_value tally_json_number(const tally_cell *leaf);
-
 #endif

@@ -39,7 +39,7 @@ extern const tally_format tally_events_format; /* An event file, or a folder of 
 extern const tally_format tally_table_format;  /* A CSV, JSONL or JSON file. */
 extern const tally_format tally_wandb_format;  /* A .wandb file. */
 extern const tally_format tally_mlflow_format; /* A run's folder in MLflow's file store. */
-/* A table of one metric, whose column is the last, and may be called anything. */
+/* A table of one metric, whose column may be called anything, even "epoch". A row has one point. */
 extern const tally_format tally_metric_table_format;
 /* A folder's event files, without those that steptally wrote. */
 extern const tally_format tally_foreign_events_format;

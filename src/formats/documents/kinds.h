@@ -23,9 +23,9 @@ tally_document *tally_sacred_document(tally_lines *lines);
 /* Whether the document's first member is such a metric. */
 tally_status tally_starts_as_sacred(tally_document *document, bool *is_sacred, tally_error *error);
 
-/* An object with a flat list for each column, as Keras's history is, or with no member at all. */
-tally_document *tally_lists_document(tally_lines *lines);
+/* An object with a member for each column, as Keras and pandas write, or with no member at all. */
+tally_document *tally_columns_document(tally_lines *lines);
 /* Whether the file of such a document is one, of at most TALLY_MAX_PREAMBLE_BYTES. */
-tally_status tally_holds_lists(tally_document *document, bool *holds, tally_error *error);
+tally_status tally_holds_columns(tally_document *document, bool *holds, tally_error *error);
 
 #endif

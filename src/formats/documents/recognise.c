@@ -7,6 +7,9 @@
 #include "formats/table/columns.h"
 #include "formats/table/date.h"
 
+#define ADVICE                                                                                     \
+    "save a table as CSV, or as JSON with an object for each row (pandas: orient=\"records\")"
+
 enum { SAMPLE_ROWS = 32 };
 
 static tally_status refuse(const tally_lines *lines, tally_error *error) {
@@ -132,7 +135,51 @@ static tally_status check_size(tally_document *document, tally_error *error) {
     TALLY_TRY(tally_stream_peek(lines, &after, error));
     TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_LINE_BYTES, &end, error));
     TALLY_TRY(tally_stream_peek(lines, &after, error));
-    return end != TALLY_VALUE_WHOLE || !after ? refuse(lines, error) : TALLY_OK;
+    if (end == TALLY_VALUE_WHOLE && after)
+        return TALLY_OK;
+    return tally_fail(error, TALLY_FORMAT,
+                      "%s is JSON, but no log: it is one object of more than %d MiB, and not "
+                      "Trainer's state, Sacred's metrics or TensorBoard's download; " ADVICE,
+                      lines->input.path, TALLY_MAX_PREAMBLE_BYTES >> 20);
+}
+
+/* JSONL would take these of pandas for one row: "split" and "table", which have "data", and "index"
+ * and a Series, whose keys are numbers. With a line end, one of the latter may be such a row. */
+static tally_status refuse_other_orients(tally_document *document, tally_error *error) {
+    tally_lines *lines = document->records.lines;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
+    bool has_data = false, has_labels = false, has_numbered = false, is_closed = false;
+    char first = 0, after = 0;
+    if (lines->input.size > TALLY_MAX_PREAMBLE_BYTES)
+        return TALLY_OK;
+    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
+    for (;;) {
+        TALLY_TRY(tally_next_member(document, &key, &first, error));
+        if (!first)
+            break;
+        tally_text name = tally_text_of(&key);
+        if (name.length && strspn(name.at, "0123456789") == name.length)
+            has_numbered = true;
+        else if (first == '[' && tally_text_is(name, "data"))
+            has_data = true;
+        else if (tally_text_is(name, "index") || tally_text_is(name, "columns") ||
+                 tally_text_is(name, "name") || tally_text_is(name, "schema"))
+            has_labels |= first == '[' || first == '{';
+        else
+            return TALLY_OK;
+        tally_value_end end = TALLY_VALUE_CUT;
+        TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
+    }
+    TALLY_TRY(tally_stream_take(lines, '}', &is_closed, error));
+    uint64_t last_line = lines->number;
+    TALLY_TRY(tally_stream_peek(lines, &after, error));
+    bool may_be_row = !last_line && lines->number;
+    if (!is_closed || after || !((has_data && has_labels) || (has_numbered && !may_be_row)))
+        return TALLY_OK;
+    return tally_fail(
+        error, TALLY_FORMAT, "%s is JSON that %s, which is not read; " ADVICE, lines->input.path,
+        has_data ? "has its rows under \"data\"" : "has a numbered member for each row");
 }
 
 static tally_status try_object(tally_lines *lines, tally_records **records, tally_error *error) {
@@ -145,11 +192,13 @@ static tally_status try_object(tally_lines *lines, tally_records **records, tall
     if (is_sacred)
         return use(tally_sacred_document(lines), records, error);
     TALLY_TRY(check_size(document, error));
-    bool holds_lists = false;
-    TALLY_TRY(use(tally_lists_document(lines), records, error));
-    TALLY_TRY(tally_holds_lists((tally_document *)*records, &holds_lists, error));
-    if (!holds_lists)
+    bool holds_columns = false;
+    TALLY_TRY(use(tally_columns_document(lines), records, error));
+    TALLY_TRY(tally_holds_columns((tally_document *)*records, &holds_columns, error));
+    if (!holds_columns) {
+        TALLY_TRY(refuse_other_orients((tally_document *)*records, error));
         drop(records);
+    }
     return TALLY_OK;
 }
 

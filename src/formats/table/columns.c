@@ -5,18 +5,25 @@
 #include "base/array.h"
 #include "formats/table/date.h"
 
+static tally_claim claim_of_column(const tally_records *records, size_t number) {
+    const char *name = records->columns.texts[number];
+    if (name == records->metric)
+        return (tally_claim){.role = TALLY_ROLE_SERIES};
+    /* A document's index has lost its name, which may have been "step". */
+    if (number == records->index_column && records->is_document)
+        return (tally_claim){.role = TALLY_ROLE_COUNT, .rank = UINT32_MAX};
+    return tally_claim_of(tally_text_from(name));
+}
+
 bool tally_add_columns(tally_columns *columns, const tally_records *records) {
     if (!TALLY_RESERVE(columns->all, columns->capacity, records->columns.count))
         return false;
     for (; columns->count < records->columns.count; columns->count++) {
-        const char *name = records->columns.texts[columns->count];
         columns->all[columns->count] =
-            (tally_column){.claim = tally_claim_of(tally_text_from(name)),
+            (tally_column){.claim = claim_of_column(records, columns->count),
                            .role = TALLY_ROLE_SERIES,
                            .series = TALLY_NO_NAME,
                            .validation_series = TALLY_NO_NAME};
-        if (records->ends_with_series && columns->count + 1 == records->columns.count)
-            columns->all[columns->count].claim = (tally_claim){.role = TALLY_ROLE_SERIES};
     }
     return true;
 }
@@ -197,6 +204,8 @@ void tally_assign_roles(tally_columns *columns, const tally_records *records) {
     if (chosen[TALLY_ROLE_NAME] == TALLY_NO_NAME || chosen[TALLY_ROLE_VALUE] == TALLY_NO_NAME)
         chosen[TALLY_ROLE_NAME] = chosen[TALLY_ROLE_VALUE] = TALLY_NO_NAME;
     choose_axis(columns);
+    if (chosen[TALLY_ROLE_COUNT] == records->index_column)
+        chosen[TALLY_ROLE_COUNT] = TALLY_NO_NAME; /* Which would make it a series. */
     for (uint32_t i = 0; i < columns->count; i++) {
         tally_column *column = &columns->all[i];
         if (holds_numbers(column))

@@ -96,11 +96,12 @@ static tally_status recognise(jsonl_records *self, bool *recognised, tally_error
     }
     if (*recognised || !open_object)
         return TALLY_OK;
-    return tally_fail(error, TALLY_FORMAT,
-                      "%s, line %" PRIu64 ": not a whole JSON object with values in it; JSONL has "
-                      "one on each line, and a JSON document must be a list of rows, an object "
-                      "of lists, Trainer's state, Sacred's metrics or TensorBoard's download",
-                      lines->input.path, open_object);
+    return tally_fail(
+        error, TALLY_FORMAT,
+        "%s, line %" PRIu64 ": not a whole JSON object with values in it; JSONL has "
+        "one on each line, and a JSON document must be a list of rows, an object "
+        "of columns (1 MiB at most), Trainer's state, Sacred's metrics or TensorBoard's download",
+        lines->input.path, open_object);
 }
 
 tally_status tally_jsonl_open(tally_lines *lines, tally_records **records, tally_error *error) {

@@ -44,9 +44,9 @@ struct tally_records {
     tally_lines *lines;
     tally_names columns;   /* They keep their numbers. */
     uint32_t index_column; /* The unnamed one that pandas writes first, or TALLY_NO_NAME. */
-    bool favours_comma;    /* It is separated by semicolons, as where commas are decimal marks. */
-    bool is_document;      /* Its writer writes it anew, and never appends. */
-    bool ends_with_series; /* The last column is one, whatever its name. */
+    const char *metric; /* In a table of one metric, that one of the columns' texts; else NULL. */
+    bool favours_comma; /* It is separated by semicolons, as where commas are decimal marks. */
+    bool is_document;   /* Its writer writes it anew, and never appends. */
     bool following;
     tally_line_faults faults;
 
@@ -56,6 +56,10 @@ struct tally_records {
     size_t count;
     size_t capacity;
 };
+
+static inline bool tally_is_beside_metric(const tally_records *records, uint32_t column) {
+    return records->metric && records->columns.texts[column] != records->metric;
+}
 
 /* Of the record last read, or NULL. */
 static inline const tally_cell *tally_cell_in(const tally_records *records, uint32_t column) {

@@ -25,6 +25,11 @@ static void report_column(const tally_table *table, uint32_t number) {
                        "%s: left out the column \"%.200s\", which holds text such as \"%s\" (line "
                        "%" PRIu64 ")",
                        table->base.path, name, column->first_stray, column->strays.first);
+    else if (column->role == TALLY_ROLE_SERIES && tally_is_beside_metric(table->records, number))
+        tally_add_note(findings, TALLY_NOTE_TEXT,
+                       "%s: left out the column \"%.200s\", since the table is that of \"%.200s\"; "
+                       "name the file to read all of it",
+                       table->base.path, name, table->records->metric);
     else
         tally_note_lines(findings, TALLY_NOTE_SKIPPED, table->base.path, column->strays,
                          "left out a cell of the column \"%.200s\", since \"%s\" is not %s", name,

@@ -200,7 +200,7 @@ static tally_status take_point(tally_table *table, const tally_cell *cell, const
     tally_numeral_kind kind;
     tally_value value = tally_float(NAN);
     TALLY_TRY(read_number(table, cell, &kind, &value, error));
-    if (kind == TALLY_NUMERAL_TEXT) {
+    if (kind == TALLY_NUMERAL_TEXT || tally_is_beside_metric(table->records, cell->column)) {
         leave_out(table, cell);
         return TALLY_OK;
     }

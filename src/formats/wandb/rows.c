@@ -148,7 +148,7 @@ static bool offer_element(void *context, tally_text name, const tally_cell *elem
     self->status =
         tally_grouping_series(self->grouping, name.at, name.length, &series, self->error);
     if (self->status == TALLY_OK &&
-        !tally_grouping_offer(self->grouping, series, tally_json_number(element)))
+        !tally_grouping_offer(self->grouping, series, element->numeral.value))
         self->status = tally_fail_memory(self->error);
     return self->status == TALLY_OK;
 }

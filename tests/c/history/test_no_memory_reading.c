@@ -26,6 +26,7 @@ static const char *const paths[] = {
     SEEDS "document/rows.json",
     SEEDS "document/download.json",
     SEEDS "document/lists.json",
+    SEEDS "document/pandas.json",
     SEEDS "document/sacred.json",
     TESTS_DIR "/golden/dvclive/resumed",
     SEEDS "jsonl/mmcv.log.json",

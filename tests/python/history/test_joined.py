@@ -357,6 +357,21 @@ def test_dvclive_reads_as_its_own_reader_does(name):
         assert '"warm up"' in warned[0]
 
 
+def test_a_dvclive_table_finds_its_metric_wherever_the_column_stands(tmp_path):
+    tables = tmp_path / "plots" / "metrics"
+    tables.mkdir(parents=True)
+    for name, text in {
+        "first": "first\tstep\n0.5\t7\n",
+        "timed": "timed\ttimestamp\tstep\n0.5\t1700000000000\t7\n",
+        "renamed": "loss\tstep\n0.5\t7\n",
+        "wide": "step\twide\tsmoothed\n7\t0.5\t0.75\n8\t\t0.25\n",
+    }.items():
+        (tables / f"{name}.tsv").write_text(text)
+    history, (warning,) = read_with_warnings(tmp_path)
+    assert points(history) == {path.stem: [(7, "0.5")] for path in tables.iterdir()}
+    assert 'left out the column "smoothed"' in warning
+
+
 def test_a_dvclive_folder_is_one_line_and_a_folder_of_pictures_is_none(tmp_path):
     shutil.copytree(DVCLIVE / "resumed", tmp_path / "project" / "dvclive")
     pictures = tmp_path / "project" / "plots" / "metrics"

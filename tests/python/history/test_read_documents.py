@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from datetime import datetime, timezone
 
+import pandas
 import pytest
 
 import steptally
@@ -160,6 +161,33 @@ def test_an_object_of_lists_is_a_table_by_columns(tmp_path, indent):
 def test_an_object_of_lists_past_the_limit_is_refused(tmp_path, indent):
     with pytest.raises(steptally.Error, match="JSON"):
         read_text(tmp_path, json.dumps({"loss": [1 / 3] * 60000}, indent=indent))
+
+
+@pytest.mark.parametrize(("indent", "end"), [(0, ""), (0, "\n"), (2, "")])
+def test_a_frame_reads_as_pandas_saves_it_by_default(tmp_path, indent, end):
+    def read(frame):
+        return points(read_text(tmp_path, frame.to_json(indent=indent) + end))
+
+    frame = pandas.DataFrame({"val/loss": [0.5, None, 0.125], "step": [10, 20, 30], "say": "a"})
+    stepped = {"val/loss": spelled([(10, 0.5), (30, 0.125)])}
+    assert read(frame) == read(frame.dropna()) == read(frame.set_index("step")) == stepped
+    assert read(frame.rename(columns={"step": "epoch"}).dropna()) == stepped
+    assert read(frame[["val/loss"]]) == {"val/loss": spelled([(0, 0.5), (2, 0.125)])}
+    assert points(read_text(tmp_path, json.dumps(frame.dropna().to_dict("list")) + end)) == stepped
+    timed = frame.set_index(pandas.to_datetime([2e9, 2e9 + 1, 2e9 + 2], unit="s"))
+    found = read_text(tmp_path, timed.to_json(indent=indent, date_format="iso") + end)
+    assert (points(found), list(found["val/loss"].wall_times)) == (stepped, [2e9, 2e9 + 2])
+
+
+def test_pandas_other_layouts_are_refused_with_advice(tmp_path):
+    frame = pandas.DataFrame({"step": [10, 20], "loss": [0.5, 0.25]})
+    texts = [frame.to_json(orient=orient) for orient in ("index", "split", "table")]
+    texts += [frame.loss.to_json(), frame.loss.to_json(orient="split")]
+    for text in [*texts, pandas.DataFrame({"loss": [1 / 3] * 60000}).to_json()]:
+        with pytest.raises(steptally.Error, match='orient="records"'):
+            read_text(tmp_path, text)
+    with pytest.raises(steptally.Error, match="their keys differ"):
+        read_text(tmp_path, json.dumps({"loss": {1: 0.5, 2: 0.25}, "val": {2: 0.75}}))
 
 
 def test_a_line_of_lists_is_still_a_row_of_jsonl(tmp_path):
