@@ -150,13 +150,14 @@ static void print_cells(const chart *figure, const cell *cells, int count) {
     }
 }
 
-static void print_canvas(const canvas *sheet, const chart *figure, const ticks *marks, int margin) {
+static void print_canvas(const canvas *sheet, const chart *figure, const ticks *values,
+                         int margin) {
     for (int row = 0; row < sheet->height; row++) {
         const char *label = "";
-        for (int index = 0; index < marks->count; index++)
-            if (dot_down(sheet, axis_place(&figure->values, marks->values[index])) / DOTS_DOWN ==
+        for (int index = 0; index < values->count; index++)
+            if (dot_down(sheet, axis_place(&figure->values, values->values[index])) / DOTS_DOWN ==
                 row)
-                label = marks->labels[index].text;
+                label = values->labels[index].text;
         print(FAINT, "%*s %s", margin, label, *label ? "┤" : "│");
         print_cells(figure, &sheet->cells[row * sheet->width], sheet->width);
         end_line();
@@ -171,15 +172,15 @@ static void print_x_axis(const canvas *sheet, const chart *figure, int margin) {
     enum { RULE, TICK, NONFINITE };
     char *kinds = allocate((size_t)sheet->width, 1);
     tally_buffer labels = {0};
-    ticks marks = axis_ticks(&figure->x, sheet->width / 14);
-    for (int index = 0; index < marks.count; index++) {
-        int column = column_of(sheet, figure, marks.values[index]);
-        int length = (int)strlen(marks.labels[index].text), end = margin + 2 + sheet->width;
+    ticks steps = axis_ticks(&figure->x, sheet->width / 14);
+    for (int index = 0; index < steps.count; index++) {
+        int column = column_of(sheet, figure, steps.values[index]);
+        int length = (int)strlen(steps.labels[index].text), end = margin + 2 + sheet->width;
         int start = margin + 2 + column - length / 2;
         int gap = (start + length > end ? end - length : start) - (int)labels.length;
         if (gap > 0) {
             kinds[column] = TICK;
-            tally_put_format(&labels, "%*s%s", gap, "", marks.labels[index].text);
+            tally_put_format(&labels, "%*s%s", gap, "", steps.labels[index].text);
         }
     }
     for (size_t index = 0; index < figure->line_count; index++) {
@@ -206,9 +207,8 @@ static void print_legend(const chart *figure, int indent, int width) {
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
         tally_phrase last = chart_last(line);
-        tally_phrase note = line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
-        int fixed =
-            KEY_WIDTH + 1 + shown_width(last.text) + (*note.text ? 1 + shown_width(note.text) : 0);
+        tally_phrase note = chart_nonfinite_note(line);
+        int fixed = KEY_WIDTH + chart_remarks_width(line);
         if (index && terminal_column() + GAP + fixed + shown_width(line->label) > width)
             end_line();
         print_spaces(terminal_column() ? GAP : indent);
@@ -224,8 +224,8 @@ static void print_legend(const chart *figure, int indent, int width) {
 }
 
 void chart_print(const chart *figure, int width, int height) {
-    ticks marks = axis_ticks(&figure->values, height * 2 / 5);
-    int margin = marks.width;
+    ticks values = axis_ticks(&figure->values, height * 2 / 5);
+    int margin = values.width;
     canvas sheet = {.width = width - margin - 2, .height = height};
     if (sheet.width < NARROWEST_CANVAS)
         sheet.width = NARROWEST_CANVAS;
@@ -237,7 +237,7 @@ void chart_print(const chart *figure, int width, int height) {
     if (print_within(BOLD, figure->title, sheet.width) + 2 + shown_width(subtitle) <= sheet.width)
         print(FAINT, "  %s", subtitle);
     end_line();
-    print_canvas(&sheet, figure, &marks, margin);
+    print_canvas(&sheet, figure, &values, margin);
     print_x_axis(&sheet, figure, margin);
     print_legend(figure, margin + 2, width);
     free(subtitle);

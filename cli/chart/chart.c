@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "messages/glyphs.h"
+
 void chart_set_range(chart *figure, tally_range range) {
     tally_x_kind kind = figure->curves.axis.kind;
     figure->curves.range = range;
@@ -165,11 +167,18 @@ tally_phrase chart_last(const chart_line *line) {
 }
 
 tally_phrase chart_nonfinite_note(const chart_line *line) {
+    if (!line->nonfinite_count)
+        return (tally_phrase){""};
     if (line->nonfinite_count == 1)
         return tally_phrased("× not finite at step %s",
                              tally_grouped(line->first_nonfinite_step).text);
     return tally_phrased("× %s not finite, from step %s", tally_grouped(line->nonfinite_count).text,
                          tally_grouped(line->first_nonfinite_step).text);
+}
+
+int chart_remarks_width(const chart_line *line) {
+    tally_phrase note = chart_nonfinite_note(line);
+    return 1 + shown_width(chart_last(line).text) + (*note.text ? 1 + shown_width(note.text) : 0);
 }
 
 void chart_trace(const chart *figure, const tally_line *line, chart_visitor *visit, void *context) {

@@ -1,17 +1,12 @@
-/* A line chart: filled from the view's curves, then drawn in the terminal or as SVG. Also
- * sparklines.
- *
- * A character of a sparkline is the mean of a stretch of points, or its extreme where that is a
- * spike. */
+/* A line chart: filled from the view's curves, then drawn in the terminal or as SVG. */
 #ifndef CLI_CHART_CHART_H
 #define CLI_CHART_CHART_H
 
 #include "chart/axis.h"
 #include "text/text.h"
 #include "view/chart/groups.h"
-#include "view/runs/thinning.h"
 
-enum { MAX_LINES = 256, WIDEST_SPARKLINE = 32 };
+enum { MAX_LINES = 256 };
 
 typedef struct chart_line {
     char *label;
@@ -65,7 +60,9 @@ static inline const tally_line *chart_shown(const chart_line *line) {
 /* What stands after the title, as a new string; and after a line's label and last value. */
 char *chart_subtitle(const chart *figure);
 tally_phrase chart_last(const chart_line *line);
-tally_phrase chart_nonfinite_note(const chart_line *line);
+tally_phrase chart_nonfinite_note(const chart_line *line); /* May be empty. */
+/* Of those two, in characters, with a space before each. */
+int chart_remarks_width(const chart_line *line);
 
 /* Calls `visit` with each point's place, from 0 to 1 on both axes. `joined` is false where the
  * line starts, and after a stretch with no finite value. */
@@ -79,8 +76,5 @@ bool chart_band_place(const chart *figure, const tally_band_point *point, double
 /* The size is in characters, and in pixels. */
 void chart_print(const chart *figure, int width, int height);
 void chart_add_svg(tally_buffer *target, const chart *figure, int width, int height);
-
-/* Adds up to `width` characters. A stretch with a NaN or an infinity is a "!". */
-void add_sparkline(tally_buffer *target, const tally_thinning *thinned, size_t width);
 
 #endif

@@ -1,5 +1,6 @@
-/* A series as a few characters of one line. */
-#include "chart/chart.h"
+#include "chart/sparkline.h"
+
+#include "chart/axis.h"
 
 static const char *const BARS[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
 static const double UNUSUAL_SPREAD = 3;

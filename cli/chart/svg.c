@@ -96,7 +96,7 @@ static void add_band(const picture *image, const tally_band *band, const char *c
     tally_put_text(image->markup, "\"/>\n");
 }
 
-static void add_nonfinite_marks(const picture *image, const tally_line *line) {
+static void add_crosses(const picture *image, const tally_line *line) {
     double previous = -INFINITY;
     for (size_t index = 0; index < line->count; index++) {
         double x = pixel_x(image, axis_place(&image->figure->x, line->points[index].x));
@@ -161,20 +161,13 @@ static void add_lines(picture *image) {
                           : "class=\"line\"");
         if (shown->count <= FEW_POINTS)
             add_path(image, shown, add_dot, color_of(index), "stroke-width=\"5.5\"");
-        add_nonfinite_marks(image, shown);
+        add_crosses(image, shown);
     }
     tally_put_text(image->markup, "</g>\n");
 }
 
-static tally_phrase note_of(const chart_line *line) {
-    return line->nonfinite_count ? chart_nonfinite_note(line) : (tally_phrase){""};
-}
-
 static int entry_width(const chart_line *line) {
-    tally_phrase note = note_of(line);
-    return KEY_WIDTH +
-           CHARACTER * (shown_width(line->label) + 1 + shown_width(chart_last(line).text) +
-                        (*note.text ? 1 + shown_width(note.text) : 0));
+    return KEY_WIDTH + CHARACTER * (shown_width(line->label) + chart_remarks_width(line));
 }
 
 /* The width of each entry, so that they line up; 0 if all fit on one line. */
@@ -193,7 +186,7 @@ static int add_legend(tally_buffer *markup, const chart *figure, int left, int r
     int x = left, y = LEGEND_LINE, column = column_width(figure, right - left);
     for (size_t index = 0; index < figure->line_count; index++) {
         const chart_line *line = &figure->lines[index];
-        tally_phrase last = chart_last(line), note = note_of(line);
+        tally_phrase last = chart_last(line), note = chart_nonfinite_note(line);
         int width = column ? column : entry_width(line);
         if (x > left && x + width > right) {
             x = left;
@@ -213,7 +206,7 @@ static int add_legend(tally_buffer *markup, const chart *figure, int left, int r
     return y;
 }
 
-static void add_heading(tally_buffer *markup, const chart *figure, int left) {
+static void add_title(tally_buffer *markup, const chart *figure, int left) {
     tally_put_text(markup, "<title>");
     put_markup(markup, figure->title);
     tally_put_format(markup,
@@ -246,7 +239,7 @@ void chart_add_svg(tally_buffer *target, const chart *figure, int width, int hei
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
         "viewBox=\"0 0 %d %d\" font-family=\"system-ui, sans-serif\" font-size=\"13\">\n",
         width, height, width, height);
-    add_heading(target, figure, left);
+    add_title(target, figure, left);
     add_axes(&image, &values);
     if (figure->shade)
         add_shades(&image);

@@ -25,16 +25,16 @@ typedef struct comparison {
 } comparison;
 
 /* NULL if the run lacks it. */
-static const tally_mark *result_of(const comparison *runs, size_t item, size_t run) {
+static const tally_value_at *result_of(const comparison *runs, size_t item, size_t run) {
     const result_column *column = &runs->results.items[item];
     const tally_series_overview *series = tally_overview_find(runs->seen[run], column->series);
     return series ? tally_result(&series->summary, column->kind) : NULL;
 }
 
 static bool result_differs(const comparison *runs, size_t item) {
-    const tally_mark *first = result_of(runs, item, 0);
+    const tally_value_at *first = result_of(runs, item, 0);
     for (size_t run = 1; run < runs->count; run++) {
-        const tally_mark *other = result_of(runs, item, run);
+        const tally_value_at *other = result_of(runs, item, run);
         if (!first || !other || first->step != other->step ||
             !tally_same_value(first->value, other->value))
             return true;
@@ -73,7 +73,7 @@ typedef struct section {
 } section;
 
 /* How far a result is from the first run's. */
-static void add_change(table *grid, const tally_mark *first, const tally_mark *other) {
+static void add_change(table *grid, const tally_value_at *first, const tally_value_at *other) {
     double from = first ? tally_to_double(first->value) : NAN;
     double change = other ? tally_to_double(other->value) - from : NAN;
     if (!isfinite(change) || change == 0)
@@ -91,7 +91,7 @@ static void add_cells(table *grid, const comparison *runs, const section *part,
         table_add_setting(grid, look, runs->configs.lines[item->index].texts[run]);
         return;
     }
-    const tally_mark *result = result_of(runs, item->index, run);
+    const tally_value_at *result = result_of(runs, item->index, run);
     table_add_value(grid, look, result ? &result->value : NULL);
     if (result && item->steps_differ)
         table_add(grid, FAINT, "@%s", tally_grouped(result->step).text);
@@ -158,9 +158,9 @@ static void print_results(const comparison *runs) {
     for (size_t index = 0; index < runs->results.count; index++) {
         shown_item item = {runs->results.items[index].title, index, result_differs(runs, index),
                            false};
-        const tally_mark *first = result_of(runs, index, 0);
+        const tally_value_at *first = result_of(runs, index, 0);
         for (size_t run = 1; first && run < runs->count; run++) {
-            const tally_mark *other = result_of(runs, index, run);
+            const tally_value_at *other = result_of(runs, index, run);
             item.steps_differ |= other && other->step != first->step;
         }
         add_item(&part, runs, item);
@@ -225,9 +225,9 @@ static void json_add_results(tally_json *document, const comparison *runs) {
             continue;
         tally_json_open(document, runs->results.items[index].title, '[');
         for (size_t run = 0; run < runs->count; run++) {
-            const tally_mark *result = result_of(runs, index, run);
+            const tally_value_at *result = result_of(runs, index, run);
             if (result)
-                tally_json_add_mark(document, NULL, *result);
+                tally_json_add_value_at(document, NULL, *result);
             else
                 tally_json_string(document, NULL, NULL);
         }

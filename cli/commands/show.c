@@ -4,7 +4,7 @@
 #include "base/attachments.h"
 #include "base/json.h"
 #include "base/secrets.h"
-#include "chart/chart.h"
+#include "chart/sparkline.h"
 #include "commands/commands.h"
 #include "messages/glyphs.h"
 #include "runs/source.h"
@@ -94,7 +94,7 @@ static void print_config(const tally_run_info *info) {
     end_line();
 }
 
-static void add_mark(table *grid, style look, tally_mark point) {
+static void add_mark(table *grid, style look, tally_value_at point) {
     table_add_value(grid, look, &point.value);
     table_add(grid, FAINT, "@%s", tally_grouped(point.step).text);
 }

@@ -10,7 +10,7 @@
 typedef struct pairing {
     const char *name;
     int64_t counts[2], taken[2];
-    tally_mark *waiting;
+    tally_value_at *waiting;
     size_t first, end, capacity;
     bool differs;
 } pairing;
@@ -41,8 +41,8 @@ static void pair_series(comparison *state, const tally_overview *const seen[2]) 
 }
 
 /* `theirs` is NULL if the other run's series has ended. */
-static void note_difference(comparison *state, pairing *pair, int side, tally_mark ours,
-                            const tally_mark *theirs) {
+static void note_difference(comparison *state, pairing *pair, int side, tally_value_at ours,
+                            const tally_value_at *theirs) {
     /* Once one run has no more, points that wait for it may yet differ earlier. */
     pair->differs = theirs != NULL;
     int64_t step = theirs && theirs->step < ours.step ? theirs->step : ours.step;
@@ -58,17 +58,17 @@ static void note_difference(comparison *state, pairing *pair, int side, tally_ma
     }
 }
 
-static void keep_waiting(pairing *pair, tally_mark point) {
+static void keep_waiting(pairing *pair, tally_value_at point) {
     if (pair->first && pair->first >= pair->end / 2) {
         pair->end -= pair->first;
-        memmove(pair->waiting, pair->waiting + pair->first, pair->end * sizeof(tally_mark));
+        memmove(pair->waiting, pair->waiting + pair->first, pair->end * sizeof(tally_value_at));
         pair->first = 0;
     }
     RESERVE(pair->waiting, pair->capacity, pair->end + 1);
     pair->waiting[pair->end++] = point;
 }
 
-static void take_point(comparison *state, pairing *pair, int side, tally_mark point) {
+static void take_point(comparison *state, pairing *pair, int side, tally_value_at point) {
     /* A live run may have grown since its overview. */
     if (!pair || pair->differs || pair->taken[side] == pair->counts[side])
         return;
@@ -79,7 +79,7 @@ static void take_point(comparison *state, pairing *pair, int side, tally_mark po
     } else if (index >= pair->taken[!side]) {
         keep_waiting(pair, point);
     } else {
-        tally_mark theirs = pair->waiting[pair->first++];
+        tally_value_at theirs = pair->waiting[pair->first++];
         if (theirs.step != point.step || !tally_same_value(theirs.value, point.value))
             note_difference(state, pair, side, point, &theirs);
     }
@@ -103,7 +103,7 @@ difference first_difference(source *const runs[2], const tally_overview *const s
         for (const tally_point *point = row->points; point != tally_points_end(row); point++)
             if (point->series < state.number_count[side])
                 take_point(&state, state.by_number[side][point->series], side,
-                           (tally_mark){row->step, point->value});
+                           (tally_value_at){row->step, point->value});
         rows[side] = source_next_row(runs[side]);
     }
     for (size_t index = 0; index < state.pairing_count; index++)

@@ -37,14 +37,13 @@ static bool is_readable(const char *path) {
 }
 
 static bool has_run_directly_in(const char *folder) {
-    DIR *entries = tally_open_folder(folder);
+    TALLY_SCOPED(tally_names_free) tally_names names = {0};
+    tally_list_folder(folder, tally_is_visible, &names, NULL);
     bool found = false;
-    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));) {
-        TALLY_FREED char *path = allocated(tally_path_join(folder, entry->d_name));
-        found = entry->d_name[0] != '.' && is_folder(path) && tally_is_run(path);
+    for (size_t index = 0; index < names.count && !found; index++) {
+        TALLY_FREED char *path = allocated(tally_path_join(folder, names.texts[index]));
+        found = is_folder(path) && tally_is_run(path);
     }
-    if (entries)
-        closedir(entries);
     return found;
 }
 

@@ -39,19 +39,19 @@ def _split(finite: Tensor, width: _Width) -> tuple[Tensor, Tensor, Tensor]:
     return fractions, (fractions * 2.0**width.digits).long(), exponents
 
 
-def _survey(chunks: list[Tensor], width: _Width) -> tuple[Tensor, Tensor]:
+def _nonfinite_and_extremes(chunks: list[Tensor], width: _Width) -> tuple[Tensor, Tensor]:
     """How many values are NaN, -inf and inf; and the least, greatest and largest finite one."""
-    odd, ends = [], []
+    nonfinite, ends = [], []
     for chunk in chunks:
         values = chunk.to(width.dtype)
         kinds = values.isnan(), values.isneginf(), values.isposinf()
-        odd.append(torch.stack([kind.sum() for kind in kinds]))
+        nonfinite.append(torch.stack([kind.sum() for kind in kinds]))
         least = values.nan_to_num(math.inf, math.inf, math.inf).min()
         greatest = values.nan_to_num(-math.inf, -math.inf, -math.inf).max()
         ends.append(torch.stack([-least, greatest]))
     below, above = torch.stack(ends).amax(0).unbind()
     extremes = torch.stack([-below, above, torch.maximum(below, above)])
-    return torch.stack(odd).sum(0), extremes.nan_to_num(0, 0, 0)
+    return torch.stack(nonfinite).sum(0), extremes.nan_to_num(0, 0, 0)
 
 
 def count_on_device(tensor: Tensor, fine: bool) -> Tensor | None:
@@ -65,9 +65,9 @@ def count_on_device(tensor: Tensor, fine: bool) -> Tensor | None:
     ):
         return None
     chunks = list(torch.split(tensor.reshape(-1), _CHUNK))
-    odd, extremes = _survey(chunks, width)
+    nonfinite, extremes = _nonfinite_and_extremes(chunks, width)
     _, whole_extremes, extreme_exponents = _split(extremes, width)
-    sums, slots = odd.new_zeros(width.sum_count), odd.new_zeros(slot_count)
+    sums, slots = nonfinite.new_zeros(width.sum_count), nonfinite.new_zeros(slot_count)
     for chunk in chunks:
         values = chunk.to(width.dtype)
         fractions, wholes, exponents = _split(values.nan_to_num(0, 0, 0), width)
@@ -82,4 +82,4 @@ def count_on_device(tensor: Tensor, fine: bool) -> Tensor | None:
         else:
             slot = (rounded >> (extreme_exponents[2:] - exponents).clamp(0, 31)) + 256
         slots.index_add_(0, slot, values.isfinite().long())
-    return torch.cat([odd, whole_extremes, extreme_exponents.long(), sums, slots])
+    return torch.cat([nonfinite, whole_extremes, extreme_exponents.long(), sums, slots])

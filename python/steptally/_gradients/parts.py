@@ -130,13 +130,15 @@ class Layout:
 
     def _add(self, name: str, parameter: Any) -> None:
         tensor = parameter if self.of_parameters else parameter.grad
-        marks = parameter.__dict__
-        if "ds_id" in marks or ("_hp_mapping" in marks and not self.of_parameters):
+        attributes = parameter.__dict__
+        if "ds_id" in attributes or ("_hp_mapping" in attributes and not self.of_parameters):
             self.is_under_deepspeed = True  # Its stage 3; its stages 1 and 2.
         if tensor is None:
             return
         if not hasattr(tensor, "placements"):
-            spec = marks.get("_st_info")  # Until its first forward pass, DDP shows a DTensor so.
+            spec = attributes.get(
+                "_st_info"
+            )  # Until its first forward pass, DDP shows a DTensor so.
             holders = self._holders_on_mesh(spec) if spec else self._alone
             self.parts.append(Part(name, tensor, holders, parameter))
         elif tensor.device_mesh.get_coordinate() is not None:

@@ -14,10 +14,10 @@ enum { BATCH_ROWS = 256, BATCH_BYTES = 1 << 18, MAX_PROJECT_CHARACTERS = 128 };
 
 typedef enum link_kind { UNLINKED, TO_WORKER, TO_PROGRAM } link_kind;
 
-typedef struct row_mark {
+typedef struct row_identity {
     int64_t sequence;
     double wall_time;
-} row_mark;
+} row_identity;
 
 typedef struct wandb_sink {
     tally_wandb_client client;
@@ -36,8 +36,8 @@ typedef struct wandb_sink {
     size_t sent_rows;  /* Of those, by a request that failed half way. */
     /* The rows since the saved position. The SDK has the first `taken`, so they are left out when a
      * failure makes them come again. */
-    row_mark *marks;
-    size_t mark_count, mark_capacity, taken;
+    row_identity *identities;
+    size_t row_count, row_capacity, taken;
     bool is_saved; /* `save` has succeeded, and no start has followed. */
 
     tally_buffer request, reply_line, note_text;
@@ -215,7 +215,7 @@ static void continue_from(wandb_sink *sink, const char *text) {
 static tally_status start(void *self, const char *note, tally_error *error) {
     wandb_sink *sink = self;
     tally_buffer_clear(&sink->rows);
-    sink->mark_count = sink->taken;
+    sink->row_count = sink->taken;
     sink->sent_rows = 0;
     sink->is_saved = false;
     if (note) {
@@ -243,8 +243,8 @@ static tally_status write_config(void *self, const tally_setting *settings, size
 
 static bool was_taken(const wandb_sink *sink, const tally_row *row) {
     for (size_t index = 0; index < sink->taken; index++)
-        if (sink->marks[index].sequence == row->sequence &&
-            sink->marks[index].wall_time == row->wall_time)
+        if (sink->identities[index].sequence == row->sequence &&
+            sink->identities[index].wall_time == row->wall_time)
             return true;
     return false;
 }
@@ -252,15 +252,16 @@ static bool was_taken(const wandb_sink *sink, const tally_row *row) {
 static tally_status write_row(void *self, const tally_row *row, tally_error *error) {
     wandb_sink *sink = self;
     if (sink->is_saved)
-        sink->mark_count = sink->taken = 0;
+        sink->row_count = sink->taken = 0;
     sink->is_saved = false;
     if (was_taken(sink, row))
         return TALLY_OK;
     tally_wandb_put_row(&sink->rows, row, !sink->context->part);
-    if (sink->rows.failed || !TALLY_RESERVE(sink->marks, sink->mark_capacity, sink->mark_count + 1))
+    if (sink->rows.failed ||
+        !TALLY_RESERVE(sink->identities, sink->row_capacity, sink->row_count + 1))
         return tally_fail_memory(error);
-    sink->marks[sink->mark_count++] = (row_mark){row->sequence, row->wall_time};
-    if (sink->mark_count >= BATCH_ROWS || sink->rows.length >= BATCH_BYTES)
+    sink->identities[sink->row_count++] = (row_identity){row->sequence, row->wall_time};
+    if (sink->row_count >= BATCH_ROWS || sink->rows.length >= BATCH_BYTES)
         tally_sink_save_soon(sink->context);
     return TALLY_OK;
 }
@@ -353,7 +354,7 @@ static void release(void *self) {
         &sink->request,        &sink->reply_line,         &sink->note_text, NULL};
     for (tally_buffer *const *buffer = buffers; *buffer; buffer++)
         tally_buffer_free(*buffer);
-    free(sink->marks);
+    free(sink->identities);
     free(sink);
 }
 

@@ -6,14 +6,14 @@
 #include "view/chart/smoothing.h"
 
 /* A point as it is met. One whose `order` is 0 is none. */
-typedef struct sighting {
+typedef struct met_point {
     double x, y, step;
     tally_average average;
     int64_t order;
-} sighting;
+} met_point;
 
 typedef struct column {
-    sighting low, high, nonfinite;
+    met_point low, high, nonfinite;
     double sum;
     int64_t count;
 } column;
@@ -21,9 +21,9 @@ typedef struct column {
 typedef struct tracer {
     const tally_curve_options *options;
     column *columns;
-    sighting *whole; /* The first points in the range: all, unless the line is to be thinned. */
+    met_point *whole; /* The first points in the range: all, unless the line is to be thinned. */
     size_t most_whole;
-    sighting before, after, first, last;
+    met_point before, after, first, last;
     tally_average average;
     int64_t order, count;
     double stretch;
@@ -85,7 +85,7 @@ static void begin_line(tracer *self) {
         self->columns[index] = (column){.low.y = INFINITY, .high.y = -INFINITY};
 }
 
-static inline void add_to_column(column *target, const sighting *point) {
+static inline void add_to_column(column *target, const met_point *point) {
     if (!isfinite(point->y)) {
         if (!target->nonfinite.order)
             target->nonfinite = *point;
@@ -117,7 +117,7 @@ static void meet_points(tracer *self, const tally_series_cursor *cursor, size_t 
         }
         if (!isfinite(x) || steps[index] < first_step || steps[index] >= end)
             continue;
-        sighting point = {x, y, steps[index], average, ++self->order};
+        met_point point = {x, y, steps[index], average, ++self->order};
         if (x < options.range.from) {
             if (!self->before.order || x >= self->before.x)
                 self->before = point;
@@ -148,7 +148,7 @@ static void meet_points(tracer *self, const tally_series_cursor *cursor, size_t 
 
 /* ---- Making the line ---- */
 
-static void add_point(tally_line *line, const sighting *point, double mean, int64_t count) {
+static void add_point(tally_line *line, const met_point *point, double mean, int64_t count) {
     if (!point->order)
         return;
     bool is_smoothed = isfinite(point->y) && point->average.weight > 0;
@@ -157,7 +157,7 @@ static void add_point(tally_line *line, const sighting *point, double mean, int6
         mean,     count,    point->order};
 }
 
-static void add_alone(tally_line *line, const sighting *point) {
+static void add_alone(tally_line *line, const met_point *point) {
     add_point(line, point, point->y, isfinite(point->y) != 0);
 }
 

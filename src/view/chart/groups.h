@@ -1,6 +1,4 @@
-/* Runs whose configs differ only in one setting, such as the seed, and their mean with a band.
- *
- * Between its own points, a run counts along the straight line. */
+/* Runs whose configs differ only in one setting, such as the seed, and their mean with a band. */
 #ifndef TALLY_VIEW_CHART_GROUPS_H
 #define TALLY_VIEW_CHART_GROUPS_H
 

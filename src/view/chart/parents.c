@@ -39,18 +39,15 @@ static char *folder_above(char *folder) {
 
 char *tally_find_run_beside(const char *path, const char *run_id) {
     TALLY_FREED char *folder = tally_folder_of(path);
-    char *above = folder ? folder_above(folder) : NULL;
-    DIR *entries = above ? tally_open_folder(*above ? above : ".") : NULL;
-    char *found = NULL;
-    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));) {
-        char *other = entry->d_name[0] == '.' ? NULL : tally_path_join(above, entry->d_name);
+    TALLY_FREED char *above = folder ? folder_above(folder) : NULL;
+    TALLY_SCOPED(tally_names_free) tally_names names = {0};
+    if (above)
+        tally_list_folder(*above ? above : ".", tally_is_visible, &names, NULL);
+    for (size_t index = 0; index < names.count; index++) {
+        char *other = tally_path_join(above, names.texts[index]);
         if (other && has_id(other, run_id))
-            found = other;
-        else
-            free(other);
+            return other;
+        free(other);
     }
-    if (entries)
-        closedir(entries);
-    free(above);
-    return found;
+    return NULL;
 }

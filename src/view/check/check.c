@@ -266,8 +266,9 @@ static void report_stalls(inspection *found, double threshold) {
 
 bool tally_note_is_damage(const tally_note *note, tally_run_state state) {
     /* The file of a live run may end in a record that is being written. */
-    bool is_cut = strcmp(note->kind, "cut") == 0 && state != TALLY_STATE_RUNNING;
-    return is_cut || strcmp(note->kind, "damage") == 0 || strcmp(note->kind, "skipped") == 0;
+    bool is_cut = strcmp(note->kind, TALLY_NOTE_CUT) == 0 && state != TALLY_STATE_RUNNING;
+    return is_cut || strcmp(note->kind, TALLY_NOTE_DAMAGE) == 0 ||
+           strcmp(note->kind, TALLY_NOTE_SKIPPED) == 0;
 }
 
 static void report_state(inspection *found) {

@@ -1,6 +1,6 @@
 #include "view/check/naming.h"
 
-#include <string.h>
+#include "formats/text.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -60,4 +60,47 @@ bool tally_belongs_to_any(const char *series, const tally_names *metrics) {
         if (tally_names_find(metrics, series, stems[i]) != TALLY_NO_NAME)
             return true;
     return false;
+}
+
+/* ---- Losses ---- */
+
+static bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+static bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+
+/* "val/boxLoss_2" becomes " val box loss ". The digit of "3d" stays, since a lone "d" is a word. */
+static void spell_out(const char *name, char *words, size_t size) {
+    size_t length = 0;
+    words[length++] = ' ';
+    for (const char *at = name; *at && length + 3 < size; at++) {
+        bool is_letter = is_lower(*at) || is_upper(*at) ||
+                         (tally_is_digit(*at) && (at[1] == 'd' || at[1] == 'D'));
+        bool starts_word = is_upper(*at) && at > name && is_lower(at[-1]);
+        if ((!is_letter || starts_word) && words[length - 1] != ' ')
+            words[length++] = ' ';
+        if (is_letter)
+            words[length++] = tally_lower(*at);
+    }
+    memcpy(words + length, " ", 2);
+}
+
+static bool has_any(const char *words, const char *const *phrases) {
+    while (*phrases && !strstr(words, *phrases))
+        phrases++;
+    return *phrases != NULL;
+}
+
+bool tally_is_loss(const char *name) {
+    static const char *const LOSSES[] = {"loss ",  " losses ", " nll ",        " cross entropy ",
+                                         " xent ", " ppl ",    " perplexity ", NULL};
+    /* Facts about a loss, and the losses of a policy or an adversary, which rise in good health. */
+    static const char *const OTHERS[] = {
+        " scal",       " weight ",        " coef",    " count ",  " time ",
+        " rank ",      " std ",           " kl ",     " policy ", " actor ",
+        " critic ",    " value loss ",    " vf ",     " pg ",     " gloss ",
+        " generator ", " discriminator ", " disc ",   " adv ",    " adversarial ",
+        " gan ",       " g loss ",        " d loss ", " loss g ", " loss d ",
+        NULL};
+    char words[512];
+    spell_out(name, words, sizeof words);
+    return has_any(words, LOSSES) && !has_any(words, OTHERS);
 }

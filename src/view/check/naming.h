@@ -7,6 +7,9 @@
 /* Whether it is named as a timer's series are, or those of log_system. */
 bool tally_is_time_or_load(const char *series);
 
+/* Whether the name says that the series is a loss, which ought to fall or hold. */
+bool tally_is_loss(const char *name);
+
 /* Whether it is the `min_rank` or `max_rank` of a spread. */
 bool tally_is_a_rank(const char *series);
 

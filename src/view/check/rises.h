@@ -38,9 +38,6 @@ typedef struct tally_rise_finder {
     double base, tolerance, level;
 } tally_rise_finder;
 
-/* Whether the name says that the series is a loss, which ought to fall or hold. */
-bool tally_is_loss(const char *name);
-
 /* Call it before the same point goes to `spikes`, in which a rise replaces what it spans. */
 void tally_rises_add(tally_rise_finder *finder, tally_spike_finder *spikes, int64_t step,
                      double value);

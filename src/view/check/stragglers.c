@@ -54,14 +54,10 @@ typedef struct tally_timed_section {
 
 /* ---- From series to sections ---- */
 
-static bool is_word(const char *text, size_t length, const char *word) {
-    return length == strlen(word) && !memcmp(text, word, length);
-}
-
 static role role_of(const char *ending, size_t length, int *rank) {
     static const char *const words[] = {"min", "mean", "max", "max_rank"};
     for (role each = MIN; each <= MAX_RANK; each++)
-        if (is_word(ending, length, words[each - MIN]))
+        if (tally_cursor_is(tally_cursor_over(ending, length), words[each - MIN]))
             return each;
     size_t digits = strncmp(ending, "rank", 4) ? 0 : strspn(ending + 4, "0123456789");
     if (!digits || digits > 9 || 4 + digits != length)
@@ -71,7 +67,7 @@ static role role_of(const char *ending, size_t length, int *rank) {
 }
 
 /* A timer on both step and epoch is judged by its steps. */
-static bool place(tally_straggler_finder *finder, const char *name, timed_series *series) {
+static bool classify(tally_straggler_finder *finder, const char *name, timed_series *series) {
     series->role = NONE;
     if (strncmp(name, "time/", 5) != 0)
         return true;
@@ -91,7 +87,7 @@ static bool place(tally_straggler_finder *finder, const char *name, timed_series
     return true;
 }
 
-static void note(times *row, const timed_series *series, double value) {
+static void add_time(times *row, const timed_series *series, double value) {
     if (!row->is_given)
         *row = (times){true, NAN, NAN, NAN, NAN, 0};
     if (series->role != OF_RANK) {
@@ -187,9 +183,9 @@ void tally_stragglers_add_row(tally_straggler_finder *finder, const tally_row *r
         }
         timed_series *series = &finder->series[point->series];
         if (series->role == UNSEEN)
-            finder->failed |= !place(finder, point->name, series);
+            finder->failed |= !classify(finder, point->name, series);
         if (series->role != NONE)
-            note(&finder->sections[series->section].row, series, tally_to_double(point->value));
+            add_time(&finder->sections[series->section].row, series, tally_to_double(point->value));
         has_times |= series->role != NONE;
     }
     for (size_t i = 0; has_times && i < row->count; i++) {

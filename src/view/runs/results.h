@@ -17,8 +17,8 @@ static inline const char *tally_result_prefix(tally_result_kind kind) {
     return kind == TALLY_RESULT_MIN ? "min:" : kind == TALLY_RESULT_MAX ? "max:" : "";
 }
 
-static inline const tally_mark *tally_result(const tally_series_summary *summary,
-                                             tally_result_kind kind) {
+static inline const tally_value_at *tally_result(const tally_series_summary *summary,
+                                                 tally_result_kind kind) {
     return kind == TALLY_RESULT_MIN   ? &summary->least
            : kind == TALLY_RESULT_MAX ? &summary->greatest
                                       : &summary->last;

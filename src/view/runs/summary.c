@@ -4,7 +4,7 @@
 
 #include "view/text/phrases.h"
 
-static void widen(tally_series_summary *summary, const tally_mark *point) {
+static void widen(tally_series_summary *summary, const tally_value_at *point) {
     double number = tally_to_double(point->value);
     if (!summary->count || isnan(summary->low)) {
         summary->least = summary->greatest = *point;
@@ -23,7 +23,7 @@ static void widen(tally_series_summary *summary, const tally_mark *point) {
 void tally_summarize_unusual(tally_series_summary *summary, int64_t step,
                              const tally_value *value) {
     summary->nonfinite_count += !isfinite(tally_to_double(*value));
-    widen(summary, &(tally_mark){step, *value});
+    widen(summary, &(tally_value_at){step, *value});
 }
 
 void tally_join_summaries(tally_series_summary *summary, const tally_series_summary *later) {
@@ -36,7 +36,7 @@ void tally_join_summaries(tally_series_summary *summary, const tally_series_summ
     summary->last = later->last;
 }
 
-void tally_json_add_mark(tally_json *document, const char *key, tally_mark point) {
+void tally_json_add_value_at(tally_json *document, const char *key, tally_value_at point) {
     tally_json_open(document, key, '{');
     tally_json_int(document, "step", point.step);
     tally_json_value(document, "value", point.value);
@@ -45,8 +45,8 @@ void tally_json_add_mark(tally_json *document, const char *key, tally_mark point
 
 void tally_json_add_summary(tally_json *document, const tally_series_summary *summary) {
     tally_json_int(document, "count", summary->count);
-    tally_json_add_mark(document, "last", summary->last);
-    tally_json_add_mark(document, "min", summary->least);
-    tally_json_add_mark(document, "max", summary->greatest);
+    tally_json_add_value_at(document, "last", summary->last);
+    tally_json_add_value_at(document, "min", summary->least);
+    tally_json_add_value_at(document, "max", summary->greatest);
     tally_json_int(document, "nonfinite", summary->nonfinite_count);
 }
