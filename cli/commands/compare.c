@@ -262,10 +262,9 @@ static void print_json(const comparison *runs) {
 }
 
 /* Only the first run stays open, since a process may have few files. */
-static void read_run(comparison *runs, size_t run, tally_overview_options options,
-                     strings *all_names) {
+static void take_run(comparison *runs, size_t run, strings *all_names) {
     source *opened = &runs->runs[run];
-    tally_overview *seen = runs->seen[run] = source_overview(opened, options);
+    tally_overview *seen = runs->seen[run];
     tally_run_info info = source_info(opened);
     require_memory(tally_config_table_add(&runs->configs, info.config, info.config_count));
     source_add_names(opened, all_names);
@@ -289,9 +288,9 @@ static void look_up_names(const strings *paths, strings *names) {
     for (size_t run = 0; run < paths->count; run++) {
         source opened = source_open(paths->items[run]);
         const tally_row *latest;
-        tally_error error;
-        require_ok(tally_reader_summarize(opened.reader, &latest, &error), &error);
-        source_add_names(&opened, names);
+        /* A failure comes again when the run is read. */
+        if (tally_reader_summarize(opened.reader, &latest, NULL) == TALLY_OK)
+            source_add_names(&opened, names);
         tally_reader_free(opened.reader);
     }
 }
@@ -322,7 +321,8 @@ static void settle_results(comparison *runs, selection chosen, const strings *al
         qsort(all.items, runs->results.count, sizeof *all.items, by_series);
 }
 
-static void read_runs(comparison *runs, const strings *paths, selection chosen) {
+static void read_runs(comparison *runs, const strings *paths, const strings *operands,
+                      selection chosen) {
     strings all_names = {0}, wanted = series_patterns(chosen.patterns, &all_names);
     if (runs->differences && wanted.count > chosen.patterns->count) {
         look_up_names(paths, &all_names);
@@ -331,18 +331,32 @@ static void read_runs(comparison *runs, const strings *paths, selection chosen) 
     }
     selection series = {&wanted, chosen.excluded};
     tally_overview_options options = {.choice = choice_of(&series)};
-    runs->count = runs->configs.run_count = paths->count;
-    runs->labels = label_runs(paths->items, paths->count);
+    runs->configs.run_count = paths->count;
+    strings labels = label_runs(paths->items, paths->count);
     runs->runs = allocate(paths->count, sizeof *runs->runs);
     runs->seen = allocate(paths->count, sizeof(tally_overview *));
-    for (size_t run = 0; run < paths->count; run++) {
-        runs->runs[run] = source_open(paths->items[run]);
-        read_run(runs, run, options, &all_names);
+    for (size_t index = 0; index < paths->count; index++) {
+        source *opened = &runs->runs[runs->count];
+        *opened = source_open(paths->items[index]);
+        tally_error error;
+        tally_status status =
+            source_try_overview(opened, options, &runs->seen[runs->count], &error);
+        if (status == TALLY_OK) {
+            strings_add(&runs->labels, labels.items[index]);
+            take_run(runs, runs->count++, &all_names);
+        } else {
+            leave_out_run(opened->path, operands, status, &error);
+            source_close(opened);
+        }
     }
+    if (runs->count < 2)
+        fail("compare takes two runs or more, but %s can be read",
+             runs->count ? "only one" : "none");
     source_close(&runs->runs[0]);
     strings_sort(&runs->names);
     strings_sort(&all_names);
     settle_results(runs, chosen, &all_names);
+    strings_free(&labels);
     strings_free(&wanted);
     strings_free(&all_names);
 }
@@ -357,13 +371,15 @@ static int compare(const arguments *given) {
     runs.all = option_is_set(given, "all");
     if (option_is_set(given, "exact"))
         runs.differences = allocate(paths.count, sizeof *runs.differences);
-    read_runs(&runs, &paths,
+    read_runs(&runs, &paths, &given->operands,
               (selection){.patterns = option_values(given, "metric"),
                           .excluded = option_values(given, "exclude")});
     if (option_is_set(given, "json"))
         print_json(&runs);
     else
         print_comparison(&runs);
+    if (runs.differences && runs.count < paths.count)
+        return EXIT_TROUBLE; /* A run that was left out is not known to be the same. */
     return runs.has_difference ? EXIT_FOUND : EXIT_CLEAN;
 }
 

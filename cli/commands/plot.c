@@ -67,6 +67,7 @@ static int plot(const arguments *given) {
     strings paths = {given->operands.items, given->operands.count - 1, 0};
     static plot_plan plan = {.first_step = INT64_MIN, .last_step = INT64_MAX};
     plan.pattern = paths.items[paths.count];
+    plan.operands = paths;
     plan.range = range;
     if (range)
         parse_range(range, &plan);

@@ -34,13 +34,19 @@ static int report(const arguments *given) {
     for (size_t index = 0; index < paths.count; index++) {
         const tally_loaded_run *run;
         progress_show("reading", (double)index / (double)paths.count);
-        require_ok(tally_report_add(&page, paths.items[index], labels.items[index], &run, &error),
-                   &error);
+        tally_status status =
+            tally_report_add(&page, paths.items[index], labels.items[index], &run, &error);
+        if (!run) {
+            leave_out_run(paths.items[index], &given->operands, status, &error);
+            continue;
+        }
+        require_ok(status, &error);
         tell_loaded_notes(run);
         strings_add_names(&names, &run->names);
         strings_add_names(&names, &run->attachment_names);
         strings_add_names(&keys, &run->config.keys);
     }
+    require_some_run(page.board->run_count);
     strings_sort(&names);
     strings_sort(&keys);
     require_matches(chosen.patterns, &names);

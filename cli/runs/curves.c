@@ -40,8 +40,11 @@ static bool is_needed(const void *context, const char *name) {
 
 static void read_run(drawing *self, const char *path, const char *label) {
     tally_error error;
-    require_ok(tally_board_read(self->board, path, label, &error), &error);
-    tell_loaded_notes(loaded(self, self->board->run_count - 1));
+    tally_status status = tally_board_read(self->board, path, label, &error);
+    if (status == TALLY_OK)
+        tell_loaded_notes(loaded(self, self->board->run_count - 1));
+    else
+        leave_out_run(path, &self->plan->operands, status, &error);
 }
 
 /* The board grows meanwhile, so the parents' parents are found too. */
@@ -252,7 +255,6 @@ bool fill_chart(chart *figure, const plot_plan *plan, const strings *paths,
     static drawing self; /* The chart borrows its names. */
     self.figure = figure;
     self.plan = plan;
-    self.given_count = paths->count;
     self.board = start_board((tally_choice){is_needed, &self});
     figure->curves.has_start = true;
     figure->curves.start_step = plan->first_step;
@@ -262,6 +264,8 @@ bool fill_chart(chart *figure, const plot_plan *plan, const strings *paths,
     for (size_t run = 0; run < paths->count; run++)
         read_run(&self, paths->items[run], labels.items[run]);
     strings_free(&labels);
+    self.given_count = self.board->run_count;
+    require_some_run(self.given_count);
     *board = self.board;
     if (matches_only_attachments(&self))
         return false;

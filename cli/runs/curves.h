@@ -6,6 +6,7 @@
 #include "view/board/board.h"
 
 typedef struct plot_plan {
+    strings operands;    /* The paths as the user gave them. */
     const char *pattern; /* Of the series. */
     int64_t first_step, last_step;
     const char *range; /* Those steps as the user wrote them, or NULL. */

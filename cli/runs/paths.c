@@ -87,6 +87,21 @@ strings runs_in(const strings *operands) {
     return paths;
 }
 
+void leave_out_run(const char *path, const strings *operands, tally_status status,
+                   const tally_error *error) {
+    bool is_fatal = status != TALLY_FORMAT && status != TALLY_IO;
+    for (size_t index = 0; index < operands->count; index++)
+        is_fatal |= strcmp(operands->items[index], path) == 0;
+    if (is_fatal)
+        fail("%s", error->message);
+    notify("left out the run %s: %s", path, error->message);
+}
+
+void require_some_run(size_t count) {
+    if (!count)
+        fail("none of the runs can be read");
+}
+
 /* The length of the folders that start every path, and leave something of each. */
 static size_t shared_folders(const strings *paths) {
     size_t shared = 0;

@@ -48,12 +48,18 @@ const tally_row *source_next_row(source *run) {
     return item.row;
 }
 
+tally_status source_try_overview(source *run, tally_overview_options options, tally_overview **seen,
+                                 tally_error *error) {
+    TALLY_TRY(tally_overview_read(run->reader, options, seen, error));
+    for (size_t index = 0; index < (*seen)->attachment_names.count; index++)
+        meet_attachment(run, (*seen)->attachment_names.texts[index]);
+    return TALLY_OK;
+}
+
 tally_overview *source_overview(source *run, tally_overview_options options) {
     tally_overview *seen;
     tally_error error;
-    require_ok(tally_overview_read(run->reader, options, &seen, &error), &error);
-    for (size_t index = 0; index < seen->attachment_names.count; index++)
-        meet_attachment(run, seen->attachment_names.texts[index]);
+    require_ok(source_try_overview(run, options, &seen, &error), &error);
     return seen;
 }
 

@@ -23,6 +23,9 @@ bool source_next(source *run, tally_item *item);
 /* The next row, passing over events; NULL at the end. */
 const tally_row *source_next_row(source *run);
 tally_overview *source_overview(source *run, tally_overview_options options);
+/* The same, but a failure is the caller's. */
+tally_status source_try_overview(source *run, tally_overview_options options, tally_overview **seen,
+                                 tally_error *error);
 tally_run_info source_info(const source *run);
 /* Adds the names of the series and the attachments that it has met. */
 void source_add_names(const source *run, strings *names);

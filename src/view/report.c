@@ -113,6 +113,7 @@ static tally_status begin(tally_report *report, tally_error *error) {
 tally_status tally_report_add(tally_report *report, const char *path, const char *name,
                               const tally_loaded_run **run, tally_error *error) {
     tally_json *document = &report->document;
+    *run = NULL;
     if (!report->board)
         TALLY_TRY(begin(report, error));
     size_t place = report->board->run_count;

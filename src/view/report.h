@@ -33,7 +33,8 @@ typedef struct tally_report {
 
 void tally_report_free(tally_report *report);
 
-/* Reads one of the runs. `*run` lasts as long as the report, but may have lost its points. */
+/* Reads one of the runs. `*run` lasts as long as the report, but may have lost its points. If it is
+ * NULL after a failure, the report can go on without that run. */
 tally_status tally_report_add(tally_report *report, const char *path, const char *name,
                               const tally_loaded_run **run, tally_error *error);
 

@@ -297,7 +297,11 @@ tally_status tally_board_read(tally_board *board, const char *path, const char *
     if (!run)
         return tally_fail_memory(error);
     tally_turn turn;
-    TALLY_TRY(tally_loader_read(&run->loader, &batches, INFINITY, &turn, error));
+    tally_status status = tally_loader_read(&run->loader, &batches, INFINITY, &turn, error);
+    if (status != TALLY_OK) {
+        free_run(board->runs[--board->run_count]);
+        return status;
+    }
     run->standing.loading = false;
     tell_news(board, run, turn.news);
     return TALLY_OK;

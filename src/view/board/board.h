@@ -56,7 +56,8 @@ typedef struct tally_board {
 tally_status tally_board_watch(const char *root, tally_board **board, tally_error *error);
 /* For a report or a chart: an empty board, which will keep the chosen series and attachments. */
 tally_status tally_board_new(tally_choice choice, tally_board **board, tally_error *error);
-/* Reads a run whole into such a board, while nobody looks at it. Its id is its place. */
+/* Reads a run whole into such a board, while nobody looks at it. Its id is its place. After a
+ * failure the board is without it. */
 tally_status tally_board_read(tally_board *board, const char *path, const char *name,
                               tally_error *error);
 /* Takes NULL. */

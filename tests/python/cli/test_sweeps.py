@@ -108,6 +108,26 @@ def test_an_unreadable_run_spoils_no_folder(sweep, tmp_path):
         assert "1/run.tally" in call(*words).stderr
 
 
+@pytest.mark.parametrize("broken", "abc")
+def test_a_run_that_fails_midway_is_named_and_the_rest_are_shown(tmp_path, broken):
+    for run in "abc":
+        (tmp_path / run).mkdir()
+        last_step = 2.5 if run == broken else 2
+        text = f"step,loss\n1,9\n{last_step},{ord(run)}.5\n"
+        (tmp_path / run / "metrics.csv").write_text(text)
+        (tmp_path / run / "hparams.yaml").write_text(f"lr: 1\nseed: {ord(run)}\n")
+    rest = [run for run in "abc" if run != broken]
+    for words in ["plot", tmp_path, "loss"], ["compare", tmp_path], ["report", tmp_path]:
+        result = call(*words)
+        assert f"left out the run {tmp_path / broken}: " in result.stderr
+        assert 'the step "2.5"' in result.stderr
+        assert [run for run in "abc" if f"{ord(run)}.5" in result.stdout] == rest
+        assert "left out" not in refusal(words[0], *sorted(tmp_path.iterdir()), *words[2:])
+    assert call_json("compare", tmp_path)["config"] == {"seed": [ord(run) for run in rest]}
+    assert "(2 runs)" in call("plot", tmp_path, "loss", "--mean-over", "seed").stdout
+    assert "first differ" in call("compare", "--exact", tmp_path, status=2).stdout
+
+
 def test_plot_against_a_series_or_time(sweep, tmp_path):
     run = sweep / name(0.1, 0)
     x, y = zip(*curve(picture(run, "loss", "--against", "tokens", "--steps", "3:30")))
