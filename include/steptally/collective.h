@@ -21,8 +21,10 @@ TALLY_API tally_status tally_group_open(const tally_transport *transport, tally_
                                         tally_error *error);
 /* Never communicates. Takes NULL. */
 TALLY_API void tally_group_free(tally_group *group);
+/* Whether every later call will give TALLY_SYNC. Never communicates. */
 TALLY_API bool tally_group_has_failed(const tally_group *group);
 
+/* Returns once all ranks have called it. */
 TALLY_API tally_status tally_barrier(tally_group *group, tally_error *error);
 
 typedef enum tally_op {

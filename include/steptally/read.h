@@ -39,6 +39,7 @@ TALLY_API void tally_reader_free(tally_reader *reader);
  * takes several passes. False stops the call in progress with TALLY_INTERRUPTED. */
 typedef bool (*tally_progress_hook)(void *context, double fraction);
 
+/* Sets the reader's hook, or with NULL removes it. */
 TALLY_API void tally_reader_on_progress(tally_reader *reader, tally_progress_hook hook,
                                         void *context);
 
@@ -120,6 +121,7 @@ typedef struct tally_run_info {
     size_t running_parts; /* How many of its parts are being written. `state` is the main log's. */
 } tally_run_info;
 
+/* Fills `info`, whose `size` the caller sets, with what has been read so far. */
 TALLY_API void tally_reader_info(tally_reader *reader, tally_run_info *info);
 
 /* Gives the step, epoch and wall time of the last row, with the last point of every series; NULL
@@ -173,6 +175,7 @@ typedef struct tally_series {
 /* How many points the series that the reader numbered `number` has. It may have none. */
 TALLY_API size_t tally_history_count(const tally_history *history, uint32_t number);
 
+/* Fills `series`, whose `size` the caller sets, with the points of that series. */
 TALLY_API tally_status tally_history_series(tally_history *history, uint32_t number,
                                             tally_series *series, tally_error *error);
 

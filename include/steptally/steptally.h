@@ -278,6 +278,7 @@ TALLY_API tally_status tally_log_system(tally_run *run, const char *disk, tally_
  * holds those that wait for a commit, so tally_flush sends them to all ranks, even the writer's;
  * commit first to spare that. */
 
+/* `length` is in bytes, and the text need not end with a NUL. */
 TALLY_API tally_status tally_log_text(tally_run *run, const char *name, const char *text,
                                       size_t length, tally_error *error);
 
@@ -375,17 +376,22 @@ TALLY_API tally_status tally_step_from(tally_value value, int64_t *step, tally_e
 
 /* ---- Looking at a run: none of these communicates ---- */
 
-/* The real path of the folder on the writer rank, or NULL if there is none; and 32 hexadecimal
- * digits that a reopened run keeps. Both are the same on all ranks, and live as long as the run. */
+/* The real path of the folder on the writer rank, or NULL if there is none. It is the same on all ranks, and lives as long as the run. */
 TALLY_API const char *tally_run_dir(const tally_run *run);
+/* Likewise, 32 hexadecimal digits that a reopened run keeps. */
 TALLY_API const char *tally_run_id(const tally_run *run);
 /* What the folder held, with what this rank has added. Valid until tally_update_config. */
 TALLY_API const tally_setting *tally_run_config(const tally_run *run, size_t *count);
 
+/* The step that the next commit gets, unless it is given another. */
 TALLY_API int64_t tally_run_step(const tally_run *run);
+/* The current epoch, which starts at 0. */
 TALLY_API int64_t tally_run_epoch(const tally_run *run);
+/* This process's rank, from 0. */
 TALLY_API int tally_run_rank(const tally_run *run);
+/* How many ranks the run has. */
 TALLY_API int tally_run_world_size(const tally_run *run);
+/* Whether this is the rank that writes the run log and feeds the sinks. */
 TALLY_API bool tally_run_is_writer(const tally_run *run);
 /* False once the run is closed or has failed. */
 TALLY_API bool tally_run_is_open(const tally_run *run);

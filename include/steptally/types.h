@@ -51,6 +51,7 @@ typedef struct tally_value {
     };
 } tally_value;
 
+/* A value of the kind TALLY_INT. */
 static inline tally_value tally_int(int64_t number) {
     tally_value value;
     value.kind = TALLY_INT;
@@ -58,6 +59,7 @@ static inline tally_value tally_int(int64_t number) {
     return value;
 }
 
+/* A value of the kind TALLY_FLOAT. */
 static inline tally_value tally_float(double number) {
     tally_value value;
     value.kind = TALLY_FLOAT;
@@ -65,6 +67,7 @@ static inline tally_value tally_float(double number) {
     return value;
 }
 
+/* The nearest double. An int beyond 2^53 may be rounded. */
 static inline double tally_to_double(tally_value value) {
     return value.kind == TALLY_INT ? (double)value.as_int : value.as_float;
 }

@@ -261,7 +261,7 @@ static tally_status answer(void *requests, const char *path, const char *body,
     note_text(requests, "%s %s\n", path, body ? body : "");
     reply->status = 200;
     reply->body = "{\"experiment\": {\"experiment_id\": \"1\"}, \"run\": {\"info\": {\"run_id\": "
-                  "\"r\"}, \"data\": {\"metrics\": [{\"key\": \"a\", \"step\": 9}], \"tags\": "
+                  "\"r\", \"artifact_uri\": \"mlflow-artifacts:/1/r\"}, \"data\": {\"metrics\": [{\"key\": \"a\", \"step\": 9}], \"tags\": "
                   "[{\"key\": \"steptally.metrics.0\", \"value\": \"b = c\"}]}}}";
     reply->length = strlen(reply->body);
     return TALLY_OK;
@@ -299,8 +299,39 @@ static void try_mlflow(const char *dir, const void *argument, outcome *found) {
         note_text(found, "%s%s\n", strstr(requests.text, sent[i]) ? "" : WRONG "lost ", sent[i]);
 }
 
+static void try_mlflow_uploads(const char *dir, const void *argument, outcome *found) {
+    (void)argument;
+    static outcome requests;
+    requests.length = 0;
+    *requests.text = 0;
+    write_media(dir);
+    tally_error error;
+    tally_sink sink;
+    tally_mlflow_client client = {sizeof client, &requests, open_client, answer, NULL};
+    tally_sync_options sync = {.size = sizeof sync,
+                               .custom_sinks = &(const tally_sink *){&sink},
+                               .custom_sink_count = 1,
+                               .context = found,
+                               .on_warning = count_warning};
+    assert_ok(tally_mlflow_client_sink("db://db", &client, &sink, &error));
+    sink.size = sizeof sink;
+    sink.attachment_kinds = TALLY_ALL_ATTACHMENTS;
+    act_as(0);
+    if (!went_well(found, tally_sync(dir, &sync, &error), &error))
+        return;
+    /* Each file has a line, so one that is sent cut short or to another place is a new line. */
+    size_t count = 0;
+    static const char *const places[] = {"1/r/texts/text/", "1/r/tables/table/", ".jpeg", "-002.txt", "1/r/histograms/"};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        count += strstr(requests.text, places[i]) != NULL;
+    note_text(found, "%s%zu files\n", count == 5 ? "" : WRONG, count);
+    for (const char *line = requests.text; (line = strstr(line, "artifacts/upload")); line++)
+        note_text(found, "%.*s\n", (int)strcspn(line, "\n"), line);
+}
+
 static void mlflow_is_sent_everything_in_the_end(void **state) {
     (void)state;
+    fail_each_allocation(try_mlflow_uploads, NULL, LIBRARY_THREADS, JUST_ONCE);
     fail_each_allocation(try_mlflow, NULL, 0, JUST_ONCE);
     fail_each_allocation(try_mlflow, NULL, LIBRARY_THREADS, JUST_ONCE);
 }

@@ -26,6 +26,13 @@ def test_the_libraries_export_what_the_headers_declare_and_nothing_else():
     assert exported == c.declared_functions()
 
 
+def test_every_function_in_the_headers_has_a_comment_of_its_own():
+    text = "".join(header.read_text() for header in c.HEADERS)
+    commented = re.findall(r"(?<!-) \*/\n(?:TALLY_API|static inline)[^(;]*\b(\w+)\(", text)
+    functions = {node["name"] for node in c.declarations() if node["kind"] == "FunctionDecl"}
+    assert functions and functions - set(commented) == set()
+
+
 def test_the_c_reference_names_every_header_and_only_what_they_declare():
     page = (ROOT / "docs" / "c.md").read_text()
     assert {header.name for header in c.HEADERS} == set(re.findall(r"steptally/(\w+\.h)", page))
