@@ -376,7 +376,8 @@ TALLY_API tally_status tally_step_from(tally_value value, int64_t *step, tally_e
 
 /* ---- Looking at a run: none of these communicates ---- */
 
-/* The real path of the folder on the writer rank, or NULL if there is none. It is the same on all ranks, and lives as long as the run. */
+/* The real path of the folder on the writer rank, or NULL if there is none. It is the same on all
+ * ranks, and lives as long as the run. */
 TALLY_API const char *tally_run_dir(const tally_run *run);
 /* Likewise, 32 hexadecimal digits that a reopened run keeps. */
 TALLY_API const char *tally_run_id(const tally_run *run);

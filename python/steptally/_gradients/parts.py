@@ -136,9 +136,8 @@ class Layout:
         if tensor is None:
             return
         if not hasattr(tensor, "placements"):
-            spec = attributes.get(
-                "_st_info"
-            )  # Until its first forward pass, DDP shows a DTensor so.
+            # Until its first forward pass, DDP shows a DTensor so.
+            spec = attributes.get("_st_info")
             holders = self._holders_on_mesh(spec) if spec else self._alone
             self.parts.append(Part(name, tensor, holders, parameter))
         elif tensor.device_mesh.get_coordinate() is not None:

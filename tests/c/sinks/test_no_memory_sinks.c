@@ -261,7 +261,8 @@ static tally_status answer(void *requests, const char *path, const char *body,
     note_text(requests, "%s %s\n", path, body ? body : "");
     reply->status = 200;
     reply->body = "{\"experiment\": {\"experiment_id\": \"1\"}, \"run\": {\"info\": {\"run_id\": "
-                  "\"r\", \"artifact_uri\": \"mlflow-artifacts:/1/r\"}, \"data\": {\"metrics\": [{\"key\": \"a\", \"step\": 9}], \"tags\": "
+                  "\"r\", \"artifact_uri\": \"mlflow-artifacts:/1/r\"}, \"data\": {\"metrics\": "
+                  "[{\"key\": \"a\", \"step\": 9}], \"tags\": "
                   "[{\"key\": \"steptally.metrics.0\", \"value\": \"b = c\"}]}}}";
     reply->length = strlen(reply->body);
     return TALLY_OK;
@@ -319,12 +320,13 @@ static void try_mlflow_uploads(const char *dir, const void *argument, outcome *f
     act_as(0);
     if (!went_well(found, tally_sync(dir, &sync, &error), &error))
         return;
-    /* Each file has a line, so one that is sent cut short or to another place is a new line. */
-    size_t count = 0;
-    static const char *const places[] = {"1/r/texts/text/", "1/r/tables/table/", ".jpeg", "-002.txt", "1/r/histograms/"};
-    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
-        count += strstr(requests.text, places[i]) != NULL;
-    note_text(found, "%s%zu files\n", count == 5 ? "" : WRONG, count);
+    /* The last is "in a caption", in base64. */
+    static const char *const sent[] = {"1/r/texts/text/", "1/r/tables/table/", "1/r/histograms/",
+                                       ".jpeg", "aW4gYSBjYXB0aW9u"};
+    for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
+        note_text(found, "%s%s\n", strstr(requests.text, sent[i]) ? "" : WRONG "lost ", sent[i]);
+    /* A file that is cut short, or sent to another place, gives a line that the first trial lacks.
+     */
     for (const char *line = requests.text; (line = strstr(line, "artifacts/upload")); line++)
         note_text(found, "%.*s\n", (int)strcspn(line, "\n"), line);
 }
