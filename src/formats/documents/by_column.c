@@ -58,6 +58,8 @@ static tally_status hold_list(columns_document *self, bool *is_column, tally_err
 static void hold_key(columns_document *self, tally_buffer *index, tally_text key, int64_t place) {
     char digits[TALLY_VALUE_TEXT_SIZE];
     *tally_write_int(digits, place) = 0;
+    if (!place) /* pandas writes dates as milliseconds since 1970. */
+        self->document.records.index_is_time = key.length == strlen("1700000000000");
     self->shape.has_own_index |= !tally_text_is(key, digits);
     tally_buffer_clear(&self->joined);
     tally_json_put_text(&self->joined, key.at, key.length);

@@ -11,7 +11,8 @@ static tally_claim claim_of_column(const tally_records *records, size_t number) 
         return (tally_claim){.role = TALLY_ROLE_SERIES};
     /* A document's index has lost its name, which may have been "step". */
     if (number == records->index_column && records->is_document)
-        return (tally_claim){.role = TALLY_ROLE_COUNT, .rank = UINT32_MAX};
+        return (tally_claim){.role = records->index_is_time ? TALLY_ROLE_TIME : TALLY_ROLE_COUNT,
+                             .rank = UINT32_MAX};
     return tally_claim_of(tally_text_from(name));
 }
 

@@ -44,6 +44,7 @@ struct tally_records {
     tally_lines *lines;
     tally_names columns;   /* They keep their numbers. */
     uint32_t index_column; /* The unnamed one that pandas writes first, or TALLY_NO_NAME. */
+    bool index_is_time;
     const char *metric; /* In a table of one metric, that one of the columns' texts; else NULL. */
     bool favours_comma; /* It is separated by semicolons, as where commas are decimal marks. */
     bool is_document;   /* Its writer writes it anew, and never appends. */

@@ -175,8 +175,10 @@ def test_a_frame_reads_as_pandas_saves_it_by_default(tmp_path, indent, end):
     assert read(frame[["val/loss"]]) == {"val/loss": spelled([(0, 0.5), (2, 0.125)])}
     assert points(read_text(tmp_path, json.dumps(frame.dropna().to_dict("list")) + end)) == stepped
     timed = frame.set_index(pandas.to_datetime([2e9, 2e9 + 1, 2e9 + 2], unit="s"))
-    found = read_text(tmp_path, timed.to_json(indent=indent, date_format="iso") + end)
-    assert (points(found), list(found["val/loss"].wall_times)) == (stepped, [2e9, 2e9 + 2])
+    in_milliseconds = timed.set_index(timed.index.astype("datetime64[ms]").astype(int))
+    for each in timed, in_milliseconds:
+        found = read_text(tmp_path, each.to_json(indent=indent, date_format="iso") + end)
+        assert (points(found), list(found["val/loss"].wall_times)) == (stepped, [2e9, 2e9 + 2])
 
 
 def test_pandas_other_layouts_are_refused_with_advice(tmp_path):
