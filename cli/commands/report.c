@@ -46,7 +46,7 @@ static int report(const arguments *given) {
         strings_add_names(&names, &run->attachment_names);
         strings_add_names(&keys, &run->config.keys);
     }
-    require_some_run(page.board->run_count);
+    require_some_run(page.board ? page.board->run_count : 0);
     strings_sort(&names);
     strings_sort(&keys);
     require_matches(chosen.patterns, &names);

@@ -39,15 +39,17 @@ static char *folder_above(char *folder) {
 
 char *tally_find_run_beside(const char *path, const char *run_id) {
     TALLY_FREED char *folder = tally_folder_of(path);
-    TALLY_FREED char *above = folder ? folder_above(folder) : NULL;
+    char *above = folder ? folder_above(folder) : NULL, *found = NULL;
     TALLY_SCOPED(tally_names_free) tally_names names = {0};
     if (above)
         tally_list_folder(*above ? above : ".", tally_is_visible, &names, NULL);
-    for (size_t index = 0; index < names.count; index++) {
+    for (size_t index = 0; index < names.count && !found; index++) {
         char *other = tally_path_join(above, names.texts[index]);
         if (other && has_id(other, run_id))
-            return other;
-        free(other);
+            found = other;
+        else
+            free(other);
     }
-    return NULL;
+    free(above);
+    return found;
 }
