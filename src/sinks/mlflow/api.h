@@ -41,9 +41,9 @@ typedef struct tally_mlflow_api {
     tally_mlflow_ability colons;  /* In keys. Old servers and those on Windows refuse them. */
 
     /* What tells copies of a folder apart; see copies.h. */
-    char identity[64];        /* The run log's id, with a suffix if this copy has had to yield. */
-    char marked_folder[1024]; /* How marks end: " INODE PATH", or "" if that is too long. */
-    int64_t own_mark_time;    /* Of the last point that this folder is known to have delivered. */
+    char identity[64]; /* The run log's id, with a suffix if this copy has had to yield. */
+    char bookmarked_folder[1024]; /* How bookmarks end: " INODE PATH", or "" if that is too long. */
+    int64_t own_bookmark_time; /* Of the last point that this folder is known to have delivered. */
 
     /* The request that is being built. */
     tally_buffer path;

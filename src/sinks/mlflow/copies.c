@@ -41,16 +41,16 @@ static tally_status search_log(const char *dir, const char *run_id, int64_t sequ
 
 /* Only a job makes a folder the original. A sync may well be of a backup, so it passes on the path
  * that it found, with no inode. */
-static void choose_marked_folder(tally_mlflow_api *api, bool is_marked, uint64_t inode,
-                                 const char *original) {
-    bool is_original = api->context->live || is_marked;
-    int length = snprintf(api->marked_folder, sizeof api->marked_folder, " %" PRIu64 " %s",
+static void choose_bookmarked_folder(tally_mlflow_api *api, bool is_bookmarked, uint64_t inode,
+                                     const char *original) {
+    bool is_original = api->context->live || is_bookmarked;
+    int length = snprintf(api->bookmarked_folder, sizeof api->bookmarked_folder, " %" PRIu64 " %s",
                           is_original ? inode : 0, is_original ? api->context->dir : original);
-    if (length >= (int)sizeof api->marked_folder)
-        api->marked_folder[0] = 0;
+    if (length >= (int)sizeof api->bookmarked_folder)
+        api->bookmarked_folder[0] = 0;
 }
 
-static bool must_leave(const tally_mlflow_api *api, const tally_mlflow_mark *mark,
+static bool must_leave(const tally_mlflow_api *api, const tally_mlflow_bookmark *bookmark,
                        const char *original, const log_search *mine) {
     bool is_live = api->context->live;
     log_search theirs;
@@ -60,33 +60,34 @@ static bool must_leave(const tally_mlflow_api *api, const tally_mlflow_mark *mar
         theirs.is_this_run) /* Only a backup, whose rows the original has too, may stay. */
         return is_live ||
                (mine->last.timestamp >= 0 && theirs.wanted.wall_time != mine->last.wall_time);
-    int64_t time = mark->point.timestamp;
-    bool has_marked_row = time == api->own_mark_time ||
-                          (mine->wanted.wall_time <= time && time <= mine->wanted.timestamp);
-    return !has_marked_row && (is_live || mine->last.timestamp != api->own_mark_time);
+    int64_t time = bookmark->point.timestamp;
+    bool has_bookmarked_row = time == api->own_bookmark_time ||
+                              (mine->wanted.wall_time <= time && time <= mine->wanted.timestamp);
+    return !has_bookmarked_row && (is_live || mine->last.timestamp != api->own_bookmark_time);
 }
 
 tally_status tally_mlflow_check_copy(tally_mlflow_api *api, tally_reply run, bool *must_yield,
                                      tally_error *error) {
     const tally_sink_context *context = api->context;
     *must_yield = false;
-    tally_mlflow_mark mark = tally_mlflow_read_mark(api, run);
+    tally_mlflow_bookmark bookmark = tally_mlflow_read_bookmark(api, run);
     uint64_t inode = tally_log_inode(context->dir);
-    bool is_marked = mark.inode == inode && strcmp(mark.folder, context->dir) == 0;
-    choose_marked_folder(api, is_marked, inode, mark.folder);
+    bool is_bookmarked = bookmark.inode == inode && strcmp(bookmark.folder, context->dir) == 0;
+    choose_bookmarked_folder(api, is_bookmarked, inode, bookmark.folder);
     bool is_asked_for = api->settings.run_id && strcmp(api->settings.run_id, api->run_id) == 0;
-    /* The marked folder stays even if it lacks the marked row: a power cut can take its tail. */
-    if (mark.point.timestamp < 0 || is_marked || is_asked_for)
+    /* The bookmarked folder stays even if it lacks the bookmarked row: a power cut can take its
+     * tail. */
+    if (bookmark.point.timestamp < 0 || is_bookmarked || is_asked_for)
         return TALLY_OK;
     /* Two paths to one file, as from inside and outside a container, are no copy. */
-    uint64_t their_inode = *mark.folder == '/' ? tally_log_inode(mark.folder) : 0;
-    const char *original = their_inode && their_inode != inode ? mark.folder : NULL;
-    if (!original && mark.point.timestamp == api->own_mark_time)
+    uint64_t their_inode = *bookmark.folder == '/' ? tally_log_inode(bookmark.folder) : 0;
+    const char *original = their_inode && their_inode != inode ? bookmark.folder : NULL;
+    if (!original && bookmark.point.timestamp == api->own_bookmark_time)
         return TALLY_OK;
 
     log_search mine;
-    TALLY_TRY(search_log(context->dir, context->run_id, mark.point.sequence, &mine, error));
-    *must_yield = must_leave(api, &mark, original, &mine);
+    TALLY_TRY(search_log(context->dir, context->run_id, bookmark.point.sequence, &mine, error));
+    *must_yield = must_leave(api, &bookmark, original, &mine);
     if (*must_yield) {
         /* No other copy has this opening, and another try at making the run finds the same name. */
         char seed[TALLY_MLFLOW_ID_SIZE + 32];

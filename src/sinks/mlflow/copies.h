@@ -1,9 +1,9 @@
 /* Copies of a run's folder, which have the same run id and position, and of which only one may
  * continue the MLflow run.
  *
- * The mark on the server tells which: it has the last row delivered, and the folder of the job that
- * wrote that row. A folder yields if that row is not its own, or if it has gone its own way while
- * the marked folder still holds the run. A folder that was moved does neither.
+ * The bookmark on the server tells which: it has the last row delivered, and the folder of the job
+ * that wrote that row. A folder yields if that row is not its own, or if it has gone its own way
+ * while the bookmarked folder still holds the run. A folder that was moved does neither.
  *
  * So a backup with no rows of its own, given to a sync, keeps the run. If MLFLOW_RUN_ID names the
  * original's run, a copy adds to that. Two copies that cannot see each other share one run if the

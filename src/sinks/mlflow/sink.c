@@ -99,8 +99,8 @@ static size_t build_request(mlflow_sink *sink) {
         tally_put_u8(out, '}');
     } while (++count < sink->count && out->length < sink->max_bytes);
     tally_put_u8(out, ']');
-    if (sink->points->sequence != TALLY_MLFLOW_UNMARKED)
-        tally_mlflow_add_mark(&sink->api, &sink->points[count - 1]);
+    if (sink->points->sequence != TALLY_MLFLOW_NO_BOOKMARK)
+        tally_mlflow_add_bookmark(&sink->api, &sink->points[count - 1]);
     return count;
 }
 
@@ -116,8 +116,8 @@ static tally_status send_some(mlflow_sink *sink, tally_error *error) {
         size_t count = build_request(sink);
         tally_status status = tally_mlflow_try(api, NULL, error);
         if (status == TALLY_OK) {
-            if (sink->points->sequence != TALLY_MLFLOW_UNMARKED)
-                api->own_mark_time = sink->points[count - 1].timestamp;
+            if (sink->points->sequence != TALLY_MLFLOW_NO_BOOKMARK)
+                api->own_bookmark_time = sink->points[count - 1].timestamp;
             drop_first(sink, count);
             api->stalled = false;
             tally_mlflow_report_progress(api);
@@ -224,7 +224,7 @@ static tally_status attach(mlflow_sink *sink, const char *note, tally_error *err
     sink->is_leaving = false;
     if (note)
         read_note(sink, note);
-    api->own_mark_time = sink->last.timestamp;
+    api->own_bookmark_time = sink->last.timestamp;
     TALLY_SCOPED(tally_reply_free) tally_reply run = {0};
     TALLY_TRY(note ? continue_run(sink, &run, error) : find_run(api, &run, error));
     if (sink->is_leaving)
@@ -284,7 +284,7 @@ static tally_status add_row(mlflow_sink *sink, const tally_row *row, tally_error
     tally_mlflow_point point = {
         .step = row->step,
         .timestamp = tally_mlflow_next_timestamp(part ? &sink->last_of_parts : &sink->last, row),
-        .sequence = part ? TALLY_MLFLOW_UNMARKED : row->sequence};
+        .sequence = part ? TALLY_MLFLOW_NO_BOOKMARK : row->sequence};
     for (; point.index < row->count; point.index++) {
         const tally_point *source = &row->points[point.index];
         point.value = tally_to_double(source->value);

@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 
-#define MARK_TAG "steptally.delivered"
+#define BOOKMARK_TAG "steptally.delivered"
 #define HISTORY_PAGE "10000"
 
 typedef enum presence { UNKNOWN, MISSING, STORED } presence;
@@ -22,29 +22,29 @@ int64_t tally_mlflow_next_timestamp(tally_mlflow_timeline *last, const tally_row
     return timestamp;
 }
 
-/* The mark names the run log, since MLFLOW_RUN_ID may send several to one MLflow run. */
-void tally_mlflow_add_mark(tally_mlflow_api *api, const tally_mlflow_point *last) {
+/* The bookmark names the run log, since MLFLOW_RUN_ID may send several to one MLflow run. */
+void tally_mlflow_add_bookmark(tally_mlflow_api *api, const tally_mlflow_point *last) {
     tally_buffer *out = tally_mlflow_add_field(api, "tags");
-    tally_put_format(out,
-                     "[{\"key\":\"" MARK_TAG "\",\"value\":\"%s %" PRId64 " %" PRIu32 " %" PRId64,
-                     api->context->run_id, last->sequence, last->index, last->timestamp);
-    tally_json_put_characters(out, api->marked_folder, strlen(api->marked_folder));
+    tally_put_format(
+        out, "[{\"key\":\"" BOOKMARK_TAG "\",\"value\":\"%s %" PRId64 " %" PRIu32 " %" PRId64,
+        api->context->run_id, last->sequence, last->index, last->timestamp);
+    tally_json_put_characters(out, api->bookmarked_folder, strlen(api->bookmarked_folder));
     tally_put_text(out, "\"}]");
 }
 
-tally_mlflow_mark tally_mlflow_read_mark(const tally_mlflow_api *api, tally_reply run) {
-    const char *text = tally_mlflow_run_tag(run, MARK_TAG), *run_id = api->context->run_id;
-    tally_mlflow_mark mark = {.point.timestamp = -1, .folder = ""};
+tally_mlflow_bookmark tally_mlflow_read_bookmark(const tally_mlflow_api *api, tally_reply run) {
+    const char *text = tally_mlflow_run_tag(run, BOOKMARK_TAG), *run_id = api->context->run_id;
+    tally_mlflow_bookmark bookmark = {.point.timestamp = -1, .folder = ""};
     if (strncmp(text, run_id, strlen(run_id)) != 0)
-        return mark;
+        return bookmark;
     char *at = NULL;
-    mark.point.sequence = strtoll(text + strlen(run_id), &at, 10);
-    mark.point.index = (uint32_t)strtoul(at, &at, 10);
+    bookmark.point.sequence = strtoll(text + strlen(run_id), &at, 10);
+    bookmark.point.index = (uint32_t)strtoul(at, &at, 10);
     if (*at == ' ')
-        mark.point.timestamp = strtoll(at, &at, 10);
-    mark.inode = strtoull(at, &at, 10);
-    mark.folder = at + (*at == ' ');
-    return mark;
+        bookmark.point.timestamp = strtoll(at, &at, 10);
+    bookmark.inode = strtoull(at, &at, 10);
+    bookmark.folder = at + (*at == ' ');
+    return bookmark;
 }
 
 static tally_mlflow_point parse_point(tally_reply metric) {
@@ -63,7 +63,7 @@ tally_status tally_mlflow_stored_read(tally_mlflow_stored *stored, const tally_m
     for (; stored->key_count < keys->count; stored->key_count++)
         stored->latest[stored->key_count].timestamp = -1;
 
-    stored->mark = tally_mlflow_read_mark(api, run).point;
+    stored->bookmark = tally_mlflow_read_bookmark(api, run).point;
     tally_reply metrics = tally_mlflow_run_list(run, "metrics");
     for (size_t i = 0; i < tally_reply_count(metrics); i++) {
         tally_reply metric = tally_reply_item(metrics, i);
@@ -85,11 +85,11 @@ static bool same_point(const tally_mlflow_point *a, const tally_mlflow_point *b)
 }
 
 static presence presence_of(const tally_mlflow_stored *stored, const tally_mlflow_point *point) {
-    const tally_mlflow_point *mark = &stored->mark;
+    const tally_mlflow_point *bookmark = &stored->bookmark;
     /* The time tells apart the rows of a copied folder, which have the same sequence numbers. */
-    if (point->timestamp <= mark->timestamp &&
-        (point->sequence < mark->sequence ||
-         (point->sequence == mark->sequence && point->index <= mark->index)))
+    if (point->timestamp <= bookmark->timestamp &&
+        (point->sequence < bookmark->sequence ||
+         (point->sequence == bookmark->sequence && point->index <= bookmark->index)))
         return STORED;
     if (point->key >= stored->key_count)
         return MISSING;
