@@ -4,8 +4,7 @@
  * refuse a repeated NaN. Points are sent and stored in order, so those held are a prefix of those
  * in doubt. Three sources settle where it ends, the cheapest first:
  *
- *   1. the bookmark, a tag that each batch sets to its last point, and that is stored after the
- * points;
+ *   1. the bookmark, a tag that each batch sets to its last point, stored after the points;
  *   2. each key's latest point: anything later than that is missing;
  *   3. a key's history, needed only if a batch was stored in part or steps went back.
  *
