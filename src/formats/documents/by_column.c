@@ -1,5 +1,5 @@
 /* An object with a member for each column: a list, as in Keras's history, or an object by index, as
- * pandas writes by default. Such a file is small, so its elements are held. */
+ * pandas writes by default. A row is spread over the whole file, so the elements are held. */
 #include "base/array.h"
 #include "base/json.h"
 #include "base/number.h"
@@ -58,8 +58,8 @@ static tally_status hold_list(columns_document *self, bool *is_column, tally_err
 static void hold_key(columns_document *self, tally_buffer *index, tally_text key, int64_t place) {
     char digits[TALLY_VALUE_TEXT_SIZE];
     *tally_write_int(digits, place) = 0;
-    if (!place) /* pandas writes dates as milliseconds since 1970. */
-        self->document.records.index_is_time = key.length == strlen("1700000000000");
+    if (!place) /* pandas writes dates as text, or as milliseconds or less since 1970. */
+        self->document.records.index_is_time = key.length >= strlen("1700000000000");
     self->shape.has_own_index |= !tally_text_is(key, digits);
     tally_buffer_clear(&self->joined);
     tally_json_put_text(&self->joined, key.at, key.length);
@@ -131,7 +131,7 @@ static tally_status hold_columns(columns_document *self, tally_error *error) {
     tally_buffer_clear(&self->index);
     self->count = 0;
     self->shape = (struct shape){0};
-    if (lines->input.size > TALLY_MAX_PREAMBLE_BYTES)
+    if (lines->input.size > TALLY_MAX_COLUMNS_BYTES)
         return TALLY_OK;
     TALLY_TRY(tally_stream_start(lines, error));
     TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
@@ -237,7 +237,7 @@ tally_document *tally_columns_document(tally_lines *lines) {
                                                                  .lines = lines});
 }
 
-/* One line with its line end is the first row of JSONL, unless it names a step or has one index. */
+/* One line with its line end is the first row of JSONL, unless it names a step. */
 tally_status tally_holds_columns(tally_document *document, bool *holds, tally_error *error) {
     columns_document *self = (columns_document *)document;
     tally_lines *lines = document->records.lines;
@@ -245,8 +245,7 @@ tally_status tally_holds_columns(tally_document *document, bool *holds, tally_er
     TALLY_TRY(hold_columns(self, error));
     if (!self->shape.is_whole || (self->count && !self->shape.has_number))
         return TALLY_OK;
-    bool may_be_row =
-        !lines->number && !self->shape.has_axis && (!self->index.length || self->shape.is_ragged);
+    bool may_be_row = !lines->number && !self->shape.has_axis;
     char after = 0;
     TALLY_TRY(tally_stream_peek(lines, &after, error));
     *holds = !after && !(may_be_row && lines->number);

@@ -1,8 +1,8 @@
 /* Telling by its start whether a file is one JSON document, and of which kind.
  *
  * A document may be indented or on one line, and a large one of no known kind is refused. An
- * object of lists on one line with a line end is a row of JSONL instead. TensorBoard's download
- * of a chart gives one series, "Value", as the download's CSV does. */
+ * object of columns on one line with a line end is a row of JSONL, unless a column is the step.
+ * TensorBoard's download of a chart gives one series, "Value", as the download's CSV does. */
 #include "formats/documents/kinds.h"
 #include "formats/table/columns.h"
 #include "formats/table/date.h"
@@ -139,8 +139,10 @@ static tally_status check_size(tally_document *document, tally_error *error) {
         return TALLY_OK;
     return tally_fail(error, TALLY_FORMAT,
                       "%s is JSON, but no log: it is one object of more than %d MiB, and not "
-                      "Trainer's state, Sacred's metrics or TensorBoard's download; " ADVICE,
-                      lines->input.path, TALLY_MAX_PREAMBLE_BYTES >> 20);
+                      "Trainer's state, Sacred's metrics or TensorBoard's download, nor columns of "
+                      "at most %d MiB; " ADVICE,
+                      lines->input.path, TALLY_MAX_PREAMBLE_BYTES >> 20,
+                      TALLY_MAX_COLUMNS_BYTES >> 20);
 }
 
 /* JSONL would take these of pandas for one row: "split" and "table", which have "data", and "index"
@@ -191,11 +193,11 @@ static tally_status try_object(tally_lines *lines, tally_records **records, tall
     TALLY_TRY(tally_starts_as_sacred(document, &is_sacred, error));
     if (is_sacred)
         return use(tally_sacred_document(lines), records, error);
-    TALLY_TRY(check_size(document, error));
     bool holds_columns = false;
     TALLY_TRY(use(tally_columns_document(lines), records, error));
     TALLY_TRY(tally_holds_columns((tally_document *)*records, &holds_columns, error));
     if (!holds_columns) {
+        TALLY_TRY(check_size((tally_document *)*records, error));
         TALLY_TRY(refuse_other_orients((tally_document *)*records, error));
         drop(records);
     }

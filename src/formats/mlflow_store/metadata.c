@@ -90,7 +90,7 @@ static void take_state(const char *yaml, tally_findings *findings) {
     tally_numeral start;
     tally_scan_numeral(find_value(yaml, "start_time:"), &start);
     if (start.kind == TALLY_NUMERAL_DIGITS)
-        findings->start_time = tally_to_double(tally_numeral_value(&start, false)) / 1000;
+        findings->start_time = tally_to_double(start.value) / 1000;
 }
 
 tally_status tally_mlflow_read_state(const char *run, tally_findings *findings,

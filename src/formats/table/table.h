@@ -10,7 +10,8 @@
  *   header that repeats or changes further down.
  * - A list of numbers, such as [0.5, 0.7], as the series name/0, name/1 and so on, in a CSV cell
  *   too. Any other list is left out. In CSV, [0.5] is one number.
- * - In JSONL, NaN and Infinity, bare or as strings. null gives no point.
+ * - In JSONL, nested keys joined with "/", and NaN and Infinity, bare or as strings. null gives no
+ *   point.
  * - Decimal points or commas, thousands separators, 25%, true and tensor(0.5), each as an int64
  *   or the nearest double. 1,234 and 1.234 are settled by the decimal marks in their column, and
  *   failing that in the whole table. If there are none, a point is a decimal mark and a comma is

@@ -158,9 +158,13 @@ def test_an_object_of_lists_is_a_table_by_columns(tmp_path, indent):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_an_object_of_lists_past_the_limit_is_refused(tmp_path, indent):
+def test_an_object_of_columns_is_read_up_to_the_limit(tmp_path, indent):
+    values = [step / 3 for step in range(100_000)]
+    for column in values, dict(enumerate(values)):
+        text = json.dumps({"loss": column}, indent=indent)
+        assert list(read_text(tmp_path, text)["loss"].values) == values
     with pytest.raises(steptally.Error, match="JSON"):
-        read_text(tmp_path, json.dumps({"loss": [1 / 3] * 60000}, indent=indent))
+        read_text(tmp_path, text.ljust((64 << 20) + 1))
 
 
 @pytest.mark.parametrize(("indent", "end"), [(0, ""), (0, "\n"), (2, "")])
@@ -170,13 +174,15 @@ def test_a_frame_reads_as_pandas_saves_it_by_default(tmp_path, indent, end):
 
     frame = pandas.DataFrame({"val/loss": [0.5, None, 0.125], "step": [10, 20, 30], "say": "a"})
     stepped = {"val/loss": spelled([(10, 0.5), (30, 0.125)])}
-    assert read(frame) == read(frame.dropna()) == read(frame.set_index("step")) == stepped
+    assert read(frame) == read(frame.dropna()) == stepped
     assert read(frame.rename(columns={"step": "epoch"}).dropna()) == stepped
-    assert read(frame[["val/loss"]]) == {"val/loss": spelled([(0, 0.5), (2, 0.125)])}
+    if not end:  # One line with its end and no step is a row of JSONL.
+        assert read(frame.set_index("step")) == stepped
+        assert read(frame[["val/loss"]]) == {"val/loss": spelled([(0, 0.5), (2, 0.125)])}
     assert points(read_text(tmp_path, json.dumps(frame.dropna().to_dict("list")) + end)) == stepped
     timed = frame.set_index(pandas.to_datetime([2e9, 2e9 + 1, 2e9 + 2], unit="s"))
-    in_milliseconds = timed.set_index(timed.index.astype("datetime64[ms]").astype(int))
-    for each in timed, in_milliseconds:
+    units = (timed.index.astype(f"datetime64[{unit}]") for unit in ("ms", "us", "ns"))
+    for each in timed, *(timed.set_index(index.astype(int)) for index in units):
         found = read_text(tmp_path, each.to_json(indent=indent, date_format="iso") + end)
         assert (points(found), list(found["val/loss"].wall_times)) == (stepped, [2e9, 2e9 + 2])
 
@@ -185,7 +191,7 @@ def test_pandas_other_layouts_are_refused_with_advice(tmp_path):
     frame = pandas.DataFrame({"step": [10, 20], "loss": [0.5, 0.25]})
     texts = [frame.to_json(orient=orient) for orient in ("index", "split", "table")]
     texts += [frame.loss.to_json(), frame.loss.to_json(orient="split")]
-    for text in [*texts, pandas.DataFrame({"loss": [1 / 3] * 60000}).to_json()]:
+    for text in texts:
         with pytest.raises(steptally.Error, match='orient="records"'):
             read_text(tmp_path, text)
     with pytest.raises(steptally.Error, match="their keys differ"):
@@ -194,6 +200,7 @@ def test_pandas_other_layouts_are_refused_with_advice(tmp_path):
 
 def test_a_line_of_lists_is_still_a_row_of_jsonl(tmp_path):
     assert read_text(tmp_path, '{"f1": [0.5, 0.7]}\n').names == ["f1/0", "f1/1"]
+    assert read_text(tmp_path, '{"f1": {"0": 0.5, "1": 0.7}}\n').names == ["f1/0", "f1/1"]
 
 
 def test_a_sacred_run_that_logged_nothing_opens_with_its_config(tmp_path):
