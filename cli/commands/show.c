@@ -94,7 +94,7 @@ static void print_config(const tally_run_info *info) {
     end_line();
 }
 
-static void add_mark(table *grid, style look, tally_value_at point) {
+static void add_point(table *grid, style look, tally_value_at point) {
     table_add_value(grid, look, &point.value);
     table_add(grid, FAINT, "@%s", tally_grouped(point.step).text);
 }
@@ -114,9 +114,9 @@ static void print_series(const tally_overview *seen) {
         const tally_series_overview *series = &seen->series[index];
         table_add(&grid, PLAIN, "%s", series->name);
         table_add(&grid, PLAIN, "%s", tally_grouped(series->summary.count).text);
-        add_mark(&grid, BOLD, series->summary.last);
-        add_mark(&grid, PLAIN, series->summary.least);
-        add_mark(&grid, PLAIN, series->summary.greatest);
+        add_point(&grid, BOLD, series->summary.last);
+        add_point(&grid, PLAIN, series->summary.least);
+        add_point(&grid, PLAIN, series->summary.greatest);
         table_add(&grid, PLAIN, "%s", "");
     }
     int room = terminal_width() - table_width(&grid) - 2;

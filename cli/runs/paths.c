@@ -68,7 +68,7 @@ static bool has_own_log(const char *folder) {
     return true;
 }
 
-strings runs_in(const strings *operands) {
+strings runs_in(const strings *operands, bool *has_unreadable) {
     strings paths = {0};
     for (size_t index = 0; index < operands->count; index++) {
         const char *path = operands->items[index];
@@ -80,6 +80,8 @@ strings runs_in(const strings *operands) {
         for (size_t at = 0; at < found.count; at++)
             if (is_readable(found.items[at]))
                 strings_add(&paths, found.items[at]);
+            else if (has_unreadable)
+                *has_unreadable = true;
         if (paths.count == before)
             strings_add(&paths, path);
         strings_free(&found);

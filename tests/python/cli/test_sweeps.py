@@ -106,6 +106,7 @@ def test_an_unreadable_run_spoils_no_folder(sweep, tmp_path):
     (tmp_path / "1/run.tally").write_bytes(bytes(range(256)))
     for words in ["compare", tmp_path], ["plot", tmp_path, "loss"]:
         assert "1/run.tally" in call(*words).stderr
+    assert "1/run.tally" in call("compare", "--exact", tmp_path, status=2).stderr
 
 
 @pytest.mark.parametrize("broken", "abc")
