@@ -69,7 +69,7 @@ static int64_t migrate_nonfinite(tally_buffer *texts, size_t message_start) {
         return TALLY_NO_RANK;
     const char *message = (const char *)texts->data + message_start, *quote = strrchr(message, '"');
     const char *rank = quote ? strstr(quote, before_rank) : NULL;
-    if (!rank || quote == message)
+    if (!rank || *message != '"' || quote == message)
         return TALLY_NO_RANK;
     tally_put_bytes(texts, message + 1, (size_t)(quote - message - 1));
     return strtol(rank + strlen(before_rank), NULL, 10);
