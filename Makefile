@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+# Tests also wait, so one more than there are cores keeps them all busy.
+TEST_JOBS ?= $(shell expr $(JOBS) + 1)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -21,13 +23,14 @@ test: test-c test-python
 # $(call cmake_build,folder,options)
 cmake_build = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DTALLY_TESTS=ON \
 	-DTALLY_WERROR=ON $(2) >/dev/null && cmake --build build/$(1) -j $(JOBS)
-SANITIZED = -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DTALLY_SANITIZE
+# With the sanitizers, these flags compile in less than half the time of -O1 -g.
+SANITIZED = -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-Og -g1' -DTALLY_SANITIZE
 
 test-c: .venv/dev.done
 	$(call cmake_build,asan,$(SANITIZED)='address$(comma)undefined')
-	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
+	ctest --test-dir build/asan -j $(TEST_JOBS) --output-on-failure
 	$(call cmake_build,tsan,$(SANITIZED)=thread)
-	ctest --test-dir build/tsan -j $(JOBS) --output-on-failure
+	ctest --test-dir build/tsan -j $(TEST_JOBS) --output-on-failure
 comma := ,
 
 # The C examples and benchmarks, and the programs that the Python tests drive.
@@ -35,8 +38,11 @@ comma := ,
 native: .venv/dev.done
 	$(call cmake_build,native,-DCMAKE_BUILD_TYPE=Release)
 
+# By name, the slow files of adapters/ and backends/ come first. Bytecode is kept for the thousands
+# of processes that import the package.
 test-python: build native
-	$(BIN)/python -m pytest -n $(JOBS) --dist loadscope $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n $(TEST_JOBS) --dist loadfile \
+		--no-loadscope-reorder $(ARGS)
 
 # What cannot share .venv: each target runs in the environment of tests/environments/NAME.
 .PHONY: test-engines test-horovod test-xla test-lightning
@@ -88,7 +94,8 @@ bench: build native .venv/bench.done
 FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
-FUZZING = -DCMAKE_C_COMPILER=clang $(SANITIZED)=fuzzer-no-link,address,undefined
+FUZZING = -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
+	-DTALLY_SANITIZE=fuzzer-no-link,address,undefined
 .PHONY: fuzz
 fuzz: .venv/dev.done
 	$(call cmake_build,fuzz,$(FUZZING)) --target $(addprefix fuzz_,$(FUZZ))

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import uuid
@@ -11,7 +12,7 @@ from support.offline import stay_offline
 
 stay_offline()
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
-os.environ.update(OMP_NUM_THREADS="1", PJRT_DEVICE="CPU")
+os.environ.update(JAX_DISABLE_MOST_OPTIMIZATIONS="1", OMP_NUM_THREADS="1", PJRT_DEVICE="CPU")
 
 # A shell starts a background job with SIGINT ignored. Python then leaves it so, as would every
 # process that a test starts, and no test of Ctrl-C could work.
@@ -25,6 +26,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spares the garbage collector the millions of objects that importing the frameworks makes."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_itemcollected(item):

@@ -142,7 +142,7 @@ def test_a_graph_logs_a_replicated_dtensor():
             step(x)
         return run.logged_metrics
 
-    assert run_on_ranks(2, job) == [{"a": 3}] * 2
+    assert run_on_ranks(2, job, preload=["torch._dynamo"]) == [{"a": 3}] * 2
 
 
 def test_a_graph_refuses_a_value_as_the_run_does():

@@ -68,6 +68,7 @@ def become_gloo_rank(environment, working_folder, folder, init):
 
 def fork_ranks(link):
     """Answers the test's requests. It returns only in a child, with what that is to become."""
+    gc.disable()
     importlib.import_module("torch.distributed")
     codes = {}  # By child; None while it runs.
 
@@ -94,6 +95,7 @@ def fork_ranks(link):
             gc.freeze()  # Or each child's first collection would copy all of torch's pages.
             child = os.fork()
             if child == 0:
+                gc.enable()
                 link.close()
                 return details
             codes[child] = None

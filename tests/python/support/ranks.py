@@ -28,6 +28,8 @@ from unittest import mock
 
 import cloudpickle
 
+from support.paths import ROOT
+
 TESTS = Path(__file__).resolve().parents[1]
 WORKER = [sys.executable, "-m", "support.rank_worker"]
 PATIENCE = 200  # Seconds. It only ends a test that hangs.
@@ -177,6 +179,8 @@ class Ranks(BaseRanks):
 
     def __init__(self, world_size, *, preload=(), init=True, python=sys.executable):
         self._preload, self._init = tuple(preload), init
+        if "pytest" in sys.modules and python == sys.executable:
+            self._preload += ("pytest",)
         self._ask_parent = functools.partial(_ask_parent, python)
         self._children = []
         super().__init__(world_size)
@@ -216,7 +220,11 @@ def _parent(python):
     with theirs:
         command = [python, *WORKER[1:], "parent", str(theirs.fileno())]
         process = subprocess.Popen(
-            command, pass_fds=[theirs.fileno()], env=worker_environment(), stdin=subprocess.DEVNULL
+            command,
+            pass_fds=[theirs.fileno()],
+            cwd=ROOT,  # Ranks import the tests from there, wherever the first of them ran.
+            env=worker_environment(),
+            stdin=subprocess.DEVNULL,
         )
     link = Connection(ours.detach())
 

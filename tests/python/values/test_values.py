@@ -238,7 +238,7 @@ def test_only_a_replicated_dtensor_is_taken():
         return run.callback_metrics
 
     expected = {"norm": 5.0, "element": 6.0, "mean": 3.0, "async": 3.0, "asyncs": 4.0}
-    assert run_on_ranks(2, check) == [expected] * 2
+    assert run_on_ranks(2, check, preload=["torch._dynamo"]) == [expected] * 2
 
 
 def test_a_value_is_taken_as_it_is_at_the_call_and_its_graph_is_freed():
