@@ -68,7 +68,11 @@ foreach(name test_monitor test_no_memory_logging test_no_memory_media test_no_me
   if(TARGET ${name})
     target_sources(${name} PRIVATE faults/memory.c)
     target_link_options(${name} PRIVATE ${wrapped})
-    set_tests_properties(${name} PROPERTIES COST 1) # They take longest, so they start first.
+    # Their thousands of trials take longest, so they start first, and keep their folders in memory.
+    set_tests_properties(${name} PROPERTIES COST 1)
+    if(IS_DIRECTORY /dev/shm)
+      set_tests_properties(${name} PROPERTIES ENVIRONMENT TMPDIR=/dev/shm)
+    endif()
   endif()
 endforeach()
 
