@@ -38,8 +38,7 @@ comma := ,
 native: .venv/dev.done
 	$(call cmake_build,native,-DCMAKE_BUILD_TYPE=Release)
 
-# By name, the slow files of adapters/ and backends/ come first. Bytecode is kept for the thousands
-# of processes that import the package.
+# tests/conftest.py orders the files. Bytecode is kept for the many processes that import the package.
 test-python: build native
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n $(TEST_JOBS) --dist loadfile \
 		--no-loadscope-reorder $(ARGS)

@@ -44,6 +44,15 @@ def pytest_itemcollected(item):
         item.add_marker("gpu")
 
 
+def pytest_collection_modifyitems(items):
+    """Folders take turns, so that files which wait for a server run beside those that compute."""
+    folders = {}
+    for item in items:
+        files = folders.setdefault(item.path.parent, {})
+        files.setdefault(item.path, len(files))
+    items.sort(key=lambda item: folders[item.path.parent][item.path])
+
+
 @pytest.fixture(scope="session")
 def mlflow_server(tmp_path_factory):
     with serve(tmp_path_factory.mktemp("mlflow")) as server:
