@@ -45,12 +45,16 @@ def pytest_itemcollected(item):
 
 
 def pytest_collection_modifyitems(items):
-    """Folders take turns, so that files which wait for a server run beside those that compute."""
+    """Folders take turns, so that files which wait for a server run beside those that compute.
+    The slow folders go first, so that no long file is left for one worker at the end."""
+    slow = {"adapters", "backends", "lightning", "project", "sinks", "web"}
     folders = {}
     for item in items:
         files = folders.setdefault(item.path.parent, {})
         files.setdefault(item.path, len(files))
-    items.sort(key=lambda item: folders[item.path.parent][item.path])
+    items.sort(
+        key=lambda item: (item.path.parent.name not in slow, folders[item.path.parent][item.path])
+    )
 
 
 @pytest.fixture(scope="session")
