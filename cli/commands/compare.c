@@ -247,8 +247,7 @@ static void print_json(const comparison *runs) {
 static int compare(const arguments *given) {
     static comparison runs;
     static strings paths;
-    bool has_unreadable = false;
-    paths = runs_in(&given->operands, &has_unreadable);
+    paths = runs_in(&given->operands);
     if (paths.count < 2)
         fail("compare takes two runs or more, or a folder of them, but was given only %s",
              paths.items[0]);
@@ -262,7 +261,7 @@ static int compare(const arguments *given) {
         print_json(&runs);
     else
         print_comparison(&runs);
-    if (runs.differences && (has_unreadable || runs.count < paths.count))
+    if (runs.differences && runs.count < paths.count)
         return EXIT_TROUBLE; /* A run that was left out is not known to be the same. */
     return runs.has_difference ? EXIT_FOUND : EXIT_CLEAN;
 }

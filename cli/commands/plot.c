@@ -82,7 +82,7 @@ static int plot(const arguments *given) {
     check_order(&paths, plan.pattern);
 
     static strings runs;
-    runs = runs_in(&paths, NULL);
+    runs = runs_in(&paths);
     check_output(output, force, &runs);
 
     static chart figure = {.values = {.low = INFINITY, .high = -INFINITY}};

@@ -16,7 +16,7 @@ static int report(const arguments *given) {
     bool force = option_is_set(given, "force");
     if (!output && isatty(STDOUT_FILENO))
         fail("report writes a page; name its file, as in -o report.html");
-    strings paths = runs_in(&given->operands, NULL);
+    strings paths = runs_in(&given->operands);
     check_output(output, force, &paths);
 
     selection chosen = {.patterns = option_values(given, "metric")};

@@ -29,10 +29,11 @@ static void take_run(comparison *runs, size_t run, strings *all_names) {
 /* Which series --exact goes through depends on whether any is really named min:NAME. */
 static void look_up_names(const strings *paths, strings *names) {
     for (size_t run = 0; run < paths->count; run++) {
-        source opened = source_open(paths->items[run]);
+        source opened;
         const tally_row *latest;
         /* A failure comes again when the run is read. */
-        if (tally_reader_summarize(opened.reader, &latest, NULL) == TALLY_OK)
+        if (source_try_open(paths->items[run], &opened, NULL) == TALLY_OK &&
+            tally_reader_summarize(opened.reader, &latest, NULL) == TALLY_OK)
             source_add_names(&opened, names);
         tally_reader_free(opened.reader);
     }
@@ -80,16 +81,17 @@ void read_comparison(comparison *runs, const strings *paths, const strings *oper
     runs->seen = allocate(paths->count, sizeof(tally_overview *));
     for (size_t index = 0; index < paths->count; index++) {
         source *opened = &runs->runs[runs->count];
-        *opened = source_open(paths->items[index]);
         tally_error error;
-        tally_status status =
-            source_try_overview(opened, options, &runs->seen[runs->count], &error);
+        tally_status status = source_try_open(paths->items[index], opened, &error);
+        if (status == TALLY_OK)
+            status = source_try_overview(opened, options, &runs->seen[runs->count], &error);
         if (status == TALLY_OK) {
             strings_add(&runs->labels, labels.items[index]);
             take_run(runs, runs->count++, &all_names);
         } else {
             leave_out_run(opened->path, operands, status, &error);
-            source_close(opened);
+            if (opened->reader)
+                source_close(opened);
         }
     }
     if (runs->count < 2)

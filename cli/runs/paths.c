@@ -25,17 +25,6 @@ void find_runs(const char *root, strings *paths) {
     tally_names_free(&found);
 }
 
-static bool is_readable(const char *path) {
-    tally_reader *reader;
-    tally_error error;
-    if (tally_reader_open(path, &reader, &error) != TALLY_OK) {
-        notify("%s", error.message);
-        return false;
-    }
-    tally_reader_free(reader);
-    return true;
-}
-
 static bool has_run_directly_in(const char *folder) {
     TALLY_SCOPED(tally_names_free) tally_names names = {0};
     tally_list_folder(folder, tally_is_visible, &names, NULL);
@@ -68,21 +57,17 @@ static bool has_own_log(const char *folder) {
     return true;
 }
 
-strings runs_in(const strings *operands, bool *has_unreadable) {
+strings runs_in(const strings *operands) {
     strings paths = {0};
     for (size_t index = 0; index < operands->count; index++) {
         const char *path = operands->items[index];
-        size_t before = paths.count;
         strings found = {0};
         if (is_folder(path) && !has_own_log(path))
             find_runs(path, &found);
         strings_sort(&found);
         for (size_t at = 0; at < found.count; at++)
-            if (is_readable(found.items[at]))
-                strings_add(&paths, found.items[at]);
-            else if (has_unreadable)
-                *has_unreadable = true;
-        if (paths.count == before)
+            strings_add(&paths, found.items[at]);
+        if (!found.count)
             strings_add(&paths, path);
         strings_free(&found);
     }

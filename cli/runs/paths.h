@@ -6,9 +6,8 @@
 
 /* Adds the runs under `root`, in no order. */
 void find_runs(const char *root, strings *paths);
-/* The operands, where a folder that is no run stands for the readable runs under it. Sets
- * `*has_unreadable`, unless that is NULL, if there are others. */
-strings runs_in(const strings *operands, bool *has_unreadable);
+/* The operands, where a folder that is no run stands for the runs under it. */
+strings runs_in(const strings *operands);
 /* After a run has failed. One that was found in a folder is left out with a warning, and one that
  * is itself among the operands ends the program. */
 void leave_out_run(const char *path, const strings *operands, tally_status status,

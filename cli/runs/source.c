@@ -13,16 +13,21 @@ bool show_reading(void *context, double fraction) {
     return !is_interrupted();
 }
 
+tally_status source_try_open(const char *path, source *run, tally_error *error) {
+    *run = (source){.path = path};
+    TALLY_TRY(tally_reader_open(path, &run->reader, error));
+    tally_reader_on_progress(run->reader, show_reading, NULL);
+    return TALLY_OK;
+}
+
 source source_open(const char *path) {
-    source run = {.path = path};
+    source run;
     tally_error error;
-    if (tally_reader_open(path, &run.reader, &error) != TALLY_OK) {
-        if (is_folder(path) && !tally_is_run(path))
-            fail("%s (steptally ls lists the runs under a folder)", error.message);
-        fail("%s", error.message);
-    }
-    tally_reader_on_progress(run.reader, show_reading, NULL);
-    return run;
+    if (source_try_open(path, &run, &error) == TALLY_OK)
+        return run;
+    if (is_folder(path) && !tally_is_run(path))
+        fail("%s (steptally ls lists the runs under a folder)", error.message);
+    fail("%s", error.message);
 }
 
 static void meet_attachment(source *run, const char *name) {

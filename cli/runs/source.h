@@ -18,6 +18,7 @@ typedef struct source {
 bool show_reading(void *context, double fraction);
 
 source source_open(const char *path);
+tally_status source_try_open(const char *path, source *run, tally_error *error);
 /* False at the end. An event has no secrets of the config. */
 bool source_next(source *run, tally_item *item);
 /* The next row, passing over events; NULL at the end. */

@@ -104,9 +104,15 @@ def test_an_unreadable_run_spoils_no_folder(sweep, tmp_path):
     for seed in SEEDS:
         shutil.copytree(sweep / name(0.1, seed), tmp_path / str(seed))
     (tmp_path / "1/run.tally").write_bytes(bytes(range(256)))
-    for words in ["compare", tmp_path], ["plot", tmp_path, "loss"]:
-        assert "1/run.tally" in call(*words).stderr
-    assert "1/run.tally" in call("compare", "--exact", tmp_path, status=2).stderr
+    commands = ["compare", tmp_path], ["plot", tmp_path, "loss"], ["report", tmp_path]
+    for words in commands:
+        assert f"left out the run {tmp_path / '1'}: " in call(*words).stderr
+    for more in [], ["-m", "min:loss"]:
+        assert "1/run.tally" in call("compare", "--exact", tmp_path, *more, status=2).stderr
+    for log in tmp_path.glob("*/run.tally"):
+        log.write_bytes(bytes(range(256)))
+    for words in commands:
+        assert "can be read" in call(*words, status=2).stderr
 
 
 @pytest.mark.parametrize("broken", "abc")
