@@ -105,5 +105,11 @@ def rank_trainer(*callbacks, strategy="ddp", **options):
     )
 
 
+def fit(engine, train, val=None, *callbacks, build=make_trainer, options=(), **hooks):
+    trainer = build(engine, *callbacks, **dict(options))
+    trainer.fit(Model(**hooks), batches(*train), val and batches(*val))
+    return trainer
+
+
 def numbers(dictionary):
     return {name: float(value) for name, value in dictionary.items()}

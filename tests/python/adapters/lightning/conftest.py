@@ -1,4 +1,4 @@
-"""What the tests of resumes and of signals share."""
+"""What several files of these tests share."""
 
 import pytest
 
