@@ -246,6 +246,24 @@ static void a_sink_of_the_callers_gets_right_rows(void **state) {
     fail_each_allocation(try_own_sink, "folder", LIBRARY_THREADS, JUST_ONCE);
 }
 
+/* ---- Servers ---- */
+
+static bool sync_to(const tally_sink *sink, const char *dir, outcome *found) {
+    tally_error error;
+    tally_sync_options sync = {.size = sizeof sync,
+                               .custom_sinks = &sink,
+                               .custom_sink_count = 1,
+                               .context = found,
+                               .on_warning = count_warning};
+    return went_well(found, tally_sync(dir, &sync, &error), &error);
+}
+
+/* `wanted` ends with NULL. */
+static void note_sent(outcome *found, const char *requests, const char *const *wanted) {
+    for (; *wanted; wanted++)
+        note_text(found, "%s%s\n", strstr(requests, *wanted) ? "" : WRONG "lost ", *wanted);
+}
+
 /* ---- MLflow ---- */
 
 static tally_status open_client(void *self, const char *uri, tally_sink_context *context,
@@ -279,11 +297,6 @@ static void try_mlflow(const char *dir, const void *argument, outcome *found) {
 
     tally_sink sink;
     tally_mlflow_client client = {sizeof client, &requests, open_client, answer, NULL};
-    tally_sync_options sync = {.size = sizeof sync,
-                               .custom_sinks = &(const tally_sink *){&sink},
-                               .custom_sink_count = 1,
-                               .context = found,
-                               .on_warning = count_warning};
     act_as(0);
 #if TALLY_HAVE_CURL
     /* This one is made and released, but never started, so it connects to nothing. */
@@ -292,12 +305,15 @@ static void try_mlflow(const char *dir, const void *argument, outcome *found) {
 #endif
     if (!went_well(found, tally_mlflow_client_sink("db://ada:pw@db", &client, &sink, &error),
                    &error) ||
-        !went_well(found, tally_sync(dir, &sync, &error), &error))
+        !sync_to(&sink, dir, found))
         return;
-    static const char *const sent[] = {"\"a\",\"value\":0.0", "\"a/b\",\"value\":2.0",
-                                       "\"value\":4.0", "\"value\":\"c\"", "FINISHED"};
-    for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
-        note_text(found, "%s%s\n", strstr(requests.text, sent[i]) ? "" : WRONG "lost ", sent[i]);
+    static const char *const sent[] = {"\"a\",\"value\":0.0",
+                                       "\"a/b\",\"value\":2.0",
+                                       "\"value\":4.0",
+                                       "\"value\":\"c\"",
+                                       "FINISHED",
+                                       NULL};
+    note_sent(found, requests.text, sent);
 }
 
 static void try_mlflow_uploads(const char *dir, const void *argument, outcome *found) {
@@ -309,24 +325,18 @@ static void try_mlflow_uploads(const char *dir, const void *argument, outcome *f
     tally_error error;
     tally_sink sink;
     tally_mlflow_client client = {sizeof client, &requests, open_client, answer, NULL};
-    tally_sync_options sync = {.size = sizeof sync,
-                               .custom_sinks = &(const tally_sink *){&sink},
-                               .custom_sink_count = 1,
-                               .context = found,
-                               .on_warning = count_warning};
     assert_ok(tally_mlflow_client_sink("db://db", &client, &sink, &error));
+    /* A caller's client gets files only if it asks for them. */
     sink.size = sizeof sink;
     sink.attachment_kinds = TALLY_ALL_ATTACHMENTS;
     act_as(0);
-    if (!went_well(found, tally_sync(dir, &sync, &error), &error))
+    if (!sync_to(&sink, dir, found))
         return;
     /* The last is "in a caption", in base64. */
     static const char *const sent[] = {"1/r/texts/text/", "1/r/tables/table/", "1/r/histograms/",
-                                       ".jpeg", "aW4gYSBjYXB0aW9u"};
-    for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
-        note_text(found, "%s%s\n", strstr(requests.text, sent[i]) ? "" : WRONG "lost ", sent[i]);
-    /* A file that is cut short, or sent to another place, gives a line that the first trial lacks.
-     */
+                                       ".jpeg",           "aW4gYSBjYXB0aW9u",  NULL};
+    note_sent(found, requests.text, sent);
+    /* A file that is cut short or misplaced gives a line that the first trial lacks. */
     for (const char *line = requests.text; (line = strstr(line, "artifacts/upload")); line++)
         note_text(found, "%.*s\n", (int)strcspn(line, "\n"), line);
 }
@@ -369,14 +379,9 @@ static void try_wandb(const char *dir, const void *argument, outcome *found) {
     snprintf(path, sizeof path, "%s/requests", dir);
     tally_sink sink;
     tally_wandb_client client = {path, name_worker, NULL, release_nothing};
-    tally_sync_options sync = {.size = sizeof sync,
-                               .custom_sinks = &(const tally_sink *){&sink},
-                               .custom_sink_count = 1,
-                               .context = found,
-                               .on_warning = count_warning};
     act_as(0);
     if (!went_well(found, tally_wandb_sink("", &client, &sink, &error), &error) ||
-        !went_well(found, tally_sync(dir, &sync, &error), &error))
+        !sync_to(&sink, dir, found))
         return;
     end_shortage();
     FILE *file = fopen(path, "r");
@@ -384,10 +389,9 @@ static void try_wandb(const char *dir, const void *argument, outcome *found) {
     assert_non_null(fgets(requests, sizeof requests, file));
     fclose(file);
     static const char *const sent[] = {
-        "\"project\":\"p\"", "{\"a\":0.0}", "{\"c@\":4.0}", "a@b",          "\"exit_code\":0",
-        "in a text",         "in a cell",   "in a caption", "\"histogram\""};
-    for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
-        note_text(found, "%s%s\n", strstr(requests, sent[i]) ? "" : WRONG "lost ", sent[i]);
+        "\"project\":\"p\"", "{\"a\":0.0}", "{\"c@\":4.0}", "a@b",           "\"exit_code\":0",
+        "in a text",         "in a cell",   "in a caption", "\"histogram\"", NULL};
+    note_sent(found, requests, sent);
 }
 
 static void wandb_is_sent_everything_in_the_end(void **state) {
