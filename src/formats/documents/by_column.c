@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/number.h"
 #include "formats/documents/kinds.h"
+#include "formats/table/date.h"
 #include "formats/table/roles.h"
 
 #define INDEX_NAME "(index)"
@@ -23,19 +24,29 @@ typedef struct columns_document {
 
     struct shape {
         bool is_whole; /* All members are columns, and the object is closed. */
+        bool is_one_line;
         bool has_number;
         bool has_axis;
         bool may_have_axis; /* A name such as "iter" leaves a doubt. */
         bool has_own_index; /* It is not 0, 1, 2 and so on. */
+        bool has_labels;    /* A key is no number or date, so it may be part of a series' name. */
         bool is_ragged;     /* The columns' keys differ. */
     } shape;
 } columns_document;
 
 /* ---- Holding the columns ---- */
 
+static bool is_number(tally_text element) {
+    if (*element.at != '"' || element.length < 2)
+        return tally_is_digit(*element.at) || *element.at == '-';
+    tally_numeral numeral;
+    tally_scan_numeral(tally_text_trim((tally_text){element.at + 1, element.length - 2}), &numeral);
+    return numeral.kind == TALLY_NUMERAL_DIGITS;
+}
+
 static void hold_element(columns_document *self, uint64_t line) {
     tally_text text = self->document.records.lines->text;
-    self->shape.has_number |= tally_is_digit(*text.at) || *text.at == '-';
+    self->shape.has_number = self->shape.has_number || is_number(text);
     tally_put_varint(&self->held, line);
     tally_put_sized(&self->held, text.at, text.length);
 }
@@ -61,13 +72,15 @@ static void hold_key(columns_document *self, tally_buffer *index, tally_text key
     if (!place) /* pandas writes dates as text, or as milliseconds or less since 1970. */
         self->document.records.index_is_time = key.length >= strlen("1700000000000");
     self->shape.has_own_index |= !tally_text_is(key, digits);
+    tally_date date;
+    self->shape.has_labels = self->shape.has_labels || !key.length ||
+                             !(tally_is_digit(*key.at) || tally_scan_date(key, &date));
     tally_buffer_clear(&self->joined);
     tally_json_put_text(&self->joined, key.at, key.length);
     tally_put_varint(index, 0);
     tally_put_buffer(index, &self->joined);
 }
 
-/* Only if each key starts with a digit, as a number or a date does. */
 static tally_status hold_indexed(columns_document *self, tally_buffer *index, bool *is_column,
                                  tally_error *error) {
     tally_lines *lines = self->document.records.lines;
@@ -80,7 +93,7 @@ static tally_status hold_indexed(columns_document *self, tally_buffer *index, bo
         uint64_t line = lines->number + 1;
         tally_value_end end = TALLY_VALUE_CUT;
         TALLY_TRY(tally_stream_read(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
-        if (!lines->text.length || !tally_is_digit((char)*key.data))
+        if (!lines->text.length)
             return TALLY_OK;
         hold_element(self, line);
         hold_key(self, index, tally_text_of(&key), place);
@@ -133,11 +146,13 @@ static tally_status hold_columns(columns_document *self, tally_error *error) {
     self->shape = (struct shape){0};
     if (lines->input.size > TALLY_MAX_COLUMNS_BYTES)
         return TALLY_OK;
-    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_start(lines, &self->document.records.faults.unreadable, error));
+    uint64_t first_line = lines->number;
     TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
     for (bool is_column = true; is_column;) {
         char first = 0;
         TALLY_TRY(tally_next_member(&self->document, &key, &first, error));
+        self->shape.is_one_line = lines->number == first_line;
         if (!first)
             return tally_stream_take(lines, '}', &self->shape.is_whole, error);
         TALLY_TRY(hold_column(self, (const char *)key.data, first, &is_column, error));
@@ -161,6 +176,8 @@ static tally_status rewind_records(tally_records *records, tally_error *error) {
     columns_document *self = (columns_document *)records;
     char after = 0;
     TALLY_TRY(hold_columns(self, error));
+    if (self->shape.is_whole)
+        TALLY_TRY(tally_stream_pass_remarks(records->lines, &records->faults.unreadable, error));
     TALLY_TRY(tally_stream_peek(records->lines, &after, error));
     if (self->shape.is_whole && self->shape.is_ragged)
         return tally_fail(error, TALLY_FORMAT,
@@ -237,17 +254,16 @@ tally_document *tally_columns_document(tally_lines *lines) {
                                                                  .lines = lines});
 }
 
-/* One line with its line end is the first row of JSONL, unless it names a step. */
+/* Without a step, one line may be the first row of JSONL, and objects with labels are nested names,
+ * as in {"train": {"loss": 1}, "val": {"loss": 2}}. */
 tally_status tally_holds_columns(tally_document *document, bool *holds, tally_error *error) {
     columns_document *self = (columns_document *)document;
-    tally_lines *lines = document->records.lines;
     *holds = false;
     TALLY_TRY(hold_columns(self, error));
-    if (!self->shape.is_whole || (self->count && !self->shape.has_number))
+    const struct shape *shape = &self->shape;
+    if (!shape->is_whole || (self->count && !shape->has_number) ||
+        (shape->has_labels && (!shape->has_axis || shape->is_ragged || self->count < 2)))
         return TALLY_OK;
-    bool may_be_row = !lines->number && !self->shape.has_axis;
-    char after = 0;
-    TALLY_TRY(tally_stream_peek(lines, &after, error));
-    *holds = !after && !(may_be_row && lines->number);
-    return TALLY_OK;
+    return tally_stream_is_alone(document->records.lines, shape->is_one_line && !shape->has_axis,
+                                 holds, error);
 }

@@ -30,7 +30,7 @@ static tally_status find_log_history(list_document *self, tally_error *error) {
 static tally_status rewind_records(tally_records *records, tally_error *error) {
     list_document *self = (list_document *)records;
     self->is_within = false;
-    TALLY_TRY(tally_stream_start(records->lines, error));
+    TALLY_TRY(tally_stream_start(records->lines, &records->faults.unreadable, error));
     TALLY_TRY(self->kind == TALLY_LIST_OF_TRAINER
                   ? find_log_history(self, error)
                   : tally_stream_take(records->lines, '[', &self->is_within, error));

@@ -1,7 +1,8 @@
 /* Telling by its start whether a file is one JSON document, and of which kind.
  *
- * A document may be indented or on one line, and a large one of no known kind is refused. An
- * object of columns on one line with a line end is a row of JSONL, unless a column is the step.
+ * A document may be indented or on one line, and a large one of no known kind is refused. Remarks
+ * around it, such as a Markdown fence, are left out as in JSONL. An object of columns on one line
+ * with a line end is a row of JSONL, unless a column is the step or a fence closes it.
  * TensorBoard's download of a chart gives one series, "Value", as the download's CSV does. */
 #include "formats/documents/kinds.h"
 #include "formats/table/columns.h"
@@ -102,7 +103,7 @@ static tally_status try_list(tally_lines *lines, tally_records **records, tally_
 static tally_status find_step(tally_document *document, bool *has_step, tally_error *error) {
     tally_lines *lines = document->records.lines;
     TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
-    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_start(lines, NULL, error));
     TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
     for (tally_value_end end = TALLY_VALUE_WHOLE;
          end == TALLY_VALUE_WHOLE && !*has_step &&
@@ -131,8 +132,7 @@ static tally_status check_size(tally_document *document, tally_error *error) {
         return TALLY_OK;
     char after = 0;
     tally_value_end end = TALLY_VALUE_CUT;
-    TALLY_TRY(tally_stream_start(lines, error));
-    TALLY_TRY(tally_stream_peek(lines, &after, error));
+    TALLY_TRY(tally_stream_start(lines, NULL, error));
     TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_LINE_BYTES, &end, error));
     TALLY_TRY(tally_stream_peek(lines, &after, error));
     if (end == TALLY_VALUE_WHOLE && after)
@@ -151,10 +151,11 @@ static tally_status refuse_other_orients(tally_document *document, tally_error *
     tally_lines *lines = document->records.lines;
     TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
     bool has_data = false, has_labels = false, has_numbered = false, is_closed = false;
-    char first = 0, after = 0;
+    char first = 0;
     if (lines->input.size > TALLY_MAX_PREAMBLE_BYTES)
         return TALLY_OK;
-    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_start(lines, NULL, error));
+    uint64_t first_line = lines->number;
     TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
     for (;;) {
         TALLY_TRY(tally_next_member(document, &key, &first, error));
@@ -174,10 +175,10 @@ static tally_status refuse_other_orients(tally_document *document, tally_error *
         TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
     }
     TALLY_TRY(tally_stream_take(lines, '}', &is_closed, error));
-    uint64_t last_line = lines->number;
-    TALLY_TRY(tally_stream_peek(lines, &after, error));
-    bool may_be_row = !last_line && lines->number;
-    if (!is_closed || after || !((has_data && has_labels) || (has_numbered && !may_be_row)))
+    bool is_split = has_data && has_labels, is_alone = false;
+    TALLY_TRY(
+        tally_stream_is_alone(lines, !is_split && lines->number == first_line, &is_alone, error));
+    if (!is_closed || !is_alone || !(is_split || has_numbered))
         return TALLY_OK;
     return tally_fail(
         error, TALLY_FORMAT, "%s is JSON that %s, which is not read; " ADVICE, lines->input.path,
@@ -204,10 +205,27 @@ static tally_status try_object(tally_lines *lines, tally_records **records, tall
     return TALLY_OK;
 }
 
+/* Gives the document's first character, or 0. Below other lines, a value with more than remarks
+ * after it is only a part of a log or a table, and so may be one that has no end. */
+static tally_status find_start(tally_lines *lines, char *first, tally_error *error) {
+    tally_sightings above = {0};
+    TALLY_TRY(tally_stream_start(lines, &above, error));
+    TALLY_TRY(tally_stream_peek(lines, first, error));
+    if (!above.count || (*first != '[' && *first != '{'))
+        return TALLY_OK;
+    tally_value_end end = TALLY_VALUE_CUT;
+    TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_COLUMNS_BYTES, &end, error));
+    bool is_alone = end == TALLY_VALUE_TOO_LONG;
+    if (end == TALLY_VALUE_WHOLE)
+        TALLY_TRY(tally_stream_is_alone(lines, false, &is_alone, error));
+    if (!is_alone)
+        *first = 0;
+    return tally_stream_start(lines, NULL, error);
+}
+
 tally_status tally_document_open(tally_lines *lines, tally_records **records, tally_error *error) {
     char first = 0;
-    TALLY_TRY(tally_stream_start(lines, error));
-    TALLY_TRY(tally_stream_peek(lines, &first, error));
+    TALLY_TRY(find_start(lines, &first, error));
     if (first == '[') {
         tally_stream_pass(lines);
         TALLY_TRY(try_list(lines, records, error));

@@ -80,7 +80,7 @@ tally_status tally_starts_as_sacred(tally_document *document, bool *is_sacred, t
     list lists[LIST_COUNT] = {0};
     shape found = OTHER;
     char first = 0;
-    TALLY_TRY(tally_stream_start(lines, error));
+    TALLY_TRY(tally_stream_start(lines, NULL, error));
     TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
     TALLY_TRY(tally_next_member(document, &key, &first, error));
     if (first == '{')
@@ -106,7 +106,7 @@ static tally_status add_metric(sacred_document *self, const char *name, tally_er
 static tally_status find_metrics(sacred_document *self, tally_error *error) {
     tally_records *records = &self->document.records;
     TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
-    TALLY_TRY(tally_stream_start(records->lines, error));
+    TALLY_TRY(tally_stream_start(records->lines, &records->faults.unreadable, error));
     TALLY_TRY(tally_stream_take(records->lines, '{', NULL, error));
     char first = 0;
     for (;;) {

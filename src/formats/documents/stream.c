@@ -8,7 +8,7 @@ static inline bool is_space(uint32_t unit) {
     return unit == ' ' || unit == '\n' || unit == '\t' || unit == '\r';
 }
 
-tally_status tally_stream_start(tally_lines *lines, tally_error *error) {
+tally_status tally_stream_start(tally_lines *lines, tally_sightings *passed, tally_error *error) {
     tally_input *input = &lines->input;
     tally_lines_seek(lines, (tally_line_place){0});
     TALLY_TRY(tally_input_need(input, 4, error));
@@ -17,7 +17,7 @@ tally_status tally_stream_start(tally_lines *lines, tally_error *error) {
         (mark == 3 ? memcmp(tally_input_bytes(input), "\xEF\xBB\xBF", mark) == 0
                    : unit_at(lines, tally_input_bytes(input)) == 0xFEFF))
         input->at += mark;
-    return TALLY_OK;
+    return tally_stream_pass_remarks(lines, passed, error);
 }
 
 tally_status tally_stream_peek(tally_lines *lines, char *next, tally_error *error) {
@@ -44,6 +44,34 @@ tally_status tally_stream_take(tally_lines *lines, char character, bool *taken,
         tally_stream_pass(lines);
     if (taken)
         *taken = next == character;
+    return TALLY_OK;
+}
+
+/* ---- Remarks ---- */
+
+tally_status tally_stream_pass_remarks(tally_lines *lines, tally_sightings *passed,
+                                       tally_error *error) {
+    for (int count = 0;; count++) {
+        char next = 0;
+        TALLY_TRY(tally_stream_peek(lines, &next, error));
+        if (!next || next == '{' || next == '[' || tally_is_digit(next) ||
+            count == TALLY_MAX_REMARK_LINES)
+            return TALLY_OK;
+        TALLY_TRY(tally_lines_next(lines, error));
+        if (passed)
+            tally_sight(passed, lines->number);
+    }
+}
+
+tally_status tally_stream_is_alone(tally_lines *lines, bool may_be_row, bool *is_alone,
+                                   tally_error *error) {
+    uint64_t last_line = lines->number;
+    char next = 0;
+    TALLY_TRY(tally_stream_peek(lines, &next, error));
+    bool is_row = may_be_row && lines->number > last_line && next != '`';
+    TALLY_TRY(tally_stream_pass_remarks(lines, NULL, error));
+    TALLY_TRY(tally_stream_peek(lines, &next, error));
+    *is_alone = !next && !is_row;
     return TALLY_OK;
 }
 

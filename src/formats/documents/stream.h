@@ -9,8 +9,17 @@
 /* The file and its encoding are those of `lines`, whose number is that of the line it stands on,
  * less 1. Save and restore its place as theirs. */
 
-/* Goes to the first byte after any byte-order mark. */
-tally_status tally_stream_start(tally_lines *lines, tally_error *error);
+/* Passes remarks: the lines, such as a comment or a Markdown fence, that start with no bracket
+ * and no digit. It stops after TALLY_MAX_REMARK_LINES, and adds them to `passed` unless that is
+ * NULL. */
+tally_status tally_stream_pass_remarks(tally_lines *lines, tally_sightings *passed,
+                                       tally_error *error);
+/* Goes to where a document would start: after any byte-order mark, and any remarks. */
+tally_status tally_stream_start(tally_lines *lines, tally_sightings *passed, tally_error *error);
+/* After a value: whether only remarks follow. One that `may_be_row` is not alone if a line end
+ * follows, as JSONL may go on there, unless a fence then closes it. */
+tally_status tally_stream_is_alone(tally_lines *lines, bool may_be_row, bool *is_alone,
+                                   tally_error *error);
 
 /* Passes white space, and gives the next character: 0 at the end, and '?' for any beyond ASCII. */
 tally_status tally_stream_peek(tally_lines *lines, char *next, tally_error *error);

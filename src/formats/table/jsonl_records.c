@@ -5,8 +5,6 @@
 
 #include "formats/json_scanner.h"
 
-enum { SAMPLE_LINES = 32 };
-
 typedef struct jsonl_records {
     tally_records base;
     tally_json_scanner scanner;
@@ -80,7 +78,7 @@ static tally_status recognise(jsonl_records *self, bool *recognised, tally_error
     tally_lines *lines = self->base.lines;
     tally_json_scanner *scanner = &self->scanner;
     uint64_t open_object = 0;
-    for (int seen = 0; !*recognised && seen < SAMPLE_LINES;) {
+    for (int seen = 0; !*recognised && seen <= TALLY_MAX_REMARK_LINES;) {
         TALLY_TRY(tally_lines_next(lines, error));
         if (!lines->text.at)
             break;
@@ -100,7 +98,8 @@ static tally_status recognise(jsonl_records *self, bool *recognised, tally_error
         error, TALLY_FORMAT,
         "%s, line %" PRIu64 ": not a whole JSON object with values in it; JSONL has "
         "one on each line, and a JSON document must be a list of rows, an object "
-        "of columns (1 MiB at most), Trainer's state, Sacred's metrics or TensorBoard's download",
+        "of columns (64 MiB at most, and with a step unless its index is numbers or dates), "
+        "Trainer's state, Sacred's metrics or TensorBoard's download",
         lines->input.path, open_object);
 }
 

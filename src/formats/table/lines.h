@@ -7,6 +7,8 @@
 #include "formats/text.h"
 
 enum { TALLY_MAX_LINE_BYTES = 64 << 20 };
+/* Of other text above JSON, and below a document. Blank ones do not count. */
+enum { TALLY_MAX_REMARK_LINES = 31 };
 
 typedef struct tally_line_place {
     uint64_t offset;

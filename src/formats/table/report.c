@@ -52,11 +52,28 @@ static void report_losses(const tally_table *table) {
             report_column(table, i);
 }
 
+/* Nothing tells such JSONL from a table by columns that has no step, or from several tables. */
+static bool may_be_columns(const tally_table *table) {
+    const tally_names *names = &table->records->columns;
+    bool has_steps = tally_names_find(names, "step/0", strlen("step/0")) != TALLY_NO_NAME;
+    bool may_be = (table->pass.lines == 1 || has_steps) && !table->columns.epoch_is_step &&
+                  names->count > 1 && strcmp(table->base.findings->format, "jsonl") == 0;
+    for (size_t i = 0; may_be && i < names->count; i++)
+        may_be = strchr(names->texts[i], '/');
+    return may_be;
+}
+
 static void report_roles(const tally_table *table) {
     const tally_columns *columns = &table->columns;
     char *const *names = table->records->columns.texts;
     uint32_t step = columns->with_role[TALLY_ROLE_STEP], name = columns->with_role[TALLY_ROLE_NAME];
-    if (step == TALLY_NO_NAME)
+    if (step == TALLY_NO_NAME && may_be_columns(table))
+        tally_add_note(table->base.findings, TALLY_NOTE_INFO,
+                       "%s has no step column, and a whole object is taken for one row, with names "
+                       "such as \"%.200s\"; if that is a table, save it with an object for each "
+                       "row (pandas: orient=\"records\")",
+                       table->base.path, names[0]);
+    else if (step == TALLY_NO_NAME)
         tally_add_note(
             table->base.findings, TALLY_NOTE_INFO, "%s has no step column, so %s", table->base.path,
             columns->epoch_is_step ? "the epoch is the step" : "its lines are numbered from 0");

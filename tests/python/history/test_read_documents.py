@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import subprocess
 from datetime import datetime, timezone
@@ -187,11 +188,79 @@ def test_a_frame_reads_as_pandas_saves_it_by_default(tmp_path, indent, end):
         assert (points(found), list(found["val/loss"].wall_times)) == (stepped, [2e9, 2e9 + 2])
 
 
+FRAME = pandas.DataFrame({"step": [10, 20, 30], "loss": [0.5, 0.25, 0.125]})
+STEPPED = {"loss": spelled([(10, 0.5), (20, 0.25), (30, 0.125)])}
+NUMBERED = {"loss": spelled([(0, 0.5), (1, 0.25), (2, 0.125)])}
+DAYS = pandas.date_range("2024-03-01", periods=3)
+FENCE = "```json\n{}\n```\n"
+
+
+@pytest.mark.parametrize("around", [FENCE, "# Run 3\n\n{}", "Here it is:\r\n  {} // Done."])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_remarks_around_a_document_are_left_out_with_a_note(tmp_path, around, indent):
+    texts = [(json.dumps(each, indent=indent), series) for each, series in DOCUMENTS.values()]
+    texts += [(FRAME.to_json(indent=indent), STEPPED)]
+    texts += [(FRAME[["loss"]].to_json(indent=indent), NUMBERED)]
+    for text, expected in texts:
+        for encoding in ["utf-8", "utf-16"]:
+            found = read_text(tmp_path, around.format(text), encoding)
+            assert points(found) == expected
+            assert re.search("line 1( and 1 more)?: left out, being no valid part", notes(found))
+
+
+def test_a_document_may_lie_below_31_remarks(tmp_path):
+    assert points(read_text(tmp_path, "# Why\n" * 31 + FRAME.to_json())) == STEPPED
+    with pytest.raises(steptally.Error):
+        read_text(tmp_path, "# Why\n" * 32 + FRAME.to_json())
+
+
+def test_json_that_is_printed_into_a_table_is_no_document(tmp_path):
+    lines, table = FRAME.to_json(orient="records", lines=True), FRAME.to_csv(index=False)
+    groups = 'Groups:\n[{"lr": 0.1}, {"lr": 0.2}]\n'
+    settings = "Run 3\nSettings:\n" + json.dumps({"layers": [64, 32]}, indent=2) + "\n"
+    for text in [groups + lines, settings + table, table + "[[1, 2]]", table + "{}"]:
+        assert points(read_text(tmp_path, text)) == STEPPED
+
+
+def test_a_frames_numbers_may_be_text(tmp_path):
+    assert points(read_text(tmp_path, FRAME.astype(str).to_json())) == STEPPED
+    assert points(read_text(tmp_path, json.dumps(FRAME.astype(str).to_dict("list")))) == STEPPED
+    assert points(read_text(tmp_path, FRAME[["loss"]].astype(str).to_json())) == NUMBERED
+
+
+@pytest.mark.parametrize(
+    "index",
+    [["a", "", "c"], [-1, 0, "best"], [(0, 1), (0, 2), (1, 1)], DAYS, DAYS.strftime("%b %d, %Y")],
+)
+def test_a_frame_with_a_step_may_have_any_index(tmp_path, index):
+    assert points(read_text(tmp_path, FRAME.set_axis(index).to_json(date_format="iso"))) == STEPPED
+
+
+def test_an_index_of_dates_in_words_needs_no_step(tmp_path):
+    found = read_text(tmp_path, FRAME[["loss"]].set_axis(DAYS.strftime("%b %d, %Y")).to_json())
+    assert points(found) == NUMBERED
+    assert list(found["loss"].wall_times) == [day.timestamp() for day in DAYS]
+
+
+def test_a_row_that_may_be_a_frame_says_how_to_save_one(tmp_path):
+    for text, name in [
+        (FRAME[["loss"]].set_axis(["a", "b", "c"]).to_json(), "loss/a"),
+        (FRAME[["loss"]].to_json() + "\n", "loss/0"),
+        (f"{FRAME.to_json()}\n" * 2, "step/0"),
+        ('{"epoch": {"loss": 1, "acc": 2}}', "epoch/loss"),
+        ('{"epoch": {"loss": 1}, "batch": {"size": 2}}', "epoch/loss"),
+    ]:
+        found = read_text(tmp_path, text)
+        assert found.names[0] == name
+        assert re.search(f'taken for one row, .*"{name}".*orient="records"', notes(found))
+    assert "one row" not in notes(read_text(tmp_path, '{"val": {"loss": 1, "acc": 2}}\n' * 2))
+
+
 def test_pandas_other_layouts_are_refused_with_advice(tmp_path):
     frame = pandas.DataFrame({"step": [10, 20], "loss": [0.5, 0.25]})
     texts = [frame.to_json(orient=orient) for orient in ("index", "split", "table")]
     texts += [frame.loss.to_json(), frame.loss.to_json(orient="split")]
-    for text in texts:
+    for text in texts + [FENCE.format(text) for text in texts]:
         with pytest.raises(steptally.Error, match='orient="records"'):
             read_text(tmp_path, text)
     with pytest.raises(steptally.Error, match="their keys differ"):
