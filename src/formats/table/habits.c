@@ -81,6 +81,19 @@ tally_status tally_find_habits(tally_habits *habits, tally_columns *columns, tal
     return TALLY_OK;
 }
 
+/* ---- Tables of one metric ---- */
+
+const char *tally_find_metric(const tally_names *columns, const char *path) {
+    const char *file = basename(path), *ending = strrchr(file, '.');
+    uint32_t named = tally_names_find(columns, file, ending ? (size_t)(ending - file) : 0);
+    if (named != TALLY_NO_NAME)
+        return columns->texts[named];
+    for (size_t i = columns->count; i--;)
+        if (strcmp(columns->texts[i], "step") != 0 && strcmp(columns->texts[i], "timestamp") != 0)
+            return columns->texts[i];
+    return NULL;
+}
+
 /* ---- Settings ---- */
 
 /* What follows the tool's key for its config, or NULL. */

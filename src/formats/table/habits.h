@@ -47,6 +47,10 @@ const tally_tool *tally_tool_with_habits(const tally_records *records, const cha
 tally_status tally_find_habits(tally_habits *habits, tally_columns *columns, tally_records *records,
                                const char *path, tally_error *error);
 
+/* The metric's column in one of DVCLive's tables: the one that is named as the file is, or else the
+ * last that is neither the step nor the time. NULL if there is none. */
+const char *tally_find_metric(const tally_names *columns, const char *path);
+
 /* Tells the kind of the record in hand, and takes any settings in it into the findings. */
 tally_status tally_meet_line(tally_habits *habits, tally_columns *columns,
                              const tally_records *records, tally_findings *findings,

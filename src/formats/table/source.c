@@ -188,22 +188,10 @@ static tally_status open_source(tally_source *source, tally_error *error) {
     return open_records(self, error);
 }
 
-/* The column that is named as the file is; else the last that is neither the step nor the time. */
-static const char *find_metric(const tally_names *columns, const char *path) {
-    const char *file = basename(path), *ending = strrchr(file, '.');
-    uint32_t named = tally_names_find(columns, file, ending ? (size_t)(ending - file) : 0);
-    if (named != TALLY_NO_NAME)
-        return columns->texts[named];
-    for (size_t i = columns->count; i--;)
-        if (strcmp(columns->texts[i], "step") != 0 && strcmp(columns->texts[i], "timestamp") != 0)
-            return columns->texts[i];
-    return NULL;
-}
-
 static tally_status open_metric(tally_source *source, tally_error *error) {
     TALLY_TRY(open_source(source, error));
     tally_records *records = ((tally_table *)source)->records;
-    records->metric = find_metric(&records->columns, source->path);
+    records->metric = tally_find_metric(&records->columns, source->path);
     return TALLY_OK;
 }
 
