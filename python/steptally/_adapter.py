@@ -136,11 +136,11 @@ def open_record(
     resume: Resume,
     again: bool,
     kind: type[Run] = Run,
-    part: str | None = None,
+    **options: Any,
 ) -> Run:
     """A run that this process opens `again` is continued with no warning."""
-    options: dict[str, Any] = {"resume": again or resume, "_is_record": True, "_is_reopened": again}
-    return kind(dir, sinks=sinks, backend="serial", part=part, **options)
+    options.update(resume=again or resume, _is_record=True, _is_reopened=again)
+    return kind(dir, sinks=sinks, backend="serial", **options)
 
 
 def tell_nonfinite(

@@ -159,7 +159,7 @@ class SummaryWriter(_ScalarWriter, Summaries):
 
     def _open(self, folder: str, part: str | None) -> Run:
         sink = f"tensorboard:suffix={self.filename_suffix}"
-        private: dict[str, Any] = {"_is_summaries": True, "_is_reopened": True}
+        private: dict[str, Any] = {"_is_summaries": True, "_is_reopened": True, "_is_hidden": True}
         run = Run(folder, part=part, sinks=sink, backend="serial", **private)
         if self.purge_step is not None:
             run.rewind(int(self.purge_step))

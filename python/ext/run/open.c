@@ -9,8 +9,8 @@ typedef struct request {
         *timeout, *part;
     int is_record;   /* An adapter opens it, to keep its results. */
     int is_reopened; /* Continuing the folder needs no warning. */
-    /* A SummaryWriter opens it: it is never the current run, and raises BlockingIOError at once if
-     * its log has another writer. */
+    int is_hidden;   /* Users never hold it, so it is never the current run. */
+    /* A SummaryWriter opens it: it raises BlockingIOError at once if its log has another writer. */
     int is_summaries;
 } request;
 
@@ -139,7 +139,7 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
         if (options.part && core->recorder.sinks)
             tally_sinks_make_saved_with(core->recorder.sinks, ext_sink_named);
         ext_mark_open(&run->base);
-        if (!given->is_summaries)
+        if (!given->is_hidden)
             ext_make_current((PyObject *)run, given->is_record);
     }
     Py_XDECREF(kept.dir);
@@ -148,15 +148,16 @@ static void open_core(ext_run *run, const request *given, const tally_transport 
 }
 
 int ext_run_init(ext_run *run, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"dir",   "sinks",       "config",       "resume",        "backend",
-                            "group", "writer_rank", "sync_every",   "lag",           "timeout",
-                            "part",  "_is_record",  "_is_reopened", "_is_summaries", NULL};
+    static char *names[] = {"dir",          "sinks",      "config",        "resume",
+                            "backend",      "group",      "writer_rank",   "sync_every",
+                            "lag",          "timeout",    "part",          "_is_record",
+                            "_is_reopened", "_is_hidden", "_is_summaries", NULL};
     request given = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOOOOppp:Run", names, &given.dir,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$OOOOOOOOOOpppp:Run", names, &given.dir,
                                      &given.sinks, &given.config, &given.resume, &given.backend,
                                      &given.group, &given.writer_rank, &given.sync_every,
                                      &given.lag, &given.timeout, &given.part, &given.is_record,
-                                     &given.is_reopened, &given.is_summaries) ||
+                                     &given.is_reopened, &given.is_hidden, &given.is_summaries) ||
         ext_watch_process() < 0)
         return -1;
     if (run->core || run->base.turn) {

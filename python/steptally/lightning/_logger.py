@@ -248,7 +248,7 @@ class Logger(*LOGGERS):  # type: ignore[misc]
     def _opened(self) -> Run:
         if self._run is None or not self._run._is_open:
             run = open_record(
-                self.log_dir, self._sinks, True, self._has_opened, Experiment, self._part
+                self.log_dir, self._sinks, True, self._has_opened, Experiment, part=self._part
             )
             vars(run).update(log_dir=self.log_dir, _logger=weakref.ref(self))
             self._run = run

@@ -57,7 +57,9 @@ class Record:
             return self._run.update_config(arguments)
         if self._dir in _open_records and (self._was_open or self._resume != "new"):
             _open_records[self._dir].abandon(Error("the training did not reach its end"))
-        self._run = open_record(self._dir, self._sinks, self._resume, self._was_open)
+        self._run = open_record(
+            self._dir, self._sinks, self._resume, self._was_open, _is_hidden=True
+        )
         self._dir = self._run.dir
         if self._dir is not None:
             _open_records[self._dir] = self

@@ -1,5 +1,7 @@
 """Under each adapter, steptally.log goes to that adapter's run."""
 
+import gc
+
 import pytest
 import torch
 from ignite.engine import Engine as IgniteEngine
@@ -46,6 +48,13 @@ def test_under_trainer_from_the_first_batch_of_an_evaluation(tmp_path, outer):
         each.batches.clear()
         each.also = job.also
         assert each.evaluate()["eval_deep"] == len(each.batches)
+
+
+def test_a_trainer_that_raised_hides_no_run_once_it_is_gone(tmp_path, outer):
+    with pytest.raises(ZeroDivisionError):
+        Job(tmp_path, also=lambda _: 1 / 0).train()
+    gc.collect()
+    assert steptally.current() is outer
 
 
 def test_under_ignite(outer):
