@@ -142,11 +142,18 @@ def test_boxes_are_outlined(tmp_path):
 
 def test_the_default_folder_is_named_as_torchs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with SummaryWriter(comment="_a") as ours, TorchWriter(comment="_a") as theirs:
-        assert steptally.current() is None
+    ours, theirs = SummaryWriter(comment="_a"), TorchWriter(comment="_a")
+    ours.close()
+    theirs.close()
     stamp = slice(len("runs/"), len("runs/Jan01_00-00-00"))
     time.strptime("2024" + ours.log_dir[stamp], "%Y%b%d_%H-%M-%S")
     assert ours.get_logdir()[stamp.stop :] == theirs.get_logdir()[stamp.stop :]
+
+
+def test_a_writer_is_never_the_current_run(tmp_path):
+    with steptally.Run() as run, SummaryWriter(tmp_path) as writer:
+        writer.add_scalar("a", 1)
+        assert steptally.current() is run
 
 
 def test_purge_step_takes_back_the_later_points_once(tmp_path):

@@ -203,7 +203,11 @@ def test_a_compiled_module_logs_every_time(overrides):
     assert rows == [(step, pytest.approx(row)) for step, row in job(None, compiled=False)[0]]
 
 
-def test_lightnings_mlflow_logger_gets_integer_steps(mlflow_server, mlflow_experiment):
+def test_lightnings_mlflow_logger_gets_integer_steps(mlflow_server, mlflow_experiment, request):
+    import mlflow
+
+    request.addfinalizer(lambda: mlflow.set_tracking_uri(None))  # The logger sets it for good.
+
     def step(model, _):
         model.log("step", model.trainer.global_step, on_step=False, on_epoch=True)
         model.log("x", 0.5, on_step=False, on_epoch=True)
