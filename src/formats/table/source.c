@@ -9,7 +9,7 @@
 
 /* With more than this share of overfull lines, the fault is not damage but how it was written. */
 enum { LINES_TO_AN_OVERFULL_ONE = 4 };
-enum { GUESSING_CELLS = 1 << 14 };
+enum { GUESSING_CELLS = 1 << 14, MOST_SCANS = 8 };
 
 static tally_status rewind_records(tally_table *self, tally_error *error) {
     self->records->following = false;
@@ -32,7 +32,7 @@ static tally_status conclude(tally_table *self, tally_columns *columns, tally_er
                       self->base.path, overfull.first);
 }
 
-static tally_status scan_columns(tally_table *self, tally_error *error) {
+static tally_status scan_once(tally_table *self, tally_error *error) {
     tally_records *records = self->records;
     self->scanned_size = 0;
     tally_clear_columns(&self->columns);
@@ -51,6 +51,24 @@ static tally_status scan_columns(tally_table *self, tally_error *error) {
         if (self->is_guessing && tally_tool_with_habits(records, self->base.path))
             self->is_guessing = may_guess = false;
     } while (records->line && !self->is_guessing);
+    return TALLY_OK;
+}
+
+/* A header is told by the names that it shares with others, so one with new names may show that a
+ * line above it was a header too. Only once no name is new do all passes read the same. */
+static tally_status scan_columns(tally_table *self, tally_error *error) {
+    const tally_records *records = self->records;
+    for (int scans = 1;; scans++) {
+        size_t known = records->columns.count;
+        TALLY_TRY(scan_once(self, error));
+        if (self->is_guessing || !records->faults.headers.count || records->columns.count == known)
+            break;
+        if (scans == MOST_SCANS)
+            return tally_fail(error, TALLY_FORMAT,
+                              "%s has too many headers that share no name with those above them; "
+                              "save each table in a file of its own",
+                              self->base.path);
+    }
     TALLY_TRY(conclude(self, &self->columns, error));
     self->guessed_count = self->columns.count;
     self->scanned_size = self->is_guessing ? 0 : self->lines.input.size;

@@ -153,6 +153,22 @@ def test_an_ambiguous_table_is_refused_with_the_line_and_the_cause(save, content
         steptally.read(save(content))
 
 
+def test_a_header_may_be_known_only_by_the_names_in_later_ones(save):
+    def chain(length):
+        """Only the last header has a name of the first, and each has two of the one above it."""
+        firsts = ["step" if n == length - 1 else f"c{n}" for n in range(length)]
+        tables = [
+            f"{first},c{n - 1},d{n - 1},d{n}\n{n},{n}.5,0,0\n" for n, first in enumerate(firsts)
+        ]
+        return save("step,loss\n0,0.25\n" + "".join(tables))
+
+    found = points(read_with_warnings(chain(7))[0])
+    assert found["loss"] == spelled([(0, 0.25)])
+    assert [found[f"c{n - 1}"][-1][1] for n in range(7)] == [f"{n}.5" for n in range(7)]
+    with pytest.raises(steptally.Error, match="too many headers"):
+        steptally.read(chain(8))
+
+
 def test_a_line_past_the_limit_is_refused(save):
     with pytest.raises(steptally.Error, match="line 3: longer than 64 MiB"):
         steptally.read(save(b"step,a\n0,1\n" + b"1" * (65 << 20)))
