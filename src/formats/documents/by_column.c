@@ -36,12 +36,16 @@ typedef struct columns_document {
 
 /* ---- Holding the columns ---- */
 
+static bool is_numeral(tally_text text) {
+    tally_numeral numeral;
+    tally_scan_numeral(tally_text_trim(text), &numeral);
+    return numeral.kind == TALLY_NUMERAL_DIGITS;
+}
+
 static bool is_number(tally_text element) {
     if (*element.at != '"' || element.length < 2)
         return tally_is_digit(*element.at) || *element.at == '-';
-    tally_numeral numeral;
-    tally_scan_numeral(tally_text_trim((tally_text){element.at + 1, element.length - 2}), &numeral);
-    return numeral.kind == TALLY_NUMERAL_DIGITS;
+    return is_numeral((tally_text){element.at + 1, element.length - 2});
 }
 
 static void hold_element(columns_document *self, uint64_t line) {
@@ -73,8 +77,8 @@ static void hold_key(columns_document *self, tally_buffer *index, tally_text key
         self->document.records.index_is_time = key.length >= strlen("1700000000000");
     self->shape.has_own_index |= !tally_text_is(key, digits);
     tally_date date;
-    self->shape.has_labels = self->shape.has_labels || !key.length ||
-                             !(tally_is_digit(*key.at) || tally_scan_date(key, &date));
+    self->shape.has_labels =
+        self->shape.has_labels || !(is_numeral(key) || tally_scan_date(key, &date));
     tally_buffer_clear(&self->joined);
     tally_json_put_text(&self->joined, key.at, key.length);
     tally_put_varint(index, 0);
@@ -254,8 +258,8 @@ tally_document *tally_columns_document(tally_lines *lines) {
                                                                  .lines = lines});
 }
 
-/* Without a step, one line may be the first row of JSONL, and objects with labels are nested names,
- * as in {"train": {"loss": 1}, "val": {"loss": 2}}. */
+/* Objects with labels may be nested names, as in {"train": {"loss": 1}, "val": {"loss": 2}}, so
+ * they need a step. With labels or without a step, one line may be the first row of JSONL. */
 tally_status tally_holds_columns(tally_document *document, bool *holds, tally_error *error) {
     columns_document *self = (columns_document *)document;
     *holds = false;
@@ -264,6 +268,6 @@ tally_status tally_holds_columns(tally_document *document, bool *holds, tally_er
     if (!shape->is_whole || (self->count && !shape->has_number) ||
         (shape->has_labels && (!shape->has_axis || shape->is_ragged || self->count < 2)))
         return TALLY_OK;
-    return tally_stream_is_alone(document->records.lines, shape->is_one_line && !shape->has_axis,
-                                 holds, error);
+    bool may_be_row = shape->is_one_line && (!shape->has_axis || shape->has_labels);
+    return tally_stream_is_alone(document->records.lines, may_be_row, holds, error);
 }

@@ -69,6 +69,23 @@ tally_status tally_next_member(tally_document *document, tally_buffer *key, char
     return is_key ? tally_stream_peek(lines, first, error) : TALLY_OK;
 }
 
+tally_status tally_document_end_object(tally_document *document, tally_error *error) {
+    tally_records *records = &document->records;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
+    char next = 0;
+    for (tally_value_end end = TALLY_VALUE_WHOLE; end == TALLY_VALUE_WHOLE;) {
+        TALLY_TRY(tally_next_member(document, &key, &next, error));
+        if (!next)
+            break;
+        TALLY_TRY(tally_stream_skip(records->lines, UINT64_MAX, &end, error));
+    }
+    TALLY_TRY(tally_stream_take(records->lines, '}', NULL, error));
+    TALLY_TRY(tally_stream_peek(records->lines, &next, error));
+    if (next)
+        tally_sight(&records->faults.unreadable, records->lines->number + 1);
+    return TALLY_OK;
+}
+
 tally_status tally_document_take_cells(tally_document *document, const char *name, bool *is_sound,
                                        tally_error *error) {
     tally_json_scanner *scanner = &document->scanner;

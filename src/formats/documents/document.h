@@ -31,6 +31,9 @@ tally_status tally_next_element(tally_lines *lines, tally_element *found, uint64
 tally_status tally_next_member(tally_document *document, tally_buffer *key, char *first,
                                tally_error *error);
 
+/* Within the outermost object: passes the rest of it. Any text after it counts as unreadable. */
+tally_status tally_document_end_object(tally_document *document, tally_error *error);
+
 /* Adds the cells of the value that is next in the scanner. `*is_sound` becomes false if it is not
  * JSON. */
 tally_status tally_document_take_cells(tally_document *document, const char *name, bool *is_sound,

@@ -72,12 +72,12 @@ static tally_status end_list(list_document *self, tally_error *error) {
     tally_records *records = &self->document.records;
     char after = 0;
     tally_stream_pass(records->lines);
+    self->is_within = false;
+    if (self->kind == TALLY_LIST_OF_TRAINER)
+        return tally_document_end_object(&self->document, error);
+    TALLY_TRY(tally_stream_take(records->lines, '[', &self->is_within, error));
     TALLY_TRY(tally_stream_peek(records->lines, &after, error));
-    bool is_member = self->kind == TALLY_LIST_OF_TRAINER;
-    self->is_within = after == '[' && !is_member;
-    if (self->is_within)
-        tally_stream_pass(records->lines);
-    else if (after && !is_member)
+    if (after && !self->is_within)
         tally_sight(&records->faults.unreadable, records->lines->number + 1);
     return TALLY_OK;
 }

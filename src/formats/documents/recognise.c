@@ -2,7 +2,7 @@
  *
  * A document may be indented or on one line, and a large one of no known kind is refused. Remarks
  * around it, such as a Markdown fence, are left out as in JSONL. An object of columns on one line
- * with a line end is a row of JSONL, unless a column is the step or a fence closes it.
+ * with a line end is a row of JSONL, unless a fence closes it, or it has a step and no labels.
  * TensorBoard's download of a chart gives one series, "Value", as the download's CSV does. */
 #include "formats/documents/kinds.h"
 #include "formats/table/columns.h"

@@ -129,8 +129,9 @@ static tally_status find_metrics(sacred_document *self, tally_error *error) {
         }
     }
     TALLY_TRY(tally_stream_peek(records->lines, &first, error));
-    if (first != '}')
-        tally_sight(&records->faults.cut, records->lines->number + 1);
+    if (first == '}')
+        return tally_document_end_object(&self->document, error);
+    tally_sight(&records->faults.cut, records->lines->number + 1);
     return TALLY_OK;
 }
 

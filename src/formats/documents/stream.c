@@ -49,15 +49,26 @@ tally_status tally_stream_take(tally_lines *lines, char character, bool *taken,
 
 /* ---- Remarks ---- */
 
+static bool may_be_table_row(tally_text line) {
+    bool has_digit = false;
+    for (size_t i = 0; i < line.length && !has_digit; i++)
+        has_digit = tally_is_digit(line.at[i]);
+    return has_digit && *line.at != '#' && !(line.length > 1 && memcmp(line.at, "//", 2) == 0);
+}
+
 tally_status tally_stream_pass_remarks(tally_lines *lines, tally_sightings *passed,
                                        tally_error *error) {
     for (int count = 0;; count++) {
         char next = 0;
         TALLY_TRY(tally_stream_peek(lines, &next, error));
-        if (!next || next == '{' || next == '[' || tally_is_digit(next) ||
-            count == TALLY_MAX_REMARK_LINES)
+        if (!next || next == '{' || next == '[' || count == TALLY_MAX_REMARK_LINES)
             return TALLY_OK;
+        tally_line_place start = tally_lines_place(lines);
         TALLY_TRY(tally_lines_next(lines, error));
+        if (may_be_table_row(lines->text)) {
+            tally_lines_seek(lines, start);
+            return TALLY_OK;
+        }
         if (passed)
             tally_sight(passed, lines->number);
     }

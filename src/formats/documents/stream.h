@@ -9,8 +9,8 @@
 /* The file and its encoding are those of `lines`, whose number is that of the line it stands on,
  * less 1. Save and restore its place as theirs. */
 
-/* Passes remarks: the lines, such as a comment or a Markdown fence, that start with no bracket
- * and no digit. It stops after TALLY_MAX_REMARK_LINES, and adds them to `passed` unless that is
+/* Passes remarks: comments, and other lines that start with no bracket and hold no digit, such as a
+ * Markdown fence. It stops after TALLY_MAX_REMARK_LINES, and adds them to `passed` unless that is
  * NULL. */
 tally_status tally_stream_pass_remarks(tally_lines *lines, tally_sightings *passed,
                                        tally_error *error);

@@ -222,6 +222,33 @@ def test_json_that_is_printed_into_a_table_is_no_document(tmp_path):
         assert points(read_text(tmp_path, text)) == STEPPED
 
 
+@pytest.mark.parametrize(
+    ("printed", "place"), [("[0, 1]", 1), ("[0, 1]", 5), ("{\n 'f1': [0.1]\n}", 3)]
+)
+def test_rows_that_start_with_text_are_no_remarks(tmp_path, printed, place):
+    lines = ["# Devices", *FRAME.assign(run="a")[["run", *FRAME]].to_csv(index=False).split()]
+    lines.insert(place, printed)
+    assert points(read_text(tmp_path, "\n".join(lines) + "\n"))["loss"] == STEPPED["loss"]
+
+
+def test_a_row_of_nested_names_is_no_frame(tmp_path):
+    for row, end in [
+        ({"step": {"train": 100, "val": 10}, "loss": {"train": 0.4, "val": 0.8}}, "\n"),
+        ({"step": {"loss": 0.5, "acc": 0.7}, "epoch": {"loss": 0.4, "acc": 0.8}}, "\n"),
+        ({"acc": {"1shot": 0.5, "5shot": 0.7}}, ""),
+    ]:
+        expected = {f"{a}/{b}": spelled([(0, row[a][b])]) for a in row for b in row[a]}
+        assert points(read_text(tmp_path, json.dumps(row) + end)) == expected
+
+
+def test_what_follows_a_document_is_told_of(tmp_path):
+    for document, expected in DOCUMENTS.values():
+        found = read_text(tmp_path, json.dumps(document, indent=1) + '\n{"step": 99, "x": 1}\n')
+        line = json.dumps(document, indent=1).count("\n") + 2
+        assert points(found) == expected
+        assert f"line {line}: left out" in notes(found)
+
+
 def test_a_frames_numbers_may_be_text(tmp_path):
     assert points(read_text(tmp_path, FRAME.astype(str).to_json())) == STEPPED
     assert points(read_text(tmp_path, json.dumps(FRAME.astype(str).to_dict("list")))) == STEPPED
