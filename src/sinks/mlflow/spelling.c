@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/fnv.h"
 #include "base/utf8.h"
 
 enum { FILE_NAME_BYTES = 255, SUFFIX_LENGTH = 9 };
@@ -57,11 +58,9 @@ bool tally_mlflow_is_legal(const char *key, size_t reserve) {
     return is_allowed && characters <= TALLY_MLFLOW_KEY_CHARACTERS && is_plain_path(key, reserve);
 }
 
-/* FNV-1a, then a mix that makes the high half depend on the last bytes too. */
+/* The mix makes the high half depend on the last bytes too. */
 uint64_t tally_mlflow_digest(const char *name) {
-    uint64_t hash = 0xCBF29CE484222325U;
-    for (const uint8_t *at = (const uint8_t *)name; *at; at++)
-        hash = (hash ^ *at) * 0x100000001B3U;
+    uint64_t hash = tally_fnv1a(name);
     return (hash ^ hash >> 32) * 0x9E3779B97F4A7C15U;
 }
 

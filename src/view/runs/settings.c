@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/config.h"
 #include "base/event.h"
+#include "base/fnv.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "view/runs/choice.h"
@@ -58,11 +59,9 @@ static tally_config_line *line_of(tally_config_table *configs, size_t sorted, co
     return line->key && line->texts && line->jsons && line->checksums ? line : NULL;
 }
 
-/* FNV-1a, and never the 0 of a missing setting. */
+/* Never the 0 of a missing setting. */
 static uint64_t checksum_of(const char *text) {
-    uint64_t checksum = 0xCBF29CE484222325U;
-    while (*text)
-        checksum = (checksum ^ (uint8_t)*text++) * 0x100000001B3U;
+    uint64_t checksum = tally_fnv1a(text);
     return checksum ? checksum : 1;
 }
 
