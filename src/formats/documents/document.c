@@ -69,16 +69,30 @@ tally_status tally_next_member(tally_document *document, tally_buffer *key, char
     return is_key ? tally_stream_peek(lines, first, error) : TALLY_OK;
 }
 
+tally_status tally_find_member(tally_document *document, tally_member_test *is_wanted,
+                               uint64_t limit, bool *found, tally_error *error) {
+    tally_lines *lines = document->records.lines;
+    TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
+    *found = false;
+    for (tally_value_end end = TALLY_VALUE_WHOLE; end == TALLY_VALUE_WHOLE;) {
+        char first = 0;
+        TALLY_TRY(tally_next_member(document, &key, &first, error));
+        uint64_t offset = tally_input_offset(&lines->input);
+        if (!first || offset > limit)
+            break;
+        *found = is_wanted && is_wanted(tally_text_of(&key), first);
+        if (*found)
+            break;
+        TALLY_TRY(tally_stream_skip(lines, limit - offset, &end, error));
+    }
+    return TALLY_OK;
+}
+
 tally_status tally_document_end_object(tally_document *document, tally_error *error) {
     tally_records *records = &document->records;
-    TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
+    bool found = false;
     char next = 0;
-    for (tally_value_end end = TALLY_VALUE_WHOLE; end == TALLY_VALUE_WHOLE;) {
-        TALLY_TRY(tally_next_member(document, &key, &next, error));
-        if (!next)
-            break;
-        TALLY_TRY(tally_stream_skip(records->lines, UINT64_MAX, &end, error));
-    }
+    TALLY_TRY(tally_find_member(document, NULL, UINT64_MAX, &found, error));
     TALLY_TRY(tally_stream_take(records->lines, '}', NULL, error));
     TALLY_TRY(tally_stream_peek(records->lines, &next, error));
     if (next)

@@ -31,6 +31,14 @@ tally_status tally_next_element(tally_lines *lines, tally_element *found, uint64
 tally_status tally_next_member(tally_document *document, tally_buffer *key, char *first,
                                tally_error *error);
 
+/* `first` is the first character of the member's value. */
+typedef bool tally_member_test(tally_text key, char first);
+
+/* Within an object: goes to the value of the next member that `is_wanted`, which may be NULL for
+ * none. It gives up at the object's end, or `limit` bytes into the file. */
+tally_status tally_find_member(tally_document *document, tally_member_test *is_wanted,
+                               uint64_t limit, bool *found, tally_error *error);
+
 /* Within the outermost object: passes the rest of it. Any text after it counts as unreadable. */
 tally_status tally_document_end_object(tally_document *document, tally_error *error);
 

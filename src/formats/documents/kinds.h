@@ -23,8 +23,6 @@ tally_document *tally_sacred_document(tally_lines *lines);
 /* Whether the document's first member is such a metric. */
 tally_status tally_starts_as_sacred(tally_document *document, bool *is_sacred, tally_error *error);
 
-enum { TALLY_MAX_COLUMNS_BYTES = 64 << 20 };
-
 /* An object with a member for each column, as Keras and pandas write, or with no member at all. */
 tally_document *tally_columns_document(tally_lines *lines);
 /* Whether the file of such a document is one, of at most TALLY_MAX_COLUMNS_BYTES. */

@@ -7,33 +7,23 @@ typedef struct list_document {
     bool is_within; /* The list. */
 } list_document;
 
-static tally_status find_log_history(list_document *self, tally_error *error) {
-    tally_lines *lines = self->document.records.lines;
-    TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
-    bool goes_on = false;
-    TALLY_TRY(tally_stream_take(lines, '{', &goes_on, error));
-    while (goes_on) {
-        char first = 0;
-        TALLY_TRY(tally_next_member(&self->document, &key, &first, error));
-        uint64_t offset = tally_input_offset(&lines->input);
-        if (!first || offset > TALLY_MAX_PREAMBLE_BYTES)
-            break;
-        if (tally_cursor_is(tally_cursor_of(&key), "log_history"))
-            return tally_stream_take(lines, '[', &self->is_within, error);
-        tally_value_end end = TALLY_VALUE_CUT;
-        TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_PREAMBLE_BYTES - offset, &end, error));
-        goes_on = end == TALLY_VALUE_WHOLE;
-    }
-    return TALLY_OK;
+static bool is_log_history(tally_text key, char first) {
+    return first == '[' && tally_text_is(key, "log_history");
 }
 
 static tally_status rewind_records(tally_records *records, tally_error *error) {
     list_document *self = (list_document *)records;
     self->is_within = false;
     TALLY_TRY(tally_stream_start(records->lines, &records->faults.unreadable, error));
-    TALLY_TRY(self->kind == TALLY_LIST_OF_TRAINER
-                  ? find_log_history(self, error)
-                  : tally_stream_take(records->lines, '[', &self->is_within, error));
+    bool goes_on = true;
+    if (self->kind == TALLY_LIST_OF_TRAINER) {
+        TALLY_TRY(tally_stream_take(records->lines, '{', &goes_on, error));
+        if (goes_on)
+            TALLY_TRY(tally_find_member(&self->document, is_log_history, TALLY_MAX_PREAMBLE_BYTES,
+                                        &goes_on, error));
+    }
+    if (goes_on)
+        TALLY_TRY(tally_stream_take(records->lines, '[', &self->is_within, error));
     if (!self->is_within)
         tally_sight(&records->faults.cut, records->lines->number + 1);
     return TALLY_OK;

@@ -99,24 +99,8 @@ static tally_status try_list(tally_lines *lines, tally_records **records, tally_
 
 /* ---- Objects ---- */
 
-/* Whether one of the members in the object's first part is called as steps are. */
-static tally_status find_step(tally_document *document, bool *has_step, tally_error *error) {
-    tally_lines *lines = document->records.lines;
-    TALLY_SCOPED(tally_buffer_free) tally_buffer key = {0};
-    TALLY_TRY(tally_stream_start(lines, NULL, error));
-    TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
-    for (tally_value_end end = TALLY_VALUE_WHOLE;
-         end == TALLY_VALUE_WHOLE && !*has_step &&
-         tally_input_offset(&lines->input) < TALLY_MAX_PREAMBLE_BYTES;) {
-        char first = 0;
-        TALLY_TRY(tally_next_member(document, &key, &first, error));
-        if (!first)
-            break;
-        *has_step =
-            tally_is_digit(first) && tally_claim_of(tally_text_of(&key)).role == TALLY_ROLE_STEP;
-        TALLY_TRY(tally_stream_skip(lines, TALLY_MAX_PREAMBLE_BYTES, &end, error));
-    }
-    return TALLY_OK;
+static bool is_step(tally_text key, char first) {
+    return tally_is_digit(first) && tally_claim_of(key).role == TALLY_ROLE_STEP;
 }
 
 /* JSONL would take a large document on one line for a row, and hold all of it. So that is refused
@@ -126,7 +110,9 @@ static tally_status check_size(tally_document *document, tally_error *error) {
     bool has_step = false;
     if (lines->input.size <= TALLY_MAX_PREAMBLE_BYTES)
         return TALLY_OK;
-    TALLY_TRY(find_step(document, &has_step, error));
+    TALLY_TRY(tally_stream_start(lines, NULL, error));
+    TALLY_TRY(tally_stream_take(lines, '{', NULL, error));
+    TALLY_TRY(tally_find_member(document, is_step, TALLY_MAX_PREAMBLE_BYTES, &has_step, error));
     if (has_step || lines->number >= SAMPLE_ROWS ||
         tally_input_offset(&lines->input) < TALLY_MAX_PREAMBLE_BYTES)
         return TALLY_OK;

@@ -98,9 +98,9 @@ static tally_status recognise(jsonl_records *self, bool *recognised, tally_error
         error, TALLY_FORMAT,
         "%s, line %" PRIu64 ": not a whole JSON object with values in it; JSONL has "
         "one on each line, and a JSON document must be a list of rows, an object "
-        "of columns (64 MiB at most, and with a step unless its index is numbers or dates), "
+        "of columns (%d MiB at most, and with a step unless its index is numbers or dates), "
         "Trainer's state, Sacred's metrics or TensorBoard's download",
-        lines->input.path, open_object);
+        lines->input.path, open_object, TALLY_MAX_COLUMNS_BYTES >> 20);
 }
 
 tally_status tally_jsonl_open(tally_lines *lines, tally_records **records, tally_error *error) {

@@ -70,6 +70,9 @@ static inline const tally_cell *tally_cell_in(const tally_records *records, uint
     return NULL;
 }
 
+/* Of a JSON document that has a member for each column, since it is held whole. */
+enum { TALLY_MAX_COLUMNS_BYTES = 64 << 20 };
+
 /* The first two leave `*records` NULL if the lines are not one JSON document, or not JSONL; the
  * last fails if they are not CSV. The caller frees one that is set, even after a failure. */
 tally_status tally_document_open(tally_lines *lines, tally_records **records, tally_error *error);
