@@ -214,6 +214,13 @@ def test_a_document_may_lie_below_31_remarks(tmp_path):
         read_text(tmp_path, "# Why\n" * 32 + FRAME.to_json())
 
 
+def test_a_document_may_lie_above_31_remarks(tmp_path):
+    text = FRAME.to_json(indent=2) + "\n"
+    assert points(read_text(tmp_path, text + "# Why\n\n" * 31)) == STEPPED
+    with pytest.raises(steptally.Error, match="not a whole JSON object"):
+        read_text(tmp_path, text + "# Why\n" * 32)
+
+
 def test_json_that_is_printed_into_a_table_is_no_document(tmp_path):
     lines, table = FRAME.to_json(orient="records", lines=True), FRAME.to_csv(index=False)
     groups = 'Groups:\n[{"lr": 0.1}, {"lr": 0.2}]\n'
