@@ -31,7 +31,7 @@ tally_status tally_next_element(tally_lines *lines, tally_element *found, uint64
 tally_status tally_next_member(tally_document *document, tally_buffer *key, char *first,
                                tally_error *error);
 
-/* `first` is the first character of the member's value. */
+/* A NUL follows the key. `first` is the first character of the value. */
 typedef bool tally_member_test(tally_text key, char first);
 
 /* Within an object: goes to the value of the next member that `is_wanted`, which may be NULL for

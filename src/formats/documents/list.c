@@ -8,7 +8,7 @@ typedef struct list_document {
 } list_document;
 
 static bool is_log_history(tally_text key, char first) {
-    return first == '[' && tally_text_is(key, "log_history");
+    return first == '[' && strcmp(key.at, "log_history") == 0;
 }
 
 static tally_status rewind_records(tally_records *records, tally_error *error) {
