@@ -80,7 +80,7 @@ tally_status tally_find_member(tally_document *document, tally_member_test *is_w
         uint64_t offset = tally_input_offset(&lines->input);
         if (!first || offset > limit)
             break;
-        *found = is_wanted && is_wanted(tally_text_of(&key), first);
+        *found = is_wanted && is_wanted(&key, first);
         if (*found)
             break;
         TALLY_TRY(tally_stream_skip(lines, limit - offset, &end, error));

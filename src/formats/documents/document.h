@@ -31,8 +31,8 @@ tally_status tally_next_element(tally_lines *lines, tally_element *found, uint64
 tally_status tally_next_member(tally_document *document, tally_buffer *key, char *first,
                                tally_error *error);
 
-/* A NUL follows the key. `first` is the first character of the value. */
-typedef bool tally_member_test(tally_text key, char first);
+/* `first` is the first character of the member's value. */
+typedef bool tally_member_test(const tally_buffer *key, char first);
 
 /* Within an object: goes to the value of the next member that `is_wanted`, which may be NULL for
  * none. It gives up at the object's end, or `limit` bytes into the file. */

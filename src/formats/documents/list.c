@@ -7,8 +7,8 @@ typedef struct list_document {
     bool is_within; /* The list. */
 } list_document;
 
-static bool is_log_history(tally_text key, char first) {
-    return first == '[' && strcmp(key.at, "log_history") == 0;
+static bool is_log_history(const tally_buffer *key, char first) {
+    return first == '[' && tally_cursor_is(tally_cursor_of(key), "log_history");
 }
 
 static tally_status rewind_records(tally_records *records, tally_error *error) {

@@ -99,8 +99,8 @@ static tally_status try_list(tally_lines *lines, tally_records **records, tally_
 
 /* ---- Objects ---- */
 
-static bool is_step(tally_text key, char first) {
-    return tally_is_digit(first) && tally_claim_of(key).role == TALLY_ROLE_STEP;
+static bool is_step(const tally_buffer *key, char first) {
+    return tally_is_digit(first) && tally_claim_of(tally_text_of(key)).role == TALLY_ROLE_STEP;
 }
 
 /* JSONL would take a large document on one line for a row, and hold all of it. So that is refused
